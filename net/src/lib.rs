@@ -1,0 +1,1 @@
+//! A lossless message transport over TCP.

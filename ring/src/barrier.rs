@@ -1,0 +1,91 @@
+//! A `SeqCst` fence whose whole cost falls on the side that runs it rarely.
+//!
+//! A writer runs the light half after each message and a sleeper runs the heavy half before it
+//! sleeps for good. `membarrier(2)` makes every running thread pass a full fence, so the light half
+//! only has to hold the compiler back.
+
+use crate::sync::{Ordering, fence};
+
+/// Whose threads the two halves must reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scope {
+    Process,
+    #[cfg_attr(eyewall_loom, expect(dead_code, reason = "loom cannot map memory"))]
+    Host,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Barrier {
+    scope: Scope,
+    /// The kernel accepted this process's registration. Without it both halves are plain fences,
+    /// which is also what loom checks.
+    asymmetric: bool,
+}
+
+impl Barrier {
+    pub(crate) fn new(scope: Scope) -> Self {
+        Self { scope, asymmetric: membarrier::register(scope) }
+    }
+
+    #[inline]
+    pub(crate) fn light(self) {
+        if self.asymmetric {
+            // SeqCst: keeps the store before the load in the program; `heavy` does so in the CPU.
+            std::sync::atomic::compiler_fence(Ordering::SeqCst);
+        } else {
+            // SeqCst: pairs with the fence in `Doorbell::announce`.
+            fence(Ordering::SeqCst);
+        }
+    }
+
+    /// Returns false if a light half may have escaped, so that the caller must not sleep for long:
+    /// another process can be granted `membarrier` where this one is refused it.
+    pub(crate) fn heavy(self) -> bool {
+        if self.asymmetric { membarrier::run(self.scope) } else { self.scope == Scope::Process }
+    }
+}
+
+#[cfg(all(target_os = "linux", not(any(eyewall_loom, miri))))]
+mod membarrier {
+    use std::sync::OnceLock;
+
+    use super::Scope;
+
+    pub(super) fn register(scope: Scope) -> bool {
+        static PROCESS: OnceLock<bool> = OnceLock::new();
+        static HOST: OnceLock<bool> = OnceLock::new();
+        *match scope {
+            Scope::Process => {
+                PROCESS.get_or_init(|| call(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED))
+            }
+            Scope::Host => {
+                HOST.get_or_init(|| call(libc::MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED))
+            }
+        }
+    }
+
+    pub(super) fn run(scope: Scope) -> bool {
+        call(match scope {
+            Scope::Process => libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED,
+            Scope::Host => libc::MEMBARRIER_CMD_GLOBAL_EXPEDITED,
+        })
+    }
+
+    fn call(command: libc::c_int) -> bool {
+        // SAFETY: `membarrier` takes three integers and touches none of our memory.
+        unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
+    }
+}
+
+#[cfg(not(all(target_os = "linux", not(any(eyewall_loom, miri)))))]
+mod membarrier {
+    use super::Scope;
+
+    pub(super) fn register(_: Scope) -> bool {
+        false
+    }
+
+    pub(super) fn run(_: Scope) -> bool {
+        false
+    }
+}

@@ -1,0 +1,108 @@
+//! The settings of a lane, and the making of its two ends.
+
+use super::{CapacityError, Corrupt, DEFAULT_MAX_MESSAGE, Reader, Storage, Writer};
+use crate::{Doorbell, Wait};
+
+/// Makes a lane.
+#[derive(Clone, Debug)]
+pub struct Builder {
+    capacity: usize,
+    max_message: usize,
+    wait: Wait,
+    writer_doorbell: Option<Doorbell>,
+    reader_doorbell: Option<Doorbell>,
+}
+
+/// What an end knows besides its position.
+#[derive(Debug)]
+pub(super) struct Settings {
+    pub(super) own: Doorbell,
+    pub(super) other: Doorbell,
+    pub(super) wait: Wait,
+    pub(super) max_message: usize,
+}
+
+impl Builder {
+    /// A lane of `capacity` bytes, a power of two.
+    pub fn new(capacity: usize) -> Self {
+        Self {
+            capacity,
+            max_message: DEFAULT_MAX_MESSAGE,
+            wait: Wait::default(),
+            writer_doorbell: None,
+            reader_doorbell: None,
+        }
+    }
+
+    /// The longest message that may travel in fragments, in bytes. What fits in place always may.
+    #[must_use]
+    pub fn max_message(self, bytes: usize) -> Self {
+        Self { max_message: bytes, ..self }
+    }
+
+    /// How both ends wait.
+    #[must_use]
+    pub fn wait(self, wait: Wait) -> Self {
+        Self { wait, ..self }
+    }
+
+    /// The doorbell that the writer sleeps on, if it is to serve other lanes too.
+    #[must_use]
+    pub fn writer_doorbell(self, doorbell: Doorbell) -> Self {
+        Self { writer_doorbell: Some(doorbell), ..self }
+    }
+
+    /// The doorbell that the reader sleeps on, if it is to serve other lanes too.
+    #[must_use]
+    pub fn reader_doorbell(self, doorbell: Doorbell) -> Self {
+        Self { reader_doorbell: Some(doorbell), ..self }
+    }
+
+    /// Makes the lane in this process's memory.
+    pub fn build(mut self) -> Result<(Writer, Reader), CapacityError> {
+        let storage = Storage::new(self.capacity)?;
+        self.writer_doorbell.get_or_insert_default();
+        self.reader_doorbell.get_or_insert_default();
+        let writer = Writer::new(storage.clone(), self.writer_settings(), 0);
+        Ok((writer, Reader::new(storage, self.reader_settings(), 0)))
+    }
+
+    /// Opens the writing end of `storage`, after the last message that was committed to it. The
+    /// capacity is the storage's. Both doorbells must be the ones that the reader was given.
+    ///
+    /// # Safety
+    ///
+    /// No other writer of this lane may be alive, in any process.
+    pub unsafe fn attach_writer(&self, storage: Storage) -> Result<Writer, Corrupt> {
+        let position = storage.control().writer.resume()?;
+        Ok(Writer::new(storage, self.writer_settings(), position))
+    }
+
+    /// Opens the reading end of `storage`, after the last message that was consumed from it. The
+    /// capacity is the storage's. Both doorbells must be the ones that the writer was given.
+    ///
+    /// # Safety
+    ///
+    /// No other reader of this lane may be alive, in any process.
+    pub unsafe fn attach_reader(&self, storage: Storage) -> Result<Reader, Corrupt> {
+        let position = storage.control().reader.resume()?;
+        Ok(Reader::new(storage, self.reader_settings(), position))
+    }
+
+    fn writer_settings(&self) -> Settings {
+        self.settings(&self.writer_doorbell, &self.reader_doorbell)
+    }
+
+    fn reader_settings(&self) -> Settings {
+        self.settings(&self.reader_doorbell, &self.writer_doorbell)
+    }
+
+    fn settings(&self, own: &Option<Doorbell>, other: &Option<Doorbell>) -> Settings {
+        Settings {
+            own: own.clone().unwrap_or_default(),
+            other: other.clone().unwrap_or_default(),
+            wait: self.wait,
+            max_message: self.max_message,
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Sending a message that is already in memory, in fragments if it is too long for the lane.
+
+use std::time::{Duration, Instant};
+
+use super::{
+    SendError, Writer,
+    record::{HEADER, Kind},
+};
+use crate::Look;
+
+/// A message on its way into a lane, for [`Writer::advance`].
+///
+/// If the writer turns to another message first, the reader discards the part that it has.
+#[derive(Debug)]
+pub struct Outgoing<'a> {
+    tag: u32,
+    rest: &'a [u8],
+    opened: bool,
+}
+
+impl<'a> Outgoing<'a> {
+    /// A message with these bytes and this tag.
+    pub fn new(tag: u32, bytes: &'a [u8]) -> Self {
+        Self { tag, rest: bytes, opened: false }
+    }
+}
+
+impl Writer {
+    /// Copies `bytes` into the lane and publishes them, waiting for room.
+    #[inline]
+    pub fn send(&mut self, bytes: &[u8]) -> Result<(), SendError> {
+        self.send_until(bytes, || None)
+    }
+
+    /// Like [`send`](Self::send), but gives up after `timeout`, having delivered nothing.
+    pub fn send_timeout(&mut self, bytes: &[u8], timeout: Duration) -> Result<(), SendError> {
+        self.send_until(bytes, || Instant::now().checked_add(timeout))
+    }
+
+    /// Like [`send`](Self::send), if there is room now. The message must fit
+    /// [in place](Self::max_in_place).
+    #[inline]
+    pub fn try_send(&mut self, bytes: &[u8]) -> Result<(), SendError> {
+        self.check_reader()?;
+        let mut slot = self.try_reserve(bytes.len())?;
+        slot.copy_from_slice(bytes);
+        slot.publish();
+        Ok(())
+    }
+
+    /// Like [`send`](Self::send), from async code. A cancelled send delivers nothing.
+    pub async fn send_async(&mut self, bytes: &[u8]) -> Result<(), SendError> {
+        let mut message = Outgoing::new(0, bytes);
+        std::future::poll_fn(|cx| self.poll(cx, |writer, look| writer.advance(&mut message, look)))
+            .await
+    }
+
+    #[inline]
+    fn send_until(
+        &mut self,
+        bytes: &[u8],
+        deadline: impl FnOnce() -> Option<Instant>,
+    ) -> Result<(), SendError> {
+        let mut message = Outgoing::new(0, bytes);
+        if self.advance(&mut message, Look::Batches)? {
+            return Ok(());
+        }
+        self.wait(deadline(), |writer, look| writer.advance(&mut message, look))
+    }
+
+    /// Publishes as much of `message` as there is room for, and says whether that was all of it.
+    /// This is [`send`](Self::send) for a caller that does its own waiting.
+    #[inline]
+    pub fn advance(&mut self, message: &mut Outgoing<'_>, look: Look) -> Result<bool, SendError> {
+        self.check_reader()?;
+        if message.opened || message.rest.len() > self.max_in_place() {
+            return self.advance_in_fragments(message, look);
+        }
+        let done = self.put(Kind::Message, message.tag, message.rest, look)?;
+        if done {
+            *message = Outgoing { tag: 0, rest: &[], opened: true };
+        }
+        Ok(done)
+    }
+
+    #[cold]
+    fn advance_in_fragments(
+        &mut self,
+        message: &mut Outgoing<'_>,
+        look: Look,
+    ) -> Result<bool, SendError> {
+        if !message.opened {
+            let (len, limit) = (message.rest.len(), self.settings.max_message);
+            if len > limit {
+                return Err(SendError::TooLarge { len, limit: limit.max(self.max_in_place()) });
+            }
+            message.opened =
+                self.put(Kind::Large, message.tag, &(len as u64).to_le_bytes(), look)?;
+        }
+        while message.opened && !message.rest.is_empty() {
+            let len = message.rest.len().min(self.capacity() / 4 - HEADER);
+            let (fragment, rest) = message.rest.split_at(len);
+            if !self.put(Kind::Fragment, 0, fragment, look)? {
+                break;
+            }
+            message.rest = rest;
+        }
+        Ok(message.rest.is_empty())
+    }
+
+    #[inline]
+    fn put(&mut self, kind: Kind, tag: u32, bytes: &[u8], look: Look) -> Result<bool, SendError> {
+        let ready = self.ready(bytes.len(), look)?;
+        if ready {
+            let mut slot = self.slot(kind, bytes.len());
+            slot.set_tag(tag);
+            slot.copy_from_slice(bytes);
+            slot.publish();
+        }
+        Ok(ready)
+    }
+}

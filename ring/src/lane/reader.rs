@@ -1,0 +1,365 @@
+//! The reading end of a lane.
+
+use std::{
+    ops::Deref,
+    ptr::NonNull,
+    task::{Context, Poll},
+    time::{Duration, Instant},
+};
+
+use super::{
+    Corrupt, RecvError, Storage,
+    assembly::Assembly,
+    builder::Settings,
+    record::{self, HEADER, Header, Kind},
+    shadow::Reading,
+};
+use crate::{Doorbell, Gone, Interest, Look};
+
+/// The reading end of a lane. Dropping it tells the writer.
+#[derive(Debug)]
+pub struct Reader {
+    /// Where the next record starts.
+    tail: u64,
+    /// The bytes after `tail` that can be read with no further look at the writer: they are
+    /// written, and within this lap and this batch. Zero while a large message is under way.
+    window: usize,
+    released: u64,
+    /// The writer's position when we last looked.
+    published: u64,
+    storage: Storage,
+    settings: Settings,
+    assembly: Option<Assembly>,
+    /// The size of the record at `tail` if it made `assembly` whole, and otherwise 0. That last
+    /// fragment stays in the lane until the message has been read.
+    last_fragment: usize,
+    large_deferred: bool,
+}
+
+/// A checked message that is next in the lane.
+#[derive(Clone, Copy)]
+enum Next {
+    InPlace(Header),
+    Assembled,
+}
+
+impl Reader {
+    pub(super) fn new(storage: Storage, settings: Settings, tail: u64) -> Self {
+        Self {
+            tail,
+            window: 0,
+            released: tail,
+            published: tail,
+            storage,
+            settings,
+            assembly: None,
+            last_fragment: 0,
+            large_deferred: false,
+        }
+    }
+
+    /// The size of the lane, in bytes.
+    pub fn capacity(&self) -> usize {
+        self.storage.capacity()
+    }
+
+    /// The bytes that are published and not yet read.
+    pub fn backlog(&self) -> usize {
+        let published = self.storage.control().writer.position(Look::Batches);
+        (published.wrapping_sub(self.tail) as i64).clamp(0, self.capacity() as i64) as usize
+    }
+
+    /// The doorbell that rings when there are messages.
+    pub fn doorbell(&self) -> &Doorbell {
+        &self.settings.own
+    }
+
+    /// The next message, if there is one now.
+    #[inline]
+    pub fn try_recv(&mut self) -> Result<Message<'_>, RecvError> {
+        self.recv_with(|reader| reader.find(Look::Everything)?.ok_or(RecvError::Empty))
+    }
+
+    /// The next message, waiting for it.
+    #[inline]
+    pub fn recv(&mut self) -> Result<Message<'_>, RecvError> {
+        self.recv_with(|reader| reader.wait(None))
+    }
+
+    /// The next message, waiting no longer than `timeout`.
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Message<'_>, RecvError> {
+        self.recv_with(|reader| reader.wait(Instant::now().checked_add(timeout)))
+    }
+
+    /// The next message, from async code. Safe to cancel.
+    pub async fn recv_async(&mut self) -> Result<Message<'_>, RecvError> {
+        let next = std::future::poll_fn(|cx| self.poll(cx)).await?;
+        Ok(self.lend(next))
+    }
+
+    /// Whether there is a message now, for a caller that does its own waiting. If so,
+    /// [`take`](Self::take) gives it and the rest of its batch.
+    #[inline]
+    pub fn ready(&mut self, look: Look) -> Result<bool, RecvError> {
+        Ok(self.peek().is_some() || self.find(look)?.is_some())
+    }
+
+    /// The next message of the batch that [`ready`](Self::ready) found, which is at most a quarter
+    /// of the lane or one message. `None` does not mean that the lane is empty.
+    #[inline]
+    pub fn take(&mut self) -> Option<Message<'_>> {
+        let assembled = || (self.last_fragment != 0).then_some(Next::Assembled);
+        let next = self.peek().or_else(assembled)?;
+        Some(self.lend(next))
+    }
+
+    /// Whether this reader holds a large message, or part of one.
+    pub fn is_assembling(&self) -> bool {
+        self.assembly.is_some()
+    }
+
+    /// While set, the lane looks empty from its next large message on. A thread that reads many
+    /// lanes can so bound its memory by assembling one message at a time.
+    pub fn defer_large(&mut self, defer: bool) {
+        self.large_deferred = defer;
+    }
+
+    #[inline]
+    fn recv_with(
+        &mut self,
+        find: impl FnOnce(&mut Self) -> Result<Next, RecvError>,
+    ) -> Result<Message<'_>, RecvError> {
+        let next = self.peek().map_or_else(|| find(self), Ok)?;
+        Ok(self.lend(next))
+    }
+
+    /// The hot path: a whole message within the window.
+    #[inline]
+    fn peek(&self) -> Option<Next> {
+        if self.window == 0 {
+            return None;
+        }
+        // SAFETY: `tail` is aligned, and the window is a multiple of 8 written bytes.
+        let header = unsafe { self.storage.header(self.tail) };
+        (header.message_len() <= self.window - HEADER).then_some(Next::InPlace(header))
+    }
+
+    /// Everything else: follows the writer, and works through padding and fragments.
+    fn find(&mut self, look: Look) -> Result<Option<Next>, RecvError> {
+        self.window = 0;
+        while self.last_fragment == 0 {
+            self.release_if_due();
+            if self.tail == self.published && !self.follow(look)? {
+                return Ok(None);
+            }
+            let written = self.published.wrapping_sub(self.tail) as usize;
+            let written = written.min(self.storage.rest_of_lap(self.tail));
+            // SAFETY: `tail` is aligned and before `published`.
+            let header = unsafe { self.storage.header(self.tail) };
+            let size = record::size(header.len());
+            if size > written {
+                return Err(Corrupt::Record.into());
+            }
+            match header.kind() {
+                Kind::Message => {
+                    // A large message that was still under way has been given up by its writer.
+                    self.assembly = None;
+                    let batch = self.storage.batch() - self.unreleased();
+                    self.window = written.min(batch.max(size));
+                    return Ok(Some(Next::InPlace(header)));
+                }
+                Kind::Padding => self.consume(size),
+                Kind::Large if self.large_deferred && self.assembly.is_none() => return Ok(None),
+                Kind::Large => self.open_assembly(header)?,
+                Kind::Fragment => self.add_fragment(header)?,
+            }
+        }
+        Ok(Some(Next::Assembled))
+    }
+
+    /// Looks for the writer's position, and says whether it is ahead of ours.
+    #[inline]
+    fn follow(&mut self, look: Look) -> Result<bool, RecvError> {
+        let writer = &self.storage.control().writer;
+        let bound = self.tail.wrapping_add(self.capacity() as u64);
+        self.published = writer.follow(Look::Batches, self.tail, bound)?;
+        if self.published != self.tail {
+            return Ok(true);
+        }
+        // The state comes first: the position that is read after it is then the last one.
+        let gone = writer.gone()?;
+        if look == Look::Everything || gone.is_some() {
+            self.published = writer.follow(Look::Everything, self.tail, bound)?;
+        }
+        match gone {
+            Some(why) if self.published == self.tail => {
+                self.assembly = None;
+                Err(RecvError::Gone(why))
+            }
+            _ => Ok(self.published != self.tail),
+        }
+    }
+
+    #[cold]
+    fn open_assembly(&mut self, header: Header) -> Result<(), RecvError> {
+        self.assembly = None;
+        let (payload, mut reading) = self.payload(header);
+        // SAFETY: `find` checked that the record is written, and it is not consumed yet.
+        let len = unsafe { payload.as_ref() }.try_into().map_err(|_| Corrupt::Record)?;
+        reading.end();
+        self.consume(record::size(header.len()));
+        let (len, limit) = (u64::from_le_bytes(len), self.settings.max_message);
+        if len > limit as u64 {
+            return Err(RecvError::TooLarge { len, limit });
+        }
+        self.assembly = Some(Assembly::new(header.tag(), len as usize));
+        Ok(())
+    }
+
+    #[cold]
+    fn add_fragment(&mut self, header: Header) -> Result<(), Corrupt> {
+        let size = record::size(header.len());
+        let (payload, mut reading) = self.payload(header);
+        // Without an assembly this is the rest of a message that was too large, or that an earlier
+        // reader began.
+        if let Some(assembly) = &mut self.assembly {
+            // SAFETY: `find` checked that the record is written, and it is not consumed yet.
+            assembly.push(unsafe { payload.as_ref() })?;
+            if assembly.is_whole() {
+                self.last_fragment = size;
+                return Ok(());
+            }
+        }
+        reading.end();
+        self.consume(size);
+        Ok(())
+    }
+
+    /// The payload of the checked record at `tail`.
+    #[inline]
+    fn payload(&self, header: Header) -> (NonNull<[u8]>, Reading) {
+        let offset = self.storage.offset(self.tail) + HEADER;
+        // SAFETY: `tail` is aligned, so its header ends within the ring or at its end.
+        let start = unsafe { self.storage.at(self.tail).add(HEADER) };
+        let reading = self.storage.shadow.read(offset, header.len());
+        (NonNull::slice_from_raw_parts(start, header.len()), reading)
+    }
+
+    #[inline]
+    fn lend(&mut self, next: Next) -> Message<'_> {
+        match next {
+            Next::InPlace(header) => {
+                let (bytes, reading) = self.payload(header);
+                let size = record::size(header.len());
+                Message { reader: self, bytes, tag: header.tag(), size, reading }
+            }
+            Next::Assembled => {
+                let assembly = self.assembly.as_ref().expect("a last fragment has an assembly");
+                let (bytes, tag) = (NonNull::from(assembly.bytes()), assembly.tag);
+                let (size, reading) = (self.last_fragment, self.storage.shadow.read(0, 0));
+                Message { reader: self, bytes, tag, size, reading }
+            }
+        }
+    }
+
+    #[inline]
+    fn consume(&mut self, size: usize) {
+        self.tail = self.tail.wrapping_add(size as u64);
+        self.storage.control().reader.step(self.tail, &self.settings.other, Interest::SPACE);
+    }
+
+    /// Runs after the last message of a window, and so after each large one.
+    fn end_window(&mut self) {
+        self.window = 0;
+        if self.last_fragment != 0 {
+            self.last_fragment = 0;
+            self.assembly = None;
+        }
+        self.release_if_due();
+    }
+
+    fn unreleased(&self) -> usize {
+        self.tail.wrapping_sub(self.released) as usize
+    }
+
+    #[inline]
+    fn release_if_due(&mut self) {
+        if self.unreleased() >= self.storage.batch() {
+            self.released = self.tail;
+            self.storage.control().reader.finish(self.tail, &self.settings.other, Interest::SPACE);
+        }
+    }
+
+    fn wait(&mut self, deadline: Option<Instant>) -> Result<Next, RecvError> {
+        if let Some(next) = self.find(Look::Batches)? {
+            return Ok(next);
+        }
+        let (doorbell, wait) = (self.settings.own.clone(), self.settings.wait);
+        let poll = |look| self.find(look).transpose();
+        doorbell.wait_until(wait, Interest::DATA, deadline, poll).ok_or(RecvError::TimedOut)?
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Next, RecvError>> {
+        if let Some(next) = self.peek().map(Ok).or_else(|| self.find(Look::Everything).transpose())
+        {
+            return Poll::Ready(next);
+        }
+        self.settings.own.register(Interest::DATA, Look::Everything, cx.waker());
+        self.find(Look::Everything).transpose().map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.storage.control().reader.leave(Gone::on_drop());
+        self.settings.other.ring();
+    }
+}
+
+/// A message, borrowed from the lane. Dropping it gives its bytes back to the writer.
+#[derive(Debug)]
+pub struct Message<'a> {
+    reader: &'a mut Reader,
+    bytes: NonNull<[u8]>,
+    tag: u32,
+    /// The size of the record to consume.
+    size: usize,
+    reading: Reading,
+}
+
+// SAFETY: a message is a `&mut Reader` and a `&[u8]`.
+unsafe impl Send for Message<'_> {}
+// SAFETY: as above.
+unsafe impl Sync for Message<'_> {}
+
+impl Message<'_> {
+    /// The tag that the writer gave it.
+    #[inline]
+    pub fn tag(&self) -> u32 {
+        self.tag
+    }
+}
+
+impl Deref for Message<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the bytes are a checked record, which the writer leaves alone until `drop`
+        // consumes it, or the assembly of the reader that we borrow exclusively.
+        unsafe { self.bytes.as_ref() }
+    }
+}
+
+impl Drop for Message<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.reading.end();
+        self.reader.consume(self.size);
+        if self.size < self.reader.window {
+            self.reader.window -= self.size;
+        } else {
+            self.reader.end_window();
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! The memory behind a lane, and the seam through which other crates supply it.
+
+use std::{
+    alloc::{self, Layout},
+    fmt,
+    ptr::NonNull,
+    sync::Arc,
+};
+
+use super::{
+    CapacityError, MAX_CAPACITY, MIN_CAPACITY,
+    progress::Progress,
+    record::{HEADER, Header},
+    shadow::Shadow,
+};
+use crate::Gone;
+
+#[derive(Debug, Default)]
+#[repr(C)]
+pub(super) struct Control {
+    pub(super) writer: Progress,
+    pub(super) reader: Progress,
+}
+
+#[cfg(not(any(eyewall_loom, target_arch = "s390x")))]
+const _: () = assert!(size_of::<Control>() == Storage::CONTROL_SIZE);
+
+/// The memory of one lane: a control block and a ring of bytes. Clones refer to the same lane.
+///
+/// Only a transport needs this; [`Builder::build`](super::Builder::build) makes its own.
+#[derive(Clone)]
+pub struct Storage {
+    control: NonNull<Control>,
+    bytes: NonNull<u8>,
+    mask: usize,
+    pub(super) shadow: Shadow,
+    _owner: Arc<dyn Send + Sync>,
+}
+
+// SAFETY: the control block is all atomics, and the bytes are reached only through `unsafe` code
+// that holds a range of them by the lane's protocol.
+unsafe impl Send for Storage {}
+// SAFETY: as above.
+unsafe impl Sync for Storage {}
+
+impl Storage {
+    /// The size of a control block. It holds six 128-byte lines, each with one native-endian value
+    /// at its start: the writer's published and written positions (`u64`) and its state (`u32`),
+    /// then the reader's released and consumed positions and its state. All zeros is a new lane.
+    pub const CONTROL_SIZE: usize = 768;
+    /// The alignment of a control block and of a lane's bytes.
+    pub const ALIGN: usize = 128;
+
+    /// Checks that a lane can have `capacity` bytes.
+    pub fn check_capacity(capacity: usize) -> Result<(), CapacityError> {
+        let valid = capacity.is_power_of_two() && (MIN_CAPACITY..=MAX_CAPACITY).contains(&capacity);
+        if valid { Ok(()) } else { Err(CapacityError::Invalid(capacity)) }
+    }
+
+    /// A new lane in this process's memory.
+    pub fn new(capacity: usize) -> Result<Self, CapacityError> {
+        Self::check_capacity(capacity)?;
+        let heap = Arc::new(Heap::new(capacity).ok_or(CapacityError::OutOfMemory(capacity))?);
+        Ok(Self {
+            control: NonNull::from(&heap.control),
+            bytes: heap.bytes(),
+            mask: capacity - 1,
+            shadow: Shadow::new(capacity),
+            _owner: heap,
+        })
+    }
+
+    /// A lane in memory that the caller provides, such as a shared mapping. Its contents may be
+    /// anything: sequences and lengths are checked as they are read.
+    ///
+    /// # Safety
+    ///
+    /// `control` must point to [`CONTROL_SIZE`](Self::CONTROL_SIZE) bytes and `bytes` to `capacity`
+    /// others. Both must be initialised, aligned to [`ALIGN`](Self::ALIGN), valid for reads and
+    /// writes while `owner` lives, and touched only by this lane's ends.
+    #[cfg(not(any(eyewall_loom, target_arch = "s390x")))]
+    pub unsafe fn from_raw(
+        control: NonNull<u8>,
+        bytes: NonNull<u8>,
+        capacity: usize,
+        owner: Arc<dyn Send + Sync>,
+    ) -> Result<Self, CapacityError> {
+        Self::check_capacity(capacity)?;
+        let shadow = Shadow::new(capacity);
+        Ok(Self { control: control.cast(), bytes, mask: capacity - 1, shadow, _owner: owner })
+    }
+
+    /// The size of the ring, in bytes.
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.mask + 1
+    }
+
+    /// Says, on behalf of a writer that cannot, that it has left. Ring the reader's doorbell next.
+    pub fn mark_writer_gone(&self, why: Gone) {
+        self.control().writer.leave(why);
+    }
+
+    /// Says, on behalf of a reader that cannot, that it has left. Ring the writer's doorbell next.
+    pub fn mark_reader_gone(&self, why: Gone) {
+        self.control().reader.leave(why);
+    }
+
+    #[inline]
+    pub(super) fn control(&self) -> &Control {
+        // SAFETY: `_owner` keeps the block alive, and its atomics are valid for any bits.
+        unsafe { self.control.as_ref() }
+    }
+
+    /// Each end finishes a batch when it has come this many bytes.
+    pub(super) fn batch(&self) -> usize {
+        self.capacity() / 4
+    }
+
+    #[inline]
+    pub(super) fn offset(&self, position: u64) -> usize {
+        position as usize & self.mask
+    }
+
+    /// The bytes from `position` to the end of its lap.
+    pub(super) fn rest_of_lap(&self, position: u64) -> usize {
+        self.capacity() - self.offset(position)
+    }
+
+    #[inline]
+    pub(super) fn at(&self, position: u64) -> NonNull<u8> {
+        // SAFETY: the offset is masked to lie within the ring.
+        unsafe { self.bytes.add(self.offset(position)) }
+    }
+
+    /// # Safety
+    ///
+    /// `position` must be aligned, and the protocol must give the caller the 8 bytes there to read.
+    #[inline]
+    pub(super) unsafe fn header(&self, position: u64) -> Header {
+        let _reading = self.shadow.read(self.offset(position), HEADER);
+        // SAFETY: by the contract. Volatile, so that the value that is checked is the one used.
+        Header(u64::from_le(unsafe { self.at(position).cast::<u64>().read_volatile() }))
+    }
+
+    /// # Safety
+    ///
+    /// `position` must be aligned, and the protocol must give the caller the 8 bytes there to write.
+    #[inline]
+    pub(super) unsafe fn set_header(&self, position: u64, header: Header) {
+        let _writing = self.shadow.write(self.offset(position), HEADER);
+        // SAFETY: by the contract.
+        unsafe { self.at(position).cast::<u64>().write(header.0.to_le()) }
+    }
+}
+
+impl fmt::Debug for Storage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Storage").field("capacity", &self.capacity()).finish_non_exhaustive()
+    }
+}
+
+/// A lane's memory on the heap.
+struct Heap {
+    control: Control,
+    allocation: NonNull<u8>,
+    layout: Layout,
+}
+
+// SAFETY: `Heap` only frees the allocation; `Storage` governs access to it.
+unsafe impl Send for Heap {}
+// SAFETY: as above.
+unsafe impl Sync for Heap {}
+
+impl Heap {
+    fn new(capacity: usize) -> Option<Self> {
+        // Aligned by hand: only at its natural alignment does the allocator hand out zero pages
+        // untouched, so that a lane costs no memory until it is used.
+        let layout = Layout::from_size_align(capacity + Storage::ALIGN, HEADER).ok()?;
+        // SAFETY: the layout's size is not zero.
+        let allocation = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
+        Some(Self { control: Control::default(), allocation, layout })
+    }
+
+    fn bytes(&self) -> NonNull<u8> {
+        let skip = self.allocation.addr().get().wrapping_neg() % Storage::ALIGN;
+        // SAFETY: the allocation has `ALIGN` bytes to spare.
+        unsafe { self.allocation.add(skip) }
+    }
+}
+
+impl Drop for Heap {
+    fn drop(&mut self) {
+        // SAFETY: `new` allocated it with this layout, and the last `Storage` is gone.
+        unsafe { alloc::dealloc(self.allocation.as_ptr(), self.layout) }
+    }
+}

@@ -1,0 +1,295 @@
+//! The writing end of a lane.
+
+use std::{
+    ops::{Deref, DerefMut},
+    ptr::NonNull,
+    task::{Context, Poll},
+    time::{Duration, Instant},
+};
+
+use super::{
+    SendError, Storage,
+    builder::Settings,
+    record::{self, HEADER, Header, Kind},
+    shadow::Writing,
+};
+use crate::{Doorbell, Gone, Interest, Look};
+
+/// The writing end of a lane. Dropping it publishes what was committed and closes the lane.
+#[derive(Debug)]
+pub struct Writer {
+    /// Where the next record goes.
+    head: u64,
+    /// The bytes after `head` that can be written with no further check: they are free, and within
+    /// this lap and this batch.
+    room: usize,
+    published: u64,
+    /// The reader's position when we last looked.
+    released: u64,
+    storage: Storage,
+    pub(super) settings: Settings,
+}
+
+impl Writer {
+    pub(super) fn new(storage: Storage, settings: Settings, head: u64) -> Self {
+        let released = head.wrapping_sub(storage.capacity() as u64);
+        Self { head, room: 0, published: head, released, storage, settings }
+    }
+
+    /// The size of the lane, in bytes.
+    pub fn capacity(&self) -> usize {
+        self.storage.capacity()
+    }
+
+    /// The longest message that can be reserved: half the lane, less an 8-byte header.
+    #[inline]
+    pub fn max_in_place(&self) -> usize {
+        self.storage.capacity() / 2 - HEADER
+    }
+
+    /// The bytes that are written and, as far as finished batches show, not yet read.
+    pub fn backlog(&self) -> usize {
+        let released = self.storage.control().reader.position(Look::Batches);
+        self.head.wrapping_sub(released).min(self.capacity() as u64) as usize
+    }
+
+    /// The doorbell that rings when there is room.
+    pub fn doorbell(&self) -> &Doorbell {
+        &self.settings.own
+    }
+
+    /// Reserves `len` bytes to write a message in, if there is room now.
+    #[inline]
+    pub fn try_reserve(&mut self, len: usize) -> Result<Slot<'_>, SendError> {
+        if !self.has_room(len) && !self.make_room(len, Look::Everything)? {
+            return Err(SendError::Full);
+        }
+        Ok(self.slot(Kind::Message, len))
+    }
+
+    /// Reserves `len` bytes, waiting for room.
+    #[inline]
+    pub fn reserve(&mut self, len: usize) -> Result<Slot<'_>, SendError> {
+        if !self.has_room(len) {
+            self.wait(None, |writer, look| writer.make_room(len, look))?;
+        }
+        Ok(self.slot(Kind::Message, len))
+    }
+
+    /// Reserves `len` bytes, waiting for room no longer than `timeout`.
+    pub fn reserve_timeout(
+        &mut self,
+        len: usize,
+        timeout: Duration,
+    ) -> Result<Slot<'_>, SendError> {
+        if !self.has_room(len) {
+            let deadline = Instant::now().checked_add(timeout);
+            self.wait(deadline, |writer, look| writer.make_room(len, look))?;
+        }
+        Ok(self.slot(Kind::Message, len))
+    }
+
+    /// Reserves `len` bytes from async code. Safe to cancel.
+    pub async fn reserve_async(&mut self, len: usize) -> Result<Slot<'_>, SendError> {
+        std::future::poll_fn(|cx| self.poll(cx, |writer, look| writer.ready(len, look))).await?;
+        Ok(self.slot(Kind::Message, len))
+    }
+
+    /// Whether `len` bytes can be reserved now, for a caller that does its own waiting. It publishes
+    /// the batch before it says no.
+    #[inline]
+    pub fn ready(&mut self, len: usize, look: Look) -> Result<bool, SendError> {
+        Ok(self.has_room(len) || self.make_room(len, look)?)
+    }
+
+    /// Publishes every committed message.
+    #[inline]
+    pub fn flush(&mut self) {
+        if self.published != self.head {
+            self.published = self.head;
+            self.storage.control().writer.finish(self.head, &self.settings.other, Interest::DATA);
+        }
+    }
+
+    /// Fails if the reader has left. Reserving asks this once a batch, and sending every time.
+    #[inline]
+    pub fn check_reader(&self) -> Result<(), SendError> {
+        self.storage.control().reader.gone()?.map_or(Ok(()), |why| Err(SendError::Gone(why)))
+    }
+
+    #[inline]
+    fn has_room(&self, len: usize) -> bool {
+        // `room` is a multiple of 8, so this leaves space for the padding too.
+        len.saturating_add(HEADER) <= self.room
+    }
+
+    /// Ends the batch or the lap if it is due, and looks for space. `room` holds `len` if true.
+    #[cold]
+    fn make_room(&mut self, len: usize, look: Look) -> Result<bool, SendError> {
+        if len > self.max_in_place() {
+            return Err(SendError::TooLarge { len, limit: self.max_in_place() });
+        }
+        self.check_reader()?;
+        self.flush();
+        self.room = 0;
+        let size = record::size(len);
+        let rest = self.storage.rest_of_lap(self.head);
+        if rest < size {
+            if !self.is_free(rest, look)? {
+                return Ok(false);
+            }
+            self.room = rest;
+            self.slot(Kind::Padding, rest - HEADER).commit();
+            self.flush();
+        }
+        if !self.is_free(size, look)? {
+            return Ok(false);
+        }
+        let rest = self.storage.rest_of_lap(self.head);
+        self.room = self.free().min(rest).min(self.storage.batch().max(size));
+        Ok(true)
+    }
+
+    fn free(&self) -> usize {
+        self.capacity() - self.head.wrapping_sub(self.released) as usize
+    }
+
+    fn is_free(&mut self, size: usize, look: Look) -> Result<bool, SendError> {
+        let reader = &self.storage.control().reader;
+        if self.free() < size.max(self.storage.batch()) {
+            self.released = reader.follow(Look::Batches, self.released, self.head)?;
+        }
+        if self.free() < size && look == Look::Everything {
+            self.released = reader.follow(look, self.released, self.head)?;
+        }
+        Ok(self.free() >= size)
+    }
+
+    #[inline]
+    pub(super) fn slot(&mut self, kind: Kind, len: usize) -> Slot<'_> {
+        assert!(self.has_room(len));
+        let writing = self.storage.shadow.write(self.storage.offset(self.head) + HEADER, len);
+        Slot { writer: self, kind, len, tag: 0, writing }
+    }
+
+    /// Waits until `ready` says so.
+    #[cold]
+    pub(super) fn wait(
+        &mut self,
+        deadline: Option<Instant>,
+        mut ready: impl FnMut(&mut Self, Look) -> Result<bool, SendError>,
+    ) -> Result<(), SendError> {
+        if ready(self, Look::Batches)? {
+            return Ok(());
+        }
+        let (doorbell, wait) = (self.settings.own.clone(), self.settings.wait);
+        let poll = |look| ready(self, look).map(|ready| ready.then_some(())).transpose();
+        doorbell.wait_until(wait, Interest::SPACE, deadline, poll).ok_or(SendError::TimedOut)?
+    }
+
+    /// The async form of `wait`.
+    pub(super) fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        mut ready: impl FnMut(&mut Self, Look) -> Result<bool, SendError>,
+    ) -> Poll<Result<(), SendError>> {
+        if !ready(self, Look::Everything)? {
+            self.settings.own.register(Interest::SPACE, Look::Everything, cx.waker());
+            if !ready(self, Look::Everything)? {
+                return Poll::Pending;
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.storage.control().writer.leave(Gone::on_drop());
+        self.settings.other.ring();
+    }
+}
+
+/// The bytes of a message that is being written, in the lane. They start out as whatever the last
+/// lap left. Dropping the slot sends nothing.
+#[derive(Debug)]
+#[must_use = "a slot sends nothing until it is committed or published"]
+pub struct Slot<'a> {
+    writer: &'a mut Writer,
+    kind: Kind,
+    len: usize,
+    tag: u32,
+    writing: Writing,
+}
+
+impl Slot<'_> {
+    /// Sets the message's tag, which is 0 otherwise.
+    #[inline]
+    pub fn set_tag(&mut self, tag: u32) {
+        self.tag = tag;
+    }
+
+    /// Shortens the message to `len` bytes, if it is longer.
+    #[inline]
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
+    /// Adds the message to the current batch.
+    #[inline]
+    pub fn commit(mut self) {
+        let head = self.seal();
+        let Writer { storage, settings, .. } = self.writer;
+        storage.control().writer.step(head, &settings.other, Interest::DATA);
+    }
+
+    /// Shows the message, and all before it, to the reader at once.
+    #[inline]
+    pub fn publish(mut self) {
+        let head = self.seal();
+        let Writer { storage, settings, published, .. } = self.writer;
+        *published = head;
+        storage.control().writer.step_and_finish(head, &settings.other, Interest::DATA);
+    }
+
+    /// Writes the header and moves the writer past the record.
+    #[inline]
+    fn seal(&mut self) -> u64 {
+        self.writing.end();
+        let (start, size) = (self.writer.head, record::size(self.len));
+        let head = start.wrapping_add(size as u64);
+        self.writer.head = head;
+        self.writer.room -= size;
+        // SAFETY: `start` is aligned, and `Writer::slot` found the record to lie within `room`.
+        unsafe {
+            self.writer.storage.set_header(start, Header::new(self.kind, self.len, self.tag))
+        };
+        head
+    }
+
+    #[inline]
+    fn payload(&self) -> NonNull<[u8]> {
+        // SAFETY: the record lies within `room`, which never crosses the end of the ring.
+        let start = unsafe { self.writer.storage.at(self.writer.head).add(HEADER) };
+        NonNull::slice_from_raw_parts(start, self.len)
+    }
+}
+
+impl Deref for Slot<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the bytes are initialised, the reader has released them, and it cannot reach them
+        // again until the slot is consumed.
+        unsafe { self.payload().as_ref() }
+    }
+}
+
+impl DerefMut for Slot<'_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`, and the slot borrows the only writer exclusively.
+        unsafe { self.payload().as_mut() }
+    }
+}

@@ -1,0 +1,1 @@
+//! Typed stream processing in Apache Storm's model.

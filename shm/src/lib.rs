@@ -1,0 +1,1 @@
+//! Crash-safe zero-copy channels between processes.

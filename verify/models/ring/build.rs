@@ -1,0 +1,6 @@
+//! Switches the shipped source over to loom's primitives, for this package alone.
+
+fn main() {
+    println!("cargo::rustc-cfg=eyewall_loom");
+    println!("cargo::rerun-if-changed=build.rs");
+}

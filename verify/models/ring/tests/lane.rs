@@ -1,0 +1,89 @@
+//! Models of the byte lane. Each wraps around the smallest lane.
+
+use loom::thread;
+use loom_ring::{
+    Gone, Wait,
+    lane::{Builder, MIN_CAPACITY, Reader, RecvError, SendError, Writer},
+};
+
+fn model(preemptions: usize, body: fn(Writer, Reader)) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(preemptions);
+    model.check(move || {
+        let (writer, reader) = Builder::new(MIN_CAPACITY).wait(Wait::Sleep).build().unwrap();
+        body(writer, reader);
+    });
+}
+
+fn commit(writer: &mut Writer, bytes: &[u8]) {
+    let mut slot = writer.reserve(bytes.len()).unwrap();
+    slot.copy_from_slice(bytes);
+    slot.commit();
+}
+
+#[test]
+fn published_messages_arrive_whole_across_a_wrap() {
+    model(2, |mut writer, mut reader| {
+        let writing = thread::spawn(move || {
+            (0..3).for_each(|n| writer.send(&[n; 16]).unwrap());
+            writer
+        });
+        (0..3).for_each(|n| assert_eq!(*reader.recv().unwrap(), [n; 16]));
+        writing.join().unwrap();
+    });
+}
+
+#[test]
+fn a_commit_that_is_never_flushed_wakes_the_reader() {
+    model(4, |mut writer, mut reader| {
+        let writing = thread::spawn(move || {
+            commit(&mut writer, &[7]);
+            writer
+        });
+        assert_eq!(*reader.recv().unwrap(), [7]);
+        writing.join().unwrap();
+    });
+}
+
+#[test]
+fn room_freed_in_mid_batch_wakes_the_writer() {
+    model(3, |mut writer, mut reader| {
+        (0..MIN_CAPACITY / 8).for_each(|_| commit(&mut writer, &[]));
+        let reading = thread::spawn(move || {
+            assert!(reader.recv().unwrap().is_empty());
+            reader
+        });
+        commit(&mut writer, &[]);
+        reading.join().unwrap();
+    });
+}
+
+#[test]
+fn closing_delivers_what_was_committed_first() {
+    model(4, |mut writer, mut reader| {
+        let writing = thread::spawn(move || commit(&mut writer, &[7]));
+        assert_eq!(*reader.recv().unwrap(), [7]);
+        assert_eq!(reader.recv().unwrap_err(), RecvError::Gone(Gone::Closed));
+        writing.join().unwrap();
+    });
+}
+
+#[test]
+fn a_reader_that_leaves_ends_the_writers_wait() {
+    model(4, |mut writer, reader| {
+        (0..2).for_each(|_| commit(&mut writer, &[0; 24]));
+        let leaving = thread::spawn(move || drop(reader));
+        assert_eq!(writer.reserve(1).unwrap_err(), SendError::Gone(Gone::Closed));
+        leaving.join().unwrap();
+    });
+}
+
+#[test]
+fn fragments_arrive_as_one_message() {
+    model(1, |mut writer, mut reader| {
+        let message: [u8; 32] = std::array::from_fn(|n| n as u8);
+        let writing = thread::spawn(move || writer.send(&message).unwrap());
+        assert_eq!(*reader.recv().unwrap(), message);
+        writing.join().unwrap();
+    });
+}
