@@ -1,0 +1,13 @@
+//! The part of coming, going and taking over that lives in atomics.
+//!
+//! This module stands alone, so that loom can build it as a crate of its own. Every type in it
+//! overlays shared memory: all zeros is its first state, and any bits are valid.
+
+mod seat;
+
+#[cfg(not(eyewall_loom))]
+use std::sync::atomic;
+
+#[cfg(eyewall_loom)]
+use loom::sync::atomic;
+pub use seat::{Occupancy, PartyId, Seat};

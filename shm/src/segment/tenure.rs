@@ -1,0 +1,68 @@
+//! A party's time in a seat, and the lane ends that the seat entitles it to.
+
+use std::sync::Arc;
+
+use eyewall_ring::lane::{self, Storage};
+
+use super::Segment;
+use crate::{Error, protocol::Occupancy};
+
+/// A seat that this party holds. It is vacated when the last lane end made from it is gone.
+#[derive(Debug)]
+pub(crate) struct Tenure {
+    pub(crate) segment: Arc<Segment>,
+    pub(crate) seat: usize,
+    pub(crate) occupancy: Occupancy,
+}
+
+impl Tenure {
+    /// Takes `seat` if it is vacant or its holder is dead.
+    pub(crate) fn claim(segment: &Arc<Segment>, seat: usize, lossy: bool) -> Option<Arc<Self>> {
+        let is_alive = |party| segment.is_alive(party);
+        let occupancy = segment.seat(seat).claim(segment.party, lossy, is_alive)?;
+        Some(Arc::new(Self { segment: segment.clone(), seat, occupancy }))
+    }
+
+    /// Opens the writing end of `lane` where its last holder stopped.
+    ///
+    /// # Safety
+    ///
+    /// This seat must be the one that guards that end, and may open it only once.
+    pub(crate) unsafe fn writer(
+        self: &Arc<Self>,
+        lane: usize,
+        builder: &lane::Builder,
+    ) -> Result<lane::Writer, Error> {
+        // SAFETY: every earlier holder of the seat has dropped its end or is dead.
+        Ok(unsafe { builder.attach_writer(self.storage(lane)?) }?)
+    }
+
+    /// Opens the reading end of `lane` where its last holder stopped.
+    ///
+    /// # Safety
+    ///
+    /// As for [`writer`](Self::writer).
+    pub(crate) unsafe fn reader(
+        self: &Arc<Self>,
+        lane: usize,
+        builder: &lane::Builder,
+    ) -> Result<lane::Reader, Error> {
+        // SAFETY: every earlier holder of the seat has dropped its end or is dead.
+        Ok(unsafe { builder.attach_reader(self.storage(lane)?) }?)
+    }
+
+    fn storage(self: &Arc<Self>, lane: usize) -> Result<Storage, Error> {
+        let Segment { layout, file, .. } = &*self.segment;
+        let (offset, spec) = layout.read_lane(file, lane)?;
+        let (control, bytes) = (self.segment.at(layout.controls.at(lane)), self.segment.at(offset));
+        // SAFETY: the layout has checked that both are aligned, apart and within the mapping, which
+        // `self` keeps alive. Other parties are trusted to reach them only through this lane.
+        Ok(unsafe { Storage::from_raw(control, bytes, spec.capacity, self.clone()) }?)
+    }
+}
+
+impl Drop for Tenure {
+    fn drop(&mut self) {
+        self.segment.seat(self.seat).vacate(self.occupancy);
+    }
+}

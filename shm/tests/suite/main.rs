@@ -1,0 +1,4 @@
+//! Tests of the public API, between real processes where that matters.
+
+mod child;
+mod mesh;
