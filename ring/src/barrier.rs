@@ -14,33 +14,65 @@ pub(crate) enum Scope {
     Host,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Barrier {
     scope: Scope,
     /// The kernel accepted this process's registration. Without it both halves are plain fences,
     /// which is also what loom checks.
     asymmetric: bool,
+    /// Loom's `membarrier`. Both halves update it, so that one of any two comes first, while a
+    /// light half pairs with no plain fence.
+    #[cfg(eyewall_loom)]
+    meeting: Option<std::sync::Arc<crate::sync::AtomicU32>>,
 }
 
 impl Barrier {
     pub(crate) fn new(scope: Scope) -> Self {
-        Self { scope, asymmetric: membarrier::register(scope) }
+        Self {
+            scope,
+            asymmetric: membarrier::register(scope),
+            #[cfg(eyewall_loom)]
+            meeting: None,
+        }
+    }
+
+    #[cfg(eyewall_loom)]
+    pub(crate) fn modelled() -> Self {
+        Self { scope: Scope::Process, asymmetric: true, meeting: Some(Default::default()) }
+    }
+
+    #[cfg(eyewall_loom)]
+    fn meet(&self) -> bool {
+        self.meeting.as_ref().map(|meeting| meeting.fetch_add(1, Ordering::AcqRel)).is_some()
+    }
+
+    /// Whether the heavy half is a system call that reaches this process alone.
+    pub(crate) fn interrupts_process(&self) -> bool {
+        self.asymmetric && self.scope == Scope::Process
     }
 
     #[inline]
-    pub(crate) fn light(self) {
+    pub(crate) fn light(&self) {
+        #[cfg(eyewall_loom)]
+        self.meet();
         if self.asymmetric {
             // SeqCst: keeps the store before the load in the program; `heavy` does so in the CPU.
             std::sync::atomic::compiler_fence(Ordering::SeqCst);
         } else {
-            // SeqCst: pairs with the fence in `Doorbell::announce`.
+            // SeqCst: pairs with the fence that precedes each `heavy`.
             fence(Ordering::SeqCst);
         }
     }
 
+    /// Call it after a `SeqCst` fence, which is all of the heavy half that some systems have.
+    ///
     /// Returns false if a light half may have escaped, so that the caller must not sleep for long:
     /// another process can be granted `membarrier` where this one is refused it.
-    pub(crate) fn heavy(self) -> bool {
+    pub(crate) fn heavy(&self) -> bool {
+        #[cfg(eyewall_loom)]
+        if self.meet() {
+            return true;
+        }
         if self.asymmetric { membarrier::run(self.scope) } else { self.scope == Scope::Process }
     }
 }

@@ -1,21 +1,14 @@
 //! What a thread or task sleeps on, and what others ring to wake it.
 
-use std::{
-    collections::VecDeque,
-    fmt,
-    ops::BitOr,
-    ptr::NonNull,
-    sync::{Arc, PoisonError},
-    task::Waker,
-    time::Duration,
-};
+use std::{fmt, ops::BitOr, ptr::NonNull, sync::Arc, task::Waker, time::Duration};
 
 use crossbeam_utils::CachePadded;
 
 use crate::{
     barrier::{Barrier, Scope},
     futex::Futex,
-    sync::{AtomicU32, Mutex, Ordering, fence},
+    sync::{AtomicU32, Mutex, Ordering, fence, lock},
+    tasks::{Place, Tasks},
 };
 
 /// What a sleeper waits for, so that it is not woken for anything else. Combine with `|`.
@@ -37,6 +30,13 @@ impl Interest {
     const fn each(self) -> u32 {
         self.0 << 2
     }
+
+    const fn bits(self, look: Look) -> u32 {
+        match look {
+            Look::Batches => self.batches(),
+            Look::Everything => self.batches() | self.each(),
+        }
+    }
 }
 
 impl BitOr for Interest {
@@ -56,11 +56,17 @@ pub enum Look {
     Everything,
 }
 
-// The word holds four bits of interest, two for the kinds of sleeper, and a count of wake-ups.
+// The word holds four bits of interest, two for the kinds of sleeper, one by which tasks ask
+// ringers to fence, and a count of wake-ups.
 const INTERESTS: u32 = 0b1111;
 const THREAD: u32 = 1 << 4;
 const TASK: u32 = 1 << 5;
 const SLEEPERS: u32 = INTERESTS | THREAD | TASK;
+const FENCE: u32 = 1 << 6;
+const WAKE_UP: u32 = 1 << 7;
+
+/// How many nudges fence after a task has waited: about the price of one heavy barrier.
+const FENCE_CREDIT: u32 = if cfg!(eyewall_loom) { 1 } else { 64 };
 
 /// The longest sleep when the heavy half of the barrier was refused.
 const UNFENCED_SLEEP: Duration = Duration::from_millis(10);
@@ -80,7 +86,10 @@ pub struct Doorbell {
 
 struct Sleepers {
     futex: Futex,
-    tasks: Mutex<VecDeque<Waker>>,
+    tasks: Tasks,
+    /// A heavy barrier has run since `FENCE` was last set, which happens only under this lock.
+    fences_known: Mutex<bool>,
+    fence_credit: AtomicU32,
     /// Keeps the word's memory alive.
     _owner: Arc<dyn Send + Sync>,
 }
@@ -117,9 +126,20 @@ impl Doorbell {
         Self::over(word.cast(), Scope::Host, owner)
     }
 
+    /// A doorbell on a model of `membarrier`, where loom's usual one is on plain fences.
+    #[cfg(eyewall_loom)]
+    pub fn asymmetric() -> Self {
+        Self { barrier: Barrier::modelled(), ..Self::new() }
+    }
+
     fn over(word: NonNull<AtomicU32>, scope: Scope, owner: Arc<dyn Send + Sync>) -> Self {
-        let tasks = Mutex::new(VecDeque::new());
-        let sleepers = Arc::new(Sleepers { futex: Futex::new(scope), tasks, _owner: owner });
+        let sleepers = Arc::new(Sleepers {
+            futex: Futex::new(scope),
+            tasks: Tasks::default(),
+            fences_known: Mutex::new(false),
+            fence_credit: AtomicU32::new(0),
+            _owner: owner,
+        });
         Self { word, barrier: Barrier::new(scope), sleepers }
     }
 
@@ -144,10 +164,18 @@ impl Doorbell {
     /// Tells those with this interest of a finished batch.
     #[inline]
     pub(crate) fn ring_for(&self, interest: Interest) {
-        // SeqCst: pairs with the fence in `announce`. Either we see the sleeper's bits, or its last
-        // look sees what we stored before this call.
+        self.ring_bits(interest.batches());
+    }
+
+    #[inline]
+    fn ring_bits(&self, bits: u32) {
+        // SeqCst: pairs with the fence in `set`. Either we see the sleeper's bits, or its last look
+        // sees what we stored before this call.
         fence(Ordering::SeqCst);
-        self.wake_if(interest.batches());
+        // Relaxed: see `word`.
+        if self.word().load(Ordering::Relaxed) & bits != 0 {
+            self.wake();
+        }
     }
 
     /// Tells of progress without paying for a fence. With `Look::Everything` only those who sleep
@@ -156,23 +184,38 @@ impl Doorbell {
     #[inline]
     pub(crate) fn nudge(&self, interest: Interest, visible_to: Look) {
         self.barrier.light();
-        self.wake_if(match visible_to {
+        let bits = match visible_to {
             Look::Batches => interest.batches(),
             Look::Everything => interest.each(),
-        });
+        };
+        // Relaxed: see `word`.
+        let word = self.word().load(Ordering::Relaxed);
+        if word & (bits | FENCE) != 0 {
+            self.answer(word, bits);
+        }
     }
 
-    #[inline]
-    fn wake_if(&self, bits: u32) {
-        // Relaxed: see `word`.
-        if self.word().load(Ordering::Relaxed) & bits != 0 {
-            self.wake();
+    #[cold]
+    fn answer(&self, word: u32, bits: u32) {
+        if word & FENCE == 0 { self.wake() } else { self.ring_on_credit(bits) }
+    }
+
+    /// Rings in full, and withdraws the request for fences once they have cost what it saves. That
+    /// is always safe: whoever reads the word afterwards sees the bits of each task that relied on
+    /// the request.
+    fn ring_on_credit(&self, bits: u32) {
+        self.ring_bits(bits);
+        // Relaxed, all three: see `word`, and a miscount only moves the moment.
+        match self.sleepers.fence_credit.load(Ordering::Relaxed) {
+            0 => _ = self.word().fetch_and(!FENCE, Ordering::Relaxed),
+            credit => self.sleepers.fence_credit.store(credit - 1, Ordering::Relaxed),
         }
     }
 
     #[cold]
     fn wake(&self) {
-        let next = |word: u32| (word & SLEEPERS != 0).then(|| (word | SLEEPERS).wrapping_add(1));
+        let woken = |word: u32| (word & !SLEEPERS).wrapping_add(WAKE_UP);
+        let next = |word: u32| (word & SLEEPERS != 0).then(|| woken(word));
         // Relaxed: see `word`. A failure means that another ringer is waking them.
         let Ok(word) = self.word().fetch_update(Ordering::Relaxed, Ordering::Relaxed, next) else {
             return;
@@ -181,10 +224,7 @@ impl Doorbell {
             self.sleepers.futex.wake_all(self.word());
         }
         if word & TASK != 0 {
-            // A waker is foreign code that may come back here, so none runs under the lock.
-            let tasks = || self.sleepers.tasks.lock().unwrap_or_else(PoisonError::into_inner);
-            let waiting = tasks().len();
-            std::iter::from_fn(|| tasks().pop_front()).take(waiting).for_each(Waker::wake);
+            self.sleepers.tasks.wake_all();
         }
     }
 
@@ -193,7 +233,7 @@ impl Doorbell {
     ///
     /// With [`Look::Batches`] only a flush is sure to end the sleep, so give it a time-out.
     pub fn arm(&self, interest: Interest, look: Look) -> Ticket {
-        self.announce(THREAD, interest, look)
+        self.announce(THREAD | interest.bits(look), look)
     }
 
     /// Sleeps until the bell rings or `timeout` passes. It may also return for no reason.
@@ -204,24 +244,53 @@ impl Doorbell {
 
     /// Has the next ring wake `waker`, once. Check the condition once more, with the same `look`,
     /// before waiting. A waker that writes to an eventfd makes the doorbell pollable.
+    ///
+    /// The waker is kept until that ring, so this suits one that lives as long as the doorbell.
+    /// A future that may be cancelled should use [`wait_until_async`](Self::wait_until_async).
     pub fn register(&self, interest: Interest, look: Look, waker: &Waker) {
-        let waker = waker.clone();
-        let mut tasks = self.sleepers.tasks.lock().unwrap_or_else(PoisonError::into_inner);
-        if !tasks.iter().any(|task| task.will_wake(&waker)) {
-            tasks.push_back(waker);
-        }
-        drop(tasks);
-        let _ = self.announce(TASK, interest, look);
+        self.sleepers.tasks.add(waker);
+        self.announce_task(interest, look, waker);
     }
 
-    fn announce(&self, kind: u32, interest: Interest, look: Look) -> Ticket {
-        let each = if look == Look::Everything { interest.each() } else { 0 };
-        let bits = kind | interest.batches() | each;
-        // Relaxed: see `word`.
-        let word = self.word().fetch_or(bits, Ordering::Relaxed) | bits;
-        // SeqCst: pairs with the fences in `ring_for` and `Barrier::light`.
-        fence(Ordering::SeqCst);
+    /// Like [`register`](Self::register), for as long as the place is kept.
+    pub(crate) fn enlist(&self, interest: Interest, waker: &Waker) -> Place<'_> {
+        let place = self.sleepers.tasks.hold(waker);
+        self.announce_task(interest, Look::Everything, waker);
+        place
+    }
+
+    /// A task has no clock to nap by, and would run the heavy barrier at every wait. So it asks
+    /// ringers to fence for a while. One heavy barrier makes sure that they all know, and no more
+    /// are needed for as long as the request stands.
+    fn announce_task(&self, interest: Interest, look: Look, waker: &Waker) {
+        let bits = TASK | interest.bits(look);
+        if look == Look::Batches || !self.barrier.interrupts_process() {
+            let _ = self.announce(bits, look);
+            return;
+        }
+        let mut known = lock(&self.sleepers.fences_known);
+        // Relaxed: the credit only decides what is cheapest.
+        self.sleepers.fence_credit.store(FENCE_CREDIT, Ordering::Relaxed);
+        let before = self.set(bits | FENCE);
+        *known = (*known && before & FENCE != 0) || self.barrier.heavy();
+        if !*known {
+            drop(known);
+            waker.wake_by_ref();
+        }
+    }
+
+    fn announce(&self, bits: u32, look: Look) -> Ticket {
+        let word = self.set(bits) | bits;
         Ticket { word, fenced: look == Look::Batches || self.barrier.heavy() }
+    }
+
+    /// Sets a sleeper's bits ahead of its last look, and gives the word as it was.
+    fn set(&self, bits: u32) -> u32 {
+        // Relaxed: see `word`.
+        let before = self.word().fetch_or(bits, Ordering::Relaxed);
+        // SeqCst: pairs with the fences in `ring_bits` and `Barrier::light`.
+        fence(Ordering::SeqCst);
+        before
     }
 }
 

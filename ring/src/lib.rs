@@ -10,6 +10,7 @@ mod gone;
 pub mod lane;
 mod sequence;
 mod sync;
+mod tasks;
 mod wait;
 
 pub use doorbell::{Doorbell, Interest, Look, Ticket};

@@ -1,16 +1,23 @@
 //! The one place that picks between std's primitives and loom's.
 
-#[cfg(eyewall_loom)]
-pub(crate) use loom::{
-    hint::spin_loop,
-    sync::Mutex,
-    sync::atomic::{AtomicU32, AtomicU64, Ordering, fence},
-    thread::yield_now,
-};
+use std::sync::PoisonError;
 #[cfg(not(eyewall_loom))]
 pub(crate) use std::{
     hint::spin_loop,
-    sync::Mutex,
     sync::atomic::{AtomicU32, AtomicU64, Ordering, fence},
+    sync::{Mutex, MutexGuard},
     thread::yield_now,
 };
+
+#[cfg(eyewall_loom)]
+pub(crate) use loom::{
+    hint::spin_loop,
+    sync::atomic::{AtomicU32, AtomicU64, Ordering, fence},
+    sync::{Mutex, MutexGuard},
+    thread::yield_now,
+};
+
+/// Takes a lock whose data no panic can leave half changed.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

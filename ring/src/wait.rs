@@ -1,6 +1,9 @@
 //! The waiting policy: how long to spin and yield before sleeping on a doorbell.
 
-use std::time::{Duration, Instant};
+use std::{
+    task::Poll,
+    time::{Duration, Instant},
+};
 
 use crate::{
     Doorbell, Interest, Look,
@@ -84,5 +87,26 @@ impl Doorbell {
                 return None;
             }
         }
+    }
+
+    /// Waits in async code, under any executor, until `poll` gives a value. Dropping the future
+    /// leaves nothing behind in the doorbell.
+    ///
+    /// `poll` is as in [`wait_until`](Self::wait_until), and is always told to look at everything.
+    pub async fn wait_until_async<T>(
+        &self,
+        interest: Interest,
+        mut poll: impl FnMut(Look) -> Option<T>,
+    ) -> T {
+        let mut place = None;
+        std::future::poll_fn(|cx| {
+            drop(place.take());
+            let value = poll(Look::Everything).or_else(|| {
+                place = Some(self.enlist(interest, cx.waker()));
+                poll(Look::Everything)
+            });
+            value.map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
     }
 }

@@ -1,8 +1,9 @@
 //! Models of the doorbell. No sleep here has a time-out, so a lost wake-up is a deadlock.
 
-use std::sync::Arc;
+use std::{future::poll_fn, pin::pin, sync::Arc};
 
 use loom::{
+    future::block_on,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
 };
@@ -45,5 +46,52 @@ fn a_flush_ends_a_nap() {
         }
         assert!(reader.take().is_some());
         flushing.join().unwrap();
+    });
+}
+
+/// The first wait runs the heavy barrier. Later ones rely on the writer's fences, until its credit
+/// runs out and they need the barrier again.
+#[test]
+fn a_task_that_skips_the_heavy_barrier_is_still_woken() {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(2);
+    model.check(|| {
+        let doorbell = Doorbell::asymmetric();
+        let lane = lane::Builder::new(256).reader_doorbell(doorbell.clone());
+        let (mut writer, mut reader) = lane.build().unwrap();
+        let writing = thread::spawn(move || {
+            (0..3).for_each(|_| writer.reserve(0).unwrap().commit());
+            writer
+        });
+        for _ in 0..3 {
+            let poll = |_| reader.try_recv().ok().map(drop);
+            block_on(doorbell.wait_until_async(Interest::DATA, poll));
+        }
+        writing.join().unwrap();
+    });
+}
+
+#[test]
+fn a_cancelled_wait_takes_only_its_own_waker_away() {
+    loom::model(|| {
+        let (doorbell, flag) = (Doorbell::new(), Arc::new(AtomicBool::new(false)));
+        let ringing = thread::spawn({
+            let (doorbell, flag) = (doorbell.clone(), flag.clone());
+            move || {
+                flag.store(true, Relaxed);
+                doorbell.ring();
+            }
+        });
+        let poll = |_| flag.load(Relaxed).then_some(());
+        let mut kept = pin!(doorbell.wait_until_async(Interest::DATA, poll));
+        block_on(poll_fn(|cx| {
+            let outcome = kept.as_mut().poll(cx);
+            if outcome.is_pending() {
+                let cancelled = pin!(doorbell.wait_until_async(Interest::DATA, |_| None::<()>));
+                assert!(cancelled.poll(cx).is_pending());
+            }
+            outcome
+        }));
+        ringing.join().unwrap();
     });
 }
