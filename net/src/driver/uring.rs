@@ -1,0 +1,315 @@
+//! The io_uring driver: multishot accept and receive, provided buffers, and sends from the lanes.
+//!
+//! A send never waits. It completes within the call that submits it, with what the socket took, so
+//! the kernel holds no lane's memory between calls, and sends cannot overtake each other. What it
+//! does hold are the receive buffers, which `drop` frees only after the last completion.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    io::{self, IoSlice},
+    mem::{self, ManuallyDrop},
+    net::TcpStream,
+    os::fd::{AsRawFd, FromRawFd, RawFd},
+    time::{Duration, Instant},
+};
+
+use io_uring::{
+    EnterFlags, IoUring, Submitter, cqueue, opcode, squeue,
+    types::{CancelBuilder, Fd, SubmitArgs, Timespec},
+};
+
+use super::{
+    Io, Parts, Ready,
+    buffers::{Buffers, GROUP},
+};
+use crate::protocol::Token;
+
+// Small, since some kernels count the rings against the user's locked memory.
+const SUBMISSIONS: u32 = 64;
+const COMPLETIONS: u32 = 512;
+/// How long `drop` waits for cancelled operations.
+const DRAIN: Duration = Duration::from_secs(1);
+
+// An operation's user data is its token, above one of these.
+const KIND_BITS: u32 = 3;
+const ACCEPT: u64 = 0;
+const ALARM: u64 = 1;
+const RECEIVE: u64 = 2;
+const WRITABLE: u64 = 3;
+const SEND: u64 = 4;
+const CANCEL: u64 = 5;
+
+fn user_data(kind: u64, token: Token) -> u64 {
+    token.0 << KIND_BITS | kind
+}
+
+pub(super) struct Uring {
+    ring: IoUring,
+    buffers: ManuallyDrop<Buffers>,
+    parts: Parts,
+    /// The sockets to receive from.
+    receiving: BTreeMap<Token, RawFd>,
+    /// Those whose receive has stopped for want of a buffer, or has yet to start.
+    stopped: VecDeque<Token>,
+    /// Completions that have left the ring and are not yet reported.
+    completed: VecDeque<cqueue::Entry>,
+    /// The operations whose last completion has yet to leave the ring.
+    under_way: usize,
+    /// The error that ended the ring. It is not entered again: a send may be left in its queue.
+    failure: Option<i32>,
+}
+
+impl Uring {
+    pub(super) fn new(parts: Parts) -> io::Result<Self> {
+        // Deferred task work came in Linux 6.1, after all else that is used here, so a kernel that
+        // is too old says so now.
+        let ring = IoUring::builder()
+            .setup_single_issuer()
+            .setup_defer_taskrun()
+            .setup_taskrun_flag()
+            .setup_submit_all()
+            .setup_cqsize(COMPLETIONS)
+            .dontfork()
+            .build(SUBMISSIONS)?;
+        // SAFETY: `drop` frees them only when no operation is under way.
+        let buffers =
+            unsafe { Buffers::register(&ring.submitter(), parts.receive_buffers as u16) }?;
+        let mut uring = Self {
+            ring,
+            buffers: ManuallyDrop::new(buffers),
+            parts,
+            receiving: BTreeMap::new(),
+            stopped: VecDeque::with_capacity(SUBMISSIONS as usize),
+            completed: VecDeque::with_capacity(COMPLETIONS as usize),
+            under_way: 0,
+            failure: None,
+        };
+        uring.watch_alarm()?;
+        // A filter may allow the ring and forbid its use.
+        uring.enter(0)?;
+        Ok(uring)
+    }
+
+    fn watch_alarm(&mut self) -> io::Result<()> {
+        let alarm = Fd(self.parts.alarm.0.as_raw_fd());
+        self.start(opcode::PollAdd::new(alarm, libc::POLLIN as u32).multi(true).build(), ALARM)
+    }
+
+    /// Queues an operation that points to no memory.
+    fn start(&mut self, entry: squeue::Entry, user_data: u64) -> io::Result<()> {
+        // SAFETY: there is nothing to keep alive.
+        unsafe { self.push(&entry.user_data(user_data)) }
+    }
+
+    /// # Safety
+    ///
+    /// What `entry` points to must stay valid until its last completion.
+    unsafe fn push(&mut self, entry: &squeue::Entry) -> io::Result<()> {
+        // SAFETY: by the contract.
+        while unsafe { self.ring.submission().push(entry) }.is_err() {
+            self.enter(0)?;
+            self.reap();
+        }
+        self.under_way += 1;
+        Ok(())
+    }
+
+    /// Submits what is queued. With `GETEVENTS` the kernel also does the work that it has put off.
+    fn enter(&mut self, flags: u32) -> io::Result<()> {
+        let queued = self.ring.submission().len() as u32;
+        // SAFETY: no argument is passed.
+        self.call(|ring| unsafe { ring.enter::<libc::sigset_t>(queued, 0, flags, None) })
+    }
+
+    fn wait(&mut self, timeout: Duration) -> io::Result<()> {
+        let timeout = Timespec::from(timeout);
+        self.call(|ring| ring.submit_with_args(1, &SubmitArgs::new().timespec(&timeout)))
+    }
+
+    fn call(&mut self, enter: impl FnOnce(Submitter<'_>) -> io::Result<usize>) -> io::Result<()> {
+        if self.failure.is_none() {
+            let error = enter(self.ring.submitter()).err().and_then(|error| error.raw_os_error());
+            // These only mean that we should reap and call again.
+            let passing = [libc::EINTR, libc::ETIME, libc::EBUSY, libc::EAGAIN];
+            self.failure = error.filter(|error| !passing.contains(error));
+        }
+        self.failure.map_or(Ok(()), |error| Err(io::Error::from_raw_os_error(error)))
+    }
+
+    /// Empties the completion ring. Returns the result of a send, if there was one.
+    fn reap(&mut self) -> Option<i32> {
+        let mut sent = None;
+        for entry in self.ring.completion() {
+            self.under_way -= usize::from(!cqueue::more(entry.flags()));
+            match entry.user_data() {
+                SEND => sent = Some(entry.result()),
+                CANCEL => {}
+                _ => self.completed.push_back(entry),
+            }
+        }
+        sent
+    }
+
+    fn report(
+        &mut self,
+        entry: &cqueue::Entry,
+        report: &mut dyn FnMut(Ready<'_>),
+    ) -> io::Result<()> {
+        let (token, result) = (Token(entry.user_data() >> KIND_BITS), entry.result());
+        let is_last = !cqueue::more(entry.flags());
+        match entry.user_data() & ((1 << KIND_BITS) - 1) {
+            RECEIVE => {
+                if let Some(id) = cqueue::buffer_select(entry.flags()) {
+                    // SAFETY: this completion names the buffer.
+                    let bytes = unsafe { self.buffers.filled(id, result.max(0) as usize) };
+                    report(Ready::Received(token, bytes));
+                    self.buffers.give_back(id);
+                }
+                match -result {
+                    0 => report(Ready::Broken(token, io::ErrorKind::UnexpectedEof)),
+                    ..0 | libc::ENOBUFS | libc::EINTR => {
+                        self.stopped.extend(is_last.then_some(token))
+                    }
+                    error => {
+                        report(Ready::Broken(token, io::Error::from_raw_os_error(error).kind()))
+                    }
+                }
+            }
+            ACCEPT => {
+                // SAFETY: the kernel has made this descriptor for us alone.
+                let socket = check(result).map(|fd| unsafe { TcpStream::from_raw_fd(fd) });
+                if is_last && socket.is_ok() {
+                    self.accept()?;
+                }
+                report(Ready::Accepted(socket));
+            }
+            ALARM => {
+                check(result)?;
+                if is_last {
+                    self.watch_alarm()?;
+                }
+                report(Ready::Alarm);
+            }
+            _ => report(Ready::Writable(token)),
+        }
+        Ok(())
+    }
+
+    /// Cancels every operation, and waits until the kernel has finished with them.
+    fn drain(&mut self) -> io::Result<()> {
+        self.start(opcode::AsyncCancel2::new(CancelBuilder::any()).build(), CANCEL)?;
+        let deadline = Instant::now() + DRAIN;
+        while self.under_way > 0 {
+            self.wait(
+                deadline.checked_duration_since(Instant::now()).ok_or(io::ErrorKind::TimedOut)?,
+            )?;
+            self.reap();
+        }
+        Ok(())
+    }
+}
+
+impl Io for Uring {
+    fn accept(&mut self) -> io::Result<()> {
+        let accept = opcode::AcceptMulti::new(Fd(self.parts.listener.as_raw_fd()));
+        self.start(accept.flags(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK).build(), ACCEPT)
+    }
+
+    fn receive(&mut self, token: Token, socket: &TcpStream) -> io::Result<()> {
+        self.receiving.insert(token, socket.as_raw_fd());
+        self.stopped.push_back(token);
+        Ok(())
+    }
+
+    fn await_writable(&mut self, token: Token, socket: &TcpStream) -> io::Result<()> {
+        let poll = opcode::PollAdd::new(Fd(socket.as_raw_fd()), libc::POLLOUT as u32);
+        self.start(poll.build(), user_data(WRITABLE, token))
+    }
+
+    fn send(&mut self, socket: &TcpStream, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        let (fd, flags) = (Fd(socket.as_raw_fd()), libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL);
+        // SAFETY: all zeros is an empty `msghdr`.
+        let mut message: libc::msghdr = unsafe { mem::zeroed() };
+        let entry = if let [bytes] = slices {
+            opcode::Send::new(fd, bytes.as_ptr(), bytes.len() as u32).flags(flags).build()
+        } else {
+            // `IoSlice` is guaranteed to be laid out as `iovec`.
+            message.msg_iov = slices.as_ptr().cast_mut().cast();
+            message.msg_iovlen = slices.len() as _;
+            opcode::SendMsg::new(fd, &raw const message).flags(flags as u32).build()
+        };
+        // SAFETY: the kernel reads the memory only while it takes the entry, since the send cannot
+        // wait. This call returns after that, or after a failure, when no entry is taken again.
+        unsafe { self.push(&entry.user_data(SEND)) }?;
+        let mut flags = 0;
+        loop {
+            self.enter(flags)?;
+            if let Some(result) = self.reap() {
+                return check(result).map(|sent| sent as usize);
+            }
+            // Its completion has overflowed the ring.
+            flags = EnterFlags::GETEVENTS.bits();
+        }
+    }
+
+    fn forget(&mut self, token: Token, _: &TcpStream) {
+        self.receiving.remove(&token);
+        // Submitted now, so that nothing queued can reach the next socket with this descriptor. If
+        // the ring has failed, the next poll says so.
+        let _ = [RECEIVE, WRITABLE]
+            .into_iter()
+            .try_for_each(|kind| {
+                self.start(opcode::AsyncCancel::new(user_data(kind, token)).build(), CANCEL)
+            })
+            .and_then(|()| self.enter(0));
+    }
+
+    fn poll(&mut self, timeout: Duration, report: &mut dyn FnMut(Ready<'_>)) -> io::Result<()> {
+        // The first to start can take every buffer, so that turn goes round.
+        self.stopped.rotate_left(self.stopped.len().min(1));
+        while let Some(token) = self.stopped.pop_front() {
+            if let Some(&fd) = self.receiving.get(&token) {
+                self.start(
+                    opcode::RecvMulti::new(Fd(fd), GROUP).build(),
+                    user_data(RECEIVE, token),
+                )?;
+            }
+        }
+        let queue = self.ring.submission();
+        let has_work = !queue.is_empty() || queue.taskrun() || queue.cq_overflow();
+        drop(queue);
+        if !timeout.is_zero() && self.completed.is_empty() {
+            self.wait(timeout)?;
+        } else if has_work || self.failure.is_some() {
+            self.enter(EnterFlags::GETEVENTS.bits())?;
+        }
+        self.reap();
+        if !self.completed.is_empty() {
+            let filled = self.completed.iter().filter_map(|it| cqueue::buffer_select(it.flags()));
+            self.parts.count_buffers_in_use(filled.count());
+        }
+        while let Some(entry) = self.completed.pop_front() {
+            self.report(&entry, report)?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Uring {
+    fn drop(&mut self) {
+        match self.drain() {
+            // SAFETY: no operation is under way, and the buffers are not used again.
+            Ok(()) => unsafe { ManuallyDrop::drop(&mut self.buffers) },
+            Err(error) => tracing::error!("leaking buffers that the kernel may still use: {error}"),
+        }
+        for entry in self.completed.iter().filter(|it| it.user_data() == ACCEPT && it.result() >= 0)
+        {
+            // SAFETY: the kernel has made this descriptor for us alone, and it was never reported.
+            drop(unsafe { TcpStream::from_raw_fd(entry.result()) });
+        }
+    }
+}
+
+fn check(result: i32) -> io::Result<i32> {
+    if result < 0 { Err(io::Error::from_raw_os_error(-result)) } else { Ok(result) }
+}

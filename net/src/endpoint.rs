@@ -1,0 +1,194 @@
+//! The application's handle on an endpoint.
+
+use std::{
+    fmt,
+    net::SocketAddr,
+    sync::{Arc, mpsc},
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+use eyewall_ring::lane::{
+    self, Reader, Writer,
+    mirror::{Feed, Tap},
+};
+
+use crate::{
+    Builder, Counters, Driver, Engine, Error, Event,
+    address::{Address, is_loopback},
+    protocol::{Direction, LaneKey},
+    shared::{Command, Request, Shared},
+};
+
+/// How long past its deadline an answer is waited for before the engine counts as stopped.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// A named party that listens, dials, and carries lanes to and from its peers. Any thread can use
+/// it. [`Builder`] makes one.
+///
+/// Dropping it returns at once and frees the port. What has not been sent by then never is, and the
+/// lanes' ends here see [`Gone::Died`](crate::Gone::Died). To its peers that is a process that has
+/// died: their lanes wait for its successor. [`close`](Self::close) is the graceful way.
+#[derive(Debug)]
+pub struct Endpoint {
+    shared: Arc<Shared>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Endpoint {
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        Self { shared, thread: None }
+    }
+
+    pub(crate) fn spawn(builder: Builder) -> Result<Self, Error> {
+        let (report, started) = mpsc::sync_channel(1);
+        let wait = builder.wait;
+        // An io_uring belongs to the thread that makes it.
+        let run = move || match Engine::new(builder) {
+            Ok(engine) => {
+                drop(report.send(Ok(engine.shared())));
+                engine.run(wait);
+            }
+            Err(error) => drop(report.send(Err(error))),
+        };
+        let thread = thread::Builder::new().name("eyewall-net".into()).spawn(run);
+        let thread = Some(thread.map_err(Error::System)?);
+        Ok(Self { shared: started.recv().map_err(|_| Error::Stopped)??, thread })
+    }
+
+    /// The address that it listens on.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.shared.address
+    }
+
+    /// The driver that it runs on.
+    pub fn driver(&self) -> Driver {
+        self.shared.driver
+    }
+
+    /// Says where `peer` listens, and returns at once. From then on the endpoint dials it whenever
+    /// they are not connected. Either side may do this, or both, and again if the address changes.
+    ///
+    /// `address` is a [`SocketAddr`] or text such as `example.org:6700`. A host name is looked up
+    /// for each dial, on another thread.
+    ///
+    /// # Errors
+    ///
+    /// If the name or the address is not valid, or is [`Error::Insecure`].
+    pub fn connect(&self, peer: &str, address: impl fmt::Display) -> Result<(), Error> {
+        let address = Address::parse(&address.to_string())?;
+        if let Address::Numeric(address) = address
+            && self.shared.keeps_to_loopback
+            && !is_loopback(address.ip())
+        {
+            return Err(Error::Insecure(address));
+        }
+        self.shared.command(Command::Connect(self.shared.peer(peer)?, address))
+    }
+
+    /// Stops waiting for `peer`: drops its connection and its address, and ends its lanes here
+    /// with [`Gone::Died`](crate::Gone::Died).
+    ///
+    /// # Errors
+    ///
+    /// If the name is not valid, or the endpoint has stopped.
+    pub fn give_up(&self, peer: &str) -> Result<(), Error> {
+        self.shared.command(Command::GiveUp(self.shared.peer(peer)?))
+    }
+
+    /// Opens the writing end of lane `id` to `peer`. The peer opens the [`reader`](Self::reader),
+    /// before or after, with the same id and capacity. Each direction has ids of its own.
+    ///
+    /// `lane` gives the capacity, `wait`, `max_message` and `writer_doorbell`. The capacity bounds
+    /// the bytes that are written and not yet read, wherever they are. Dropping the writer delivers
+    /// what it has committed and then ends the far reader.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::LaneInUse`], [`Error::TooManyLanes`], or if the name or the capacity is not valid.
+    pub fn writer(&self, peer: &str, id: u64, lane: lane::Builder) -> Result<Writer, Error> {
+        let peer = self.shared.peer(peer)?;
+        let (writer, tap) = Tap::new(lane, &self.shared.doorbell)?;
+        self.shared.lanes.claim(LaneKey {
+            peer: peer.clone(),
+            direction: Direction::Out,
+            lane: id,
+        })?;
+        self.shared.command(Command::OpenWriter(peer, id, tap))?;
+        Ok(writer)
+    }
+
+    /// Opens the reading end of lane `id` from `peer`; see [`writer`](Self::writer).
+    ///
+    /// `lane` gives the capacity, `wait`, `max_message` and `reader_doorbell`. Dropping the reader
+    /// tells the far writer.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::LaneInUse`], [`Error::TooManyLanes`], or if the name or the capacity is not valid.
+    pub fn reader(&self, peer: &str, id: u64, lane: lane::Builder) -> Result<Reader, Error> {
+        let peer = self.shared.peer(peer)?;
+        let (feed, reader) = Feed::new(lane, &self.shared.doorbell)?;
+        self.shared.lanes.claim(LaneKey {
+            peer: peer.clone(),
+            direction: Direction::In,
+            lane: id,
+        })?;
+        self.shared.command(Command::OpenReader(peer, id, feed))?;
+        Ok(reader)
+    }
+
+    /// The oldest event, waiting no longer than `timeout` for one. Up to 1,024 are kept.
+    pub fn next_event(&self, timeout: Duration) -> Option<Event> {
+        self.shared.events.pop(timeout)
+    }
+
+    /// What the endpoint has done so far.
+    pub fn counters(&self) -> Counters {
+        Counters { lanes: self.shared.lanes.len() as u64, ..self.shared.tally.read() }
+    }
+
+    /// Waits until `peer` has received all that is now committed to its lanes. It need not have
+    /// read it. The thread that drives an [`Engine`] calls [`Engine::flush`] instead.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], after which delivery goes on, or [`Error::Undelivered`] if since the
+    /// last flush a reader left or was replaced before it had confirmed a message.
+    pub fn flush(&self, peer: &str, timeout: Duration) -> Result<(), Error> {
+        let peer = self.shared.peer(peer)?;
+        self.ask(timeout, |request| Command::Flush(peer, request))
+    }
+
+    /// Ends every lane at what is now committed, waits until the peers have received that and its
+    /// end, and says goodbye. Their ends of the lanes see [`Gone::Closed`](crate::Gone::Closed).
+    /// The thread that drives an [`Engine`] calls [`Engine::close`] instead.
+    ///
+    /// # Errors
+    ///
+    /// As for [`flush`](Self::flush). A lane whose reader is never opened times out. The endpoint
+    /// stops in any case.
+    pub fn close(self, timeout: Duration) -> Result<(), Error> {
+        self.ask(timeout, Command::Close)
+    }
+
+    fn ask(
+        &self,
+        timeout: Duration,
+        command: impl FnOnce(Request) -> Command,
+    ) -> Result<(), Error> {
+        let answer = self.shared.request(timeout, command)?;
+        answer.recv_timeout(timeout.saturating_add(GRACE)).unwrap_or(Err(Error::Stopped))
+    }
+}
+
+impl Drop for Endpoint {
+    fn drop(&mut self) {
+        // An error here means that it has stopped already.
+        let _ = self.shared.command(Command::Stop);
+        // An event callback may hold the last reference.
+        if let Some(thread) = self.thread.take_if(|it| it.thread().id() != thread::current().id()) {
+            let _ = thread.join();
+        }
+    }
+}

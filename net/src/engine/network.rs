@@ -1,0 +1,195 @@
+//! An endpoint's sockets, and the passing of their bytes to and from the protocol.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    io::{self, IoSlice},
+    net::{Shutdown, SocketAddr, TcpListener, TcpStream},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use socket2::SockRef;
+
+use super::{socket::Socket, tcp};
+use crate::{
+    Builder, Refusal,
+    address::{Address, is_loopback},
+    counters::Tally,
+    driver::{Io, Ready},
+    protocol::{Failure, Protocol, Token, Wire},
+};
+
+/// How long to leave the listener alone after an error, such as a want of descriptors.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// What must be done once the driver, which is busy while it reports, is free again.
+enum Chore {
+    Adopt(TcpStream),
+    Resume(Token),
+    Write(Token),
+    Fail(Token, Failure),
+}
+
+pub(super) struct Network {
+    // The driver goes first, since it must let go of the sockets before they close.
+    io: Box<dyn Io>,
+    listener: Arc<TcpListener>,
+    sockets: BTreeMap<Token, Socket>,
+    chores: VecDeque<Chore>,
+    /// When to start accepting, if we are not.
+    accept_at: Option<Instant>,
+    settings: Builder,
+    tally: Arc<Tally>,
+}
+
+impl Network {
+    pub(super) fn new(
+        io: Box<dyn Io>,
+        listener: Arc<TcpListener>,
+        settings: Builder,
+        tally: Arc<Tally>,
+    ) -> Self {
+        let (sockets, chores, accept_at) =
+            (BTreeMap::new(), VecDeque::with_capacity(64), Some(Instant::now()));
+        Self { io, listener, sockets, chores, accept_at, settings, tally }
+    }
+
+    /// Dials `resolved`, which `address` stands for.
+    pub(super) fn dial(&mut self, token: Token, address: &Address, resolved: SocketAddr) {
+        if self.settings.keeps_to_loopback() && !is_loopback(resolved.ip()) {
+            return self.chores.push_back(Chore::Fail(token, Failure::Refused(Refusal::Insecure)));
+        }
+        let dialled = tcp::dial(resolved, self.settings.socket_buffer).and_then(|stream| {
+            let socket = self.secure(Socket::new(token, stream, true), Some(address))?;
+            self.sockets.insert(token, socket);
+            self.io.await_writable(token, &self.sockets[&token].stream)
+        });
+        self.check(token, dialled);
+    }
+
+    pub(super) fn close(&mut self, token: Token) {
+        if let Some(socket) = self.sockets.remove(&token) {
+            self.io.forget(token, &socket.stream);
+            // Closing does nothing while io_uring, or a child between fork and exec, holds it too.
+            let _ = socket.stream.shutdown(Shutdown::Both);
+        }
+    }
+
+    /// Feeds the protocol what has happened, waiting up to `timeout`. Says whether anything had.
+    pub(super) fn poll(
+        &mut self,
+        protocol: &mut Protocol,
+        mut timeout: Duration,
+        now: Instant,
+    ) -> io::Result<bool> {
+        if self.accept_at.take_if(|at| *at <= now).is_some() {
+            self.io.accept()?;
+        }
+        timeout = self.accept_at.map_or(timeout, |at| timeout.min(at - now));
+        if !self.chores.is_empty() {
+            timeout = Duration::ZERO;
+        }
+        let mut clock = timeout.is_zero().then_some(now);
+        let mut busy = false;
+        self.io.poll(timeout, &mut |ready| {
+            let now = *clock.get_or_insert_with(Instant::now);
+            busy = true;
+            match ready {
+                Ready::Received(token, bytes) => {
+                    let Some(socket) = self.sockets.get_mut(&token) else { return };
+                    let read = socket.read(bytes, |bytes| protocol.handle_bytes(token, bytes, now));
+                    #[cfg(feature = "tls")]
+                    let read = read.and_then(|()| socket.bound_handshake(bytes.len(), protocol));
+                    self.chores.extend(socket.wants_write().then_some(Chore::Write(token)));
+                    self.chores.extend(read.err().map(|failure| Chore::Fail(token, failure)));
+                }
+                Ready::Accepted(Ok(stream)) => self.chores.push_back(Chore::Adopt(stream)),
+                Ready::Accepted(Err(error)) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    self.accept_at = Some(now + ACCEPT_PAUSE);
+                }
+                Ready::Writable(token) => self.chores.push_back(Chore::Resume(token)),
+                Ready::Broken(token, kind) => {
+                    self.chores.push_back(Chore::Fail(token, Failure::Broken(kind)));
+                }
+                Ready::Alarm => {}
+            }
+        })?;
+        Ok(self.do_chores(protocol, clock.unwrap_or(now)) || busy)
+    }
+
+    fn do_chores(&mut self, protocol: &mut Protocol, now: Instant) -> bool {
+        let busy = !self.chores.is_empty();
+        while let Some(chore) = self.chores.pop_front() {
+            match chore {
+                Chore::Adopt(stream) => self.adopt(stream, protocol, now),
+                Chore::Resume(token) => {
+                    let resumed = self.resume(token, protocol);
+                    self.check(token, resumed);
+                }
+                Chore::Write(token) => self.write(token, &[]),
+                Chore::Fail(token, failure) => protocol.handle_failure(token, failure, now),
+            }
+        }
+        busy
+    }
+
+    fn adopt(&mut self, stream: TcpStream, protocol: &mut Protocol, now: Instant) {
+        // If it has no peer, that has hung up already.
+        let Ok(address) = stream.peer_addr() else { return };
+        let token = protocol.handle_accepted(address, now);
+        let adopted = self.secure(Socket::new(token, stream, false), None).and_then(|socket| {
+            self.sockets.insert(token, socket);
+            self.io.receive(token, &self.sockets[&token].stream)
+        });
+        self.check(token, adopted);
+    }
+
+    /// Gives a socket the TLS that it needs.
+    #[cfg_attr(not(feature = "tls"), expect(unused, reason = "there is none to give"))]
+    fn secure(&self, mut socket: Socket, dialled: Option<&Address>) -> io::Result<Socket> {
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.settings.tls {
+            socket.tls = Some(Box::new(tls.channel(dialled)?));
+        }
+        Ok(socket)
+    }
+
+    fn resume(&mut self, token: Token, protocol: &mut Protocol) -> io::Result<()> {
+        let Some(socket) = self.sockets.get_mut(&token) else { return Ok(()) };
+        if std::mem::take(&mut socket.connecting) {
+            socket.stream.take_error()?.map_or(Ok(()), Err)?;
+            self.io.receive(token, &socket.stream)?;
+            protocol.handle_connected(token);
+        }
+        socket.resume(&mut *self.io)
+    }
+
+    /// Has the next poll tell the protocol of an error.
+    pub(super) fn check(&mut self, token: Token, result: io::Result<()>) {
+        self.chores.extend(result.err().map(|it| Chore::Fail(token, Failure::Broken(it.kind()))));
+    }
+}
+
+impl Wire for Network {
+    fn is_writable(&self, token: Token) -> bool {
+        self.sockets.get(&token).is_some_and(Socket::is_writable)
+    }
+
+    fn write(&mut self, token: Token, slices: &[IoSlice<'_>]) {
+        if let Some(socket) = self.sockets.get_mut(&token) {
+            let written = socket.write(&mut *self.io, slices, &self.tally);
+            self.check(token, written);
+        }
+    }
+}
+
+impl Drop for Network {
+    fn drop(&mut self) {
+        // This frees the port now, whoever else still holds the descriptor.
+        let _ = SockRef::from(&*self.listener).shutdown(Shutdown::Both);
+        for socket in self.sockets.values() {
+            let _ = socket.stream.shutdown(Shutdown::Both);
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! One TCP connection: its descriptor, its TLS, and the bytes that the kernel had no room for.
+
+use std::{
+    io::{self, IoSlice},
+    net::TcpStream,
+};
+
+use crate::{
+    counters::Tally,
+    driver::Io,
+    protocol::{Failure, Token},
+};
+
+pub(super) struct Socket {
+    pub(super) token: Token,
+    pub(super) stream: TcpStream,
+    /// Its dial has yet to be answered.
+    pub(super) connecting: bool,
+    /// The driver has been asked to say when there is room.
+    blocked: bool,
+    /// What is to be sent before anything else, from `sent` on. It is at most one batch, but for
+    /// the bytes of a handshake.
+    unsent: Vec<u8>,
+    sent: usize,
+    #[cfg(feature = "tls")]
+    pub(super) tls: Option<Box<crate::tls::Channel>>,
+}
+
+impl Socket {
+    pub(super) fn new(token: Token, stream: TcpStream, connecting: bool) -> Self {
+        Self {
+            token,
+            stream,
+            connecting,
+            blocked: connecting,
+            unsent: Vec::new(),
+            sent: 0,
+            #[cfg(feature = "tls")]
+            tls: None,
+        }
+    }
+
+    pub(super) fn is_writable(&self) -> bool {
+        !self.blocked
+    }
+
+    /// Takes all of `slices`. Only what the kernel has no room for is copied.
+    pub(super) fn write(
+        &mut self,
+        io: &mut dyn Io,
+        slices: &[IoSlice<'_>],
+        tally: &Tally,
+    ) -> io::Result<()> {
+        tally.sends.add(1);
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &mut self.tls {
+            tls.encrypt(slices, &mut self.unsent)?;
+            return self.send_unsent(io);
+        }
+        let mut sent = if self.blocked { 0 } else { or_nothing(io.send(&self.stream, slices))? };
+        for slice in slices {
+            let skipped = sent.min(slice.len());
+            self.unsent.extend_from_slice(&slice[skipped..]);
+            sent -= skipped;
+        }
+        self.await_room(io)
+    }
+
+    /// Carries on now that the socket has connected, or has room again.
+    pub(super) fn resume(&mut self, io: &mut dyn Io) -> io::Result<()> {
+        self.blocked = false;
+        self.send_unsent(io)
+    }
+
+    /// Hands `plain` the protocol's bytes among those that have arrived.
+    pub(super) fn read(
+        &mut self,
+        bytes: &[u8],
+        mut plain: impl FnMut(&[u8]),
+    ) -> Result<(), Failure> {
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &mut self.tls {
+            return tls.decrypt(bytes, plain).map_err(Failure::Refused);
+        }
+        plain(bytes);
+        Ok(())
+    }
+
+    /// Counts `len` more bytes towards the most that a handshake may take. Without TLS the protocol
+    /// sees every byte, and bounds them itself.
+    #[cfg(feature = "tls")]
+    pub(super) fn bound_handshake(
+        &mut self,
+        len: usize,
+        protocol: &crate::protocol::Protocol,
+    ) -> Result<(), Failure> {
+        match &mut self.tls {
+            Some(tls) if !protocol.is_linked(self.token) => {
+                tls.charge(len).map_err(Failure::Refused)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether TLS has something of its own to send, which a write of nothing does.
+    pub(super) fn wants_write(&self) -> bool {
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.tls {
+            return tls.wants_write();
+        }
+        false
+    }
+
+    fn send_unsent(&mut self, io: &mut dyn Io) -> io::Result<()> {
+        if !self.blocked && !self.unsent.is_empty() {
+            let rest = [IoSlice::new(&self.unsent[self.sent..])];
+            self.sent += or_nothing(io.send(&self.stream, &rest))?;
+            if self.sent == self.unsent.len() {
+                self.unsent.clear();
+                self.sent = 0;
+            }
+        }
+        self.await_room(io)
+    }
+
+    fn await_room(&mut self, io: &mut dyn Io) -> io::Result<()> {
+        if self.blocked || self.unsent.is_empty() {
+            return Ok(());
+        }
+        self.blocked = true;
+        io.await_writable(self.token, &self.stream)
+    }
+}
+
+fn or_nothing(sent: io::Result<usize>) -> io::Result<usize> {
+    match sent {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(0),
+        sent => sent,
+    }
+}

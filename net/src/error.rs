@@ -1,0 +1,87 @@
+//! What a call on an endpoint can fail with.
+
+use std::{io, net::SocketAddr};
+
+use eyewall_ring::lane::CapacityError;
+
+use crate::{Driver, MAX_LANES, MAX_NAME};
+
+/// Why a call failed. What happens to connections is an [`Event`](crate::Event) instead.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Another socket listens on this address.
+    #[error("cannot listen on {0}: the address is in use")]
+    AddressInUse(SocketAddr),
+    /// The address cannot be listened on for another reason.
+    #[error("cannot listen on {0}: {1}")]
+    Bind(SocketAddr, io::Error),
+    /// The text is not a host and a port.
+    #[error("{0:?} is not an address: write host:port, or [address]:port for IPv6")]
+    Address(String),
+    /// The address is not on loopback, and the endpoint has no TLS.
+    #[error("{0} is not a loopback address: set up TLS, or allow plain text with `insecure`")]
+    Insecure(SocketAddr),
+    /// A name is empty or too long.
+    #[error("{0:?} cannot name an endpoint: a name has 1 to {MAX_NAME} bytes")]
+    Name(String),
+    /// The peer's name is the endpoint's own.
+    #[error("{0:?} is this endpoint's own name, so it cannot name a peer")]
+    OwnName(String),
+    /// A setting has a value that it cannot have.
+    #[error("{name} must be {expected}, not {value}")]
+    #[non_exhaustive]
+    Setting {
+        /// The builder's method, or the environment variable.
+        name: &'static str,
+        /// What it was given.
+        value: String,
+        /// What it takes.
+        expected: &'static str,
+    },
+    /// A certificate or a key cannot be used.
+    #[error("cannot set up TLS: {0}")]
+    Tls(String),
+    /// The driver cannot start, or has failed.
+    #[error("cannot use {0}: {1}")]
+    Driver(Driver, io::Error),
+    /// The system refused a thread, a descriptor or random bytes.
+    #[error("cannot start the endpoint: {0}")]
+    System(io::Error),
+    /// The lane cannot have that capacity.
+    #[error(transparent)]
+    Capacity(#[from] CapacityError),
+    /// A lane with this peer, direction and id is open, or has not yet ended on both sides.
+    #[error("lane {lane} of peer {peer:?} is in use")]
+    #[non_exhaustive]
+    LaneInUse {
+        /// The peer's name.
+        peer: String,
+        /// The lane's id.
+        lane: u64,
+    },
+    /// The endpoint has [`MAX_LANES`] lanes.
+    #[error("an endpoint can have at most {MAX_LANES} lanes")]
+    TooManyLanes,
+    /// The peer had not confirmed all of a lane when the time was up.
+    #[error("timed out before peer {peer:?} had all of lane {lane}")]
+    #[non_exhaustive]
+    TimedOut {
+        /// The peer's name.
+        peer: String,
+        /// One of the lanes that were behind.
+        lane: u64,
+    },
+    /// The far reader left, or its process was replaced, before it had confirmed some messages.
+    #[error("the reader of lane {lane} at peer {peer:?} left before it had every message")]
+    #[non_exhaustive]
+    Undelivered {
+        /// The peer's name.
+        peer: String,
+        /// One of the lanes that this happened to.
+        lane: u64,
+    },
+    /// The endpoint's engine has stopped, or is not being driven.
+    #[error("the endpoint is not running")]
+    Stopped,
+}

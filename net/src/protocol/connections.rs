@@ -1,0 +1,280 @@
+//! The life of a connection: dialled or accepted, through its handshake, to its end.
+
+use std::{
+    io,
+    net::SocketAddr,
+    time::{Duration, Instant},
+};
+
+use eyewall_ring::Gone;
+
+use super::{
+    Name, Output, Protocol, Token,
+    decoder::Decoder,
+    frame::{Frame, Violation},
+    handshake::{self, Greeting, Handshake, Outcome},
+    peer::Peer,
+};
+use crate::{Disconnect, Event, MAX_PEERS, Refusal};
+
+/// The most accepted connections that may be in their handshake. The oldest makes way.
+pub(super) const MAX_HANDSHAKES: usize = 128;
+/// The deadline when no timer runs.
+const IDLE: Duration = Duration::from_secs(3600);
+
+/// Why a socket is of no more use.
+#[derive(Debug)]
+pub(crate) enum Failure {
+    Broken(io::ErrorKind),
+    Refused(Refusal),
+}
+
+#[derive(Debug)]
+enum Stage {
+    Handshake(Box<Handshake>),
+    Linked(Name),
+}
+
+#[derive(Debug)]
+pub(super) struct Connection {
+    stage: Stage,
+    /// The far end, once it is known.
+    address: Option<SocketAddr>,
+    /// It has been accepted, or its dial has been answered.
+    open: bool,
+    decoder: Decoder,
+    /// When its handshake, or its peer's silence, has gone on too long.
+    expires: Instant,
+}
+
+impl Connection {
+    fn is_stranger(&self) -> bool {
+        matches!(&self.stage, Stage::Handshake(handshake) if !handshake.is_dialler())
+    }
+}
+
+impl Protocol {
+    pub(crate) fn handle_accepted(&mut self, address: SocketAddr, now: Instant) -> Token {
+        let mut strangers = self.connections.iter().filter(|(_, it)| it.is_stranger());
+        if let Some((&oldest, _)) = strangers.next()
+            && strangers.count() + 1 >= MAX_HANDSHAKES
+        {
+            self.refuse(oldest, Refusal::Busy, now);
+        }
+        let handshake = Handshake::new(None, self.random.bytes());
+        let token = self.add_connection(handshake, now);
+        self.handle_resolved(token, address);
+        self.handle_connected(token);
+        token
+    }
+
+    /// Notes where a dial goes. False if it has been given up meanwhile.
+    pub(crate) fn handle_resolved(&mut self, token: Token, address: SocketAddr) -> bool {
+        self.connections.get_mut(&token).map(|it| it.address = Some(address)).is_some()
+    }
+
+    pub(crate) fn handle_connected(&mut self, token: Token) {
+        if let Some(Connection { stage: Stage::Handshake(handshake), open, .. }) =
+            self.connections.get_mut(&token)
+        {
+            *open = true;
+            self.outbox.push(Output::Send(token, handshake.open(&self.config)));
+        }
+    }
+
+    pub(crate) fn handle_failure(&mut self, token: Token, failure: Failure, now: Instant) {
+        match failure {
+            Failure::Broken(kind) => self.hang_up(token, Disconnect::Broken(kind), now),
+            Failure::Refused(refusal) => self.report_refusal(token, refusal, now),
+        }
+    }
+
+    pub(crate) fn handle_bytes(&mut self, token: Token, mut input: &[u8], now: Instant) {
+        let Some(connection) = self.connections.get_mut(&token) else { return };
+        if let Stage::Handshake(handshake) = &mut connection.stage {
+            let mut reply = Vec::new();
+            let outcome =
+                handshake.read(&self.config, &mut connection.decoder, &mut input, &mut reply);
+            if !reply.is_empty() {
+                self.outbox.push(Output::Send(token, reply));
+            }
+            match outcome {
+                None => return,
+                Some(Outcome::Done(greeting)) => self.link(token, &greeting, now),
+                Some(Outcome::Duplicate) => self.hang_up(token, Disconnect::Replaced, now),
+                Some(Outcome::WeRefuse(refusal)) => self.refuse(token, refusal, now),
+                Some(Outcome::TheyRefuse(refusal)) => self.report_refusal(token, refusal, now),
+            }
+        }
+        match self.read_frames(token, input, now) {
+            Ok(false) => {}
+            Ok(true) => self.hang_up(token, Disconnect::Closed, now),
+            Err(Violation(rule)) => self.hang_up(token, Disconnect::Violation(rule), now),
+        }
+    }
+
+    /// Whether the connection has finished its handshake.
+    #[cfg(feature = "tls")]
+    pub(crate) fn is_linked(&self, token: Token) -> bool {
+        self.connections.get(&token).is_some_and(|it| matches!(it.stage, Stage::Linked(_)))
+    }
+
+    /// Runs the timers that are due.
+    pub(crate) fn handle_time(&mut self, now: Instant) {
+        if now < self.deadline {
+            return;
+        }
+        while let Some((&token, connection)) =
+            self.connections.iter().find(|it| it.1.expires <= now)
+        {
+            match connection.stage {
+                Stage::Handshake(_) if connection.open => {
+                    self.refuse(token, Refusal::TimedOut, now)
+                }
+                Stage::Handshake(_) => {
+                    self.hang_up(token, Disconnect::Broken(io::ErrorKind::TimedOut), now)
+                }
+                Stage::Linked(_) => self.hang_up(token, Disconnect::Silent, now),
+            }
+        }
+        self.peers.retain(|_, peer| !peer.is_idle());
+        let closing = self.closing;
+        let dial_at = |peer: &Peer| {
+            peer.dial_at(now).filter(|_| !closing || peer.session.unfinished().is_some())
+        };
+        while let Some((name, peer)) =
+            self.peers.iter().find(|(_, peer)| dial_at(peer).is_some_and(|at| at <= now))
+        {
+            let (name, previous) = (name.clone(), peer.connection);
+            let handshake = Handshake::new(Some((name.clone(), previous)), self.random.bytes());
+            let token = self.add_connection(handshake, now);
+            self.peers.get_mut(&name).expect("it was just found").dial(token, &mut self.outbox);
+        }
+        let links = self.peers.values().filter_map(|it| it.link.as_ref().filter(|it| !it.parting));
+        let timers = (links.map(|link| link.next_heartbeat))
+            .chain(self.peers.values().filter_map(dial_at))
+            .chain(self.connections.values().map(|connection| connection.expires));
+        self.deadline = timers.min().unwrap_or(now + IDLE);
+    }
+
+    /// Hands a linked connection's frames to its session. Says whether the peer has said goodbye.
+    fn read_frames(
+        &mut self,
+        token: Token,
+        mut input: &[u8],
+        now: Instant,
+    ) -> Result<bool, Violation> {
+        let Some(Connection { stage: Stage::Linked(name), decoder, expires, .. }) =
+            self.connections.get_mut(&token)
+        else {
+            return Ok(false);
+        };
+        *expires = now + self.config.silence_timeout;
+        let peer = self.peers.get_mut(name).expect("a linked peer is kept");
+        while let Some(piece) = decoder.next(&mut input)? {
+            if piece.frame == Frame::Goodbye {
+                // If both close at once, this side has cut its readers short itself.
+                let why = if self.closing { Gone::Died } else { Gone::Closed };
+                peer.session.end(why, &mut self.outbox);
+                return Ok(true);
+            }
+            peer.session.handle(&piece, &mut self.outbox)?;
+        }
+        Ok(false)
+    }
+
+    fn add_connection(&mut self, handshake: Handshake, now: Instant) -> Token {
+        self.last_token += 1;
+        let connection = Connection {
+            stage: Stage::Handshake(Box::new(handshake)),
+            address: None,
+            open: false,
+            decoder: Decoder::default(),
+            expires: now + self.config.handshake_timeout,
+        };
+        self.deadline = self.deadline.min(connection.expires);
+        self.connections.insert(Token(self.last_token), connection);
+        Token(self.last_token)
+    }
+
+    /// Makes a connection whose handshake has succeeded the one that carries its peer's lanes.
+    fn link(&mut self, token: Token, greeting: &Greeting, now: Instant) {
+        let name = &greeting.name;
+        self.deadline = now;
+        let (is_arbiter, is_full) = (self.config.is_arbiter_for(name), self.linked == MAX_PEERS);
+        let peer = self.peer(name);
+        let (old, dialling) = (peer.link.as_ref().map(|link| link.token), peer.dialling);
+        if peer.has_superseded(greeting) {
+            return self.refuse(token, Refusal::Superseded, now);
+        }
+        if is_full && old.is_none() {
+            return self.refuse(token, Refusal::Busy, now);
+        }
+        if is_arbiter && peer.is_duplicate(greeting) {
+            self.say(token, Frame::Refuse { code: 0 });
+            return self.hang_up(token, Disconnect::Replaced, now);
+        }
+        for other in [old, dialling].into_iter().flatten().filter(|&other| other != token) {
+            self.hang_up(other, Disconnect::Replaced, now);
+        }
+        if is_arbiter {
+            self.say(token, Frame::Welcome);
+        }
+        let connection = self.connections.get_mut(&token).expect("its handshake has just ended");
+        connection.stage = Stage::Linked(name.clone());
+        let address = connection.address.expect("an open connection has an address");
+        let peer = self.peers.get_mut(name).expect("it was added above");
+        peer.dialling = None;
+        peer.link(token, greeting, now, &mut self.outbox);
+        self.linked += 1;
+        self.outbox.tally.peers.set(self.linked);
+        self.outbox.tell(Event::Connected { peer: name.to_string(), address });
+    }
+
+    fn say(&mut self, token: Token, frame: Frame) {
+        self.outbox.push(Output::Send(token, frame.encode().to_vec()));
+    }
+
+    fn refuse(&mut self, token: Token, refusal: Refusal, now: Instant) {
+        if let Some(frame) = handshake::refuse(&refusal) {
+            self.say(token, frame);
+        }
+        self.report_refusal(token, refusal, now);
+    }
+
+    fn report_refusal(&mut self, token: Token, reason: Refusal, now: Instant) {
+        if let Some(Connection {
+            stage: Stage::Handshake(handshake), address: Some(address), ..
+        }) = self.connections.get(&token)
+        {
+            let peer = handshake.peer().map(|name| name.to_string());
+            self.outbox.tell(Event::Refused { peer, address: *address, reason });
+        }
+        self.hang_up(token, Disconnect::Broken(io::ErrorKind::InvalidData), now);
+    }
+
+    /// Closes a connection. The application hears `reason` if it carried lanes.
+    pub(super) fn hang_up(&mut self, token: Token, reason: Disconnect, now: Instant) {
+        let Some(connection) = self.connections.remove(&token) else { return };
+        self.outbox.push(Output::Close(token));
+        self.deadline = now;
+        match connection.stage {
+            Stage::Linked(name) => {
+                self.linked -= 1;
+                self.outbox.tally.peers.set(self.linked);
+                let peer = self.peers.get_mut(&name).expect("a linked peer is kept");
+                peer.unlink(reason, &mut self.outbox);
+                peer.back_off(now, &mut self.random);
+            }
+            Stage::Handshake(handshake) => {
+                let (name, address) = (handshake.peer(), connection.address);
+                tracing::debug!(peer = ?name, ?address, "no handshake: {reason}");
+                let peer = name.and_then(|name| self.peers.get_mut(name));
+                if let Some(peer) = peer.filter(|peer| peer.dialling == Some(token)) {
+                    peer.dialling = None;
+                    peer.back_off(now, &mut self.random);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! The protocol, as a state machine that does no I/O and reads no clock.
+//!
+//! The `handle_*` methods feed it, and [`Protocol::poll_output`] and [`Protocol::transmit`] drain
+//! it. This file is the side that the application sees; `connections` is the network's.
+
+mod batch;
+mod connections;
+mod decoder;
+mod frame;
+mod handshake;
+mod inbound;
+mod outbound;
+mod outbox;
+mod peer;
+mod random;
+mod session;
+
+use std::{
+    collections::BTreeMap,
+    io::IoSlice,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use eyewall_ring::{
+    Gone, Look,
+    lane::mirror::{Feed, Tap},
+};
+
+use self::{
+    batch::Batch,
+    connections::Connection,
+    frame::Place,
+    outbound::Outbound,
+    outbox::Outbox,
+    peer::{Peer, Turn},
+    random::Random,
+};
+pub(crate) use self::{connections::Failure, outbox::Output};
+use crate::{BATCH, Builder, Disconnect, Error, address::Address, counters::Tally};
+
+/// The least share of the transfer limit, in bytes.
+const MIN_WINDOW: usize = 1024;
+
+pub(crate) type Name = Arc<str>;
+
+/// Names a connection. None is used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Token(pub(crate) u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Direction {
+    In,
+    Out,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct LaneKey {
+    pub(crate) peer: Name,
+    pub(crate) direction: Direction,
+    pub(crate) lane: u64,
+}
+
+/// What was committed to a peer's lanes at one moment.
+pub(crate) struct Marks {
+    peer: Name,
+    places: Vec<Place>,
+}
+
+/// Where the transmitted bytes go.
+pub(crate) trait Wire {
+    /// Whether the connection can take another batch.
+    fn is_writable(&self, token: Token) -> bool;
+    /// Takes a whole batch.
+    fn write(&mut self, token: Token, slices: &[IoSlice<'_>]);
+}
+
+struct Config {
+    name: Name,
+    /// Tells this process from others that have had its name.
+    incarnation: u64,
+    identity: [u8; 32],
+    secret: Vec<u8>,
+    transfer_limit: usize,
+    silence_timeout: Duration,
+    handshake_timeout: Duration,
+}
+
+impl Config {
+    fn is_arbiter_for(&self, peer: &str) -> bool {
+        *self.name < *peer
+    }
+}
+
+pub(crate) struct Protocol {
+    config: Config,
+    random: Random,
+    peers: BTreeMap<Name, Peer>,
+    connections: BTreeMap<Token, Connection>,
+    /// How many of them carry lanes.
+    linked: usize,
+    last_token: u64,
+    last_stream: u32,
+    /// No timer is due before this.
+    deadline: Instant,
+    closing: bool,
+    batch: Batch,
+    outbox: Outbox,
+}
+
+impl Protocol {
+    pub(crate) fn new(builder: &Builder, seed: [u8; 32], tally: Arc<Tally>, now: Instant) -> Self {
+        let mut random = Random::new(seed);
+        let config = Config {
+            name: builder.name.as_str().into(),
+            incarnation: random.number(),
+            identity: hmac_sha256::Hash::hash(&builder.identity),
+            secret: builder.secret.clone(),
+            transfer_limit: builder.transfer_limit.saturating_mul(BATCH),
+            silence_timeout: builder.silence_timeout,
+            handshake_timeout: builder.handshake_timeout,
+        };
+        Self {
+            config,
+            random,
+            peers: BTreeMap::new(),
+            connections: BTreeMap::new(),
+            linked: 0,
+            last_token: 0,
+            last_stream: 0,
+            deadline: now,
+            closing: false,
+            batch: Batch::new(),
+            outbox: Outbox::new(tally),
+        }
+    }
+
+    pub(crate) fn connect(&mut self, name: &Name, address: Address, now: Instant) {
+        let peer = self.peer(name);
+        if peer.address.as_ref() != Some(&address) {
+            if let Some(token) = peer.dialling {
+                self.hang_up(token, Disconnect::Replaced, now);
+            }
+            self.peer(name).move_to(address);
+            self.deadline = now;
+        }
+    }
+
+    pub(crate) fn give_up(&mut self, name: &Name, now: Instant) {
+        let Some(peer) = self.peers.get_mut(name) else { return };
+        peer.address = None;
+        peer.session.end(Gone::Died, &mut self.outbox);
+        let tokens = [peer.dialling, peer.link.as_ref().map(|link| link.token)];
+        tokens.into_iter().flatten().for_each(|it| self.hang_up(it, Disconnect::GivenUp, now));
+        self.deadline = now;
+    }
+
+    pub(crate) fn open_writer(&mut self, name: &Name, lane: u64, tap: Tap) {
+        self.last_stream = self.last_stream.wrapping_add(1);
+        let stream = self.last_stream;
+        self.peer(name).session.open_writer(lane, stream, tap);
+    }
+
+    pub(crate) fn open_reader(&mut self, name: &Name, lane: u64, feed: Feed) {
+        self.peer(name).session.open_reader(lane, feed);
+    }
+
+    pub(crate) fn marks(&mut self, name: Name) -> Marks {
+        let lanes = self.peers.get_mut(&name).into_iter().flat_map(|it| it.session.outbound());
+        Marks { places: lanes.map(Outbound::mark).collect(), peer: name }
+    }
+
+    /// How a flush up to `marks` has ended, if it has.
+    pub(crate) fn poll_flush(
+        &mut self,
+        marks: &mut Marks,
+        expired: bool,
+    ) -> Option<Result<(), Error>> {
+        let Some(Peer { session, .. }) = self.peers.get_mut(&marks.peer) else {
+            return Some(Ok(()));
+        };
+        while marks.places.pop_if(|mark| session.has_delivered(*mark)).is_some() {}
+        let peer = || marks.peer.to_string();
+        match marks.places.last() {
+            Some(mark) => expired.then(|| Err(Error::TimedOut { peer: peer(), lane: mark.lane })),
+            None => Some(match session.undelivered.take() {
+                Some(lane) => Err(Error::Undelivered { peer: peer(), lane }),
+                None => Ok(()),
+            }),
+        }
+    }
+
+    /// Ends every outbound lane at what is committed now. Goodbyes follow when all have arrived.
+    pub(crate) fn close(&mut self) {
+        self.closing = true;
+        self.peers.values_mut().flat_map(|it| it.session.outbound()).for_each(Outbound::finish);
+    }
+
+    /// How the close has ended, if it has.
+    pub(crate) fn poll_close(&self, expired: bool) -> Option<Result<(), Error>> {
+        let find = |lane: fn(&Peer) -> Option<u64>| {
+            self.peers.iter().find_map(|(name, peer)| lane(peer).map(|id| (name, id)))
+        };
+        if let Some((peer, lane)) = find(|peer| peer.session.unfinished()) {
+            return expired.then(|| Err(Error::TimedOut { peer: peer.to_string(), lane }));
+        }
+        (expired || self.linked == 0).then(|| match find(|peer| peer.session.undelivered) {
+            Some((peer, lane)) => Err(Error::Undelivered { peer: peer.to_string(), lane }),
+            None => Ok(()),
+        })
+    }
+
+    /// Follows the users of all lanes, and writes at most one batch to each connection. Says
+    /// whether there may be more to write. Every output must have been carried out first.
+    pub(crate) fn transmit(&mut self, now: Instant, look: Look, wire: &mut impl Wire) -> bool {
+        let window = (self.config.transfer_limit / self.linked.max(1)).max(MIN_WINDOW);
+        let (batch, tally) = (&mut self.batch, &*self.outbox.tally);
+        let mut turn = Turn { now, look, window, parting: false, batch, tally };
+        let mut busy = false;
+        for peer in self.peers.values_mut() {
+            turn.parting = self.closing && peer.session.unfinished().is_none();
+            busy |= peer.transmit(&mut turn, wire);
+        }
+        busy
+    }
+
+    pub(crate) fn poll_output(&mut self) -> Option<Output> {
+        self.outbox.pop()
+    }
+
+    /// When [`handle_time`](Self::handle_time) and [`transmit`](Self::transmit) are next needed.
+    pub(crate) fn deadline(&self) -> Instant {
+        self.deadline
+    }
+
+    fn peer(&mut self, name: &Name) -> &mut Peer {
+        self.peers.entry(name.clone()).or_insert_with(|| Peer::new(name.clone()))
+    }
+}

@@ -1,0 +1,175 @@
+//! What an endpoint knows of one peer: where it is, which process it is, and its connection.
+
+use std::time::{Duration, Instant};
+
+use eyewall_ring::Look;
+
+use super::{
+    Name, Outbox, Output, Token, Wire,
+    batch::Batch,
+    frame::Frame,
+    handshake::{Greeting, Nonce},
+    random::Random,
+    session::Session,
+};
+use crate::{Disconnect, Event, address::Address, counters::Tally};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(10);
+const MAX_BACKOFF: Duration = Duration::from_secs(1);
+/// No peer can ask for heartbeats more often.
+const MIN_HEARTBEAT: Duration = Duration::from_millis(5);
+
+/// The connection that carries a peer's lanes.
+#[derive(Debug)]
+pub(super) struct Link {
+    pub(super) token: Token,
+    heartbeat: Duration,
+    pub(super) next_heartbeat: Instant,
+    /// It has said goodbye, and only waits for the peer to hang up.
+    pub(super) parting: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Peer {
+    name: Name,
+    pub(super) session: Session,
+    pub(super) address: Option<Address>,
+    pub(super) link: Option<Link>,
+    /// Our own dial, while it is under way.
+    pub(super) dialling: Option<Token>,
+    next_dial: Option<Instant>,
+    /// The dials since the last handshake that succeeded.
+    attempts: usize,
+    incarnation: Option<u64>,
+    /// The process that `incarnation` replaced.
+    superseded: Option<u64>,
+    /// The name of the present connection, or of the last one.
+    pub(super) connection: Nonce,
+}
+
+impl Peer {
+    pub(super) fn new(name: Name) -> Self {
+        Self {
+            session: Session::new(name.clone()),
+            name,
+            address: None,
+            link: None,
+            dialling: None,
+            next_dial: None,
+            attempts: 0,
+            incarnation: None,
+            superseded: None,
+            connection: Nonce::default(),
+        }
+    }
+
+    /// Whether there is nothing to keep it for.
+    pub(super) fn is_idle(&self) -> bool {
+        self.address.is_none() && self.link.is_none() && self.session.is_empty()
+    }
+
+    pub(super) fn move_to(&mut self, address: Address) {
+        (self.address, self.next_dial, self.attempts) = (Some(address), None, 0);
+    }
+
+    /// When to dial it, if there is any need.
+    pub(super) fn dial_at(&self, now: Instant) -> Option<Instant> {
+        let needed = self.address.is_some() && self.link.is_none() && self.dialling.is_none();
+        needed.then(|| self.next_dial.unwrap_or(now))
+    }
+
+    pub(super) fn dial(&mut self, token: Token, outbox: &mut Outbox) {
+        if let Some(address) = self.address.clone() {
+            outbox.push(Output::Dial { token, address, attempt: self.attempts });
+            self.dialling = Some(token);
+            self.attempts += 1;
+        }
+    }
+
+    /// Puts the next dial off by a time that doubles with each attempt. Half of it is random, so
+    /// that endpoints that lost a peer together do not all come back together.
+    pub(super) fn back_off(&mut self, now: Instant, random: &mut Random) {
+        let half = (FIRST_BACKOFF * (1 << self.attempts.min(16))).min(MAX_BACKOFF) / 2;
+        let jitter = Duration::from_nanos(random.number() % half.as_nanos() as u64);
+        self.next_dial = Some(now + half + jitter);
+    }
+
+    /// Whether `greeting` is from a process whose successor is connected.
+    pub(super) fn has_superseded(&self, greeting: &Greeting) -> bool {
+        self.link.is_some() && self.superseded == Some(greeting.incarnation)
+    }
+
+    /// Whether `greeting` is from a dial that crossed the present connection. One that was made
+    /// after that connection broke at the other end names it.
+    pub(super) fn is_duplicate(&self, greeting: &Greeting) -> bool {
+        self.link.is_some()
+            && self.incarnation == Some(greeting.incarnation)
+            && self.connection != greeting.previous
+    }
+
+    pub(super) fn link(
+        &mut self,
+        token: Token,
+        greeting: &Greeting,
+        now: Instant,
+        outbox: &mut Outbox,
+    ) {
+        let last = self.incarnation.replace(greeting.incarnation);
+        if last.is_some_and(|last| last != greeting.incarnation) {
+            self.superseded = last;
+            let in_doubt = self.session.on_restart(outbox);
+            outbox.tell(Event::Restarted { peer: self.name.to_string(), in_doubt });
+        }
+        let heartbeat = (greeting.silence_timeout / 4).max(MIN_HEARTBEAT);
+        self.link =
+            Some(Link { token, heartbeat, next_heartbeat: now + heartbeat, parting: false });
+        (self.connection, self.attempts) = (greeting.connection, 0);
+    }
+
+    pub(super) fn unlink(&mut self, reason: Disconnect, outbox: &mut Outbox) {
+        self.session.on_disconnect();
+        if self.link.take().is_some_and(|link| !link.parting) {
+            outbox.tell(Event::Disconnected { peer: self.name.to_string(), reason });
+        }
+    }
+
+    /// Follows the lanes' users, and writes one batch if anything is due. Says whether that
+    /// was more than a heartbeat.
+    pub(super) fn transmit(&mut self, turn: &mut Turn<'_>, wire: &mut impl Wire) -> bool {
+        let work = self.session.observe(turn.look);
+        let Some(link) = self.link.as_mut().filter(|link| !link.parting) else {
+            return false;
+        };
+        let due = work.is_due(turn.window) || turn.parting;
+        if !due && turn.now < link.next_heartbeat {
+            return false;
+        }
+        // A full socket needs no heartbeat: the peer has plenty to hear.
+        link.next_heartbeat = turn.now + link.heartbeat;
+        if !wire.is_writable(link.token) {
+            return false;
+        }
+        turn.batch.clear();
+        self.session.fill(turn.batch, work, turn.window, turn.tally);
+        if turn.parting && !turn.batch.is_full() {
+            turn.batch.push(Frame::Goodbye);
+            link.parting = true;
+        } else if turn.batch.is_empty() {
+            turn.batch.push(Frame::Heartbeat);
+        }
+        self.session.lend(turn.batch, |slices| wire.write(link.token, slices));
+        due
+    }
+}
+
+/// What each peer is given to transmit with.
+pub(super) struct Turn<'a> {
+    pub(super) now: Instant,
+    pub(super) look: Look,
+    /// Its share of the transfer limit, in bytes.
+    pub(super) window: usize,
+    /// It is time to say goodbye.
+    pub(super) parting: bool,
+    pub(super) batch: &'a mut Batch,
+    pub(super) tally: &'a Tally,
+}

@@ -1,0 +1,166 @@
+//! What an endpoint's handle and its engine have in common.
+
+use std::{
+    collections::{HashSet, VecDeque},
+    io,
+    net::SocketAddr,
+    sync::{
+        Arc, Condvar, Mutex, MutexGuard, PoisonError,
+        mpsc::{self, Receiver, Sender, SyncSender},
+    },
+    task::Wake,
+    time::{Duration, Instant},
+};
+
+use eyewall_ring::{
+    Doorbell,
+    lane::mirror::{Feed, Tap},
+};
+use nix::sys::eventfd::EventFd;
+
+use crate::{
+    Driver, Error, Event, MAX_LANES,
+    address::Address,
+    counters::Tally,
+    protocol::{LaneKey, Name},
+};
+
+const MAX_EVENTS: usize = 1024;
+
+/// Something for the engine to do.
+pub(crate) enum Command {
+    Connect(Name, Address),
+    GiveUp(Name),
+    OpenWriter(Name, u64, Tap),
+    OpenReader(Name, u64, Feed),
+    Resolved(Address, io::Result<Vec<SocketAddr>>),
+    Flush(Name, Request),
+    Close(Request),
+    Stop,
+}
+
+/// A call that waits for the engine's answer.
+pub(crate) struct Request {
+    pub(crate) deadline: Option<Instant>,
+    pub(crate) answer: SyncSender<Result<(), Error>>,
+}
+
+/// Wakes the engine's driver.
+#[derive(Debug)]
+pub(crate) struct Alarm(pub(crate) EventFd);
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        // Both drivers watch for writes and never read. Only the 2^64th can fail.
+        let _ = self.0.write(1);
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Shared {
+    pub(crate) name: Name,
+    pub(crate) address: SocketAddr,
+    pub(crate) driver: Driver,
+    pub(crate) keeps_to_loopback: bool,
+    /// What the users of all lanes ring.
+    pub(crate) doorbell: Doorbell,
+    pub(crate) alarm: Arc<Alarm>,
+    pub(crate) tally: Arc<Tally>,
+    pub(crate) commands: Sender<Command>,
+    pub(crate) lanes: Lanes,
+    pub(crate) events: Events,
+}
+
+impl Shared {
+    pub(crate) fn command(&self, command: Command) -> Result<(), Error> {
+        self.commands.send(command).map_err(|_| Error::Stopped)?;
+        self.alarm.wake_by_ref();
+        Ok(())
+    }
+
+    /// Sends a command that the engine answers within `timeout`.
+    pub(crate) fn request(
+        &self,
+        timeout: Duration,
+        command: impl FnOnce(Request) -> Command,
+    ) -> Result<Receiver<Result<(), Error>>, Error> {
+        let (answer, receiver) = mpsc::sync_channel(1);
+        self.command(command(Request { deadline: Instant::now().checked_add(timeout), answer }))?;
+        Ok(receiver)
+    }
+
+    /// Checks the name of a peer.
+    pub(crate) fn peer(&self, name: &str) -> Result<Name, Error> {
+        crate::builder::check_name(name)?;
+        if *name == *self.name { Err(Error::OwnName(name.to_owned())) } else { Ok(name.into()) }
+    }
+}
+
+/// The lanes that are taken, so that opening one can fail at once.
+#[derive(Debug, Default)]
+pub(crate) struct Lanes(Mutex<HashSet<LaneKey>>);
+
+impl Lanes {
+    pub(crate) fn claim(&self, key: LaneKey) -> Result<(), Error> {
+        let mut lanes = lock(&self.0);
+        if lanes.contains(&key) {
+            return Err(Error::LaneInUse { peer: key.peer.to_string(), lane: key.lane });
+        }
+        if lanes.len() == MAX_LANES {
+            return Err(Error::TooManyLanes);
+        }
+        lanes.insert(key);
+        Ok(())
+    }
+
+    pub(crate) fn free(&self, key: &LaneKey) {
+        lock(&self.0).remove(key);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        lock(&self.0).len()
+    }
+}
+
+/// The events that the application has yet to take.
+#[derive(Debug, Default)]
+pub(crate) struct Events {
+    queue: Mutex<VecDeque<Event>>,
+    arrived: Condvar,
+}
+
+impl Events {
+    /// Adds `event`, and says whether an old one had to go: a refusal if there is one, since
+    /// strangers can cause those, and a restart last of all, since nothing else tells of it.
+    pub(crate) fn push(&self, event: Event) -> bool {
+        let mut queue = lock(&self.queue);
+        queue.push_back(event);
+        let full = queue.len() > MAX_EVENTS;
+        if full {
+            let worth = |(_, event): &(usize, &Event)| match event {
+                Event::Refused { .. } => 0,
+                Event::Connected { .. } | Event::Disconnected { .. } => 1,
+                Event::Mismatched { .. } | Event::Restarted { .. } => 2,
+            };
+            let least = queue.iter().enumerate().min_by_key(worth).map_or(0, |(index, _)| index);
+            queue.remove(least);
+        }
+        self.arrived.notify_one();
+        full
+    }
+
+    pub(crate) fn pop(&self, timeout: Duration) -> Option<Event> {
+        let waited =
+            self.arrived.wait_timeout_while(lock(&self.queue), timeout, |it| it.is_empty());
+        waited.unwrap_or_else(PoisonError::into_inner).0.pop_front()
+    }
+}
+
+/// No panic can leave what these locks guard half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

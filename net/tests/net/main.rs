@@ -1,0 +1,21 @@
+//! Tests over real sockets on loopback. Each runs on both drivers.
+
+/// Makes a module for each function, with a test for each driver.
+macro_rules! on_both_drivers {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn io_uring() {
+                crate::rig::run(eyewall_net::Driver::IoUring, super::$test);
+            }
+
+            #[test]
+            fn epoll() {
+                crate::rig::run(eyewall_net::Driver::Epoll, super::$test);
+            }
+        }
+    )+};
+}
+
+mod lanes;
+mod rig;
