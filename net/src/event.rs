@@ -79,6 +79,8 @@ pub enum Disconnect {
     Silent,
     /// The peer broke this rule of the protocol.
     Violation(&'static str),
+    /// The peer, or TLS, refused it after the handshake. [`Event::Refused`] says why.
+    Refused,
     /// A newer connection took its place.
     Replaced,
     /// This endpoint [gave the peer up](crate::Endpoint::give_up).
@@ -130,10 +132,10 @@ impl fmt::Display for Event {
                 write!(f, "disconnected from {peer:?}: {reason}")
             }
             Self::Refused { peer: Some(peer), address, reason } => {
-                write!(f, "the handshake with {peer:?} at {address} was refused: {reason}")
+                write!(f, "the connection with {peer:?} at {address} was refused: {reason}")
             }
             Self::Refused { peer: None, address, reason } => {
-                write!(f, "the handshake with {address} was refused: {reason}")
+                write!(f, "the connection with {address} was refused: {reason}")
             }
             Self::Restarted { peer, in_doubt } => {
                 let count: u64 =
@@ -154,6 +156,7 @@ impl fmt::Display for Disconnect {
             Self::Broken(kind) => write!(f, "the connection broke: {kind}"),
             Self::Silent => f.write_str("it has fallen silent"),
             Self::Violation(rule) => write!(f, "it sent {rule}"),
+            Self::Refused => f.write_str("it was refused"),
             Self::Replaced => f.write_str("a newer connection took over"),
             Self::GivenUp => f.write_str("it was given up"),
         }
@@ -172,7 +175,7 @@ impl fmt::Display for Refusal {
             Self::Name => f.write_str("the endpoint there is not the one that was dialled"),
             Self::Superseded => f.write_str("a newer process is connected under the same name"),
             Self::Busy => write!(f, "too many handshakes at once, or more than {MAX_PEERS} peers"),
-            Self::TimedOut => f.write_str("it took too long"),
+            Self::TimedOut => f.write_str("the handshake took too long"),
             Self::Insecure => f.write_str("an address beyond loopback needs TLS or `insecure`"),
             Self::Tls(error) => write!(f, "TLS failed: {error}"),
         }

@@ -138,7 +138,8 @@ impl Channel {
         output: &mut Vec<u8>,
     ) -> io::Result<()> {
         let len: usize = slices.iter().map(|slice| slice.len()).sum();
-        if self.connection.writer().write_vectored(slices)? != len {
+        // After a failure the writer takes nothing, but there is still an alert to send.
+        if len != 0 && self.connection.writer().write_vectored(slices)? != len {
             return Err(io::ErrorKind::WriteZero.into());
         }
         while self.connection.wants_write() {

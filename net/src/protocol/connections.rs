@@ -29,6 +29,12 @@ pub(crate) enum Failure {
     Refused(Refusal),
 }
 
+/// A frame that ends its connection.
+enum LastWord {
+    Goodbye,
+    Refusal(Refusal),
+}
+
 #[derive(Debug)]
 enum Stage {
     Handshake(Box<Handshake>),
@@ -83,7 +89,11 @@ impl Protocol {
     }
 
     pub(crate) fn handle_failure(&mut self, token: Token, failure: Failure, now: Instant) {
+        // A caller that hangs up between frames may only have found another connection.
+        let cut_short = |it: &Connection| it.is_stranger() && it.decoder.is_within_frame();
+        let cut_short = self.connections.get(&token).is_some_and(cut_short);
         match failure {
+            Failure::Broken(_) if cut_short => self.report_refusal(token, Refusal::Protocol, now),
             Failure::Broken(kind) => self.hang_up(token, Disconnect::Broken(kind), now),
             Failure::Refused(refusal) => self.report_refusal(token, refusal, now),
         }
@@ -107,8 +117,9 @@ impl Protocol {
             }
         }
         match self.read_frames(token, input, now) {
-            Ok(false) => {}
-            Ok(true) => self.hang_up(token, Disconnect::Closed, now),
+            Ok(None) => {}
+            Ok(Some(LastWord::Goodbye)) => self.hang_up(token, Disconnect::Closed, now),
+            Ok(Some(LastWord::Refusal(refusal))) => self.report_refusal(token, refusal, now),
             Err(Violation(rule)) => self.hang_up(token, Disconnect::Violation(rule), now),
         }
     }
@@ -157,30 +168,34 @@ impl Protocol {
         self.deadline = timers.min().unwrap_or(now + IDLE);
     }
 
-    /// Hands a linked connection's frames to its session. Says whether the peer has said goodbye.
+    /// Hands a linked connection's frames to its session.
     fn read_frames(
         &mut self,
         token: Token,
         mut input: &[u8],
         now: Instant,
-    ) -> Result<bool, Violation> {
+    ) -> Result<Option<LastWord>, Violation> {
         let Some(Connection { stage: Stage::Linked(name), decoder, expires, .. }) =
             self.connections.get_mut(&token)
         else {
-            return Ok(false);
+            return Ok(None);
         };
         *expires = now + self.config.silence_timeout;
         let peer = self.peers.get_mut(name).expect("a linked peer is kept");
         while let Some(piece) = decoder.next(&mut input)? {
-            if piece.frame == Frame::Goodbye {
-                // If both close at once, this side has cut its readers short itself.
-                let why = if self.closing { Gone::Died } else { Gone::Closed };
-                peer.session.end(why, &mut self.outbox);
-                return Ok(true);
+            match piece.frame {
+                Frame::Goodbye => {
+                    peer.session.end(Gone::Closed, &mut self.outbox);
+                    return Ok(Some(LastWord::Goodbye));
+                }
+                // The arbiter's handshake ends first, so it can hear this late.
+                Frame::Refuse { code } => {
+                    return Ok(Some(LastWord::Refusal(handshake::refusal(code))));
+                }
+                _ => peer.session.handle(&piece, &mut self.outbox)?,
             }
-            peer.session.handle(&piece, &mut self.outbox)?;
         }
-        Ok(false)
+        Ok(None)
     }
 
     fn add_connection(&mut self, handshake: Handshake, now: Instant) -> Token {
@@ -243,14 +258,16 @@ impl Protocol {
     }
 
     fn report_refusal(&mut self, token: Token, reason: Refusal, now: Instant) {
-        if let Some(Connection {
-            stage: Stage::Handshake(handshake), address: Some(address), ..
-        }) = self.connections.get(&token)
+        if let Some(Connection { stage, address: Some(address), .. }) = self.connections.get(&token)
         {
-            let peer = handshake.peer().map(|name| name.to_string());
+            let peer = match stage {
+                Stage::Handshake(handshake) => handshake.peer(),
+                Stage::Linked(name) => Some(name),
+            };
+            let peer = peer.map(|name| name.to_string());
             self.outbox.tell(Event::Refused { peer, address: *address, reason });
         }
-        self.hang_up(token, Disconnect::Broken(io::ErrorKind::InvalidData), now);
+        self.hang_up(token, Disconnect::Refused, now);
     }
 
     /// Closes a connection. The application hears `reason` if it carried lanes.

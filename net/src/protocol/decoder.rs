@@ -26,6 +26,10 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
+    pub(super) fn is_within_frame(&self) -> bool {
+        self.filled != 0 || self.current.is_some()
+    }
+
     /// Takes the next piece off the front of `input`. `None` means that it is used up.
     pub(super) fn next<'a>(
         &mut self,

@@ -36,6 +36,11 @@ pub(super) fn refuse(refusal: &Refusal) -> Option<Frame> {
     CODES.iter().position(|it| it == refusal).map(|index| Frame::Refuse { code: index as u8 + 1 })
 }
 
+/// The reverse of `refuse`.
+pub(super) fn refusal(code: u8) -> Refusal {
+    CODES.get(usize::from(code).wrapping_sub(1)).cloned().unwrap_or(Refusal::Protocol)
+}
+
 /// The start of a hello. The sender's name follows, and then the name that it expects.
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -146,10 +151,7 @@ impl Handshake {
         while let Some(piece) = decoder.next(input).map_err(|_| Refusal::Protocol)? {
             match (piece.frame, &self.awaiting) {
                 (Frame::Refuse { code: 0 }, _) => return Ok(Some(Outcome::Duplicate)),
-                (Frame::Refuse { code }, _) => {
-                    let refusal = CODES.get(usize::from(code) - 1).ok_or(Refusal::Protocol)?;
-                    return Ok(Some(Outcome::TheyRefuse(refusal.clone())));
-                }
+                (Frame::Refuse { code }, _) => return Ok(Some(Outcome::TheyRefuse(refusal(code)))),
                 (Frame::Welcome, Awaiting::Welcome(greeting)) => {
                     return Ok(Some(Outcome::Done(greeting.clone())));
                 }

@@ -13,7 +13,11 @@ mod outbound;
 mod outbox;
 mod peer;
 mod random;
+#[cfg(test)]
+mod sample;
 mod session;
+#[cfg(test)]
+mod simulation;
 
 use std::{
     collections::BTreeMap,

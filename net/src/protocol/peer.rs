@@ -38,7 +38,7 @@ pub(super) struct Peer {
     /// Our own dial, while it is under way.
     pub(super) dialling: Option<Token>,
     next_dial: Option<Instant>,
-    /// The dials since the last handshake that succeeded.
+    /// The dials since the last good connection.
     attempts: usize,
     incarnation: Option<u64>,
     /// The process that `incarnation` replaced.
@@ -123,11 +123,15 @@ impl Peer {
         let heartbeat = (greeting.silence_timeout / 4).max(MIN_HEARTBEAT);
         self.link =
             Some(Link { token, heartbeat, next_heartbeat: now + heartbeat, parting: false });
-        (self.connection, self.attempts) = (greeting.connection, 0);
+        self.connection = greeting.connection;
     }
 
     pub(super) fn unlink(&mut self, reason: Disconnect, outbox: &mut Outbox) {
         self.session.on_disconnect();
+        // These two are likely to happen again, so the back-off goes on growing.
+        if !matches!(reason, Disconnect::Refused | Disconnect::Violation(_)) {
+            self.attempts = 0;
+        }
         if self.link.take().is_some_and(|link| !link.parting) {
             outbox.tell(Event::Disconnected { peer: self.name.to_string(), reason });
         }

@@ -17,5 +17,14 @@ macro_rules! on_both_drivers {
     )+};
 }
 
+mod connections;
+mod faults;
 mod lanes;
+mod processes;
+mod raw;
+mod relay;
 mod rig;
+mod settings;
+mod strangers;
+#[cfg(feature = "tls")]
+mod tls;

@@ -1,14 +1,20 @@
 //! Endpoints, numbered messages and deadlines for the tests.
 
 use std::{
+    io,
+    net::Ipv4Addr,
     ops::Range,
-    sync::mpsc::{self, RecvTimeoutError},
+    sync::{
+        Mutex, Once,
+        atomic::{AtomicU8, Ordering},
+        mpsc::{self, RecvTimeoutError},
+    },
     thread,
     time::{Duration, Instant},
 };
 
 use eyewall_net::{
-    Builder, Driver, Endpoint, Error, Event,
+    Builder, Disconnect, Driver, Endpoint, Error, Event, Refusal,
     lane::{self, Reader, Writer},
 };
 
@@ -25,7 +31,7 @@ pub fn run(driver: Driver, test: fn(Rig)) {
     let (running, ended) = mpsc::channel::<()>();
     let thread = thread::spawn(move || {
         let _running = running;
-        test(Rig { driver });
+        test(Rig::new(driver));
     });
     assert_eq!(ended.recv_timeout(2 * PATIENCE), Err(RecvTimeoutError::Disconnected), "it hangs");
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
@@ -34,11 +40,24 @@ pub fn run(driver: Driver, test: fn(Rig)) {
 #[derive(Clone, Copy)]
 pub struct Rig {
     pub driver: Driver,
+    /// A loopback address for this test alone, so that a dial to a dead peer meets no other test.
+    pub ip: Ipv4Addr,
 }
 
 impl Rig {
+    pub fn new(driver: Driver) -> Self {
+        static TESTS: AtomicU8 = AtomicU8::new(1);
+        static CAPTURE: Once = Once::new();
+        CAPTURE.call_once(|| tracing_subscriber::fmt().with_writer(|| Log).init());
+        let [.., high, low] = std::process::id().to_be_bytes();
+        Self {
+            driver,
+            ip: [127, high % 128 + 1, low, TESTS.fetch_add(1, Ordering::Relaxed)].into(),
+        }
+    }
+
     pub fn builder(self, name: &str) -> Builder {
-        Builder::new(name).driver(self.driver)
+        Builder::new(name).driver(self.driver).listen((self.ip, 0))
     }
 
     pub fn bind(self, name: &str) -> Endpoint {
@@ -123,4 +142,70 @@ pub fn connected(endpoint: &Endpoint) -> String {
         Event::Connected { peer, .. } => Some(peer),
         _ => None,
     })
+}
+
+#[track_caller]
+pub fn disconnected(endpoint: &Endpoint) -> Disconnect {
+    event(endpoint, |event| match event {
+        Event::Disconnected { reason, .. } => Some(reason),
+        _ => None,
+    })
+}
+
+/// The next refusal, which must be in the log too.
+#[track_caller]
+pub fn refused(endpoint: &Endpoint) -> Refusal {
+    event(endpoint, |event| match &event {
+        Event::Refused { reason, .. } => {
+            assert!(log().contains(&event.to_string()), "not in the log: {event}");
+            Some(reason.clone())
+        }
+        _ => None,
+    })
+}
+
+static LOG: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+
+struct Log;
+
+impl io::Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        LOG.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// All that this process has logged.
+pub fn log() -> String {
+    String::from_utf8_lossy(&LOG.lock().unwrap()).into_owned()
+}
+
+/// Tells how much processor time an endpoint's thread has used.
+pub struct Meter(libc::clockid_t);
+
+impl Meter {
+    /// Binds an endpoint. The meter comes with its first event.
+    pub fn bind(builder: Builder) -> (Endpoint, mpsc::Receiver<Self>) {
+        let (sender, receiver) = mpsc::channel();
+        let report = move |_| {
+            let mut clock = 0;
+            // SAFETY: the thread is this one, and `clock` can be written.
+            assert_eq!(unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock) }, 0);
+            drop(sender.send(Self(clock)));
+        };
+        (builder.on_event(report).bind().unwrap(), receiver)
+    }
+
+    /// Fails if the thread spins during a pause.
+    #[track_caller]
+    pub fn expect_rest(&self) {
+        let used = || Duration::from(nix::time::ClockId::from_raw(self.0).now().unwrap());
+        let (before, pause) = (used(), Duration::from_millis(300));
+        thread::sleep(pause);
+        let spent = used() - before;
+        assert!(spent < pause / 20, "it used {spent:?} in {pause:?}");
+    }
 }

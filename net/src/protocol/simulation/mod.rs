@@ -1,0 +1,195 @@
+//! Two endpoints' protocol over a link that splits, delays, stalls and cuts at any byte.
+//!
+//! All follows from one seed. `EYEWALL_SEEDS=17..18` replays a failure, and a wider range searches.
+
+mod link;
+mod user;
+
+use std::{
+    net::SocketAddr,
+    panic,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use eyewall_ring::Look;
+use fastrand::Rng;
+
+use self::{
+    link::{Link, Side},
+    user::{Ledger, User},
+};
+use super::{Failure, Name, Output, Protocol};
+use crate::{Builder, Event, address::Address, counters::Tally};
+
+const NAMES: [&str; 2] = ["a", "b"];
+const ADDRESS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 1);
+const TIMEOUT: Duration = Duration::from_millis(400);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Trouble {
+    Cuts,
+    Restarts,
+    Corruption,
+}
+
+struct Node {
+    protocol: Protocol,
+    user: User,
+    tally: Arc<Tally>,
+}
+
+struct World {
+    random: Rng,
+    now: Instant,
+    trouble: Trouble,
+    /// The capacity of each lane. Each side writes one lane of each id.
+    capacities: Vec<usize>,
+    dials: [bool; 2],
+    nodes: Vec<Node>,
+    link: Link,
+    ledger: Ledger,
+}
+
+impl World {
+    fn new(seed: u64, trouble: Trouble) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let mut world = Self {
+            now: Instant::now(),
+            trouble,
+            capacities: (0..random.usize(1..4)).map(|_| 64 << random.u32(..8)).collect(),
+            dials: [[true, true], [true, false], [false, true]][random.usize(..3)],
+            nodes: Vec::new(),
+            link: Link::new(1 << random.u32(5..15)),
+            ledger: Ledger::default(),
+            random,
+        };
+        world.nodes = vec![world.start(0), world.start(1)];
+        world
+    }
+
+    fn start(&mut self, side: Side) -> Node {
+        let builder = Builder::new(NAMES[side]).silence_timeout(TIMEOUT).handshake_timeout(TIMEOUT);
+        let (seed, tally) = (std::array::from_fn(|_| self.random.u8(..)), Arc::<Tally>::default());
+        let mut protocol = Protocol::new(&builder, seed, tally.clone(), self.now);
+        protocol.config.transfer_limit = 1024 << self.random.u32(..4);
+        let peer = Name::from(NAMES[1 - side]);
+        if self.dials[side] {
+            protocol.connect(&peer, Address::Numeric(ADDRESS), self.now);
+        }
+        Node { protocol, user: User::new(peer, &self.capacities, &mut self.ledger), tally }
+    }
+
+    /// One thing happens on one side. In a `storm` that may be trouble.
+    fn step(&mut self, storm: bool) {
+        let side = self.random.usize(..2);
+        let Node { protocol, user, tally } = &mut self.nodes[side];
+        match self.random.u32(..1000) {
+            0..150 => user.write(protocol, &mut self.random, &mut self.ledger),
+            150..300 => user.read(protocol, &mut self.random, &mut self.ledger, self.trouble),
+            300..550 => {
+                let look = if self.random.bool() { Look::Batches } else { Look::Everything };
+                protocol.transmit(self.now, look, &mut self.link.wire(side));
+                assert!(tally.peak_in_flight.get() <= protocol.config.transfer_limit as u64);
+            }
+            550..900 => match self.link.deliver(side, &mut self.random, self.now, storm) {
+                Some((token, Ok(bytes))) => protocol.handle_bytes(token, &bytes, self.now),
+                Some((token, Err(kind))) => {
+                    protocol.handle_failure(token, Failure::Broken(kind), self.now)
+                }
+                None => {}
+            },
+            900..990 => {
+                self.now += Duration::from_micros(self.random.u64(..8000));
+                protocol.handle_time(self.now);
+                assert!(protocol.connections.len() <= 16, "connections pile up");
+            }
+            _ if !storm => {}
+            990..993 => self.link.cut(&mut self.random),
+            993 => self.link.stall(&mut self.random, self.now, TIMEOUT * 3 / 2),
+            994 if self.trouble == Trouble::Restarts && !user.is_ending() => {
+                self.link.kill(side, &mut self.random);
+                self.nodes[side] = self.start(side);
+            }
+            _ if self.trouble == Trouble::Corruption => self.link.corrupt(&mut self.random),
+            _ => {}
+        }
+        while self.carry_out(0) | self.carry_out(1) {}
+    }
+
+    fn carry_out(&mut self, side: Side) -> bool {
+        let Some(output) = self.nodes[side].protocol.poll_output() else { return false };
+        match output {
+            Output::Dial { token, .. } => {
+                let accepted = self.nodes[1 - side].protocol.handle_accepted(ADDRESS, self.now);
+                self.link.open(side, token, accepted);
+                self.nodes[side].protocol.handle_resolved(token, ADDRESS);
+                self.nodes[side].protocol.handle_connected(token);
+            }
+            Output::Send(token, bytes) => self.link.send(side, token, &bytes),
+            Output::Close(token) => self.link.close(side, token),
+            Output::Freed(_) => self.nodes[side].user.freed += 1,
+            Output::Event(Event::Restarted { in_doubt, .. }) => {
+                assert!(self.trouble != Trouble::Cuts, "nobody has restarted");
+                self.nodes[side].user.doubt(in_doubt, &mut self.ledger);
+            }
+            Output::Event(_) => {}
+        }
+        true
+    }
+
+    fn run(mut self) {
+        (0..3000).for_each(|_| self.step(true));
+        if self.trouble == Trouble::Corruption {
+            return;
+        }
+        // The lanes end under fire too, and then the weather clears.
+        self.nodes.iter_mut().for_each(|node| node.user.end());
+        (0..1000).for_each(|_| self.step(true));
+        let mut steps = 0..200_000;
+        while !self.nodes.iter().all(|node| node.user.is_done()) {
+            assert!(steps.next().is_some(), "the lanes have stalled");
+            self.step(false);
+        }
+        for (node, far) in self.nodes.iter().zip(self.nodes.iter().rev()) {
+            assert_eq!(node.tally.violations.get(), 0);
+            node.user.audit(&self.ledger, &far.user);
+        }
+    }
+}
+
+fn search(trouble: Trouble) {
+    let seeds = std::env::var("EYEWALL_SEEDS").map_or(0..100, |text| {
+        let (start, end) = text.split_once("..").expect("EYEWALL_SEEDS is a range");
+        start.parse().unwrap()..end.parse().unwrap()
+    });
+    for seed in seeds {
+        let passed = panic::catch_unwind(|| World::new(seed, trouble).run()).is_ok();
+        assert!(passed, "replay this with EYEWALL_SEEDS={seed}..{}", seed + 1);
+    }
+}
+
+#[test]
+fn each_message_arrives_once_and_in_order_whatever_the_link_does() {
+    search(Trouble::Cuts);
+}
+
+#[test]
+fn across_restarts_each_message_arrives_or_is_reported_in_doubt() {
+    search(Trouble::Restarts);
+}
+
+#[test]
+fn damaged_bytes_cause_no_panic_and_never_corrupt_a_lane() {
+    search(Trouble::Corruption);
+}
+
+#[test]
+fn a_seed_replays() {
+    let run = || {
+        let mut world = World::new(1, Trouble::Restarts);
+        (0..3000).for_each(|_| world.step(true));
+        (world.random.u64(..), world.nodes[0].tally.read(), world.nodes[1].tally.read())
+    };
+    assert_eq!(run(), run());
+}

@@ -1,0 +1,122 @@
+//! Mutual TLS.
+
+use std::thread;
+
+use eyewall_net::{Error, Refusal, Tls};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+
+use crate::{
+    raw::Raw,
+    relay::{Mode, Relay},
+    rig::*,
+};
+
+on_both_drivers! {
+    messages_cross_under_tls_through_resets_and_short_sends,
+    a_certificate_from_another_authority_is_refused,
+    a_certificate_for_another_host_is_refused_unless_it_is_named,
+    a_plain_client_and_a_wrong_secret_are_refused_at_a_tls_port,
+}
+
+struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+impl Authority {
+    fn new() -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+    }
+
+    /// A certificate and its key.
+    fn sign(&self, host: impl ToString) -> (String, String) {
+        let (params, key) =
+            (CertificateParams::new([host.to_string()]), KeyPair::generate().unwrap());
+        (params.unwrap().signed_by(&key, &self.0).unwrap().pem(), key.serialize_pem())
+    }
+
+    /// Trusts this authority, and shows `signed`.
+    fn tls(&self, (certificate, key): (String, String)) -> Result<Tls, Error> {
+        Tls::from_pem(self.0.pem().as_bytes(), certificate.as_bytes(), key.as_bytes())
+    }
+}
+
+#[track_caller]
+fn expect_tls(refusal: Refusal, part: &str) {
+    assert!(matches!(&refusal, Refusal::Tls(text) if text.contains(part)), "{refusal}");
+}
+
+#[test]
+fn files_that_do_not_fit_are_named() {
+    let authority = Authority::new();
+    let ((certificate, key), (_, other_key)) = (authority.sign("a"), authority.sign("b"));
+    let message = |signed| authority.tls(signed).unwrap_err().to_string();
+    assert!(message((key.clone(), key.clone())).contains("the certificate chain"));
+    assert!(message((certificate.clone(), String::new())).contains("the private key"));
+    assert!(message((certificate.clone(), other_key)).contains("the certificate and its key"));
+    let error = Tls::from_pem(b"\xff", certificate.as_bytes(), key.as_bytes()).unwrap_err();
+    assert!(error.to_string().contains("the authority"));
+}
+
+fn messages_cross_under_tls_through_resets_and_short_sends(rig: Rig) {
+    let authority = Authority::new();
+    for mode in [Mode::ResetWithin(400_000), Mode::Throttle] {
+        let builder = |name| rig.builder(name).tls(authority.tls(authority.sign(rig.ip)).unwrap());
+        let [a, b] = ["a", "b"].map(|name| builder(name).socket_buffer(16_384).bind().unwrap());
+        let relay = Relay::to(b.local_addr(), mode);
+        a.connect("b", relay.address).unwrap();
+        let (mut there, mut arrived) = lane(&a, &b, 1, 1 << 19);
+        let (mut back, mut returned) = (writer(&b, "a", 1, 4096), reader(&a, "b", 1, 4096));
+        thread::scope(|scope| {
+            scope.spawn(|| stream(&mut there, &mut arrived, 0..20, 200_000));
+            stream(&mut back, &mut returned, 0..200, 100);
+        });
+        assert_eq!(a.counters().connects > 1, mode != Mode::Throttle);
+    }
+}
+
+fn a_certificate_from_another_authority_is_refused(rig: Rig) {
+    let (ours, theirs) = (Authority::new(), Authority::new());
+    for stranger_dials in [true, false] {
+        let a = rig.builder("a").tls(ours.tls(theirs.sign(rig.ip)).unwrap()).bind().unwrap();
+        let b = rig.builder("b").tls(ours.tls(ours.sign(rig.ip)).unwrap()).bind().unwrap();
+        match stranger_dials {
+            true => a.connect("b", b.local_addr()).unwrap(),
+            false => b.connect("a", a.local_addr()).unwrap(),
+        }
+        expect_tls(refused(&b), "invalid peer certificate");
+        expect_tls(refused(&a), "alert");
+        assert_eq!(b.counters().connects, 0);
+    }
+}
+
+fn a_certificate_for_another_host_is_refused_unless_it_is_named(rig: Rig) {
+    let authority = Authority::new();
+    let tls = authority.tls(authority.sign("cluster.test")).unwrap();
+    let (a, _b) = rig.pair_with(|builder| builder.tls(tls.clone()));
+    expect_tls(refused(&a), "not valid for name");
+    let (a, _b) =
+        rig.pair_with(|builder| builder.tls(tls.clone().server_name("cluster.test").unwrap()));
+    assert_eq!(connected(&a), "b");
+}
+
+fn a_plain_client_and_a_wrong_secret_are_refused_at_a_tls_port(rig: Rig) {
+    let authority = Authority::new();
+    let secure = |name| rig.builder(name).tls(authority.tls(authority.sign(rig.ip)).unwrap());
+
+    let (a, b) = (rig.bind("a"), secure("b").bind().unwrap());
+    a.connect("b", b.local_addr()).unwrap();
+    expect_tls(refused(&b), "corrupt message");
+    assert_eq!(refused(&a), Refusal::Protocol);
+
+    let (a, b) =
+        (secure("a").secret("one").bind().unwrap(), secure("b").secret("two").bind().unwrap());
+    a.connect("b", b.local_addr()).unwrap();
+    assert_eq!([refused(&a), refused(&b)], [Refusal::Secret, Refusal::Secret]);
+
+    // A TLS hello that claims to be 16 MiB long.
+    let b = secure("b").bind().unwrap();
+    let mut raw = Raw::dial(b.local_addr());
+    raw.send(&[22, 3, 1, 0, 4, 1, 0xff, 0xff, 0xff]);
+    raw.expect_hang_up();
+    expect_tls(refused(&b), "TooLarge");
+}
