@@ -46,9 +46,13 @@ impl Barrier {
         self.meeting.as_ref().map(|meeting| meeting.fetch_add(1, Ordering::AcqRel)).is_some()
     }
 
+    pub(crate) fn is_asymmetric(&self) -> bool {
+        self.asymmetric
+    }
+
     /// Whether the heavy half is a system call that reaches this process alone.
     pub(crate) fn interrupts_process(&self) -> bool {
-        self.asymmetric && self.scope == Scope::Process
+        self.is_asymmetric() && self.scope == Scope::Process
     }
 
     #[inline]

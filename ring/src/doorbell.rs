@@ -68,6 +68,10 @@ const WAKE_UP: u32 = 1 << 7;
 /// How many nudges fence after a task has waited: about the price of one heavy barrier.
 const FENCE_CREDIT: u32 = if cfg!(eyewall_loom) { 1 } else { 64 };
 
+/// Stands in for a word that always needs attention.
+#[cfg(not(eyewall_loom))]
+static EVERYONE: AtomicU32 = AtomicU32::new(u32::MAX);
+
 /// The longest sleep when the heavy half of the barrier was refused.
 const UNFENCED_SLEEP: Duration = Duration::from_millis(10);
 
@@ -80,6 +84,9 @@ pub struct Doorbell {
     /// Sleepers set bits in it; a waker clears them all and counts up. Every access is relaxed:
     /// the word publishes nothing, and the fences around it decide who sees whom.
     word: NonNull<AtomicU32>,
+    /// What a nudge looks at first: the word, or `EVERYONE` if it has to fence before it may.
+    #[cfg_attr(eyewall_loom, expect(dead_code, reason = "loom has no compiler fence"))]
+    probe: NonNull<AtomicU32>,
     barrier: Barrier,
     sleepers: Arc<Sleepers>,
 }
@@ -94,7 +101,7 @@ struct Sleepers {
     _owner: Arc<dyn Send + Sync>,
 }
 
-// SAFETY: the pointer is to an atomic that `sleepers` keeps alive; the rest is `Send` and `Sync`.
+// SAFETY: the pointers are to atomics that are static or that `sleepers` keeps alive; the rest is `Send` and `Sync`.
 unsafe impl Send for Doorbell {}
 // SAFETY: as above.
 unsafe impl Sync for Doorbell {}
@@ -126,6 +133,12 @@ impl Doorbell {
         Self::over(word.cast(), Scope::Host, owner)
     }
 
+    /// A doorbell that nobody will sleep on, so that nudging it needs no fence on any system.
+    pub(crate) fn sleepless() -> Self {
+        let doorbell = Self::new();
+        Self { probe: doorbell.word, ..doorbell }
+    }
+
     /// A doorbell on a model of `membarrier`, where loom's usual one is on plain fences.
     #[cfg(eyewall_loom)]
     pub fn asymmetric() -> Self {
@@ -140,7 +153,10 @@ impl Doorbell {
             fence_credit: AtomicU32::new(0),
             _owner: owner,
         });
-        Self { word, barrier: Barrier::new(scope), sleepers }
+        let (barrier, probe) = (Barrier::new(scope), word);
+        #[cfg(not(eyewall_loom))]
+        let probe = if barrier.is_asymmetric() { probe } else { NonNull::from(&EVERYONE) };
+        Self { word, probe, barrier, sleepers }
     }
 
     #[inline]
@@ -183,21 +199,32 @@ impl Doorbell {
     /// may be missed and finish its nap.
     #[inline]
     pub(crate) fn nudge(&self, interest: Interest, visible_to: Look) {
-        self.barrier.light();
         let bits = match visible_to {
             Look::Batches => interest.batches(),
             Look::Everything => interest.each(),
         };
-        // Relaxed: see `word`.
-        let word = self.word().load(Ordering::Relaxed);
-        if word & (bits | FENCE) != 0 {
-            self.answer(word, bits);
+        #[cfg(not(eyewall_loom))]
+        {
+            // This is how `nudge_slowly` starts where the barrier is asymmetric, less a branch.
+            std::sync::atomic::compiler_fence(Ordering::SeqCst);
+            // SAFETY: it points to the word or to a static. Relaxed: see `word`.
+            if unsafe { self.probe.as_ref() }.load(Ordering::Relaxed) & (bits | FENCE) == 0 {
+                return;
+            }
         }
+        self.nudge_slowly(bits);
     }
 
     #[cold]
-    fn answer(&self, word: u32, bits: u32) {
-        if word & FENCE == 0 { self.wake() } else { self.ring_on_credit(bits) }
+    fn nudge_slowly(&self, bits: u32) {
+        self.barrier.light();
+        // Relaxed: see `word`.
+        let word = self.word().load(Ordering::Relaxed);
+        if word & FENCE != 0 {
+            self.ring_on_credit(bits);
+        } else if word & bits != 0 {
+            self.wake();
+        }
     }
 
     /// Rings in full, and withdraws the request for fences once they have cost what it saves. That

@@ -1,9 +1,9 @@
-//! Moves messages between threads without copying them.
-//!
-//! A [`lane`] carries byte messages from one thread to another, written and read in place. Threads
-//! that have nothing to do sleep on a [`Doorbell`], after a [`Wait`] policy.
+#![doc = include_str!("../README.md")]
 
 mod barrier;
+mod by_value;
+pub mod channel;
+pub mod disruptor;
 mod doorbell;
 mod futex;
 mod gone;

@@ -13,6 +13,10 @@ use crate::sync::{AtomicU64, Ordering};
 pub(crate) struct Sequence(CachePadded<AtomicU64>);
 
 impl Sequence {
+    pub(crate) fn new(position: u64) -> Self {
+        Self(CachePadded::new(AtomicU64::new(position)))
+    }
+
     /// Hands everything before `position` over to the followers.
     #[inline]
     pub(crate) fn set(&self, position: u64) {
@@ -26,4 +30,30 @@ impl Sequence {
         // Acquire: pairs with `set`, so the owner's accesses to those slots precede ours.
         self.0.load(Ordering::Acquire)
     }
+
+    /// The position, for a caller that will touch no slot on the strength of it.
+    #[inline]
+    pub(crate) fn peek(&self) -> u64 {
+        // Relaxed: see above.
+        self.0.load(Ordering::Relaxed)
+    }
+
+    /// Moves a sequence that has several owners, unless another has moved it on from `from`.
+    #[inline]
+    pub(crate) fn advance(&self, from: u64, to: u64) -> bool {
+        // AcqRel: each owner sees all that those before it did, and `get` sees them all.
+        self.0.compare_exchange(from, to, Ordering::AcqRel, Ordering::Relaxed).is_ok()
+    }
+
+    /// The very latest position. Whoever advances from it sees what we did before this call.
+    pub(crate) fn latest(&self) -> u64 {
+        // Release: pairs with `advance`.
+        self.0.fetch_add(0, Ordering::Release)
+    }
+}
+
+/// How far `position` is ahead of `origin`, or behind it. Sequences wrap at 2^64.
+#[inline]
+pub(crate) fn lead(position: u64, origin: u64) -> i64 {
+    position.wrapping_sub(origin) as i64
 }

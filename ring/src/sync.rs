@@ -4,16 +4,16 @@ use std::sync::PoisonError;
 #[cfg(not(eyewall_loom))]
 pub(crate) use std::{
     hint::spin_loop,
-    sync::atomic::{AtomicU32, AtomicU64, Ordering, fence},
-    sync::{Mutex, MutexGuard},
+    sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering, fence},
+    sync::{Arc, Mutex, MutexGuard},
     thread::yield_now,
 };
 
 #[cfg(eyewall_loom)]
 pub(crate) use loom::{
     hint::spin_loop,
-    sync::atomic::{AtomicU32, AtomicU64, Ordering, fence},
-    sync::{Mutex, MutexGuard},
+    sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering, fence},
+    sync::{Arc, Mutex, MutexGuard},
     thread::yield_now,
 };
 

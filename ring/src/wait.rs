@@ -32,6 +32,11 @@ impl Wait {
     /// How long a waiter sleeps for a finished batch before it takes an unfinished one. This is
     /// the longest that a committed message waits for a flush that does not come.
     pub const NAP: Duration = Duration::from_micros(250);
+
+    #[inline]
+    pub(crate) fn sleeps(self) -> bool {
+        matches!(self, Self::Sleep | Self::Adaptive)
+    }
 }
 
 impl Doorbell {
@@ -63,7 +68,7 @@ impl Doorbell {
                     if round < spins { spin_loop() } else { yield_now() }
                 }
             }
-            if matches!(wait, Wait::Sleep | Wait::Adaptive) && left() != Some(Duration::ZERO) {
+            if wait.sleeps() && left() != Some(Duration::ZERO) {
                 let ticket = self.arm(interest, sleep_for);
                 if let Some(value) = poll(sleep_for) {
                     return Some(value);

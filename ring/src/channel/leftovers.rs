@@ -1,0 +1,43 @@
+//! The values that are still in a channel when both its ends have gone.
+
+use std::mem::MaybeUninit;
+
+use crate::disruptor::{Consumer, Exclusive, Slots, Trail};
+
+/// Each end holds this, and lets go of it after it has left the ring.
+#[derive(Debug)]
+pub(super) struct Leftovers<T> {
+    trail: Trail,
+    slots: Slots<MaybeUninit<T>>,
+}
+
+impl<T> Leftovers<T> {
+    pub(super) fn of(consumer: &Consumer<MaybeUninit<T>, Exclusive>) -> Self {
+        Self { trail: consumer.follower.trail(), slots: consumer.slots.clone() }
+    }
+
+    fn drop_values(&mut self) {
+        while let Some(position) = self.trail.next_unread() {
+            // SAFETY: both ends have gone. A sender wrote this slot and published it, it was never
+            // received, and the trail has already moved past it.
+            unsafe { self.slots.get_mut(position, 1)[0].assume_init_drop() }
+        }
+    }
+}
+
+impl<T> Drop for Leftovers<T> {
+    fn drop(&mut self) {
+        /// Goes on after a value whose destructor panics.
+        struct Rest<'a, T>(&'a mut Leftovers<T>);
+
+        impl<T> Drop for Rest<'_, T> {
+            fn drop(&mut self) {
+                self.0.drop_values();
+            }
+        }
+
+        if std::mem::needs_drop::<T>() {
+            Rest(self).0.drop_values();
+        }
+    }
+}

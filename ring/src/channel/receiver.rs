@@ -1,0 +1,81 @@
+//! The receiving end of a channel.
+
+use std::{mem::MaybeUninit, time::Duration};
+
+use super::{Leftovers, RecvError};
+use crate::{
+    by_value::ByValue,
+    disruptor::{Consumer, Exclusive, Patience},
+    sync::Arc,
+};
+
+/// The receiving end of a channel. Dropping it tells the senders, and drops what they had sent.
+///
+/// Receiving comes in four forms. Each fails with [`RecvError::Gone`] once the senders have left
+/// and all that they sent has been received.
+#[derive(Debug)]
+pub struct Receiver<T>(ByValue<Parts<T>>);
+
+#[derive(Debug)]
+struct Parts<T> {
+    consumer: Consumer<MaybeUninit<T>, Exclusive>,
+    _leftovers: Arc<Leftovers<T>>,
+}
+
+impl<T> Receiver<T> {
+    pub(super) fn new(
+        consumer: Consumer<MaybeUninit<T>, Exclusive>,
+        leftovers: Arc<Leftovers<T>>,
+    ) -> Self {
+        Self(ByValue::new(Parts { consumer, _leftovers: leftovers }))
+    }
+
+    /// The next value, if there is one now.
+    #[inline]
+    pub fn try_recv(&mut self) -> Result<T, RecvError> {
+        self.0.consumer.follower.find(Patience::None).map(|()| self.0.take())
+    }
+
+    /// The next value, waiting for it.
+    #[inline]
+    pub fn recv(&mut self) -> Result<T, RecvError> {
+        self.0.consumer.follower.find(Patience::ENDLESS).map(|()| self.0.take())
+    }
+
+    /// The next value, waiting no longer than `timeout`.
+    #[inline]
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<T, RecvError> {
+        self.0.consumer.follower.find_within(timeout).map(|()| self.0.take())
+    }
+
+    /// The next value, from async code. Safe to cancel.
+    pub async fn recv_async(&mut self) -> Result<T, RecvError> {
+        self.0.consumer.follower.find_async().await.map(|()| self.0.take())
+    }
+}
+
+impl<T> Parts<T> {
+    /// Follows a `find` that succeeded.
+    #[inline]
+    fn take(&mut self) -> T {
+        let Consumer { follower, slots, .. } = &mut self.consumer;
+        // SAFETY: a sender wrote and published the slot, we are its only stage, and the next line
+        // moves past it before anything can panic.
+        let value = unsafe { slots.get(follower.position(), 1)[0].assume_init_read() };
+        follower.release(1);
+        value
+    }
+}
+
+impl<T> Drop for Parts<T> {
+    /// A value may hold what somebody waits for, so it is not left until the senders go. `Leftovers`
+    /// sees to one that is sent meanwhile, and to those after one that panics.
+    fn drop(&mut self) {
+        if std::mem::needs_drop::<T>() {
+            self.consumer.follower.leave();
+            while self.consumer.follower.find(Patience::None).is_ok() {
+                drop(self.take());
+            }
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The handle of one stage, and the batches that it lends.
+
+use std::{
+    marker::PhantomData,
+    ops::{Deref, DerefMut},
+    time::Duration,
+};
+
+use super::{Exclusive, Follower, Patience, RecvError, Shared, Slots, Stage};
+
+/// One stage of a ring. Poll it, or give it to [`Ring::spawn`](super::Ring::spawn).
+///
+/// Receiving comes in four forms. Once nothing more can come, each fails with
+/// [`RecvError::Gone`] or [`RecvError::Broken`].
+///
+/// Dropping a consumer closes it. If the ring is still open that breaks the ring, unless the
+/// consumer is a [reader that joined](super::Ring::reader).
+///
+/// ```
+/// use eyewall_ring::disruptor::Builder;
+///
+/// let mut graph = Builder::new(64).single_producer(|| 1)?;
+/// let mut double = graph.consumer_mut(&[])?;
+/// let mut report = graph.consumer(&[double.stage()])?;
+/// let (mut producer, _) = graph.start()?;
+/// producer.reserve_batch(3)?.publish();
+///
+/// let mut batch = double.recv()?;
+/// batch[..2].iter_mut().for_each(|event| *event *= 2);
+/// batch.consume_first(2);
+///
+/// assert_eq!(*report.recv()?, [2, 2]);
+/// assert_eq!(double.recv()?.sequence(), 2);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct Consumer<T, A = Shared> {
+    pub(crate) follower: Follower,
+    pub(crate) slots: Slots<T>,
+    access: PhantomData<A>,
+}
+
+impl<T, A> Consumer<T, A> {
+    pub(super) fn new(follower: Follower, slots: Slots<T>) -> Self {
+        Self { follower, slots, access: PhantomData }
+    }
+
+    /// Names this stage, so that another can follow it.
+    pub fn stage(&self) -> Stage<'_> {
+        Stage(&self.follower.cursor)
+    }
+
+    /// The next events, if there are any now.
+    #[inline]
+    pub fn try_recv(&mut self) -> Result<Batch<'_, T, A>, RecvError> {
+        self.follower.find(Patience::None)?;
+        Ok(self.lend())
+    }
+
+    /// The next events, waiting for at least one.
+    #[inline]
+    pub fn recv(&mut self) -> Result<Batch<'_, T, A>, RecvError> {
+        self.follower.find(Patience::ENDLESS)?;
+        Ok(self.lend())
+    }
+
+    /// The next events, waiting no longer than `timeout`.
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Batch<'_, T, A>, RecvError> {
+        self.follower.find_within(timeout)?;
+        Ok(self.lend())
+    }
+
+    /// The next events, from async code. Safe to cancel.
+    pub async fn recv_async(&mut self) -> Result<Batch<'_, T, A>, RecvError> {
+        self.follower.find_async().await?;
+        Ok(self.lend())
+    }
+
+    #[inline]
+    fn lend(&mut self) -> Batch<'_, T, A> {
+        let len = self.follower.batch().min(self.slots.rest_of_lap(self.follower.position()));
+        Batch { consumer: self, len, events: PhantomData }
+    }
+}
+
+/// One or more events in a row, borrowed from the ring as a slice.
+///
+/// A batch ends at the [cap](super::Builder::max_batch), at the end of the ring and before a
+/// cancelled claim. Dropping it consumes nothing, and the same events come again. So a stage that
+/// fails half way never lets through what it has not finished.
+#[derive(Debug)]
+#[must_use = "the events come again until they are consumed"]
+pub struct Batch<'a, T, A = Shared> {
+    consumer: &'a mut Consumer<T, A>,
+    len: usize,
+    events: PhantomData<&'a mut [T]>,
+}
+
+impl<T, A> Batch<'_, T, A> {
+    /// The sequence of the first event.
+    #[inline]
+    pub fn sequence(&self) -> u64 {
+        self.consumer.follower.position()
+    }
+
+    /// Passes the events on to the stages behind this one, or back to the producers.
+    #[inline]
+    pub fn consume(self) {
+        self.consumer.follower.release(self.len);
+    }
+
+    /// Passes on the first `count` events, or all if there are fewer. The others come again, with
+    /// any that have arrived since.
+    #[inline]
+    pub fn consume_first(self, count: usize) {
+        self.consumer.follower.release(self.len.min(count));
+        self.consumer.follower.forget_available();
+    }
+}
+
+impl<T, A> Deref for Batch<'_, T, A> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        // SAFETY: the slots lie within a lap and have passed every leader. Until they are consumed
+        // no producer can claim them, and the graph has no `&mut` stage that can reach them.
+        unsafe { self.consumer.slots.get(self.sequence(), self.len) }
+    }
+}
+
+impl<T> DerefMut for Batch<'_, T, Exclusive> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as in `deref`, and each other stage is either done with them or waits for us.
+        unsafe { self.consumer.slots.get_mut(self.sequence(), self.len) }
+    }
+}

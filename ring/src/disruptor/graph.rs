@@ -1,0 +1,126 @@
+//! The stages of a ring and their order, checked as each is added.
+
+use std::{ptr, sync::Arc};
+
+use super::{
+    BuildError, Claimant, Consumer, Exclusive, Follower, Producer, Producers, Ring, Single, Slots,
+    cursor::Cursor, follower::Role, sequencer::Sequencer,
+};
+
+/// A ring that has not started, to which stages are added. Every stage sees every event.
+///
+/// ```
+/// use eyewall_ring::disruptor::{BuildError, Builder};
+///
+/// let mut graph = Builder::new(64).single_producer(|| 0_u64)?;
+/// let left = graph.consumer(&[])?;
+/// let right = graph.consumer(&[])?;
+///
+/// // It would change events that `right` is still reading.
+/// let refused = graph.consumer_mut(&[left.stage()]);
+/// assert_eq!(refused.unwrap_err(), BuildError::Unordered { other: 1 });
+///
+/// let last = graph.consumer_mut(&[left.stage(), right.stage()])?;
+/// let (producer, ring) = graph.start()?;
+/// # Ok::<(), BuildError>(())
+/// ```
+#[derive(Debug)]
+pub struct Graph<T, P: Producers = Single> {
+    producer: Producer<T, P>,
+    sequencer: Arc<Sequencer>,
+    nodes: Vec<Node>,
+}
+
+#[derive(Debug)]
+struct Node {
+    cursor: Arc<Cursor>,
+    /// The nodes that it follows directly. They all come before it.
+    leaders: Vec<usize>,
+    exclusive: bool,
+}
+
+/// Names a stage, so that another can follow it. See [`Consumer::stage`].
+#[derive(Clone, Copy, Debug)]
+pub struct Stage<'a>(pub(super) &'a Cursor);
+
+impl<T, P: Producers> Graph<T, P> {
+    pub(super) fn new(sequencer: Arc<Sequencer>, slots: Slots<T>) -> Self {
+        let producer = Producer::new(Claimant::new(sequencer.clone()), slots);
+        Self { producer, sequencer, nodes: Vec::new() }
+    }
+
+    /// Adds a stage that reads each event once all of `after` have finished with it. With none, it
+    /// follows the producers.
+    ///
+    /// # Errors
+    ///
+    /// If it would not come after every `&mut` stage so far, or one of `after` is not in this graph.
+    pub fn consumer(&mut self, after: &[Stage<'_>]) -> Result<Consumer<T>, BuildError>
+    where
+        T: Sync,
+    {
+        self.add(after, false)
+    }
+
+    /// Like [`consumer`](Self::consumer), for a stage that may change the events.
+    ///
+    /// # Errors
+    ///
+    /// If it would not come after every stage so far, or one of `after` is not in this graph.
+    pub fn consumer_mut(
+        &mut self,
+        after: &[Stage<'_>],
+    ) -> Result<Consumer<T, Exclusive>, BuildError> {
+        self.add(after, true)
+    }
+
+    /// Ends the graph, and gives its producer and the ring that runs its threads.
+    ///
+    /// # Errors
+    ///
+    /// If there is no stage.
+    pub fn start(self) -> Result<(Producer<T, P>, Ring<T>), BuildError> {
+        let Self { producer, sequencer, nodes } = self;
+        if nodes.is_empty() {
+            return Err(BuildError::NoStage);
+        }
+        let last_exclusive = nodes.into_iter().rfind(|node| node.exclusive).map(|node| node.cursor);
+        let ring = Ring::new(sequencer, producer.0.slots.clone(), last_exclusive);
+        Ok((producer, ring))
+    }
+
+    fn add<A>(
+        &mut self,
+        after: &[Stage<'_>],
+        exclusive: bool,
+    ) -> Result<Consumer<T, A>, BuildError> {
+        let index =
+            |stage: &Stage| self.nodes.iter().position(|node| ptr::eq(&*node.cursor, stage.0));
+        let leaders: Vec<_> =
+            after.iter().map(index).collect::<Option<_>>().ok_or(BuildError::ForeignStage)?;
+        self.check_order(&leaders, exclusive)?;
+
+        let head = &self.sequencer.head;
+        let cursor = Arc::new(Cursor::new(head.sequence.peek(), head.wait));
+        let cursors: Box<_> = leaders.iter().map(|&node| self.nodes[node].cursor.clone()).collect();
+        self.sequencer.roster.add(cursor.clone(), &cursors);
+        self.nodes.push(Node { cursor: cursor.clone(), leaders, exclusive });
+        let follower = Follower::new(self.sequencer.clone(), cursor, cursors, Role::Stage);
+        Ok(Consumer::new(follower, self.producer.0.slots.clone()))
+    }
+
+    /// No stage can come to follow a later one. So a new stage will for ever run beside just those
+    /// of the others that it does not follow, directly or not.
+    fn check_order(&self, leaders: &[usize], exclusive: bool) -> Result<(), BuildError> {
+        let mut followed = vec![false; self.nodes.len()];
+        leaders.iter().for_each(|&leader| followed[leader] = true);
+        for (other, node) in self.nodes.iter().enumerate().rev() {
+            if followed[other] {
+                node.leaders.iter().for_each(|&leader| followed[leader] = true);
+            } else if exclusive || node.exclusive {
+                return Err(BuildError::Unordered { other });
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,37 @@
+//! The types that say how many producers a ring has, and what a stage may do to an event.
+
+/// How many producers a ring has: [`Single`] or [`Multi`].
+pub trait Producers: sealed::Producers + Send + Sync + 'static {}
+
+/// One producer, which publishes with plain stores. It cannot be cloned.
+#[derive(Debug)]
+pub enum Single {}
+
+/// Any number of producers, made by cloning. Each claim is one compare-and-swap.
+#[derive(Debug)]
+pub enum Multi {}
+
+/// A stage that sees `&T`, and may run beside others that do.
+#[derive(Debug)]
+pub enum Shared {}
+
+/// A stage that sees `&mut T`, and so comes before or after each other one.
+#[derive(Debug)]
+pub enum Exclusive {}
+
+impl Producers for Single {}
+impl Producers for Multi {}
+
+mod sealed {
+    pub trait Producers {
+        const MULTI: bool;
+    }
+
+    impl Producers for super::Single {
+        const MULTI: bool = false;
+    }
+
+    impl Producers for super::Multi {
+        const MULTI: bool = true;
+    }
+}

@@ -1,0 +1,121 @@
+//! The handle that reserves slots.
+
+use std::time::Duration;
+
+use super::{Claim, Claimant, Multi, Patience, Producers, ReserveError, Single, Slot, Slots};
+use crate::by_value::ByValue;
+
+/// Writes events into a ring. Dropping the last producer closes the ring, which the stages drain.
+///
+/// Reserving comes in four forms, for one slot and for a batch. Each fails with
+/// [`ReserveError::Gone`] once a stage has left or the ring is closed, and a batch that is larger
+/// than the ring with [`ReserveError::TooLarge`].
+///
+/// ```
+/// use eyewall_ring::disruptor::Builder;
+///
+/// let mut graph = Builder::new(64).multi_producer(String::new)?;
+/// let mut consumer = graph.consumer(&[])?;
+/// let (mut first, _) = graph.start()?;
+/// let mut second = first.clone();
+///
+/// let mut slot = first.reserve()?;
+/// slot.push_str("half wr");
+/// drop(slot);
+///
+/// let mut slot = second.reserve()?;
+/// "whole".clone_into(&mut slot);
+/// slot.publish();
+///
+/// assert_eq!(*consumer.recv()?, ["whole"]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct Producer<T, P: Producers = Single>(pub(super) ByValue<Parts<T, P>>);
+
+#[derive(Debug)]
+pub(super) struct Parts<T, P: Producers> {
+    pub(super) claimant: Claimant<P>,
+    pub(super) slots: Slots<T>,
+}
+
+impl<T, P: Producers> Producer<T, P> {
+    pub(super) fn new(claimant: Claimant<P>, slots: Slots<T>) -> Self {
+        Self(ByValue::new(Parts { claimant, slots }))
+    }
+
+    /// The number of slots in the ring.
+    pub fn capacity(&self) -> usize {
+        self.0.slots.rest_of_lap(0)
+    }
+
+    /// Reserves the next slot, if it is free now.
+    #[inline]
+    pub fn try_reserve(&mut self) -> Result<Slot<'_, T, P>, ReserveError> {
+        self.try_reserve_batch(1).map(Slot)
+    }
+
+    /// Reserves the next slot, waiting for it.
+    #[inline]
+    pub fn reserve(&mut self) -> Result<Slot<'_, T, P>, ReserveError> {
+        self.reserve_batch(1).map(Slot)
+    }
+
+    /// Reserves the next slot, waiting no longer than `timeout`.
+    #[inline]
+    pub fn reserve_timeout(&mut self, timeout: Duration) -> Result<Slot<'_, T, P>, ReserveError> {
+        self.reserve_batch_timeout(1, timeout).map(Slot)
+    }
+
+    /// Reserves the next slot from async code. Safe to cancel.
+    pub async fn reserve_async(&mut self) -> Result<Slot<'_, T, P>, ReserveError> {
+        self.reserve_batch_async(1).await.map(Slot)
+    }
+
+    /// Reserves `len` slots in a row, if they are free now.
+    #[inline]
+    pub fn try_reserve_batch(&mut self, len: usize) -> Result<Claim<'_, T, P>, ReserveError> {
+        self.0.claimant.claim(len, Patience::None)?;
+        Ok(Claim::new(&mut self.0, len))
+    }
+
+    /// Reserves `len` slots in a row, waiting for them.
+    #[inline]
+    pub fn reserve_batch(&mut self, len: usize) -> Result<Claim<'_, T, P>, ReserveError> {
+        self.0.claimant.claim(len, Patience::ENDLESS)?;
+        Ok(Claim::new(&mut self.0, len))
+    }
+
+    /// Reserves `len` slots in a row, waiting no longer than `timeout`.
+    #[inline]
+    pub fn reserve_batch_timeout(
+        &mut self,
+        len: usize,
+        timeout: Duration,
+    ) -> Result<Claim<'_, T, P>, ReserveError> {
+        self.0.claimant.claim_within(len, timeout)?;
+        Ok(Claim::new(&mut self.0, len))
+    }
+
+    /// Reserves `len` slots in a row from async code. Safe to cancel.
+    pub async fn reserve_batch_async(
+        &mut self,
+        len: usize,
+    ) -> Result<Claim<'_, T, P>, ReserveError> {
+        self.0.claimant.claim_async(len).await?;
+        Ok(Claim::new(&mut self.0, len))
+    }
+
+    /// Closes the ring for every producer. Slots that others have reserved can still be published,
+    /// and the stages wait for them; no more can be reserved.
+    #[inline]
+    pub fn close(self) {
+        self.0.into_inner().claimant.close();
+    }
+}
+
+impl<T> Clone for Producer<T, Multi> {
+    fn clone(&self) -> Self {
+        Self::new(self.0.claimant.clone(), self.0.slots.clone())
+    }
+}

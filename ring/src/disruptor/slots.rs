@@ -1,0 +1,112 @@
+//! The memory of a ring's events.
+
+use std::{cell::UnsafeCell, fmt, ptr::NonNull, sync::Arc};
+
+use super::prefetch;
+
+/// How many bytes ahead a producer prefetches. The allocation has as many to spare.
+const AHEAD: usize = 2048;
+
+/// The slots of one ring. Clones refer to the same ones, and the last drops the events.
+pub(crate) struct Slots<T> {
+    first: NonNull<T>,
+    mask: usize,
+    memory: Arc<Vec<UnsafeCell<T>>>,
+    /// Loom's cells cannot back a slice, so each slot has one beside it that is touched with it.
+    #[cfg(eyewall_loom)]
+    shadows: Arc<[loom::cell::UnsafeCell<()>]>,
+}
+
+// SAFETY: events pass from thread to thread, and are reached only through the `unsafe` methods
+// below. Stages that share them are made only where `T: Sync`.
+unsafe impl<T: Send> Send for Slots<T> {}
+// SAFETY: as above.
+unsafe impl<T: Send> Sync for Slots<T> {}
+
+impl<T> Slots<T> {
+    /// `capacity` is a power of two. `None` if there is no memory for so many.
+    pub(super) fn new(capacity: usize, mut make: impl FnMut() -> T) -> Option<Self> {
+        let mut memory = Vec::new();
+        memory.try_reserve_exact(capacity + AHEAD.div_ceil(size_of::<T>().max(1))).ok()?;
+        memory.resize_with(capacity, || UnsafeCell::new(make()));
+        Some(Self {
+            first: NonNull::new(memory.as_mut_ptr())?.cast(),
+            mask: capacity - 1,
+            memory: Arc::new(memory),
+            #[cfg(eyewall_loom)]
+            shadows: (0..capacity).map(|_| loom::cell::UnsafeCell::new(())).collect(),
+        })
+    }
+
+    /// The slots from `position` to the end of its lap.
+    #[inline]
+    pub(crate) fn rest_of_lap(&self, position: u64) -> usize {
+        self.mask + 1 - (position as usize & self.mask)
+    }
+
+    /// Readies the slot that comes a little after `position` for writing.
+    #[inline]
+    pub(super) fn prefetch_after(&self, position: u64) {
+        prefetch::for_writing::<T, AHEAD>(
+            self.first.as_ptr().wrapping_add(position as usize & self.mask),
+        );
+    }
+
+    /// # Safety
+    ///
+    /// The `len` slots from `start` must lie within one lap, and nobody may write them while the
+    /// slice lives.
+    #[inline]
+    pub(crate) unsafe fn get(&self, start: u64, len: usize) -> &[T] {
+        let index = start as usize & self.mask;
+        #[cfg(eyewall_loom)]
+        self.shadows[index..][..len].iter().for_each(|shadow| shadow.with(|_| ()));
+        // SAFETY: by the contract.
+        unsafe { std::slice::from_raw_parts(self.first.add(index).as_ptr(), len) }
+    }
+
+    /// # Safety
+    ///
+    /// The `len` slots from `start` must lie within one lap, and nobody else may touch them while
+    /// the slice lives.
+    #[inline]
+    #[expect(clippy::mut_from_ref, reason = "the sequences make it exclusive")]
+    pub(crate) unsafe fn get_mut(&self, start: u64, len: usize) -> &mut [T] {
+        let index = start as usize & self.mask;
+        #[cfg(eyewall_loom)]
+        self.shadows[index..][..len].iter().for_each(|shadow| shadow.with_mut(|_| ()));
+        // SAFETY: by the contract.
+        unsafe { std::slice::from_raw_parts_mut(self.first.add(index).as_ptr(), len) }
+    }
+
+    /// Like `get_mut`, for up to a lap of slots that may go round the end of the ring.
+    ///
+    /// # Safety
+    ///
+    /// Nobody else may touch them while the slices live.
+    #[inline]
+    #[expect(clippy::mut_from_ref, reason = "the sequences make it exclusive")]
+    pub(crate) unsafe fn get_wrapping(&self, start: u64, len: usize) -> (&mut [T], &mut [T]) {
+        let first = len.min(self.rest_of_lap(start));
+        // SAFETY: by the contract. Each part lies within a lap, and the second ends by `start`.
+        unsafe { (self.get_mut(start, first), self.get_mut(0, len - first)) }
+    }
+}
+
+impl<T> Clone for Slots<T> {
+    fn clone(&self) -> Self {
+        Self {
+            first: self.first,
+            mask: self.mask,
+            memory: self.memory.clone(),
+            #[cfg(eyewall_loom)]
+            shadows: self.shadows.clone(),
+        }
+    }
+}
+
+impl<T> fmt::Debug for Slots<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Slots").field("capacity", &(self.mask + 1)).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,109 @@
+//! The threads that a ring runs its stages on.
+
+use std::{
+    any::Any,
+    io,
+    sync::mpsc,
+    thread::{self, JoinHandle},
+};
+
+use super::JoinError;
+
+/// The name of a stage's thread, and the core that it keeps to. A `&str` converts to one that is
+/// only named.
+///
+/// ```
+/// let thread = eyewall_ring::disruptor::Thread::new("journal").pin(0);
+/// ```
+#[derive(Clone, Debug)]
+pub struct Thread {
+    name: String,
+    core: Option<usize>,
+}
+
+#[derive(Debug)]
+pub(super) struct Running {
+    name: String,
+    handle: JoinHandle<Result<(), JoinError>>,
+}
+
+impl Thread {
+    /// A thread of this name. Linux shows its first 15 bytes.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), core: None }
+    }
+
+    /// Keeps the thread on one core, numbered as the kernel does. Only Linux can.
+    #[must_use]
+    pub fn pin(self, core: usize) -> Self {
+        Self { core: Some(core), ..self }
+    }
+
+    /// Returns once the thread is pinned. `body` is given its name.
+    pub(super) fn start(
+        self,
+        body: impl FnOnce(String) -> Result<(), JoinError> + Send + 'static,
+    ) -> io::Result<Running> {
+        let Self { name, core } = self;
+        let explain = |error: io::Error| {
+            let place = core.map_or(String::new(), |core| format!(" on core {core}"));
+            io::Error::new(error.kind(), format!("cannot start thread {name:?}{place}: {error}"))
+        };
+        if name.contains('\0') {
+            return Err(explain(io::Error::new(io::ErrorKind::InvalidInput, "NUL in its name")));
+        }
+        let (report, pinned) = mpsc::sync_channel(1);
+        let own_name = name.clone();
+        let main = move || {
+            let pinned = core.map_or(Ok(()), pin_this_thread);
+            let run = pinned.is_ok();
+            // The receiver waits for this, so it cannot have gone.
+            let _ = report.send(pinned);
+            if run { body(own_name) } else { Ok(()) }
+        };
+        let handle = thread::Builder::new().name(name.clone()).spawn(main).map_err(explain)?;
+        if let Ok(Err(error)) = pinned.recv() {
+            // So that the consumer has been dropped by the time the caller hears.
+            let _ = handle.join();
+            return Err(explain(error));
+        }
+        Ok(Running { name, handle })
+    }
+}
+
+impl From<&str> for Thread {
+    fn from(name: &str) -> Self {
+        Self::new(name)
+    }
+}
+
+impl Running {
+    pub(super) fn join(self) -> Result<(), JoinError> {
+        let panicked = |payload| JoinError::Panicked { thread: self.name, message: text(payload) };
+        self.handle.join().map_err(panicked)?
+    }
+}
+
+fn text(payload: Box<dyn Any + Send>) -> String {
+    let literal = payload.downcast_ref::<&str>().copied();
+    literal.or(payload.downcast_ref::<String>().map(String::as_str)).unwrap_or_default().to_owned()
+}
+
+#[cfg(all(target_os = "linux", not(eyewall_loom)))]
+fn pin_this_thread(core: usize) -> io::Result<()> {
+    if core >= 8 * size_of::<libc::cpu_set_t>() {
+        return Err(io::Error::from_raw_os_error(libc::EINVAL));
+    }
+    // SAFETY: all zeros is the empty set, `core` lies within it, and the kernel only reads it.
+    let status = unsafe {
+        let mut cores: libc::cpu_set_t = std::mem::zeroed();
+        libc::CPU_SET(core, &mut cores);
+        libc::sched_setaffinity(0, size_of_val(&cores), &cores)
+    };
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+#[cfg(not(all(target_os = "linux", not(eyewall_loom))))]
+fn pin_this_thread(_: usize) -> io::Result<()> {
+    Err(io::Error::new(io::ErrorKind::Unsupported, "only Linux can pin a thread"))
+}

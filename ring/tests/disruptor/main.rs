@@ -1,0 +1,9 @@
+//! The disruptor, its channel and the doorbell, as a user meets them.
+
+mod channel;
+mod claims;
+mod ending;
+mod graphs;
+mod plain_queue;
+mod rig;
+mod waiting;
