@@ -9,6 +9,7 @@ pub struct Builder {
     capacity: usize,
     max_message: usize,
     wait: Wait,
+    keep_open: bool,
     writer_doorbell: Option<Doorbell>,
     reader_doorbell: Option<Doorbell>,
 }
@@ -20,6 +21,7 @@ pub(super) struct Settings {
     pub(super) other: Doorbell,
     pub(super) wait: Wait,
     pub(super) max_message: usize,
+    pub(super) keep_open: bool,
 }
 
 impl Builder {
@@ -29,9 +31,15 @@ impl Builder {
             capacity,
             max_message: DEFAULT_MAX_MESSAGE,
             wait: Wait::default(),
+            keep_open: false,
             writer_doorbell: None,
             reader_doorbell: None,
         }
+    }
+
+    /// The capacity that was given to [`new`](Self::new).
+    pub fn capacity(&self) -> usize {
+        self.capacity
     }
 
     /// The longest message that may travel in fragments, in bytes. What fits in place always may.
@@ -44,6 +52,13 @@ impl Builder {
     #[must_use]
     pub fn wait(self, wait: Wait) -> Self {
         Self { wait, ..self }
+    }
+
+    /// Whether dropping an end leaves the lane open for a successor to
+    /// [attach](Self::attach_writer) to. The other end then carries on and is told nothing.
+    #[must_use]
+    pub fn keep_open(self, keep_open: bool) -> Self {
+        Self { keep_open, ..self }
     }
 
     /// The doorbell that the writer sleeps on, if it is to serve other lanes too.
@@ -59,6 +74,10 @@ impl Builder {
     }
 
     /// Makes the lane in this process's memory.
+    ///
+    /// # Errors
+    ///
+    /// [`CapacityError`] if the capacity is not allowed, or cannot be allocated.
     pub fn build(mut self) -> Result<(Writer, Reader), CapacityError> {
         let storage = Storage::new(self.capacity)?;
         self.writer_doorbell.get_or_insert_default();
@@ -70,6 +89,10 @@ impl Builder {
     /// Opens the writing end of `storage`, after the last message that was committed to it. The
     /// capacity is the storage's. Both doorbells must be the ones that the reader was given.
     ///
+    /// # Errors
+    ///
+    /// [`Corrupt`] if that position is impossible.
+    ///
     /// # Safety
     ///
     /// No other writer of this lane may be alive, in any process.
@@ -80,6 +103,10 @@ impl Builder {
 
     /// Opens the reading end of `storage`, after the last message that was consumed from it. The
     /// capacity is the storage's. Both doorbells must be the ones that the writer was given.
+    ///
+    /// # Errors
+    ///
+    /// [`Corrupt`] if that position is impossible.
     ///
     /// # Safety
     ///
@@ -103,6 +130,7 @@ impl Builder {
             other: other.clone().unwrap_or_default(),
             wait: self.wait,
             max_message: self.max_message,
+            keep_open: self.keep_open,
         }
     }
 }

@@ -19,10 +19,41 @@
 //! faster: it adds the message to a batch, which is published when a quarter of the lane has
 //! filled or at a [`Writer::flush`]. A batch is never stranded. A waiting reader takes an
 //! unfinished one after [`Wait::NAP`](crate::Wait::NAP), and a commit wakes a reader that sleeps.
+//!
+//! # Many lanes on one thread
+//!
+//! Give the lanes one [`Doorbell`](crate::Doorbell) and wait on that. [`Reader::ready`] and
+//! [`Writer::ready`] never wait, and [`Reader::take`] drains a batch with no further look at the
+//! writer.
+//!
+//! ```
+//! use eyewall_ring::{Doorbell, Interest, Wait, lane};
+//!
+//! let doorbell = Doorbell::new();
+//! let builder = lane::Builder::new(4096).reader_doorbell(doorbell.clone());
+//! let (_quiet, first) = builder.clone().build()?;
+//! let (mut writer, second) = builder.build()?;
+//! std::thread::spawn(move || writer.send(b"hello"));
+//!
+//! let mut readers = [first, second];
+//! let ready = doorbell.wait_until(Wait::Adaptive, Interest::DATA, None, |look| {
+//!     readers.iter_mut().position(|reader| reader.ready(look) != Ok(false))
+//! });
+//! assert_eq!(readers[ready.unwrap()].take().as_deref(), Some(&b"hello"[..]));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Successors
+//!
+//! A transport can [attach](Builder::attach_writer) a new end where the last one stopped. A writer
+//! goes on after the last commit, and a reader after the last message that was dropped. Fragments
+//! are consumed as they come, so a message in fragments is lost if its reader is replaced before it
+//! has dropped it.
 
 mod assembly;
 mod builder;
 mod error;
+mod message;
 pub mod mirror;
 mod outgoing;
 mod progress;
@@ -34,8 +65,9 @@ mod writer;
 
 pub use builder::Builder;
 pub use error::{CapacityError, Corrupt, RecvError, SendError};
+pub use message::Message;
 pub use outgoing::Outgoing;
-pub use reader::{Message, Reader};
+pub use reader::Reader;
 pub use storage::Storage;
 pub use writer::{Slot, Writer};
 

@@ -10,23 +10,37 @@ use crate::Look;
 
 /// A message on its way into a lane, for [`Writer::advance`].
 ///
-/// If the writer turns to another message first, the reader discards the part that it has.
+/// If the writer turns to another message before this one is whole, the reader discards the part
+/// that it has, and the next `advance` starts this one again.
 #[derive(Debug)]
 pub struct Outgoing<'a> {
     tag: u32,
-    rest: &'a [u8],
-    opened: bool,
+    bytes: &'a [u8],
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Stage {
+    Unopened,
+    /// So many bytes have gone in fragments, and the writer was left at `head`.
+    Open {
+        sent: usize,
+        head: u64,
+    },
+    Done,
 }
 
 impl<'a> Outgoing<'a> {
     /// A message with these bytes and this tag.
+    #[inline]
     pub fn new(tag: u32, bytes: &'a [u8]) -> Self {
-        Self { tag, rest: bytes, opened: false }
+        Self { tag, bytes, stage: Stage::Unopened }
     }
 }
 
 impl Writer {
-    /// Copies `bytes` into the lane and publishes them, waiting for room.
+    /// Copies `bytes` into the lane and publishes them, waiting for room. A message that does not
+    /// fit [in place](Self::max_in_place) goes in fragments, as the reader takes them.
     #[inline]
     pub fn send(&mut self, bytes: &[u8]) -> Result<(), SendError> {
         self.send_until(bytes, || None)
@@ -51,8 +65,7 @@ impl Writer {
     /// Like [`send`](Self::send), from async code. A cancelled send delivers nothing.
     pub async fn send_async(&mut self, bytes: &[u8]) -> Result<(), SendError> {
         let mut message = Outgoing::new(0, bytes);
-        std::future::poll_fn(|cx| self.poll(cx, |writer, look| writer.advance(&mut message, look)))
-            .await
+        self.wait_async(|writer, look| writer.advance(&mut message, look)).await
     }
 
     #[inline]
@@ -72,13 +85,17 @@ impl Writer {
     /// This is [`send`](Self::send) for a caller that does its own waiting.
     #[inline]
     pub fn advance(&mut self, message: &mut Outgoing<'_>, look: Look) -> Result<bool, SendError> {
-        self.check_reader()?;
-        if message.opened || message.rest.len() > self.max_in_place() {
-            return self.advance_in_fragments(message, look);
+        if matches!(message.stage, Stage::Done) {
+            return Ok(true);
         }
-        let done = self.put(Kind::Message, message.tag, message.rest, look)?;
+        self.check_reader()?;
+        let done = if message.bytes.len() > self.max_in_place() {
+            self.advance_in_fragments(message, look)?
+        } else {
+            self.put(Kind::Message, message.tag, message.bytes, look)?
+        };
         if done {
-            *message = Outgoing { tag: 0, rest: &[], opened: true };
+            message.stage = Stage::Done;
         }
         Ok(done)
     }
@@ -89,23 +106,24 @@ impl Writer {
         message: &mut Outgoing<'_>,
         look: Look,
     ) -> Result<bool, SendError> {
-        if !message.opened {
-            let (len, limit) = (message.rest.len(), self.settings.max_message);
-            if len > limit {
-                return Err(SendError::TooLarge { len, limit: limit.max(self.max_in_place()) });
-            }
-            message.opened =
-                self.put(Kind::Large, message.tag, &(len as u64).to_le_bytes(), look)?;
+        let (len, limit) = (message.bytes.len(), self.settings.max_message);
+        if len > limit {
+            return Err(SendError::TooLarge { len, limit: limit.max(self.max_in_place()) });
         }
-        while message.opened && !message.rest.is_empty() {
-            let len = message.rest.len().min(self.capacity() / 4 - HEADER);
-            let (fragment, rest) = message.rest.split_at(len);
+        let mut sent = match message.stage {
+            // Had anything been written since, our fragments could be taken for part of it.
+            Stage::Open { sent, head } if head == self.head => sent,
+            _ if self.put(Kind::Large, message.tag, &(len as u64).to_le_bytes(), look)? => 0,
+            _ => return Ok(false),
+        };
+        for fragment in message.bytes[sent..].chunks(self.capacity() / 4 - HEADER) {
             if !self.put(Kind::Fragment, 0, fragment, look)? {
                 break;
             }
-            message.rest = rest;
+            sent += fragment.len();
         }
-        Ok(message.rest.is_empty())
+        message.stage = Stage::Open { sent, head: self.head };
+        Ok(sent == len)
     }
 
     #[inline]

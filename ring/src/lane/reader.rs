@@ -1,14 +1,12 @@
 //! The reading end of a lane.
 
 use std::{
-    ops::Deref,
     ptr::NonNull,
-    task::{Context, Poll},
     time::{Duration, Instant},
 };
 
 use super::{
-    Corrupt, RecvError, Storage,
+    Corrupt, Message, RecvError, Storage,
     assembly::Assembly,
     builder::Settings,
     record::{self, HEADER, Header, Kind},
@@ -17,6 +15,12 @@ use super::{
 use crate::{Doorbell, Gone, Interest, Look};
 
 /// The reading end of a lane. Dropping it tells the writer.
+///
+/// # Errors
+///
+/// Each way to receive gives [`RecvError::Gone`] once the writer has left and all that it committed
+/// has been read, [`RecvError::TooLarge`] in place of a message that is over this end's
+/// [limit](super::Builder::max_message), and [`RecvError::Corrupt`] if the lane is damaged.
 #[derive(Debug)]
 pub struct Reader {
     /// Where the next record starts.
@@ -59,6 +63,7 @@ impl Reader {
     }
 
     /// The size of the lane, in bytes.
+    #[inline]
     pub fn capacity(&self) -> usize {
         self.storage.capacity()
     }
@@ -74,7 +79,7 @@ impl Reader {
         &self.settings.own
     }
 
-    /// The next message, if there is one now.
+    /// The next message, or [`RecvError::Empty`] if there is none now.
     #[inline]
     pub fn try_recv(&mut self) -> Result<Message<'_>, RecvError> {
         self.recv_with(|reader| reader.find(Look::Everything)?.ok_or(RecvError::Empty))
@@ -86,14 +91,22 @@ impl Reader {
         self.recv_with(|reader| reader.wait(None))
     }
 
-    /// The next message, waiting no longer than `timeout`.
+    /// The next message, or [`RecvError::TimedOut`] if none comes within `timeout`.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Message<'_>, RecvError> {
         self.recv_with(|reader| reader.wait(Instant::now().checked_add(timeout)))
     }
 
     /// The next message, from async code. Safe to cancel.
     pub async fn recv_async(&mut self) -> Result<Message<'_>, RecvError> {
-        let next = std::future::poll_fn(|cx| self.poll(cx)).await?;
+        let next = match self.next(Look::Everything)? {
+            Some(next) => next,
+            None => {
+                let doorbell = self.settings.own.clone();
+                doorbell
+                    .wait_until_async(Interest::DATA, |look| self.find(look).transpose())
+                    .await?
+            }
+        };
         Ok(self.lend(next))
     }
 
@@ -101,7 +114,7 @@ impl Reader {
     /// [`take`](Self::take) gives it and the rest of its batch.
     #[inline]
     pub fn ready(&mut self, look: Look) -> Result<bool, RecvError> {
-        Ok(self.peek().is_some() || self.find(look)?.is_some())
+        Ok(self.next(look)?.is_some())
     }
 
     /// The next message of the batch that [`ready`](Self::ready) found, which is at most a quarter
@@ -111,6 +124,31 @@ impl Reader {
         let assembled = || (self.last_fragment != 0).then_some(Next::Assembled);
         let next = self.peek().or_else(assembled)?;
         Some(self.lend(next))
+    }
+
+    /// The tag of the message that [`take`](Self::take) would give, if it lies in place.
+    #[inline]
+    pub fn next_tag(&self) -> Option<u32> {
+        self.peek_header().map(Header::tag)
+    }
+
+    /// The cheapest look, for a spin loop: whether a finished batch holds anything unread. If that
+    /// starts with a message in place, [`take`](Self::take) gives it. Anything else, such as the
+    /// writer's leaving, only [`ready`](Self::ready) finds.
+    #[inline]
+    pub fn glance(&mut self) -> bool {
+        let published = self.storage.control().writer.position(Look::Batches);
+        let written = published.wrapping_sub(self.tail);
+        // A close look may have taken us past the last batch.
+        if written.wrapping_sub(1) >= self.capacity() as u64 {
+            return false;
+        }
+        if self.assembly.is_none() && written.is_multiple_of(HEADER as u64) {
+            self.published = published;
+            let batch = self.storage.batch().saturating_sub(self.unreleased());
+            self.window = batch.min(written as usize).min(self.storage.rest_of_lap(self.tail));
+        }
+        true
     }
 
     /// Whether this reader holds a large message, or part of one.
@@ -133,15 +171,25 @@ impl Reader {
         Ok(self.lend(next))
     }
 
+    #[inline]
+    fn next(&mut self, look: Look) -> Result<Option<Next>, RecvError> {
+        self.peek().map_or_else(|| self.find(look), |next| Ok(Some(next)))
+    }
+
     /// The hot path: a whole message within the window.
     #[inline]
     fn peek(&self) -> Option<Next> {
+        self.peek_header().map(Next::InPlace)
+    }
+
+    #[inline]
+    fn peek_header(&self) -> Option<Header> {
         if self.window == 0 {
             return None;
         }
         // SAFETY: `tail` is aligned, and the window is a multiple of 8 written bytes.
         let header = unsafe { self.storage.header(self.tail) };
-        (header.message_len() <= self.window - HEADER).then_some(Next::InPlace(header))
+        (header.message_len() <= self.window - HEADER).then_some(header)
     }
 
     /// Everything else: follows the writer, and works through padding and fragments.
@@ -268,9 +316,22 @@ impl Reader {
         self.storage.control().reader.step(self.tail, &self.settings.other, Interest::SPACE);
     }
 
-    /// Runs after the last message of a window, and so after each large one.
-    fn end_window(&mut self) {
-        self.window = 0;
+    /// Moves past the message that was lent, whose record takes up `size` bytes.
+    #[inline]
+    pub(super) fn finish_message(&mut self, size: usize) {
+        self.consume(size);
+        if size < self.window {
+            self.window -= size;
+        } else {
+            self.window = 0;
+            if self.last_fragment != 0 || self.unreleased() >= self.storage.batch() {
+                self.end_batch();
+            }
+        }
+    }
+
+    #[cold]
+    fn end_batch(&mut self) {
         if self.last_fragment != 0 {
             self.last_fragment = 0;
             self.assembly = None;
@@ -278,6 +339,7 @@ impl Reader {
         self.release_if_due();
     }
 
+    #[inline]
     fn unreleased(&self) -> usize {
         self.tail.wrapping_sub(self.released) as usize
     }
@@ -298,68 +360,13 @@ impl Reader {
         let poll = |look| self.find(look).transpose();
         doorbell.wait_until(wait, Interest::DATA, deadline, poll).ok_or(RecvError::TimedOut)?
     }
-
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Next, RecvError>> {
-        if let Some(next) = self.peek().map(Ok).or_else(|| self.find(Look::Everything).transpose())
-        {
-            return Poll::Ready(next);
-        }
-        self.settings.own.register(Interest::DATA, Look::Everything, cx.waker());
-        self.find(Look::Everything).transpose().map_or(Poll::Pending, Poll::Ready)
-    }
 }
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        self.storage.control().reader.leave(Gone::on_drop());
-        self.settings.other.ring();
-    }
-}
-
-/// A message, borrowed from the lane. Dropping it gives its bytes back to the writer.
-#[derive(Debug)]
-pub struct Message<'a> {
-    reader: &'a mut Reader,
-    bytes: NonNull<[u8]>,
-    tag: u32,
-    /// The size of the record to consume.
-    size: usize,
-    reading: Reading,
-}
-
-// SAFETY: a message is a `&mut Reader` and a `&[u8]`.
-unsafe impl Send for Message<'_> {}
-// SAFETY: as above.
-unsafe impl Sync for Message<'_> {}
-
-impl Message<'_> {
-    /// The tag that the writer gave it.
-    #[inline]
-    pub fn tag(&self) -> u32 {
-        self.tag
-    }
-}
-
-impl Deref for Message<'_> {
-    type Target = [u8];
-
-    #[inline]
-    fn deref(&self) -> &[u8] {
-        // SAFETY: the bytes are a checked record, which the writer leaves alone until `drop`
-        // consumes it, or the assembly of the reader that we borrow exclusively.
-        unsafe { self.bytes.as_ref() }
-    }
-}
-
-impl Drop for Message<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        self.reading.end();
-        self.reader.consume(self.size);
-        if self.size < self.reader.window {
-            self.reader.window -= self.size;
-        } else {
-            self.reader.end_window();
+        if !self.settings.keep_open {
+            self.storage.control().reader.leave(Gone::on_drop());
+            self.settings.other.ring();
         }
     }
 }

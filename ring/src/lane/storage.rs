@@ -52,12 +52,20 @@ impl Storage {
     pub const ALIGN: usize = 128;
 
     /// Checks that a lane can have `capacity` bytes.
+    ///
+    /// # Errors
+    ///
+    /// [`CapacityError::Invalid`] if it cannot.
     pub fn check_capacity(capacity: usize) -> Result<(), CapacityError> {
         let valid = capacity.is_power_of_two() && (MIN_CAPACITY..=MAX_CAPACITY).contains(&capacity);
         if valid { Ok(()) } else { Err(CapacityError::Invalid(capacity)) }
     }
 
     /// A new lane in this process's memory.
+    ///
+    /// # Errors
+    ///
+    /// [`CapacityError`] if the capacity is not allowed, or cannot be allocated.
     pub fn new(capacity: usize) -> Result<Self, CapacityError> {
         Self::check_capacity(capacity)?;
         let heap = Arc::new(Heap::new(capacity).ok_or(CapacityError::OutOfMemory(capacity))?);
@@ -72,6 +80,10 @@ impl Storage {
 
     /// A lane in memory that the caller provides, such as a shared mapping. Its contents may be
     /// anything: sequences and lengths are checked as they are read.
+    ///
+    /// # Errors
+    ///
+    /// [`CapacityError::Invalid`] if the capacity is not allowed.
     ///
     /// # Safety
     ///
@@ -113,6 +125,7 @@ impl Storage {
     }
 
     /// Each end finishes a batch when it has come this many bytes.
+    #[inline]
     pub(super) fn batch(&self) -> usize {
         self.capacity() / 4
     }
@@ -123,6 +136,7 @@ impl Storage {
     }
 
     /// The bytes from `position` to the end of its lap.
+    #[inline]
     pub(super) fn rest_of_lap(&self, position: u64) -> usize {
         self.capacity() - self.offset(position)
     }

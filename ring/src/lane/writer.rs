@@ -3,12 +3,11 @@
 use std::{
     ops::{Deref, DerefMut},
     ptr::NonNull,
-    task::{Context, Poll},
     time::{Duration, Instant},
 };
 
 use super::{
-    SendError, Storage,
+    Corrupt, SendError, Storage,
     builder::Settings,
     record::{self, HEADER, Header, Kind},
     shadow::Writing,
@@ -16,10 +15,32 @@ use super::{
 use crate::{Doorbell, Gone, Interest, Look};
 
 /// The writing end of a lane. Dropping it publishes what was committed and closes the lane.
+///
+/// ```
+/// use eyewall_ring::lane;
+///
+/// let (mut writer, mut reader) = lane::Builder::new(4096).build()?;
+/// for word in ["in", "place"] {
+///     let mut slot = writer.reserve(word.len())?;
+///     slot.copy_from_slice(word.as_bytes());
+///     slot.commit();
+/// }
+/// writer.flush();
+/// assert_eq!(&*reader.recv()?, b"in");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Errors
+///
+/// A call that fails has delivered nothing. Each way to reserve gives [`SendError::TooLarge`] for
+/// more than [`max_in_place`](Self::max_in_place), and each way to send for more than the
+/// [limit](super::Builder::max_message). All give [`SendError::Gone`] when they
+/// [notice](Self::check_reader) that the reader has left, and [`SendError::Corrupt`] if the lane is
+/// damaged.
 #[derive(Debug)]
 pub struct Writer {
     /// Where the next record goes.
-    head: u64,
+    pub(super) head: u64,
     /// The bytes after `head` that can be written with no further check: they are free, and within
     /// this lap and this batch.
     room: usize,
@@ -58,7 +79,8 @@ impl Writer {
         &self.settings.own
     }
 
-    /// Reserves `len` bytes to write a message in, if there is room now.
+    /// Reserves `len` bytes to write a message in, or gives [`SendError::Full`] if there is no room
+    /// now.
     #[inline]
     pub fn try_reserve(&mut self, len: usize) -> Result<Slot<'_>, SendError> {
         if !self.has_room(len) && !self.make_room(len, Look::Everything)? {
@@ -76,7 +98,7 @@ impl Writer {
         Ok(self.slot(Kind::Message, len))
     }
 
-    /// Reserves `len` bytes, waiting for room no longer than `timeout`.
+    /// Reserves `len` bytes, or gives [`SendError::TimedOut`] if no room comes within `timeout`.
     pub fn reserve_timeout(
         &mut self,
         len: usize,
@@ -91,7 +113,7 @@ impl Writer {
 
     /// Reserves `len` bytes from async code. Safe to cancel.
     pub async fn reserve_async(&mut self, len: usize) -> Result<Slot<'_>, SendError> {
-        std::future::poll_fn(|cx| self.poll(cx, |writer, look| writer.ready(len, look))).await?;
+        self.wait_async(|writer, look| writer.ready(len, look)).await?;
         Ok(self.slot(Kind::Message, len))
     }
 
@@ -109,6 +131,18 @@ impl Writer {
             self.published = self.head;
             self.storage.control().writer.finish(self.head, &self.settings.other, Interest::DATA);
         }
+    }
+
+    /// Whether the reader has finished with every committed message.
+    ///
+    /// # Errors
+    ///
+    /// [`Corrupt`] if the reader's position is impossible.
+    pub fn is_drained(&mut self) -> Result<bool, Corrupt> {
+        self.flush();
+        let reader = &self.storage.control().reader;
+        self.released = reader.follow(Look::Everything, self.released, self.head)?;
+        Ok(self.released == self.head)
     }
 
     /// Fails if the reader has left. Reserving asks this once a batch, and sending every time.
@@ -188,25 +222,27 @@ impl Writer {
     }
 
     /// The async form of `wait`.
-    pub(super) fn poll(
+    pub(super) async fn wait_async(
         &mut self,
-        cx: &mut Context<'_>,
         mut ready: impl FnMut(&mut Self, Look) -> Result<bool, SendError>,
-    ) -> Poll<Result<(), SendError>> {
-        if !ready(self, Look::Everything)? {
-            self.settings.own.register(Interest::SPACE, Look::Everything, cx.waker());
-            if !ready(self, Look::Everything)? {
-                return Poll::Pending;
-            }
+    ) -> Result<(), SendError> {
+        if ready(self, Look::Everything)? {
+            return Ok(());
         }
-        Poll::Ready(Ok(()))
+        let doorbell = self.settings.own.clone();
+        let poll = |look| ready(self, look).map(|ready| ready.then_some(())).transpose();
+        doorbell.wait_until_async(Interest::SPACE, poll).await
     }
 }
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        self.storage.control().writer.leave(Gone::on_drop());
-        self.settings.other.ring();
+        if self.settings.keep_open {
+            self.flush();
+        } else {
+            self.storage.control().writer.leave(Gone::on_drop());
+            self.settings.other.ring();
+        }
     }
 }
 
