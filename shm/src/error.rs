@@ -63,8 +63,8 @@ pub enum Error {
         /// What was asked for.
         expected: String,
     },
-    /// A segment that came as a descriptor is not sealed against shrinking.
-    #[error("the descriptor is not of a memfd that is sealed against shrinking")]
+    /// Only an anonymous segment, which is sealed against shrinking, can travel as a descriptor.
+    #[error("the descriptor is not of an anonymous segment, sealed against shrinking")]
     Unsealed,
     /// The segment holds what no party would have put there.
     #[error("the segment is corrupt: {0}")]

@@ -1,13 +1,25 @@
-//! Moves messages between processes without copying them.
+#![doc = include_str!("../README.md")]
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("eyewall-shm works only on Linux");
 
+mod channel;
+mod directory;
 mod error;
 mod mesh;
 mod protocol;
 mod segment;
+mod unforked;
 
+pub use channel::{
+    Builder, Channel, Message, Payload, Receiver, RecvError, Selector, Sender, SenderId, Slot,
+    Source,
+};
+pub use directory::{Entry, list, list_in};
 pub use error::Error;
+pub use eyewall_ring::{
+    Gone, Wait,
+    lane::{CapacityError, Corrupt, SendError},
+};
 pub use mesh::Mesh;
 pub use segment::LaneSpec;

@@ -2,7 +2,6 @@
 
 use std::{
     fmt,
-    fs::File,
     os::{fd::AsFd, unix::net::UnixStream},
     sync::{Arc, OnceLock},
 };
@@ -12,7 +11,11 @@ use zerocopy::FromZeros;
 
 use crate::{
     Error, LaneSpec,
-    segment::{Kind, Layout, Plan, Schema, Segment, Tenure, backing, socket},
+    segment::{
+        Kind, Layout, Plan, Schema, Segment, Tenure,
+        backing::{self, Backing},
+        socket,
+    },
 };
 
 /// Many plain [`lane`]s between processes, for a program that supervises those processes itself.
@@ -79,7 +82,7 @@ impl Mesh {
         Self::join(backing::check_sealed(socket::receive(socket)?)?)
     }
 
-    fn join(file: File) -> Result<Self, Error> {
+    fn join(file: Backing) -> Result<Self, Error> {
         let layout = Layout::read(&file)?;
         if layout.kind != Kind::Mesh {
             return Err(Error::WrongShape { found: "a channel".into(), expected: "a mesh".into() });

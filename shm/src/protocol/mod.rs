@@ -3,11 +3,13 @@
 //! This module stands alone, so that loom can build it as a crate of its own. Every type in it
 //! overlays shared memory: all zeros is its first state, and any bits are valid.
 
+mod journal;
 mod seat;
 
 #[cfg(not(eyewall_loom))]
 use std::sync::atomic;
 
+pub use journal::{Fate, Journal};
 #[cfg(eyewall_loom)]
 use loom::sync::atomic;
 pub use seat::{Occupancy, PartyId, Seat};

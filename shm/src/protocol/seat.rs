@@ -27,19 +27,33 @@ pub struct Occupancy(u64);
 
 impl Occupancy {
     /// The party in the seat. It may have died since.
+    #[inline]
     pub fn holder(self) -> Option<PartyId> {
         (self.0 & HOLDER != 0).then_some(PartyId((self.0 & HOLDER) as u32))
     }
 
     /// The number of the present or else the last tenure. The first is 1.
+    #[inline]
     pub fn generation(self) -> u32 {
         (self.0 >> 32) as u32
     }
 
     /// Whether the holder would rather miss messages than hold its sender back.
-    #[allow(dead_code)]
+    #[inline]
     pub fn is_lossy(self) -> bool {
         self.0 & LOSSY != 0
+    }
+
+    /// Whether the tenure numbered `generation` is over.
+    #[inline]
+    pub fn has_ended(self, generation: u32) -> bool {
+        let later = self.generation().wrapping_sub(generation) as i32;
+        later > 0 || later == 0 && self.holder().is_none()
+    }
+
+    /// The number of the first tenure that is not over.
+    pub fn first_unended(self) -> u32 {
+        self.generation().wrapping_add(self.holder().is_none().into())
     }
 
     fn vacated(self) -> Self {
@@ -88,6 +102,15 @@ impl Seat {
     /// Ends `tenure`, unless it is over already.
     pub fn vacate(&self, tenure: Occupancy) {
         self.replace(tenure, tenure.vacated());
+    }
+
+    /// Vacates the seat if its holder is dead, and gives the occupancy after that.
+    pub fn evict_dead(&self, is_alive: impl Fn(PartyId) -> bool) -> Occupancy {
+        let tenure = self.get();
+        if tenure.holder().is_some_and(|holder| !is_alive(holder)) {
+            self.vacate(tenure);
+        }
+        self.get()
     }
 
     fn replace(&self, old: Occupancy, new: Occupancy) -> bool {

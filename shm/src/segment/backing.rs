@@ -2,6 +2,7 @@
 
 use std::{
     fs::File,
+    ops::Deref,
     os::fd::{AsRawFd, OwnedFd},
     path::PathBuf,
 };
@@ -16,27 +17,50 @@ use nix::{
     },
 };
 
-use super::Plan;
+use super::{Plan, named};
 use crate::{Error, error::During};
 
+/// The open file of a segment. The last party to close one that has a name removes it.
+#[derive(Debug)]
+pub(crate) struct Backing {
+    pub(super) file: File,
+    pub(super) path: Option<PathBuf>,
+}
+
+impl Deref for Backing {
+    type Target = File;
+
+    fn deref(&self) -> &File {
+        &self.file
+    }
+}
+
+impl Drop for Backing {
+    fn drop(&mut self) {
+        if let Some(path) = &self.path {
+            named::leave(&self.file, path);
+        }
+    }
+}
+
 /// Makes a segment that has no name and can never change its size.
-pub(crate) fn create_sealed(plan: &Plan) -> Result<File, Error> {
+pub(crate) fn create_sealed(plan: &Plan) -> Result<Backing, Error> {
     let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
     let file = File::from(memfd_create("eyewall", flags).during("create a memfd")?);
     fill(&file, plan)?;
     let seals = SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL;
     fcntl(&file, FcntlArg::F_ADD_SEALS(seals)).during("seal the segment")?;
-    Ok(file)
+    Ok(Backing { file, path: None })
 }
 
 /// Accepts a descriptor only if nobody can cut the file short under our mapping.
-pub(crate) fn check_sealed(descriptor: OwnedFd) -> Result<File, Error> {
+pub(crate) fn check_sealed(descriptor: OwnedFd) -> Result<Backing, Error> {
     let seals = fcntl(&descriptor, FcntlArg::F_GET_SEALS).map(SealFlag::from_bits_retain);
     let sealed = seals.is_ok_and(|seals| seals.contains(SealFlag::F_SEAL_SHRINK));
-    sealed.then(|| descriptor.into()).ok_or(Error::Unsealed)
+    sealed.then(|| Backing { file: descriptor.into(), path: None }).ok_or(Error::Unsealed)
 }
 
-/// Turns an empty file into a segment. All its pages are reserved now, since one that is found
+/// Turns a file that is empty, or nearly so, into a segment. All its pages are reserved now, since one that is found
 /// missing later is a SIGBUS.
 pub(super) fn fill(file: &File, plan: &Plan) -> Result<(), Error> {
     let bytes = plan.size();

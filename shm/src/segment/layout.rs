@@ -7,7 +7,7 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::{Error, error::During};
 
-const MAGIC: [u8; 8] = *b"EYEWALL\0";
+pub(super) const MAGIC: [u8; 8] = *b"EYEWALL\0";
 const VERSION: u32 = 1;
 
 /// The padding between values that different parties write.
@@ -126,7 +126,6 @@ pub(crate) struct Layout {
     rows: Region,
     pub(super) seats: Region,
     pub(super) doorbells: Region,
-    #[allow(dead_code)]
     pub(super) journals: Region,
     pub(super) controls: Region,
 }

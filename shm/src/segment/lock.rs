@@ -15,6 +15,8 @@ use crate::{Error, error::During};
 
 #[derive(Clone, Copy)]
 pub(super) enum Lock {
+    None = libc::F_UNLCK as isize,
+    Shared = libc::F_RDLCK as isize,
     Exclusive = libc::F_WRLCK as isize,
 }
 

@@ -3,11 +3,12 @@
 pub(crate) mod backing;
 mod layout;
 mod lock;
+pub(crate) mod named;
 pub(crate) mod socket;
 mod tenure;
 
 use std::{
-    fs::File,
+    ops::Deref,
     os::fd::{AsFd, BorrowedFd},
     ptr::NonNull,
     sync::{
@@ -22,17 +23,19 @@ pub(crate) use layout::{Kind, Layout, Plan, Schema};
 use memmap2::{Advice, MmapOptions, MmapRaw};
 pub(crate) use tenure::Tenure;
 
-use self::lock::Lock;
+use self::{backing::Backing, lock::Lock};
 use crate::{
     Error,
     error::During,
-    protocol::{PartyId, Seat},
+    protocol::{Journal, Occupancy, PartyId, Seat},
+    unforked::Unforked,
 };
 
 /// How many ids a newcomer tries. One is taken only if the count has wrapped or is damaged.
 const ID_ATTEMPTS: usize = 4096;
 
 const _: () = assert!(size_of::<Seat>() as u64 == layout::SEAT);
+const _: () = assert!(size_of::<Journal>() as u64 == layout::JOURNAL);
 
 /// One party's attachment to a segment.
 ///
@@ -41,20 +44,21 @@ const _: () = assert!(size_of::<Seat>() as u64 == layout::SEAT);
 /// does not inherit the mapping, cannot hide its parent's death.
 #[derive(Debug)]
 pub(crate) struct Segment {
-    map: MmapRaw,
+    map: Unforked<MmapRaw>,
     /// Another description, which holds no party's lock and so can test them all.
-    file: File,
+    file: Unforked<Backing>,
     party: PartyId,
     pub(crate) layout: Layout,
 }
 
 impl Segment {
     /// Joins the segment in `file`, whose header gave `layout`, as a new party.
-    pub(crate) fn join(file: File, layout: Layout) -> Result<Arc<Self>, Error> {
+    pub(crate) fn join(file: Backing, layout: Layout) -> Result<Arc<Self>, Error> {
         let own = backing::reopen(&file)?;
         let len = layout.size.try_into().map_err(|_| Error::NoSpace { bytes: layout.size })?;
         let map = MmapOptions::new().len(len).map_raw(&own).during("map the segment")?;
         map.advise(Advice::DontFork).during("keep the segment from forked children")?;
+        let (map, file) = (Unforked::new(map), Unforked::new(file));
         let mut segment = Self { map, file, party: PartyId::nth(0), layout };
         for _ in 0..ID_ATTEMPTS {
             // SAFETY: the count is an aligned word of the mapping that all reach atomically.
@@ -68,6 +72,10 @@ impl Segment {
         Err(Error::Corrupt("every party id that was tried is locked"))
     }
 
+    pub(crate) fn has_name(&self) -> bool {
+        self.file.path.is_some()
+    }
+
     /// False only once the kernel confirms that `party` can no longer touch the segment.
     pub(crate) fn is_alive(&self, party: PartyId) -> bool {
         lock::is_held(&self.file, party.byte())
@@ -76,6 +84,20 @@ impl Segment {
     pub(crate) fn seat(&self, index: usize) -> &Seat {
         // SAFETY: the layout puts a seat there, and a seat is an atomic that any bits suit.
         unsafe { self.at(self.layout.seats.at(index)).cast().as_ref() }
+    }
+
+    /// Vacates a seat if its holder is dead, and gives its occupancy after that.
+    pub(crate) fn evict_dead(&self, seat: usize) -> Occupancy {
+        self.seat(seat).evict_dead(|party| self.is_alive(party))
+    }
+
+    /// A handle on a channel's seat that is quicker to reach it than its index is.
+    pub(crate) fn map_seat(self: &Arc<Self>, index: usize) -> Mapped<Seat> {
+        Mapped { value: self.seat(index).into(), _segment: self.clone() }
+    }
+
+    pub(crate) fn map_journal(self: &Arc<Self>, seat: usize) -> Mapped<Journal> {
+        Mapped { value: self.at(self.layout.journals.at(seat)).cast(), _segment: self.clone() }
     }
 
     pub(crate) fn doorbells(&self) -> usize {
@@ -102,5 +124,27 @@ impl Segment {
 impl AsFd for Segment {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.file.as_fd()
+    }
+}
+
+/// A seat or a journal, which keeps its segment mapped.
+#[derive(Debug)]
+pub(crate) struct Mapped<T> {
+    value: NonNull<T>,
+    _segment: Arc<Segment>,
+}
+
+// SAFETY: it is a shared reference and an `Arc`.
+unsafe impl<T: Sync> Send for Mapped<T> {}
+// SAFETY: as above.
+unsafe impl<T: Sync> Sync for Mapped<T> {}
+
+impl<T> Deref for Mapped<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: the layout puts a `T` there, aligned, and it is all atomics that any bits suit.
+        unsafe { self.value.as_ref() }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{
     env,
+    ffi::OsStr,
     io::{self, Read, Write},
     os::{
         fd::{AsFd, OwnedFd},
@@ -16,7 +17,7 @@ use nix::{
     sys::{
         prctl,
         signal::{Signal, kill},
-        wait::{Id, WaitPidFlag, waitid},
+        wait::{Id, WaitPidFlag, WaitStatus, waitid},
     },
     unistd::Pid,
 };
@@ -46,27 +47,44 @@ pub fn in_child(part: impl FnOnce(&str, &mut Link)) {
 
 impl Child {
     /// Starts the [`in_child`] part of the running test.
-    pub fn spawn(argument: impl AsRef<std::ffi::OsStr>) -> Self {
+    pub fn spawn(argument: impl AsRef<OsStr>) -> Self {
+        Self::spawn_with(argument, |_| {}).unwrap()
+    }
+
+    pub fn spawn_with(
+        argument: impl AsRef<OsStr>,
+        adjust: impl FnOnce(&mut Command),
+    ) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair().unwrap();
         ours.set_read_timeout(Some(PATIENCE)).unwrap();
-        let process = Command::new("/proc/self/exe")
-            .args(["--exact", "--nocapture", thread::current().name().unwrap()])
-            .env(ROLE, argument)
-            .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null())
-            .spawn()
-            .unwrap();
-        Self { process, link: Link(ours) }
+        let mut command = Command::new("/proc/self/exe");
+        command.args(["--exact", "--nocapture", thread::current().name().unwrap()]);
+        command.env(ROLE, argument).stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
+        adjust(&mut command);
+        Ok(Self { process: command.spawn()?, link: Link(ours) })
+    }
+
+    /// Waits for the child to finish its part.
+    pub fn finish(mut self) {
+        assert_eq!(self.link.0.read(&mut [0]).expect("the child finishes in time"), 0);
+        assert!(self.process.wait().unwrap().success());
     }
 
     pub fn signal(&self, signal: Signal) {
         kill(self.pid(), signal).unwrap();
     }
 
-    /// Kills the child and waits until it is dead, but leaves it unreaped.
-    pub fn kill(&self) {
+    /// Kills the child and waits until it is dead, but leaves it unreaped. False if it had exited.
+    pub fn kill(&self) -> bool {
         self.signal(Signal::SIGKILL);
-        waitid(Id::Pid(self.pid()), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT).unwrap();
+        let status = waitid(Id::Pid(self.pid()), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT);
+        matches!(status.unwrap(), WaitStatus::Signaled(_, Signal::SIGKILL, _))
+    }
+
+    /// Stops the child, as a debugger would, and waits until it has stopped.
+    pub fn stop(&self) {
+        self.signal(Signal::SIGSTOP);
+        waitid(Id::Pid(self.pid()), WaitPidFlag::WSTOPPED).unwrap();
     }
 
     fn pid(&self) -> Pid {
@@ -90,6 +108,14 @@ impl Link {
         let mut byte = [0];
         self.0.read_exact(&mut byte).expect("the other process has more to say");
         byte[0]
+    }
+
+    pub fn tell_number(&mut self, number: u64) {
+        self.0.write_all(&number.to_ne_bytes()).unwrap();
+    }
+
+    pub fn hear_number(&mut self) -> u64 {
+        u64::from_ne_bytes(std::array::from_fn(|_| self.hear()))
     }
 
     /// Says that this process has come so far, and stays there until it is killed or told to go on.

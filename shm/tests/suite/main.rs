@@ -1,4 +1,15 @@
 //! Tests of the public API, between real processes where that matters.
 
+mod broadcast;
+mod chaos;
 mod child;
+mod death;
+mod files;
+mod fixture;
+mod format;
 mod mesh;
+mod messages;
+// On other processors, stepping through an atomic operation can keep it from ever succeeding.
+#[cfg(target_arch = "x86_64")]
+mod stepping;
+mod waiting;

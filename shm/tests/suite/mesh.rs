@@ -85,7 +85,7 @@ fn what_a_mesh_cannot_hold_is_refused() {
 
 #[test]
 fn lanes_cost_no_descriptor_and_no_resident_memory_until_used() {
-    in_child(|_, link| {
+    in_child(|_, _| {
         let descriptors = || fs::read_dir("/proc/self/fd").unwrap().count();
         let before = descriptors();
         let mesh = Mesh::create(2, &vec![LaneSpec::new(64, 0, 1); 100_000]).unwrap();
@@ -95,7 +95,6 @@ fn lanes_cost_no_descriptor_and_no_resident_memory_until_used() {
         let resident = status.lines().find_map(|line| line.strip_prefix("RssShmem:")).unwrap();
         let kibibytes: usize = resident.split_whitespace().next().unwrap().parse().unwrap();
         assert!(kibibytes < 8 << 10, "{kibibytes} KiB of a 90 MB mesh are resident");
-        link.tell(1);
     });
-    assert_eq!(Child::spawn("").link.hear(), 1);
+    Child::spawn("").finish();
 }

@@ -1,0 +1,104 @@
+//! The thread that asks the kernel whether peers live, one for all the ends of a process.
+//!
+//! No call waits for one of several locks to be dropped, so it polls. It runs only while the
+//! process has an end.
+
+use std::{
+    io,
+    ops::Range,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+use eyewall_ring::Doorbell;
+use nix::sys::signal::SigSet;
+
+use crate::{Error, error::During, protocol::Occupancy, segment::Segment, unforked::Unforked};
+
+const PERIOD: Duration = Duration::from_millis(20);
+
+/// `None` while there is no thread.
+static WATCHER: Mutex<Option<Unforked<Watcher>>> = Mutex::new(None);
+
+#[derive(Default)]
+struct Watcher {
+    next_id: u64,
+    ends: Vec<Watched>,
+}
+
+struct Watched {
+    id: u64,
+    segment: Arc<Segment>,
+    peers: Vec<(usize, Occupancy)>,
+    doorbell: Doorbell,
+}
+
+/// While this lives, dead peers of an end are evicted and the end is woken.
+#[derive(Debug)]
+pub(super) struct Watch(u64);
+
+impl Watch {
+    pub(super) fn start(
+        segment: &Arc<Segment>,
+        peers: Range<usize>,
+        doorbell: Doorbell,
+    ) -> Result<Self, Error> {
+        let peers = peers.map(|seat| (seat, segment.evict_dead(seat))).collect();
+        let mut watcher = lock();
+        // A forked child has its parent's list and not its thread.
+        watcher.take_if(|watcher| !watcher.is_ours());
+        if watcher.is_none() {
+            spawn("eyewall-watcher", run).during("start the thread that watches for deaths")?;
+        }
+        let watcher = watcher.get_or_insert_with(|| Unforked::new(Watcher::default()));
+        watcher.next_id += 1;
+        let id = watcher.next_id;
+        watcher.ends.push(Watched { id, segment: segment.clone(), peers, doorbell });
+        Ok(Self(id))
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if let Some(watcher) = &mut *lock() {
+            watcher.ends.retain(|end| end.id != self.0);
+        }
+    }
+}
+
+fn lock() -> MutexGuard<'static, Option<Unforked<Watcher>>> {
+    WATCHER.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn run() {
+    loop {
+        thread::sleep(PERIOD);
+        let mut watcher = lock();
+        watcher.take_if(|watcher| watcher.ends.is_empty());
+        let Some(watcher) = &mut *watcher else { return };
+        watcher.ends.iter_mut().for_each(Watched::check);
+    }
+}
+
+impl Watched {
+    /// Any change wakes the end, whoever made it: that party may have died before it rang.
+    fn check(&mut self) {
+        let mut changed = false;
+        for (seat, seen) in &mut self.peers {
+            let now = self.segment.evict_dead(*seat);
+            changed |= std::mem::replace(seen, now) != now;
+        }
+        if changed {
+            self.doorbell.ring_regardless();
+        }
+    }
+}
+
+/// Starts a thread of this library, which takes none of the program's signals.
+pub(super) fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    let ours = SigSet::all().thread_swap_mask(nix::sys::signal::SigmaskHow::SIG_BLOCK)?;
+    let thread = thread::Builder::new().name(name.into()).spawn(run);
+    ours.thread_set_mask()?;
+    thread
+}

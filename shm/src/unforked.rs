@@ -1,0 +1,50 @@
+//! Keeps a forked child's destructors away from what belongs to its parent.
+
+use std::{
+    mem::ManuallyDrop,
+    ops::{Deref, DerefMut},
+    process,
+};
+
+/// A value that only the process that made it drops. Any other leaks it.
+#[derive(Debug)]
+pub(crate) struct Unforked<T> {
+    value: ManuallyDrop<T>,
+    process: u32,
+}
+
+impl<T> Unforked<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self { value: ManuallyDrop::new(value), process: process::id() }
+    }
+
+    /// False in a forked child.
+    pub(crate) fn is_ours(&self) -> bool {
+        self.process == process::id()
+    }
+}
+
+impl<T> Deref for Unforked<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T> DerefMut for Unforked<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.value
+    }
+}
+
+impl<T> Drop for Unforked<T> {
+    fn drop(&mut self) {
+        if self.is_ours() {
+            // SAFETY: this is the value's last use.
+            unsafe { ManuallyDrop::drop(&mut self.value) }
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! The bytes of a segment: a stored sample of the layout, and garbage in place of any part of it.
+
+#![cfg(target_endian = "little")]
+
+use std::{fs::File, os::unix::fs::FileExt, path::Path, time::Duration};
+
+use eyewall_shm::{Builder, Channel, Corrupt, Error, Gone, RecvError, SendError};
+
+use crate::fixture::{image, segment, why_gone};
+
+const SAMPLE: &[u8] = include_bytes!("../samples/layout-1.bin");
+
+// Offsets in the sample, as `docs/shm.md` gives them.
+const VERSION: usize = 8;
+const HEADER_END: usize = 256;
+const WRITTEN: u64 = 2176 + 128;
+const CONSUMED: u64 = 2176 + 512;
+const BYTES: u64 = 3712;
+
+fn builder() -> Builder {
+    Builder::many_to_one(2).capacity(128)
+}
+
+fn sample() -> Channel<u32> {
+    builder().adopt(segment(SAMPLE)).unwrap()
+}
+
+#[test]
+fn the_stored_sample_is_what_this_release_writes() {
+    let channel = builder().anonymous::<u32>().unwrap();
+    let mut receiver = channel.receiver().unwrap();
+    let mut first = channel.sender().unwrap();
+    let mut batch = first.reserve(3).unwrap();
+    batch.copy_from_slice(&[10, 11, 12]);
+    batch.publish();
+    drop(first);
+    let mut second = channel.sender().unwrap();
+    second.send(&20).unwrap();
+    drop(receiver.try_recv().unwrap());
+
+    let (written, copy) =
+        (image(&channel), Path::new(env!("CARGO_TARGET_TMPDIR")).join("layout.bin"));
+    if written != SAMPLE {
+        std::fs::write(&copy, written).unwrap();
+        panic!("the layout has changed: raise its version, and add {copy:?} as a new sample");
+    }
+}
+
+#[test]
+fn the_stored_sample_opens_and_reads_on() {
+    let mut receiver = sample().receiver().unwrap();
+    assert_eq!(*receiver.try_recv_batch().unwrap(), [11, 12]);
+    assert_eq!(why_gone(receiver.try_recv()), Gone::Closed);
+    assert_eq!(*receiver.try_recv().unwrap(), 20);
+    assert_eq!(why_gone(receiver.try_recv()), Gone::Died);
+}
+
+#[test]
+fn any_damage_to_the_header_or_the_size_is_named() {
+    for offset in 0..HEADER_END {
+        let mut damaged = SAMPLE.to_vec();
+        damaged[offset] ^= 0x10;
+        match (offset, builder().adopt::<u32>(segment(&damaged))) {
+            (..VERSION, Err(Error::WrongMagic)) => {}
+            (VERSION..12, Err(Error::WrongVersion { expected: 1, .. })) => {}
+            (12.., Err(Error::Corrupt(_))) => {}
+            (_, other) => panic!("at {offset}: {other:?}"),
+        }
+    }
+    for len in [12, HEADER_END, SAMPLE.len() - 1] {
+        assert!(matches!(builder().adopt::<u32>(segment(&SAMPLE[..len])), Err(Error::Corrupt(_))));
+    }
+}
+
+#[test]
+fn a_wild_sequence_or_length_is_an_error() {
+    let damaged = |offset, value: u64| {
+        let channel = sample();
+        let ends = (channel.sender().unwrap(), channel.receiver().unwrap());
+        File::from(channel.descriptor().unwrap())
+            .write_all_at(&value.to_le_bytes(), offset)
+            .unwrap();
+        ends
+    };
+    let first_damage = |mut receiver: eyewall_shm::Receiver<u32>| {
+        (0..8).find_map(|_| match receiver.recv_timeout(Duration::ZERO) {
+            Err(RecvError::Corrupt(corrupt)) => Some(corrupt),
+            _ => None,
+        })
+    };
+    assert_eq!(first_damage(damaged(WRITTEN, 1 << 40).1), Some(Corrupt::Sequence));
+    // Past the lane, too short for a sequence number, and not a whole number of messages.
+    for len in [1 << 20, 4, 19] {
+        assert_eq!(first_damage(damaged(BYTES, 1 << 40 | len).1), Some(Corrupt::Record));
+    }
+    let (mut sender, _receiver) = damaged(CONSUMED, 1 << 40);
+    assert_eq!(sender.drain(), Err(SendError::Corrupt(Corrupt::Sequence)));
+}
+
+#[test]
+fn garbage_anywhere_never_panics_or_hangs() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let (mut damage_found, words) = (0, SAMPLE.len() as u64 / 8);
+    for round in 0..4000 {
+        let builder = [builder(), Builder::one_to_many(2).capacity(128)][round % 2].clone();
+        let channel = builder.anonymous::<u64>().unwrap();
+        let file = File::from(channel.descriptor().unwrap());
+        let (mut sender, mut receiver) = (channel.sender().ok(), channel.receiver().ok());
+        for _ in 0..24 {
+            match random.u8(..8) {
+                0 | 1 => {
+                    // Most of a segment is padding, so aim at the start of a line half of the time.
+                    let word = random.u64(..words) & [!0, !15][random.usize(..2)];
+                    let value = random.u64(..) >> random.u32(..64) << [0, 3, 32][random.usize(..3)];
+                    file.write_all_at(&value.to_le_bytes(), 8 * word).unwrap();
+                }
+                2 => {
+                    drop(sender.take());
+                    sender = channel.sender().ok();
+                }
+                3 => {
+                    drop(receiver.take());
+                    receiver = channel.lossy_receiver().or_else(|_| channel.receiver()).ok();
+                }
+                4 | 5 => {
+                    let slot = sender.as_mut().map(|sender| sender.try_reserve(random.usize(..4)));
+                    slot.into_iter().flatten().for_each(|slot| slot.publish());
+                }
+                _ => {
+                    let received =
+                        receiver.as_mut().map(|end| end.try_recv().map(|number| *number));
+                    damage_found +=
+                        usize::from(matches!(received, Some(Err(RecvError::Corrupt(_)))));
+                }
+            }
+        }
+    }
+    assert!(damage_found > 100, "the garbage was noticed only {damage_found} times");
+}

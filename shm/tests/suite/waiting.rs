@@ -1,0 +1,146 @@
+//! Waiting in async code, on several channels at once, and in an event loop.
+
+use std::{
+    fs,
+    os::fd::AsFd,
+    pin::pin,
+    task::{Context, Waker},
+    thread,
+    time::{Duration, Instant},
+};
+
+use eyewall_shm::{Builder, Gone, RecvError, Selector, SendError, Wait};
+use futures_executor::block_on;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use crate::{
+    child::{Child, PATIENCE, in_child},
+    fixture::{Place, why_gone},
+};
+
+fn builder() -> Builder {
+    Builder::one_to_one().capacity(64)
+}
+
+fn is_readable(selector: &Selector, timeout: Duration) -> bool {
+    let mut descriptors = [PollFd::new(selector.as_fd(), PollFlags::POLLIN)];
+    poll(&mut descriptors, PollTimeout::try_from(timeout).unwrap()).unwrap() == 1
+}
+
+#[test]
+fn async_ends_wake_each_other_across_processes_and_hear_of_a_death() {
+    in_child(|path, link| {
+        let mut sender = builder().open_path::<u64>(path).unwrap().sender().unwrap();
+        block_on(async {
+            for n in 0..300 {
+                sender.send_async(&n).await.unwrap();
+            }
+            sender.drain_async().await.unwrap();
+        });
+        link.pause();
+    });
+    let place = Place::new();
+    let mut receiver = builder().open_path::<u64>(&place.path).unwrap().receiver().unwrap();
+    // A cancelled wait takes nothing, and leaves a waker behind that must not be the one woken.
+    assert!(pin!(receiver.recv_async()).poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    let mut child = Child::spawn(&place.path);
+    (0..300).for_each(|n| assert_eq!(*block_on(receiver.recv_async()).unwrap(), n));
+    child.link.hear();
+    child.kill();
+    assert_eq!(why_gone(block_on(receiver.recv_batch_async())), Gone::Died);
+    drop(receiver);
+    assert!(place.is_empty());
+}
+
+#[test]
+fn one_thread_waits_on_channels_of_different_types() {
+    in_child(|_, link| {
+        let mut numbers = builder().receive::<u64>(&link.0).unwrap().sender().unwrap();
+        let mut words = builder().receive::<[u8]>(&link.0).unwrap().sender().unwrap();
+        loop {
+            match link.hear() {
+                0 => numbers.reserve(1).unwrap().commit(),
+                _ => words.send(b"word").unwrap(),
+            }
+        }
+    });
+    let (numbers, words) =
+        (builder().anonymous::<u64>().unwrap(), builder().anonymous::<[u8]>().unwrap());
+    let mut child = Child::spawn("");
+    numbers.send(&child.link.0).and(words.send(&child.link.0)).unwrap();
+    let (mut numbers, mut words) = (numbers.receiver().unwrap(), words.receiver().unwrap());
+    let mut selector = Selector::new().unwrap();
+    for which in [0, 1, 1, 0, 0, 1] {
+        assert_eq!(
+            selector.wait_timeout(&mut [&mut numbers, &mut words], Duration::from_millis(1)),
+            None
+        );
+        child.link.tell(which);
+        let chosen = selector.wait_timeout(&mut [&mut numbers, &mut words], PATIENCE);
+        assert_eq!(chosen, Some(which.into()));
+        assert!(if which == 0 { numbers.try_recv().is_ok() } else { words.try_recv().is_ok() });
+    }
+    child.kill();
+    assert_eq!(selector.wait_timeout(&mut [&mut words], PATIENCE), Some(0));
+    assert_eq!(selector.wait(&mut [&mut words]), 0);
+    assert_eq!(why_gone(words.try_recv()), Gone::Died);
+    assert_eq!(words.try_recv().unwrap_err(), RecvError::Empty);
+}
+
+#[test]
+fn sources_that_are_ready_together_are_chosen_in_turn() {
+    let [mut first, mut second] =
+        [(); 2].map(|()| builder().anonymous::<u8>().unwrap().sender().unwrap());
+    let mut selector = Selector::new().unwrap();
+    assert_eq!([(); 4].map(|()| selector.wait(&mut [&mut first, &mut second])), [0, 1, 0, 1]);
+}
+
+#[test]
+fn an_event_loop_hears_of_messages_and_of_room() {
+    let channel = builder().anonymous::<u128>().unwrap();
+    let (mut sender, mut receiver) = (channel.sender().unwrap(), channel.receiver().unwrap());
+    let mut selector = Selector::new().unwrap();
+    assert_eq!(selector.try_wait(&mut [&mut receiver]), None);
+    assert!(!is_readable(&selector, Duration::ZERO));
+    while sender.try_send(&0) != Err(SendError::Full) {}
+    assert!(is_readable(&selector, PATIENCE));
+    assert_eq!(selector.try_wait(&mut [&mut sender, &mut receiver]), Some(1));
+
+    assert_eq!(selector.try_wait(&mut [&mut sender]), None);
+    assert!(!is_readable(&selector, Duration::ZERO));
+    drop(receiver.try_recv().unwrap());
+    assert!(is_readable(&selector, PATIENCE));
+    assert_eq!(selector.try_wait(&mut [&mut sender]), Some(0));
+    sender.try_send(&0).unwrap();
+}
+
+#[test]
+fn a_waiting_end_sleeps_and_a_closed_one_leaves_no_thread_or_descriptor() {
+    in_child(|_, _| {
+        let count = |folder| fs::read_dir(folder).unwrap().count();
+        let held = || (count("/proc/self/task"), count("/proc/self/fd"));
+        let before = held();
+        let channel = builder().wait(Wait::Adaptive).anonymous::<u8>().unwrap();
+        let (mut sender, mut receiver) = (channel.sender().unwrap(), channel.receiver().unwrap());
+        assert_eq!(Selector::new().unwrap().try_wait(&mut [&mut receiver]), None);
+
+        let deadline = Instant::now() + PATIENCE;
+        let wait_until = |is_so: &dyn Fn() -> bool| {
+            while !is_so() {
+                assert!(Instant::now() < deadline);
+                thread::sleep(Duration::from_millis(1));
+            }
+        };
+        let stat = format!("/proc/self/task/{}/stat", nix::unistd::gettid());
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                wait_until(&|| fs::read_to_string(&stat).unwrap().contains(") S "));
+                sender.send(&1).unwrap();
+            });
+            assert_eq!(*receiver.recv_timeout(PATIENCE).unwrap(), 1);
+        });
+        drop((receiver, channel));
+        wait_until(&|| held() == before);
+    });
+    Child::spawn("").finish();
+}
