@@ -145,8 +145,8 @@ impl Reader {
         }
         if self.assembly.is_none() && written.is_multiple_of(HEADER as u64) {
             self.published = published;
-            let batch = self.storage.batch().saturating_sub(self.unreleased());
-            self.window = batch.min(written as usize).min(self.storage.rest_of_lap(self.tail));
+            // SAFETY: `tail` is aligned and before `published`.
+            self.open_window(unsafe { self.storage.header(self.tail) });
         }
         true
     }
@@ -200,20 +200,17 @@ impl Reader {
             if self.tail == self.published && !self.follow(look)? {
                 return Ok(None);
             }
-            let written = self.published.wrapping_sub(self.tail) as usize;
-            let written = written.min(self.storage.rest_of_lap(self.tail));
             // SAFETY: `tail` is aligned and before `published`.
             let header = unsafe { self.storage.header(self.tail) };
             let size = record::size(header.len());
-            if size > written {
+            if size > self.written() {
                 return Err(Corrupt::Record.into());
             }
             match header.kind() {
                 Kind::Message => {
                     // A large message that was still under way has been given up by its writer.
                     self.assembly = None;
-                    let batch = self.storage.batch() - self.unreleased();
-                    self.window = written.min(batch.max(size));
+                    self.open_window(header);
                     return Ok(Some(Next::InPlace(header)));
                 }
                 Kind::Padding => self.consume(size),
@@ -223,6 +220,19 @@ impl Reader {
             }
         }
         Ok(Some(Next::Assembled))
+    }
+
+    /// The bytes after `tail` that are known to be written, within this lap.
+    #[inline]
+    fn written(&self) -> usize {
+        (self.published.wrapping_sub(self.tail) as usize).min(self.storage.rest_of_lap(self.tail))
+    }
+
+    /// Opens the rest of this batch, or else the `first` record, as far as it is written.
+    #[inline]
+    fn open_window(&mut self, first: Header) {
+        let batch = self.storage.batch().saturating_sub(self.unreleased());
+        self.window = self.written().min(batch.max(record::size(first.len())));
     }
 
     /// Looks for the writer's position, and says whether it is ahead of ours.

@@ -87,3 +87,22 @@ fn fragments_arrive_as_one_message() {
         writing.join().unwrap();
     });
 }
+
+#[test]
+fn a_glance_opens_only_what_is_published_and_a_drain_waits_for_the_borrow() {
+    model(3, |mut writer, mut reader| {
+        let reading = thread::spawn(move || {
+            if reader.glance() {
+                reader.take().unwrap().keep();
+                assert_eq!(*reader.take().unwrap(), [7; 24]);
+            }
+            reader
+        });
+        writer.send(&[7; 24]).unwrap();
+        if writer.is_drained().unwrap() {
+            // The second of these lies where the reader was reading.
+            (0..2).for_each(|_| writer.try_send(&[8; 24]).unwrap());
+        }
+        reading.join().unwrap();
+    });
+}

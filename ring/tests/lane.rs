@@ -1,0 +1,184 @@
+//! The lane's promises, one at a time.
+
+use std::{
+    pin::pin,
+    task::{Context, Waker},
+    thread,
+    time::Duration,
+};
+
+use eyewall_ring::{
+    Gone, Look, Wait,
+    lane::{Builder, CapacityError, Outgoing, Reader, RecvError, SendError, Writer},
+};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+fn lane(capacity: usize) -> (Writer, Reader) {
+    Builder::new(capacity).build().unwrap()
+}
+
+fn bytes(len: usize, salt: u8) -> Vec<u8> {
+    (0..len).map(|index| (index % 251) as u8 ^ salt).collect()
+}
+
+#[test]
+fn a_capacity_is_a_power_of_two_within_limits() {
+    for capacity in [0, 32, 65, 1 << 31, usize::MAX] {
+        assert_eq!(Builder::new(capacity).build().unwrap_err(), CapacityError::Invalid(capacity));
+    }
+    assert_eq!(lane(1 << 30).0.max_in_place(), (1 << 29) - 8);
+}
+
+#[test]
+fn every_length_crosses_threads_aligned_under_every_wait() {
+    for wait in [Wait::Spin, Wait::Yield, Wait::Sleep, Wait::Adaptive] {
+        // A spinning pair that shares a core moves one lap in each time slice.
+        let capacity = if wait == Wait::Spin { 4096 } else { 256 };
+        let (mut writer, mut reader) = Builder::new(capacity).wait(wait).build().unwrap();
+        let lengths = (0..200).chain([2040, 2041, 10_000]);
+        thread::scope(|scope| {
+            let sent = lengths.clone();
+            scope.spawn(move || sent.for_each(|len| writer.send(&bytes(len, len as u8)).unwrap()));
+            for len in lengths {
+                let message = reader.recv_timeout(PATIENCE).unwrap();
+                assert_eq!(*message, bytes(len, len as u8));
+                assert!(len == 0 || message.as_ptr().addr().is_multiple_of(8));
+            }
+        });
+    }
+}
+
+#[test]
+fn limits_are_refused_just_past_and_met_just_under() {
+    let (mut writer, mut reader) = Builder::new(64).max_message(32).build().unwrap();
+    for len in [25, usize::MAX] {
+        assert_eq!(writer.reserve(len).unwrap_err(), SendError::TooLarge { len, limit: 24 });
+    }
+    assert_eq!(writer.send(&[0; 33]), Err(SendError::TooLarge { len: 33, limit: 32 }));
+    thread::spawn(move || writer.send(&[1; 32]).unwrap());
+    assert_eq!(*reader.recv_timeout(PATIENCE).unwrap(), [1; 32]);
+}
+
+#[test]
+fn a_full_or_empty_lane_refuses_or_times_out() {
+    let (mut writer, mut reader) = lane(64);
+    let moment = Duration::from_millis(1);
+    assert_eq!(reader.try_recv().unwrap_err(), RecvError::Empty);
+    assert_eq!(reader.recv_timeout(moment).unwrap_err(), RecvError::TimedOut);
+    (0..2).for_each(|n| writer.try_send(&[n; 24]).unwrap());
+    assert_eq!((writer.backlog(), reader.backlog(), writer.is_drained()), (64, 64, Ok(false)));
+    assert_eq!(writer.try_send(&[]), Err(SendError::Full));
+    assert_eq!(writer.reserve_timeout(0, moment).unwrap_err(), SendError::TimedOut);
+    (0..2).for_each(|n| assert_eq!(*reader.recv_timeout(Duration::MAX).unwrap(), [n; 24]));
+    assert_eq!((writer.backlog(), reader.backlog(), writer.is_drained()), (0, 0, Ok(true)));
+}
+
+#[test]
+fn a_commit_is_hidden_from_a_light_look_but_never_stranded() {
+    let (mut writer, mut reader) = lane(4096);
+    writer.reserve(3).unwrap().commit();
+    assert!(!reader.glance() && !reader.ready(Look::Batches).unwrap());
+    assert_eq!(reader.recv_timeout(PATIENCE).unwrap().len(), 3);
+    assert!(!reader.glance());
+}
+
+#[test]
+fn a_large_message_that_times_out_or_is_cancelled_delivers_nothing() {
+    let (mut writer, mut reader) = lane(64);
+    assert_eq!(writer.send_timeout(&[1; 100], Duration::ZERO), Err(SendError::TimedOut));
+    assert_eq!(reader.try_recv().unwrap_err(), RecvError::Empty);
+    let mut context = Context::from_waker(Waker::noop());
+    assert!(pin!(writer.send_async(&[2; 100])).poll(&mut context).is_pending());
+    assert!(pin!(reader.recv_async()).poll(&mut context).is_pending());
+    assert!(reader.is_assembling());
+    writer.send(b"next").unwrap();
+    assert_eq!(*reader.try_recv().unwrap(), *b"next");
+    assert!(!reader.is_assembling());
+}
+
+#[test]
+fn large_messages_that_interrupt_each_other_are_never_spliced() {
+    let (mut writer, mut reader) = lane(64);
+    let texts = [bytes(100, 1), bytes(100, 2)];
+    let mut outgoing = [0, 1].map(|n| Outgoing::new(n, &texts[n as usize]));
+    for message in &mut outgoing {
+        assert!(!writer.advance(message, Look::Everything).unwrap());
+        assert!(!reader.ready(Look::Everything).unwrap());
+    }
+    for (n, message) in outgoing.iter_mut().enumerate() {
+        while !writer.advance(message, Look::Everything).unwrap() {
+            assert!(!reader.ready(Look::Everything).unwrap());
+        }
+        let received = reader.try_recv().unwrap();
+        assert_eq!((received.tag(), &*received), (n as u32, &texts[n][..]));
+    }
+    assert!(writer.advance(&mut outgoing[0], Look::Everything).unwrap());
+    assert_eq!(reader.try_recv().unwrap_err(), RecvError::Empty);
+}
+
+#[test]
+fn a_deferred_large_message_waits_in_the_lane() {
+    let (mut writer, mut reader) = lane(256);
+    writer.send(b"small").and(writer.send(&[3; 130])).unwrap();
+    reader.defer_large(true);
+    assert_eq!(*reader.try_recv().unwrap(), *b"small");
+    assert_eq!(reader.try_recv().unwrap_err(), RecvError::Empty);
+    reader.defer_large(false);
+    assert_eq!(*reader.try_recv().unwrap(), [3; 130]);
+}
+
+#[test]
+fn async_ends_wake_each_other() {
+    let (mut writer, mut reader) = lane(64);
+    thread::spawn(move || {
+        pollster::block_on(async {
+            for len in 0..100 {
+                writer.send_async(&bytes(len, 0)).await.unwrap();
+                writer.reserve_async(0).await.unwrap().commit();
+            }
+        });
+    });
+    for len in (0..100).flat_map(|len| [len, 0]) {
+        assert_eq!(*pollster::block_on(reader.recv_async()).unwrap(), bytes(len, 0));
+    }
+    assert_eq!(pollster::block_on(reader.recv_async()).unwrap_err(), RecvError::Gone(Gone::Closed));
+}
+
+#[test]
+fn a_writer_that_panics_delivers_what_it_committed_and_not_what_it_held() {
+    let (mut writer, mut reader) = lane(4096);
+    let writing = thread::spawn(move || {
+        writer.reserve(1).unwrap().commit();
+        let _half_written = writer.reserve(2).unwrap();
+        panic!("a panic that the test asks for");
+    });
+    assert_eq!(reader.recv_timeout(PATIENCE).unwrap().len(), 1);
+    for _ in 0..2 {
+        assert_eq!(reader.recv_timeout(PATIENCE).unwrap_err(), RecvError::Gone(Gone::Panicked));
+    }
+    assert!(writing.join().is_err());
+}
+
+#[test]
+fn a_reader_that_closes_or_panics_ends_the_writers_wait_and_says_which() {
+    for why in [Gone::Closed, Gone::Panicked] {
+        let (mut writer, mut reader) = lane(64);
+        let reading = thread::spawn(move || {
+            let _held = reader.recv().unwrap();
+            assert!(why == Gone::Closed, "a panic that the test asks for");
+        });
+        let failure = (0..).find_map(|_| writer.send_timeout(&[0; 24], PATIENCE).err());
+        assert_eq!(failure, Some(SendError::Gone(why)));
+        assert_eq!(reading.join().is_ok(), why == Gone::Closed);
+    }
+}
+
+#[test]
+fn part_of_a_large_message_goes_with_its_writer() {
+    let (mut writer, mut reader) = lane(64);
+    assert!(!writer.advance(&mut Outgoing::new(0, &[1; 100]), Look::Everything).unwrap());
+    drop(writer);
+    assert_eq!(reader.try_recv().unwrap_err(), RecvError::Gone(Gone::Closed));
+    assert!(!reader.is_assembling());
+}
