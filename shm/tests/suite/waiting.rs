@@ -10,8 +10,8 @@ use std::{
 };
 
 use eyewall_shm::{Builder, Gone, RecvError, Selector, SendError, Wait};
-use futures_executor::block_on;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use pollster::block_on;
 
 use crate::{
     child::{Child, PATIENCE, in_child},
