@@ -24,14 +24,9 @@
 
 mod feed;
 mod tap;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 pub use feed::Feed;
 pub use tap::Tap;
-
-use super::{Builder, CapacityError, Storage};
-
-/// New storage of the capacity that `lane` asks for.
-fn storage_for(lane: &Builder) -> Result<Storage, CapacityError> {
-    Storage::new(lane.clone().build()?.0.capacity())
-}
