@@ -66,3 +66,7 @@ pub const MAX_PEERS: usize = 4096;
 
 /// The size of a receive buffer, and the most that one frame carries.
 const BATCH: usize = 64 << 10;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

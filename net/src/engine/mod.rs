@@ -29,8 +29,9 @@ use crate::{
     shared::{Alarm, Command, Request, Shared},
 };
 
-/// How many turns with nothing to do the endpoint's own thread takes before it sleeps.
-const YIELDS: u32 = 16;
+/// How long the endpoint's own thread keeps yielding before it sleeps: about twice what it costs to
+/// wake a core. It is a time and not a count, because on a crowded core one yield can be long.
+const LINGER: Duration = Duration::from_micros(50);
 
 /// The working part of an [`Endpoint`](crate::Endpoint), for a caller that drives it.
 ///
@@ -185,19 +186,19 @@ impl Engine {
 
     /// The life of the endpoint's own thread.
     pub(crate) fn run(mut self, wait: Wait) {
-        let mut idle = 0u32;
+        let mut idle_since = None::<Instant>;
         loop {
             let sleeps = match wait {
                 Wait::Spin | Wait::Yield => false,
                 Wait::Sleep => true,
-                _ => idle >= YIELDS,
+                _ => idle_since.is_some_and(|since| since.elapsed() >= LINGER),
             };
             match self.turn(if sleeps { Duration::MAX } else { Duration::ZERO }) {
-                Ok(true) => idle = 0,
+                Ok(true) => idle_since = None,
                 Ok(false) if sleeps => {}
                 Ok(false) if wait == Wait::Spin => std::hint::spin_loop(),
                 Ok(false) => {
-                    idle = idle.saturating_add(1);
+                    idle_since.get_or_insert_with(Instant::now);
                     thread::yield_now();
                 }
                 Err(Error::Stopped) => return,
@@ -220,6 +221,10 @@ impl Running {
         let closely = now >= self.next_close_look || self.stopping;
         let look = if closely { Look::Everything } else { Look::Batches };
         busy |= self.protocol.transmit(now, look, &mut self.network);
+        if self.stopping {
+            // Small acknowledgements wait for a second look.
+            self.protocol.transmit(now, look, &mut self.network);
+        }
         if closely && std::mem::take(&mut self.active) | busy {
             self.next_close_look = now + Wait::NAP;
         }

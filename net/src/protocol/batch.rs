@@ -9,7 +9,7 @@ use crate::BATCH;
 const SHORT: usize = 512;
 const MAX_LONG: usize = 32;
 /// A batch takes no more frames once it has this many bytes.
-const MAX_BYTES: usize = 4 * BATCH;
+const MAX_BYTES: usize = 8 * BATCH;
 
 /// A payload that is left in its lane.
 #[derive(Debug)]

@@ -18,7 +18,7 @@ use super::{
 use crate::{Disconnect, Event, MAX_PEERS, Refusal};
 
 /// The most accepted connections that may be in their handshake. The oldest makes way.
-pub(super) const MAX_HANDSHAKES: usize = 128;
+const MAX_HANDSHAKES: usize = 64;
 /// The deadline when no timer runs.
 const IDLE: Duration = Duration::from_secs(3600);
 
@@ -148,7 +148,10 @@ impl Protocol {
                 Stage::Linked(_) => self.hang_up(token, Disconnect::Silent, now),
             }
         }
-        self.peers.retain(|_, peer| !peer.is_idle());
+        // A loss is kept for the next flush to report, but not for every caller there ever was. The
+        // lane's writer has been told in any case.
+        let crowded = self.peers.len() > 2 * MAX_PEERS;
+        self.peers.retain(|_, it| !it.is_idle() || (it.session.undelivered.is_some() && !crowded));
         let closing = self.closing;
         let dial_at = |peer: &Peer| {
             peer.dial_at(now).filter(|_| !closing || peer.session.unfinished().is_some())

@@ -16,6 +16,8 @@ use crate::{Disconnect, Event, address::Address, counters::Tally};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 const MAX_BACKOFF: Duration = Duration::from_secs(1);
+/// Enough to get from the one to the other.
+const MAX_DOUBLINGS: usize = 7;
 /// No peer can ask for heartbeats more often.
 const MIN_HEARTBEAT: Duration = Duration::from_millis(5);
 
@@ -63,7 +65,7 @@ impl Peer {
         }
     }
 
-    /// Whether there is nothing to keep it for.
+    /// Whether it has no address, no connection and no lane.
     pub(super) fn is_idle(&self) -> bool {
         self.address.is_none() && self.link.is_none() && self.session.is_empty()
     }
@@ -89,7 +91,7 @@ impl Peer {
     /// Puts the next dial off by a time that doubles with each attempt. Half of it is random, so
     /// that endpoints that lost a peer together do not all come back together.
     pub(super) fn back_off(&mut self, now: Instant, random: &mut Random) {
-        let half = (FIRST_BACKOFF * (1 << self.attempts.min(16))).min(MAX_BACKOFF) / 2;
+        let half = (FIRST_BACKOFF * (1 << self.attempts.min(MAX_DOUBLINGS))).min(MAX_BACKOFF) / 2;
         let jitter = Duration::from_nanos(random.number() % half.as_nanos() as u64);
         self.next_dial = Some(now + half + jitter);
     }
@@ -128,10 +130,13 @@ impl Peer {
 
     pub(super) fn unlink(&mut self, reason: Disconnect, outbox: &mut Outbox) {
         self.session.on_disconnect();
-        // These two are likely to happen again, so the back-off goes on growing.
-        if !matches!(reason, Disconnect::Refused | Disconnect::Violation(_)) {
-            self.attempts = 0;
-        }
+        self.attempts = match reason {
+            // These are likely to happen again, so the back-off goes on growing.
+            Disconnect::Refused | Disconnect::Violation(_) => self.attempts,
+            // It may be waiting for its other peers yet.
+            Disconnect::Closed => MAX_DOUBLINGS,
+            _ => 0,
+        };
         if self.link.take().is_some_and(|link| !link.parting) {
             outbox.tell(Event::Disconnected { peer: self.name.to_string(), reason });
         }

@@ -30,6 +30,8 @@ pub(super) struct Session {
     unasked: usize,
     /// The peer has sent an urgent frame.
     asked: bool,
+    /// A batch has been filled since the last close look.
+    spoke: bool,
     /// A lane that has lost messages since the application was last told.
     pub(super) undelivered: Option<u64>,
 }
@@ -58,12 +60,13 @@ impl Session {
             turn: 0,
             unasked: 0,
             asked: false,
+            spoke: false,
             undelivered: None,
         }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.outbound.is_empty() && self.inbound.is_empty() && self.undelivered.is_none()
+        self.outbound.is_empty() && self.inbound.is_empty()
     }
 
     pub(super) fn open_writer(&mut self, lane: u64, stream: u32, tap: Tap) {
@@ -88,7 +91,9 @@ impl Session {
 
     /// Follows the users of all lanes.
     pub(super) fn observe(&mut self, look: Look) -> Work {
-        let eager = std::mem::take(&mut self.asked) || look == Look::Everything;
+        // While frames go out anyway, small news rides on them.
+        let quiet = look == Look::Everything && !std::mem::take(&mut self.spoke);
+        let eager = std::mem::take(&mut self.asked) || quiet;
         let mut work = Work { control: !self.forgets.is_empty(), ..Work::default() };
         for lane in self.inbound.values_mut() {
             work.control |= lane.observe(look, eager);
@@ -122,6 +127,7 @@ impl Session {
         }
         let room = window.saturating_sub(work.in_flight);
         let sent = if work.data { self.fill_with_data(batch, room, window) } else { 0 };
+        self.spoke |= !batch.is_empty();
         if sent > 0 {
             tally.bytes_sent.add(sent);
             tally.peak_in_flight.raise_to(work.in_flight + sent);

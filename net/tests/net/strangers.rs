@@ -126,7 +126,7 @@ fn a_peer_that_lies_about_what_it_has_cannot_harm_a_writer(rig: Rig) {
 fn unfinished_handshakes_are_bounded_and_displace_nobody(rig: Rig) {
     let (a, b) = rig.pair_with(|builder| builder.handshake_timeout(100 * PATIENCE));
     connected(&a);
-    let mut silent: Vec<_> = (0..128).map(|_| Raw::dial(a.local_addr())).collect();
+    let mut silent: Vec<_> = (0..64).map(|_| Raw::dial(a.local_addr())).collect();
     let late = rig.bind("late");
     late.connect("a", a.local_addr()).unwrap();
     assert_eq!((refused(&a), connected(&a)), (Refusal::Busy, "late".into()));

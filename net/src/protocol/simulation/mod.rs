@@ -2,6 +2,7 @@
 //!
 //! All follows from one seed. `EYEWALL_SEEDS=17..18` replays a failure, and a wider range searches.
 
+mod crowd;
 mod link;
 mod user;
 

@@ -1,0 +1,47 @@
+//! More peers than real sockets would allow a test.
+
+use std::time::Instant;
+
+use super::ADDRESS;
+use crate::{
+    Builder, Event, MAX_PEERS, Refusal,
+    address::Address,
+    protocol::{Output, Protocol, Token},
+};
+
+/// Passes on what `from` has to send, and gives the last thing that it has to tell.
+fn relay(from: &mut Protocol, to: &mut Protocol, token: Token, now: Instant) -> Option<Event> {
+    let outputs = std::iter::from_fn(|| from.poll_output());
+    outputs.fold(None, |last, output| match output {
+        Output::Send(_, bytes) => {
+            to.handle_bytes(token, &bytes, now);
+            last
+        }
+        Output::Event(event) => Some(event),
+        _ => last,
+    })
+}
+
+#[test]
+fn the_peer_after_the_last_is_refused() {
+    let now = Instant::now();
+    let start = |name| Protocol::new(&Builder::new(name), [0; 32], Default::default(), now);
+    let mut hub = start("hub".to_owned());
+    for count in 0..=MAX_PEERS {
+        let (mut peer, dialled) = (start(format!("peer {count}")), Token(1));
+        peer.connect(&"hub".into(), Address::Numeric(ADDRESS), now);
+        peer.handle_time(now);
+        peer.handle_resolved(dialled, ADDRESS);
+        peer.handle_connected(dialled);
+        let accepted = hub.handle_accepted(ADDRESS, now);
+        let outcome = (0..3).find_map(|_| {
+            relay(&mut hub, &mut peer, dialled, now);
+            relay(&mut peer, &mut hub, accepted, now)
+        });
+        match outcome {
+            Some(Event::Connected { .. }) => assert!(count < MAX_PEERS),
+            Some(Event::Refused { reason: Refusal::Busy, .. }) => assert_eq!(count, MAX_PEERS),
+            other => panic!("{other:?}"),
+        }
+    }
+}
