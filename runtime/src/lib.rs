@@ -1,1 +1,99 @@
-//! Typed stream processing in Apache Storm's model.
+//! Typed stream processing in Apache Storm's model, on zero-copy lanes.
+//!
+//! [Spouts](Spout) emit [tuples](mod@tuple) and [bolts](Bolt) take them in. A [`Topology`] joins
+//! them by [groupings](Grouping) and runs them as tasks, on executors (threads), in workers
+//! (processes). A spout can have each message tracked, and is then told whether all that followed
+//! from it was done.
+//!
+//! ```
+//! use std::collections::HashMap;
+//!
+//! use eyewall_runtime::{spouts::Lines, *};
+//!
+//! struct Split;
+//!
+//! impl Bolt for Split {
+//!     type In = str;
+//!     type Out = str;
+//!
+//!     fn execute(&mut self, line: &str, out: &mut Output<str>) -> Result {
+//!         line.split_ascii_whitespace().for_each(|word| out.emit(word));
+//!         Ok(())
+//!     }
+//! }
+//!
+//! #[derive(Default)]
+//! struct Count(HashMap<String, u64>);
+//!
+//! impl Bolt for Count {
+//!     type In = str;
+//!     type Out = ();
+//!
+//!     fn execute(&mut self, word: &str, _: &mut Output<()>) -> Result {
+//!         *self.0.entry(word.to_owned()).or_default() += 1;
+//!         Ok(())
+//!     }
+//!
+//!     fn finish(&mut self, _: Drain, _: &mut Output<()>) -> Result {
+//!         self.0.iter().for_each(|(word, count)| println!("{count}\t{word}"));
+//!         Ok(())
+//!     }
+//! }
+//!
+//! fn main() -> Result {
+//!     let mut topology = Topology::builder("word-count");
+//!     let lines = topology.spout("lines", |task| Lines::open(["Cargo.toml"], task)).stream();
+//!     let words = topology.bolt("split", |_| Split).shuffle(&lines).stream();
+//!     topology.bolt("count", |_| Count::default()).executors(2).fields(&words, |w| Key::of(w));
+//!
+//!     // Each worker is this program started again, and never returns from `run`.
+//!     topology.build()?.run(Config::new().set("topology.workers", 2))?;
+//!     Ok(())
+//! }
+//! ```
+
+#![forbid(unsafe_code)]
+
+#[cfg(not(target_os = "linux"))]
+compile_error!("eyewall-runtime runs only on Linux");
+
+mod config;
+mod error;
+mod executor;
+mod grouping;
+mod key;
+pub mod limits;
+mod lock;
+mod network;
+mod plan;
+mod protocol;
+pub mod spouts;
+mod state;
+pub mod status;
+mod supervisor;
+mod task;
+pub mod testing;
+mod text;
+mod tls;
+mod topology;
+pub mod tuple;
+mod worker;
+
+pub use config::{Config, ConfigError, Value};
+pub use error::{BoxError, ControlError, Result, RunError};
+pub use eyewall_derive::Tuple;
+pub use grouping::{Grouping, Targets};
+pub use key::{Key, KeyPart};
+pub(crate) use status::Transport;
+pub use supervisor::{Control, Rebalance, Running};
+pub use task::{
+    Bolt, Context, Drain, Emit, Failure, Flush, Held, Next, Output, Source, Spout, SpoutOutput,
+    TaskId,
+};
+pub use topology::{
+    BoltDeclarer, BuildError, Declarer, IntoBolt, IntoSpout, OnFailure, Port, SpoutDeclarer,
+    Stream, Topology, TopologyBuilder,
+};
+pub use tuple::Tuple;
+pub(crate) use tuple::TupleError;
+pub use worker::serve_if_worker;

@@ -1,0 +1,162 @@
+//! Configuration from code, from a `storm.yaml` and from `key=value` arguments.
+
+mod hosts;
+pub(crate) mod keys;
+mod settings;
+mod value;
+mod yaml;
+
+use std::{collections::BTreeMap, fmt, fs::File, io::Read, path::Path, str::FromStr};
+
+pub(crate) use hosts::Hosts;
+use serde::{Deserialize, Serialize};
+pub(crate) use settings::{ComponentSettings, Settings, TransportChoice};
+pub use value::Value;
+
+use crate::{limits, text};
+
+/// Keys and their values, as in Storm. Whatever is set later wins.
+///
+/// The runtime checks its own keys when a topology starts. Any other key is the user's, for
+/// components to read through their [`Context`](crate::Context).
+///
+/// ```
+/// use eyewall_runtime::Config;
+///
+/// let config = Config::new()
+///     .set("topology.workers", 2)
+///     .merge(Config::from_yaml("topology.workers: 3\nalerts.threshold: 0.5")?)
+///     .assign("topology.workers=4")?;
+/// assert_eq!(config.get("topology.workers")?, Some(4));
+/// assert_eq!(config.get("alerts.threshold")?, Some(0.5));
+/// # Ok::<(), eyewall_runtime::ConfigError>(())
+/// ```
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Config {
+    entries: BTreeMap<String, Entry>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Entry {
+    value: Value,
+    /// The file and line, if it came from one.
+    place: Option<String>,
+}
+
+/// What is wrong with a configuration, and where.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message says what its fields are")]
+pub enum ConfigError {
+    #[error("cannot read {path}: {cause}")]
+    Unreadable { path: String, cause: String },
+    #[error("{place}: {cause}")]
+    Syntax { place: String, cause: String },
+    #[error("{}{key} is {value}, but {requirement}", Place(.place))]
+    Value { place: Option<String>, key: String, value: String, requirement: String },
+    #[error("{}there is no key {key:?}; did you mean {meant}?", Place(.place))]
+    NearMiss { place: Option<String>, key: String, meant: String },
+}
+
+struct Place<'a>(&'a Option<String>);
+
+impl fmt::Display for Place<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|place| write!(f, "{place}: "))
+    }
+}
+
+impl Config {
+    /// No keys: every default applies.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reads a YAML file, in UTF-8 or, with a byte order mark, UTF-16.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be read, is no map of keys to values, or is past one of the [`limits`].
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let name = path.as_ref().display().to_string();
+        let mut bytes = Vec::new();
+        let most = limits::CONFIG_BYTES as u64 + 1;
+        File::open(&path)
+            .and_then(|file| text::Decoder::new(file).take(most).read_to_end(&mut bytes))
+            .map_err(|error| ConfigError::Unreadable {
+                path: name.clone(),
+                cause: error.to_string(),
+            })?;
+        yaml::document(&name, &bytes)
+    }
+
+    /// Reads YAML text.
+    ///
+    /// # Errors
+    ///
+    /// As for [`load`](Self::load).
+    pub fn from_yaml(yaml: &str) -> Result<Self, ConfigError> {
+        yaml::document("configuration", yaml.trim_start_matches('\u{feff}').as_bytes())
+    }
+
+    /// Sets one key. [`Value::Null`] brings its default back.
+    #[must_use]
+    pub fn set(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.entries.insert(key.to_owned(), Entry { value: value.into(), place: None });
+        self
+    }
+
+    /// Sets one key from `key=value`, as given to `-c`. The value is text, unless it is `null`,
+    /// empty, quoted, or a YAML list or map in brackets.
+    ///
+    /// # Errors
+    ///
+    /// If there is no key before an `=`, or a quote or bracket is not closed.
+    pub fn assign(self, assignment: &str) -> Result<Self, ConfigError> {
+        let place = format!("{assignment:?}");
+        let Some((key, value)) = assignment.split_once('=').filter(|(k, _)| !k.trim().is_empty())
+        else {
+            return Err(ConfigError::Syntax { place, cause: "expected key=value".into() });
+        };
+        Ok(self.set(key.trim(), yaml::argument(&place, value.trim())?))
+    }
+
+    /// Sets every key that `later` has.
+    #[must_use]
+    pub fn merge(mut self, later: Self) -> Self {
+        self.entries.extend(later.entries);
+        self
+    }
+
+    /// The value of `key` as it was written. `None` if it is missing or null.
+    pub fn value(&self, key: &str) -> Option<&Value> {
+        self.entries.get(key).map(|entry| &entry.value).filter(|value| **value != Value::Null)
+    }
+
+    /// The value of `key`, parsed. `None` if it is missing or null.
+    ///
+    /// # Errors
+    ///
+    /// If it is no `T`, naming the key and where it was set.
+    pub fn get<T: FromStr<Err: fmt::Display>>(&self, key: &str) -> Result<Option<T>, ConfigError> {
+        self.read(key, Value::parse)
+    }
+
+    /// The value of `key` through `convert`, which says what is required if it refuses.
+    fn read<T>(
+        &self,
+        key: &str,
+        convert: impl FnOnce(&Value) -> Result<T, String>,
+    ) -> Result<Option<T>, ConfigError> {
+        self.value(key)
+            .map(convert)
+            .transpose()
+            .map_err(|requirement| self.refuse(key, requirement))
+    }
+
+    pub(crate) fn refuse(&self, key: &str, requirement: String) -> ConfigError {
+        let place = self.entries.get(key).and_then(|entry| entry.place.clone());
+        let value = self.value(key).unwrap_or(&Value::Null).to_string();
+        ConfigError::Value { place, key: key.to_owned(), value, requirement }
+    }
+}

@@ -1,0 +1,198 @@
+//! The runtime's own keys, checked and with their defaults.
+
+use std::{ops::RangeInclusive, path::PathBuf, sync::Arc, time::Duration};
+
+use eyewall_ring::Wait;
+
+use super::{Config, ConfigError, Hosts, Value, keys};
+use crate::{
+    limits,
+    topology::{Component, Graph},
+};
+
+/// The unit of an executor's buffer sizes.
+const SLOT_BYTES: usize = 64;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) config: Config,
+    pub(crate) workers: usize,
+    pub(crate) hosts: Hosts,
+    pub(crate) transport: TransportChoice,
+    pub(crate) receiver_buffers: usize,
+    pub(crate) transfer_batches: usize,
+    pub(crate) max_tuple: usize,
+    pub(crate) acking: bool,
+    pub(crate) state_dir: Option<PathBuf>,
+    pub(crate) stop_timeout: Duration,
+    pub(crate) max_restarts: u32,
+    pub(crate) stuck_after: Duration,
+    /// In the order of the graph's.
+    pub(crate) components: Vec<ComponentSettings>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TransportChoice {
+    Auto,
+    Shm,
+    Tcp,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ComponentSettings {
+    pub(crate) config: Arc<Config>,
+    pub(crate) executors: usize,
+    pub(crate) tasks: usize,
+    pub(crate) receive_bytes: usize,
+    pub(crate) send_bytes: usize,
+    pub(crate) wait: Wait,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) max_pending: usize,
+    pub(crate) tick: Option<Duration>,
+}
+
+impl Settings {
+    pub(crate) fn new(graph: &Graph, config: &Config) -> Result<Self, ConfigError> {
+        use TransportChoice::{Auto, Shm, Tcp};
+
+        config.check_keys()?;
+        let workers = config.number(keys::WORKERS, 1..=limits::WORKERS)?.unwrap_or(1);
+        let hosts = Hosts::new(config, workers)?;
+        let transports = [("auto", Auto), ("shm", Shm), ("tcp", Tcp)];
+        let transport = config.choice(keys::TRANSPORT, &transports)?.unwrap_or(Auto);
+        if transport == Shm && hosts.list.len() > 1 {
+            return Err(config.refuse(keys::TRANSPORT, "hosts share no memory; use auto".into()));
+        }
+        let components = graph.components.iter().map(|c| ComponentSettings::new(c, config));
+        Ok(Self {
+            config: config.clone(),
+            workers,
+            hosts,
+            transport,
+            receiver_buffers: config.power_of_two(keys::RECEIVER_BUFFER, 1 << 15)?.unwrap_or(8),
+            transfer_batches: config.number(keys::TRANSFER_BUFFER, 1..=1 << 20)?.unwrap_or(32),
+            max_tuple: Self::max_tuple(config)?,
+            acking: config.number(keys::ACKERS, 0..=limits::EXECUTORS)? != Some(0),
+            state_dir: config.get(keys::STATE_DIR)?,
+            stop_timeout: config.seconds(keys::STOP_TIMEOUT)?.unwrap_or(Duration::from_secs(30)),
+            max_restarts: config.number(keys::MAX_RESTARTS, 0..=1 << 30)?.unwrap_or(10) as u32,
+            stuck_after: config.seconds(keys::STUCK_AFTER)?.unwrap_or(Duration::from_secs(30)),
+            components: components.collect::<Result<_, _>>()?,
+        })
+    }
+
+    pub(crate) fn max_tuple(config: &Config) -> Result<usize, ConfigError> {
+        Ok(config.number(keys::MAX_TUPLE, 1..=1 << 30)?.unwrap_or(64 << 20))
+    }
+
+    /// Whether workers listen on their slots' ports.
+    pub(crate) fn uses_tcp(&self) -> bool {
+        self.transport == TransportChoice::Tcp || self.hosts.list.len() > 1
+    }
+
+    /// What the user should hear about, though it is no error.
+    pub(crate) fn notices(&self, graph: &Graph) -> Vec<String> {
+        let mut notices = Vec::new();
+        if let Ok(keys @ [_, ..]) = self.config.check_keys().as_deref() {
+            let shown: Vec<_> =
+                keys.iter().take(3).map(|key| key.escape_debug().to_string()).collect();
+            let (count, more) = (keys.len(), if keys.len() > shown.len() { ", ..." } else { "" });
+            notices.push(format!(
+                "passing over {count} of Storm's keys that mean nothing here: {}{more}",
+                shown.join(", ")
+            ));
+        }
+        for (bolt, settings) in self.components.iter().enumerate().filter(|_| self.acking) {
+            let timeouts = graph.spouts_above(bolt).into_iter().map(|s| self.components[s].timeout);
+            if let (Some(tick), Some(timeout)) = (settings.tick, timeouts.flatten().min())
+                && tick > timeout
+            {
+                notices.push(format!(
+                    "{:?} ticks every {tick:?}, so tuples that it keeps until a tick will pass \
+                     their time-out of {timeout:?}",
+                    graph.components[bolt].name
+                ));
+            }
+        }
+        notices
+    }
+}
+
+impl ComponentSettings {
+    fn new(component: &Component, shared: &Config) -> Result<Self, ConfigError> {
+        component.overrides.check_overrides(&component.name)?;
+        let config = shared.clone().merge(component.overrides.clone());
+        let cap = config.number(keys::MAX_PARALLELISM, 1..=1 << 30)?.unwrap_or(usize::MAX);
+        let (executors, tasks) = component.declared_counts();
+        let buffer = |key| Ok(config.power_of_two(key, 1 << 24)?.unwrap_or(16384) * SLOT_BYTES);
+        let timeout = config.seconds(keys::TIMEOUT)?.unwrap_or(Duration::from_secs(30));
+        let waits = [
+            ("adaptive", Wait::Adaptive),
+            ("spin", Wait::Spin),
+            ("yield", Wait::Yield),
+            ("sleep", Wait::Sleep),
+        ];
+        // As in Storm, the topology's tick is for bolts.
+        let ticks_from = if component.is_spout { &component.overrides } else { &config };
+        Ok(Self {
+            executors: executors.min(cap),
+            tasks: tasks.min(cap),
+            receive_bytes: buffer(keys::RECEIVE_BUFFER)?,
+            send_bytes: buffer(keys::SEND_BUFFER)?,
+            wait: config.choice(keys::WAIT, &waits)?.unwrap_or_default(),
+            timeout: config.get(keys::TIMEOUTS_ENABLED)?.unwrap_or(true).then_some(timeout),
+            max_pending: config.number(keys::MAX_PENDING, 1..=1 << 24)?.unwrap_or(16384),
+            tick: ticks_from.seconds(keys::TICK)?,
+            config: Arc::new(config),
+        })
+    }
+}
+
+pub(super) fn number(value: &Value, range: &RangeInclusive<usize>) -> Result<usize, String> {
+    let whole = value.parse::<f64>().ok().filter(|number| number.fract() == 0.0 && *number >= 0.0);
+    whole.map(|number| number as usize).filter(|number| range.contains(number)).ok_or_else(|| {
+        format!("it must be a whole number from {} to {}", range.start(), range.end())
+    })
+}
+
+impl Config {
+    fn number(
+        &self,
+        key: &str,
+        range: RangeInclusive<usize>,
+    ) -> Result<Option<usize>, ConfigError> {
+        self.read(key, |value| number(value, &range))
+    }
+
+    fn power_of_two(&self, key: &str, most: usize) -> Result<Option<usize>, ConfigError> {
+        self.read(key, |value| match number(value, &(0..=usize::MAX)) {
+            Ok(0) => Err("it must be a power of two: the nearest is 1".into()),
+            Ok(size) if size > most => Err(format!("it must be a power of two up to {most}")),
+            Ok(size) if size.is_power_of_two() => Ok(size),
+            Ok(size) => {
+                let above = size.next_power_of_two();
+                Err(format!("it must be a power of two: the nearest are {} and {above}", above / 2))
+            }
+            Err(_) => Err(format!("it must be a power of two from 1 to {most}")),
+        })
+    }
+
+    fn seconds(&self, key: &str) -> Result<Option<Duration>, ConfigError> {
+        self.read(key, |value| {
+            let seconds = value.parse().ok().filter(|seconds| (0.001..=1e9).contains(seconds));
+            let requirement = "it must be a number of seconds from 0.001 to 1000000000";
+            seconds.map(Duration::from_secs_f64).ok_or_else(|| requirement.into())
+        })
+    }
+
+    fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>, ConfigError> {
+        self.read(key, |value| {
+            let text: String = value.parse().unwrap_or_default();
+            let choice = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
+            choice.map(|&(_, choice)| choice).ok_or_else(|| {
+                let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+                format!("it must be one of {}", names.join(", "))
+            })
+        })
+    }
+}

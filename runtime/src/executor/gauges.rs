@@ -1,0 +1,122 @@
+//! The figures that an executor keeps for others to read.
+
+use std::{
+    sync::{
+        LazyLock,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Instant,
+};
+
+use super::histogram::Histogram;
+
+use crate::{
+    TaskId,
+    protocol::{Call, ExecutorStats},
+    status::Counts,
+};
+
+/// A figure that one thread writes. Every access is relaxed: it publishes nothing but itself.
+#[derive(Debug, Default)]
+pub(crate) struct Gauge(AtomicU64);
+
+impl Gauge {
+    #[inline]
+    pub(crate) fn add(&self, amount: u64) {
+        self.set(self.get().wrapping_add(amount));
+    }
+
+    #[inline]
+    pub(crate) fn set(&self, value: u64) {
+        // Relaxed: see the type.
+        self.0.store(value, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> u64 {
+        // Relaxed: see the type.
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+#[derive(Debug, Default)]
+#[repr(align(128))]
+pub(crate) struct TaskGauges {
+    pub(crate) executed: Gauge,
+    pub(crate) emitted: Gauge,
+    pub(crate) acked: Gauge,
+    pub(crate) failed: Gauge,
+    pub(crate) timed_out: Gauge,
+    pub(crate) pending: Gauge,
+    pub(crate) rebuilds: Gauge,
+}
+
+impl TaskGauges {
+    pub(crate) fn read(&self) -> Counts {
+        Counts {
+            executed: self.executed.get(),
+            emitted: self.emitted.get(),
+            acked: self.acked.get(),
+            failed: self.failed.get(),
+            timed_out: self.timed_out.get(),
+            pending: self.pending.get(),
+            rebuilds: self.rebuilds.get(),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+#[repr(align(128))]
+pub(crate) struct ExecutorGauges {
+    /// The call that is under way, as its number above its task's 16 bits, or 0.
+    pub(super) call: Gauge,
+    /// Its waits for room in a lane.
+    pub(super) blocked: Stopwatch,
+    /// Its waits for something to do.
+    pub(super) idle: Stopwatch,
+    /// For a spout, from each emit to its ack. For a bolt, the time in `execute`, as the mean of
+    /// each burst and without its waits for room.
+    pub(super) latency: Histogram,
+}
+
+impl ExecutorGauges {
+    pub(crate) fn read(&self) -> ExecutorStats {
+        let call = self.call.get();
+        ExecutorStats {
+            call: (call != 0).then_some(Call { task: call as u16 as TaskId, number: call >> 16 }),
+            blocked: self.blocked.is_running(),
+            blocked_nanos: self.blocked.read(),
+            idle_nanos: self.idle.read(),
+            latency: self.latency.read(),
+        }
+    }
+}
+
+/// Nanoseconds on a clock that only this process knows the start of.
+#[inline]
+pub(crate) fn nanos(time: Instant) -> u64 {
+    static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+    time.saturating_duration_since(*ORIGIN).as_nanos() as u64
+}
+
+/// Adds up waits, the one that is under way included. While it is stopped it holds twice the total.
+/// While it runs it holds twice the time at which it would have read zero, plus one.
+#[derive(Debug, Default)]
+pub(super) struct Stopwatch(Gauge);
+
+impl Stopwatch {
+    /// Starts it or stops it.
+    pub(super) fn press(&self) {
+        let word = self.0.get();
+        self.0.set(nanos(Instant::now()).saturating_sub(word >> 1) << 1 | !word & 1);
+    }
+
+    fn is_running(&self) -> bool {
+        self.0.get() & 1 == 1
+    }
+
+    pub(super) fn read(&self) -> u64 {
+        let word = self.0.get();
+        if word & 1 == 0 { word >> 1 } else { nanos(Instant::now()).saturating_sub(word >> 1) }
+    }
+}

@@ -1,0 +1,7 @@
+//! Who runs where, and which lanes join them. Every process works out the same plan.
+
+mod lanes;
+mod placement;
+
+pub(crate) use lanes::{Lane, Plan};
+pub(crate) use placement::{Executor, ExecutorId, Placement};

@@ -1,0 +1,138 @@
+//! Numbers the tasks, splits them over executors, and deals those out to workers, as Storm does.
+
+use std::{cmp::Reverse, ops::Range};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    TaskId,
+    config::Settings,
+    status::TaskName,
+    task::Directory,
+    topology::{ComponentId, Graph},
+};
+
+/// An index into `Placement::executors`.
+pub(crate) type ExecutorId = usize;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Executor {
+    pub(crate) component: ComponentId,
+    pub(crate) tasks: Range<TaskId>,
+    pub(crate) worker: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Placement {
+    /// Counts the rebalances.
+    pub(crate) version: u32,
+    pub(crate) workers: usize,
+    /// In the order of their tasks.
+    pub(crate) executors: Vec<Executor>,
+    pub(crate) directory: Directory,
+}
+
+impl Placement {
+    pub(crate) fn new(graph: &Graph, settings: &Settings) -> Self {
+        let mut by_name: Vec<_> = (0..graph.components.len()).collect();
+        by_name.sort_by_key(|&id| &graph.components[id].name);
+        let mut directory: Vec<_> =
+            graph.components.iter().map(|c| (c.name.clone(), 0..0)).collect();
+        let mut next = 1;
+        for id in by_name {
+            directory[id].1 = next..next + settings.components[id].tasks as TaskId;
+            next = directory[id].1.end;
+        }
+        let (directory, workers) = (Directory::from(directory), settings.workers);
+        let mut executors = split(&directory, |id| settings.components[id].executors);
+        executors.iter_mut().enumerate().for_each(|(id, executor)| executor.worker = id % workers);
+        Self { version: 0, workers, executors, directory }
+    }
+
+    /// The placement for new counts that keeps as many tasks in their processes as it can. New
+    /// workers take their share from the busiest, of the executors that are `easiest` to move.
+    pub(crate) fn rebalanced<K: Ord>(
+        &self,
+        workers: usize,
+        executors_of: impl Fn(ComponentId) -> usize,
+        easiest: impl Fn(ComponentId) -> K,
+    ) -> Self {
+        let mut executors = split(&self.directory, executors_of);
+        let (mut load, mut homeless) = (vec![0; workers], Vec::new());
+        for (id, executor) in executors.iter_mut().enumerate() {
+            let mut tasks_at = vec![0; workers.max(self.workers)];
+            executor.tasks.clone().for_each(|task| tasks_at[self.executor_of(task).worker] += 1);
+            let best = (0..workers).min_by_key(|&w| (Reverse(tasks_at[w]), load[w]));
+            match best.filter(|&worker| tasks_at[worker] > 0) {
+                Some(worker) => (executor.worker, load[worker]) = (worker, load[worker] + 1),
+                None => homeless.push(id),
+            }
+        }
+        for id in homeless {
+            executors[id].worker = (0..workers).min_by_key(|&w| load[w]).unwrap_or(0);
+            load[executors[id].worker] += 1;
+        }
+        for new in self.workers..workers {
+            while load[new] < executors.len() / workers {
+                let busiest = (0..workers).max_by_key(|&w| load[w]).unwrap_or(0);
+                let there = executors.iter_mut().filter(|executor| executor.worker == busiest);
+                let Some(executor) = there.max_by_key(|e| easiest(e.component)) else { break };
+                executor.worker = new;
+                (load[busiest], load[new]) = (load[busiest] - 1, load[new] + 1);
+            }
+        }
+        Self { version: self.version + 1, workers, executors, directory: self.directory.clone() }
+    }
+
+    pub(crate) fn executors_of(
+        &self,
+        component: ComponentId,
+    ) -> impl Iterator<Item = (ExecutorId, &Executor)> + Clone {
+        let first = self.executor_id(self.directory[component].1.start);
+        let rest = self.executors.iter().enumerate().skip(first);
+        rest.take_while(move |(_, executor)| executor.component == component)
+    }
+
+    pub(crate) fn executors_in(
+        &self,
+        worker: usize,
+    ) -> impl Iterator<Item = (ExecutorId, &Executor)> {
+        self.executors.iter().enumerate().filter(move |(_, executor)| executor.worker == worker)
+    }
+
+    fn executor_id(&self, task: TaskId) -> ExecutorId {
+        self.executors.partition_point(|executor| executor.tasks.end <= task)
+    }
+
+    pub(crate) fn executor_of(&self, task: TaskId) -> &Executor {
+        &self.executors[self.executor_id(task)]
+    }
+
+    pub(crate) fn name_of(&self, id: TaskId) -> TaskName {
+        TaskName { component: self.directory[self.executor_of(id).component].0.to_string(), id }
+    }
+
+    /// The tasks that `next` puts in another process.
+    pub(crate) fn moving(&self, next: &Self) -> Vec<TaskId> {
+        let tasks = self.executors.iter().flat_map(|executor| executor.tasks.clone());
+        tasks
+            .filter(|&task| self.executor_of(task).worker != next.executor_of(task).worker)
+            .collect()
+    }
+}
+
+/// Cuts each component's tasks into contiguous ranges, the larger first.
+fn split(directory: &Directory, executors_of: impl Fn(ComponentId) -> usize) -> Vec<Executor> {
+    let mut executors = Vec::new();
+    for (component, (_, tasks)) in directory.iter().enumerate() {
+        let (count, mut start) = (executors_of(component), tasks.start);
+        for index in 0..count {
+            let len = tasks.len() / count + usize::from(index < tasks.len() % count);
+            let end = start + len as TaskId;
+            executors.push(Executor { component, tasks: start..end, worker: 0 });
+            start = end;
+        }
+    }
+    executors.sort_by_key(|executor| executor.tasks.start);
+    executors
+}

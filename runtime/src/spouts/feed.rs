@@ -1,0 +1,197 @@
+//! A bounded queue from other threads or async tasks to a spout.
+
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    task::Waker,
+};
+
+use eyewall_ring::{
+    Gone,
+    channel::{self, Receiver, Sender},
+    disruptor::RecvError,
+};
+
+use crate::{Context, Next, Result, lock::Lock};
+
+/// Makes a queue of at least `capacity` messages that feeds one spout task and wakes it. When the
+/// topology is backed up the queue fills, and the feeders wait.
+///
+/// Its two ends must be in one process. With [`Topology::run`](crate::Topology::run), make it and
+/// start the feeding thread where the spout is opened.
+///
+/// ```
+/// use eyewall_runtime::{spouts::{self, Inlet}, *};
+///
+/// struct Fed(Inlet<String>);
+///
+/// impl Spout for Fed {
+///     type Out = str;
+///     type Id = ();
+///
+///     fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next> {
+///         self.0.poll(|line| out.emit(&line))
+///     }
+/// }
+///
+/// let (mut feeder, feed) = spouts::feed(1024);
+/// let mut topology = Topology::builder("fed");
+/// topology.spout("in", move |task| feed.open(task).map(Fed));
+/// let running = topology.build()?.start_local(Config::new())?;
+/// feeder.send("hello".to_owned())?;
+/// drop(feeder);
+/// assert_eq!(running.wait()?.counts("in").emitted, 1);
+/// # Ok::<(), BoxError>(())
+/// ```
+///
+/// # Panics
+///
+/// If there is no memory for `capacity` messages.
+pub fn feed<M: Send>(capacity: usize) -> (Feeder<M>, Feed<M>) {
+    let capacity = capacity.checked_next_power_of_two().unwrap_or(usize::MAX);
+    let (sender, receiver) = channel::bounded(capacity).unwrap_or_else(|error| panic!("{error}"));
+    let relay = Arc::new(Relay::default());
+    let feeder = Feeder { sender, relay: WakeOnDrop(relay.clone()) };
+    (feeder, Feed { receiver: Arc::new(Lock::new(Some(receiver))), relay })
+}
+
+/// Passes wake-ups on to whichever task has the feed open.
+#[derive(Default)]
+struct Relay {
+    /// Feeders set it, and the spout clears it before its last look at an empty queue. So only the
+    /// first message after that costs a wake-up.
+    woken: AtomicBool,
+    task: Lock<Option<Waker>>,
+}
+
+impl Relay {
+    fn wake(&self) {
+        // Release: pairs with `Inlet::poll`, whose next look then finds the message.
+        if !self.woken.swap(true, Ordering::Release) {
+            self.task.lock().iter().for_each(Waker::wake_by_ref);
+        }
+    }
+}
+
+#[derive(Clone)]
+struct WakeOnDrop(Arc<Relay>);
+
+impl Drop for WakeOnDrop {
+    fn drop(&mut self) {
+        self.0.wake();
+    }
+}
+
+/// The sending end of a [`feed`]. The input ends when the last clone is dropped.
+pub struct Feeder<M> {
+    sender: Sender<M>,
+    /// Dropped after the sender, so that the spout wakes to find the end.
+    relay: WakeOnDrop,
+}
+
+/// The spout's topology is gone. The message is handed back.
+#[derive(thiserror::Error)]
+#[error("the feed's spout has gone")]
+pub struct FeedClosed<M>(pub M);
+
+impl<M: Send> Feeder<M> {
+    /// Queues a message, waiting for room.
+    ///
+    /// # Errors
+    ///
+    /// Once the [`Feed`] and its spout have been dropped, as they are with their topology.
+    pub fn send(&mut self, message: M) -> Result<(), FeedClosed<M>> {
+        self.sender.send(message).map_err(|error| FeedClosed(error.into_inner()))?;
+        self.relay.0.wake();
+        Ok(())
+    }
+
+    /// Like [`send`](Self::send), from async code under any executor. Safe to cancel.
+    ///
+    /// # Errors
+    ///
+    /// As for `send`.
+    pub async fn send_async(&mut self, message: M) -> Result<(), FeedClosed<M>> {
+        self.sender.send_async(message).await.map_err(|error| FeedClosed(error.into_inner()))?;
+        self.relay.0.wake();
+        Ok(())
+    }
+}
+
+impl<M: Send> Clone for Feeder<M> {
+    fn clone(&self) -> Self {
+        Self { sender: self.sender.clone(), relay: self.relay.clone() }
+    }
+}
+
+/// The receiving end of a [`feed`], until a task opens it.
+pub struct Feed<M> {
+    receiver: Arc<Lock<Option<Receiver<M>>>>,
+    relay: Arc<Relay>,
+}
+
+impl<M: Send> Feed<M> {
+    /// Opens the feed for `task`. A task that is rebuilt can open it again, and misses nothing that
+    /// was still queued.
+    ///
+    /// # Errors
+    ///
+    /// If another task has it open.
+    pub fn open(&self, task: &Context) -> Result<Inlet<M>> {
+        let receiver = self.receiver.lock().take().ok_or("another task has this feed open")?;
+        *self.relay.task.lock() = Some(task.waker());
+        let feed = Self { receiver: self.receiver.clone(), relay: self.relay.clone() };
+        Ok(Inlet { receiver: Some(receiver), feed })
+    }
+}
+
+/// A spout's end of a [`feed`].
+pub struct Inlet<M> {
+    /// Goes back to the feed when this is dropped.
+    receiver: Option<Receiver<M>>,
+    feed: Feed<M>,
+}
+
+impl<M: Send> Inlet<M> {
+    /// Hands the next message to `take`, if there is one, and gives what
+    /// [`Spout::next`](crate::Spout::next) should return.
+    ///
+    /// # Errors
+    ///
+    /// If a feeder's thread panicked, so that the input may be incomplete.
+    pub fn poll(&mut self, take: impl FnOnce(M)) -> Result<Next> {
+        let Some(receiver) = &mut self.receiver else { return Ok(Next::Finished) };
+        let mut received = receiver.try_recv();
+        // Acquire: pairs with `Relay::wake`.
+        if received.is_err() && self.feed.relay.woken.swap(false, Ordering::Acquire) {
+            received = receiver.try_recv();
+        }
+        match received.map(take) {
+            Ok(()) => Ok(Next::Emitted),
+            Err(RecvError::Empty) => Ok(Next::Idle),
+            Err(RecvError::Gone(Gone::Closed)) => Ok(Next::Finished),
+            Err(error) => Err(format!("its feed broke off: {error}").into()),
+        }
+    }
+}
+
+impl<M> Drop for Inlet<M> {
+    fn drop(&mut self) {
+        *self.feed.receiver.lock() = self.receiver.take();
+    }
+}
+
+macro_rules! opaque_debug {
+    ($($name:ident),*) => {$(
+        impl<M> fmt::Debug for $name<M> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    )*};
+}
+
+opaque_debug!(Feeder, FeedClosed, Feed, Inlet);

@@ -1,0 +1,138 @@
+//! The operations on a running topology.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, mpsc::sync_channel},
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Event, Events};
+use crate::{ControlError, status::Status};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Request {
+    /// Answered once the spouts have first been activated.
+    AwaitStart,
+    Status,
+    SetActive(bool),
+    Stop(Option<Duration>),
+    Abort,
+    Rebalance(Rebalance),
+}
+
+/// Only `Request::Status` is answered with one.
+pub(super) type Response = Result<Option<Box<Status>>, ControlError>;
+
+/// Dropping it answers that the topology has ended.
+pub(super) type Reply = Box<dyn FnOnce(Response) + Send>;
+
+/// Steers a running topology, from any thread and any of its hosts. Clones are cheap.
+///
+/// Each call fails with [`ControlError::Ended`] once the topology has.
+#[derive(Clone)]
+pub struct Control(Arc<dyn Fn(Request) -> Response + Send + Sync>);
+
+impl Control {
+    pub(super) fn new(events: Events) -> Self {
+        Self(Arc::new(move |request| {
+            let (reply, response) = sync_channel(1);
+            let reply = Box::new(move |response| drop(reply.send(response)));
+            events.send(Event::Request(request, reply)).map_err(|_| ControlError::Ended)?;
+            response.recv().unwrap_or(Err(ControlError::Ended))
+        }))
+    }
+
+    pub(super) fn ask(&self, request: Request) -> Result<(), ControlError> {
+        self.0(request).map(drop)
+    }
+
+    /// Asks every worker for its figures. One that does not answer within half a second is shown
+    /// with its last.
+    pub fn status(&self) -> Result<Status, ControlError> {
+        self.0(Request::Status)?.map(|status| *status).ok_or(ControlError::Ended)
+    }
+
+    /// Has the spouts asked for tuples again.
+    pub fn activate(&self) -> Result<(), ControlError> {
+        self.ask(Request::SetActive(true))
+    }
+
+    /// Has the spouts no longer asked for tuples. Bolts, acks and time-outs go on.
+    pub fn deactivate(&self) -> Result<(), ControlError> {
+        self.ask(Request::SetActive(false))
+    }
+
+    /// Begins to stop: the spouts are deactivated, the topology drains, and tasks save their state.
+    /// If that takes longer than `topology.stop.timeout.secs`, the run ends with an error.
+    pub fn stop(&self) -> Result<(), ControlError> {
+        self.ask(Request::Stop(None))
+    }
+
+    /// Like [`stop`](Self::stop), with this time-out.
+    pub fn stop_within(&self, timeout: Duration) -> Result<(), ControlError> {
+        self.ask(Request::Stop(Some(timeout)))
+    }
+
+    /// Ends the run without draining it. Tasks are closed, and nothing is saved.
+    pub fn abort(&self) -> Result<(), ControlError> {
+        self.ask(Request::Abort)
+    }
+
+    /// Changes the number of workers and executors, and returns when tuples flow again. No tuple is
+    /// lost or doubled, and a task that stays in its process keeps its object.
+    ///
+    /// # Errors
+    ///
+    /// If a count is impossible, state would be discarded, or the topology does not drain in time.
+    /// It then runs on as before.
+    pub fn rebalance(&self, rebalance: Rebalance) -> Result<(), ControlError> {
+        self.ask(Request::Rebalance(rebalance))
+    }
+}
+
+impl fmt::Debug for Control {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Control").finish_non_exhaustive()
+    }
+}
+
+/// The changes that [`Control::rebalance`] is to make. What is not named stays as it is.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[must_use]
+pub struct Rebalance {
+    pub(super) workers: Option<usize>,
+    pub(super) executors: BTreeMap<String, usize>,
+    pub(super) force: bool,
+    pub(super) timeout: Option<Duration>,
+}
+
+impl Rebalance {
+    /// No changes yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The number of workers.
+    pub fn workers(self, workers: usize) -> Self {
+        Self { workers: Some(workers), ..self }
+    }
+
+    /// The number of a component's executors.
+    pub fn executors(mut self, component: &str, executors: usize) -> Self {
+        self.executors.insert(component.to_owned(), executors);
+        self
+    }
+
+    /// Lets tasks that cannot save their state change process, and start anew there.
+    pub fn force(self, force: bool) -> Self {
+        Self { force, ..self }
+    }
+
+    /// How long the drain may take: `topology.stop.timeout.secs` by default.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+}

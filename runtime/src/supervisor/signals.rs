@@ -1,0 +1,68 @@
+//! Turns SIGINT and SIGTERM into a stop, and a second one into an abort.
+
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+};
+
+use signal_hook::{
+    consts::{SIGINT, SIGTERM},
+    flag, iterator,
+};
+
+use super::Running;
+use crate::{RunError, lock::Lock, status::Status};
+
+/// How many runs catch the signals now, and the flag that gives them their default effect when none
+/// does. A handler cannot be taken out again.
+static CATCHING: Lock<(usize, Option<Arc<AtomicBool>>)> = Lock::new((0, None));
+
+pub(super) struct Signals(iterator::Signals);
+
+impl Signals {
+    pub(super) fn catch() -> io::Result<Self> {
+        let signals = iterator::Signals::new([SIGINT, SIGTERM])?;
+        let (runs, uncaught) = &mut *CATCHING.lock();
+        if uncaught.is_none() {
+            let flag = uncaught.insert(Arc::default());
+            flag::register_conditional_default(SIGINT, flag.clone())?;
+            flag::register_conditional_default(SIGTERM, flag.clone())?;
+        }
+        *runs += 1;
+        // Relaxed: the flag publishes nothing.
+        uncaught.iter().for_each(|flag| flag.store(false, Ordering::Relaxed));
+        Ok(Self(signals))
+    }
+
+    /// Waits for the run's end, and passes signals on to it meanwhile.
+    pub(super) fn oversee(mut self, running: Running) -> Result<Status, RunError> {
+        let (control, handle) = (running.control().clone(), self.0.handle());
+        thread::scope(|scope| {
+            let pass_on = || {
+                for (count, _) in self.0.forever().enumerate() {
+                    let _ = if count == 0 { control.stop() } else { control.abort() };
+                }
+            };
+            let thread = thread::Builder::new().name("eyewall-signals".into());
+            thread
+                .spawn_scoped(scope, pass_on)
+                .map_err(RunError::while_trying_to("start a thread"))?;
+            let outcome = running.wait();
+            handle.close();
+            outcome
+        })
+    }
+}
+
+impl Drop for Signals {
+    fn drop(&mut self) {
+        let (runs, uncaught) = &mut *CATCHING.lock();
+        *runs -= 1;
+        // Relaxed: the flag publishes nothing.
+        uncaught.iter().for_each(|flag| flag.store(*runs == 0, Ordering::Relaxed));
+    }
+}

@@ -1,0 +1,103 @@
+//! An emit with options.
+
+use std::fmt;
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::{
+    Held, TaskId, Tuple, TupleError,
+    executor::{Emitter, Router},
+    tuple::Plain,
+};
+
+/// An emit with options, from [`Output`](crate::Output) or [`SpoutOutput`](crate::SpoutOutput).
+#[must_use = "nothing is sent until a tuple is emitted"]
+pub struct Emit<'a, T: Tuple + ?Sized> {
+    emitter: &'a mut Emitter,
+    /// `None` if the stream was not declared; the emitter holds that error.
+    router: Option<&'a mut Router<T>>,
+    direct: Option<TaskId>,
+    with_input: bool,
+}
+
+impl<'a, T: Tuple + ?Sized> Emit<'a, T> {
+    #[inline]
+    pub(crate) fn new(emitter: &'a mut Emitter, router: Option<&'a mut Router<T>>) -> Self {
+        emitter.forget_chosen_anchors();
+        Self { emitter, router, direct: None, with_input: true }
+    }
+
+    /// Anchors the tuple to these as well as to the current input: their trees are not complete
+    /// until it is acked, and fail if it fails.
+    pub fn anchored<'h>(self, inputs: impl IntoIterator<Item = &'h Held>) -> Self {
+        inputs.into_iter().for_each(|held| self.emitter.choose_anchors(held.edges()));
+        self
+    }
+
+    /// Leaves the current input out of the tuple's anchors. With no others, its loss goes unnoticed.
+    pub fn unanchored(self) -> Self {
+        Self { with_input: false, ..self }
+    }
+
+    /// Sends the tuple to this task, which must subscribe with
+    /// [`Grouping::direct`](crate::Grouping::direct).
+    pub fn direct(self, task: TaskId) -> Self {
+        Self { direct: Some(task), ..self }
+    }
+
+    /// Emits `tuple`; see [`Output::emit`](crate::Output::emit).
+    #[inline]
+    pub fn emit(self, tuple: T::View<'_>) {
+        let direct = self.direct;
+        self.send(|router, emitter| match direct {
+            None => router.emit(emitter, &tuple),
+            Some(task) => {
+                router.emit_direct(emitter, task, T::size(&tuple), |bytes| T::write(&tuple, bytes));
+            }
+        });
+    }
+
+    fn build(self, size: usize, fill: impl FnOnce(&mut [u8]) -> Result<(), TupleError>) {
+        let direct = self.direct;
+        self.send(|router, emitter| match direct {
+            None => router.emit_in_place(emitter, size, fill),
+            Some(task) => router.emit_direct(emitter, task, size, fill),
+        });
+    }
+
+    #[inline]
+    fn send(self, send: impl FnOnce(&mut Router<T>, &mut Emitter)) {
+        if let Some(router) = self.router {
+            self.emitter.with_chosen_anchors(self.with_input, |emitter| send(router, emitter));
+        }
+    }
+}
+
+impl Emit<'_, [u8]> {
+    /// Emits `len` bytes that `fill` writes straight into the lane. They start out as anything.
+    ///
+    /// They are built aside and copied only if they must be: if the grouping looks at them, if they
+    /// go to several tasks, or if they take more than half a lane.
+    pub fn emit_with(self, len: usize, fill: impl FnOnce(&mut [u8])) {
+        self.build(len, |bytes| {
+            fill(bytes);
+            Ok(())
+        });
+    }
+}
+
+impl<T: FromBytes + IntoBytes + KnownLayout + Immutable + 'static> Emit<'_, Plain<T>> {
+    /// Emits a `T` that `fill` writes straight into the lane, as for bytes.
+    pub fn emit_with(self, fill: impl FnOnce(&mut T)) {
+        self.build(size_of::<T>(), |bytes| {
+            let misaligned = |_| TupleError::new("its type is aligned to more than 8 bytes");
+            T::mut_from_bytes(bytes).map(fill).map_err(misaligned)
+        });
+    }
+}
+
+impl<T: Tuple + ?Sized> fmt::Debug for Emit<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Emit").field("direct", &self.direct).finish_non_exhaustive()
+    }
+}

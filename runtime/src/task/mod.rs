@@ -1,0 +1,24 @@
+//! What users implement, and what their tasks are handed.
+
+mod bolt;
+mod context;
+mod emit;
+mod held;
+mod output;
+mod spout;
+mod spout_output;
+
+pub use bolt::{Bolt, Drain, Flush};
+pub(crate) use context::Directory;
+pub use context::{Context, TaskId};
+pub use emit::Emit;
+pub use held::Held;
+pub use output::{Output, Source};
+pub use spout::{Failure, Next, Spout};
+pub(crate) use spout_output::Ids;
+pub use spout_output::SpoutOutput;
+
+/// The answer of a task that was handed saved state and does not know what to do with it.
+fn cannot_restore() -> crate::Result {
+    Err("there is saved state for this task, but it does not implement `restore`".into())
+}

@@ -1,0 +1,148 @@
+//! Collects a topology's components.
+
+use std::{cell::RefCell, fmt, rc::Rc, sync::Arc};
+
+use super::{
+    BoltDeclarer, BuildError, Component, Declarer, Graph, OnFailure, OutputStream, SpoutDeclarer,
+    Topology, check,
+};
+use crate::{
+    Bolt, BoxError, Config, Context, Result, Spout, Tuple,
+    executor::{BoltRecipe, Launch, Router, SpoutRecipe},
+};
+
+/// Collects a topology's components; see [`Topology::builder`].
+pub struct TopologyBuilder {
+    draft: Rc<RefCell<Draft>>,
+}
+
+pub(super) struct Draft {
+    /// Taken by `build`.
+    pub(super) graph: Option<Graph>,
+    pub(super) identity: Arc<()>,
+    /// The first mistake made while declaring.
+    pub(super) error: Option<BuildError>,
+}
+
+impl Draft {
+    pub(super) fn graph(&mut self) -> &mut Graph {
+        self.graph.as_mut().expect("a component cannot be changed once its topology is built")
+    }
+}
+
+impl TopologyBuilder {
+    pub(super) fn new(name: String) -> Self {
+        let graph = Some(Graph { name, version: String::new(), components: Vec::new() });
+        Self { draft: Rc::new(RefCell::new(Draft { graph, identity: Arc::new(()), error: None })) }
+    }
+
+    /// Sets a version that all workers must share. Change it when builds must not be mixed though
+    /// their components and tuple types look alike.
+    pub fn version(&mut self, version: impl Into<String>) -> &mut Self {
+        self.draft.borrow_mut().graph().version = version.into();
+        self
+    }
+
+    /// Adds a spout. `open` runs once for each task, on its executor's thread, and returns the
+    /// spout or a `Result` of it.
+    pub fn spout<S: IntoSpout>(
+        &mut self,
+        name: &str,
+        open: impl Fn(&Context) -> S + Send + Sync + 'static,
+    ) -> SpoutDeclarer<S::Spout> {
+        let recipe = SpoutRecipe::new(move |task| open(task).into_spout());
+        self.add(name, true, false, recipe)
+    }
+
+    /// Adds a bolt. `prepare` runs once for each task, on its executor's thread, and returns the
+    /// bolt or a `Result` of it.
+    pub fn bolt<B: IntoBolt>(
+        &mut self,
+        name: &str,
+        prepare: impl Fn(&Context) -> B + Send + Sync + 'static,
+    ) -> BoltDeclarer<B::Bolt> {
+        let recipe = BoltRecipe::new(move |task| prepare(task).into_bolt());
+        self.add(name, false, size_of::<B::Bolt>() == 0, recipe)
+    }
+
+    fn add<C, T: Tuple + ?Sized>(
+        &mut self,
+        name: &str,
+        is_spout: bool,
+        replaceable: bool,
+        launch: impl Launch + 'static,
+    ) -> Declarer<C, T> {
+        let mut draft = self.draft.borrow_mut();
+        let components = &mut draft.graph().components;
+        components.push(Component {
+            name: name.into(),
+            is_spout,
+            executors: None,
+            tasks: None,
+            overrides: Config::new(),
+            on_failure: OnFailure::default(),
+            replaceable,
+            outputs: vec![OutputStream::new::<T>("default")],
+            inputs: Vec::new(),
+            launch: Box::new(launch),
+        });
+        Declarer::new(self.draft.clone(), components.len() - 1)
+    }
+
+    /// Checks the graph.
+    ///
+    /// # Errors
+    ///
+    /// The first mistake that was found, with the names of the components concerned.
+    pub fn build(self) -> Result<Topology, BuildError> {
+        let mut draft = self.draft.borrow_mut();
+        draft.error.take().map_or(Ok(()), Err)?;
+        let graph = draft.graph.take().expect("only `build` takes the graph");
+        check::check(&graph)?;
+        Ok(Topology(Arc::new(graph)))
+    }
+}
+
+impl fmt::Debug for TopologyBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TopologyBuilder").finish_non_exhaustive()
+    }
+}
+
+impl OutputStream {
+    pub(super) fn new<T: Tuple + ?Sized>(name: &'static str) -> Self {
+        Self { name, schema: T::schema(), make_router: Router::<T>::boxed }
+    }
+}
+
+macro_rules! or_result {
+    ($into:ident, $method:ident, $role:ident) => {
+        #[doc = concat!("A [`", stringify!($role), "`], or a `Result` of one.")]
+        pub trait $into {
+            #[doc = concat!("The [`", stringify!($role), "`] itself.")]
+            type $role: $role;
+
+            #[doc(hidden)]
+            fn $method(self) -> Result<Self::$role>;
+        }
+
+        impl<T: $role> $into for T {
+            type $role = T;
+
+            fn $method(self) -> Result<T> {
+                Ok(self)
+            }
+        }
+
+        impl<T: $role, E: Into<BoxError>> $into for Result<T, E> {
+            type $role = T;
+
+            fn $method(self) -> Result<T> {
+                self.map_err(Into::into)
+            }
+        }
+    };
+}
+
+or_result!(IntoSpout, into_spout, Spout);
+or_result!(IntoBolt, into_bolt, Bolt);

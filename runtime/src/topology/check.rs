@@ -1,0 +1,138 @@
+//! The rules that a topology's graph must keep.
+
+use std::collections::HashSet;
+
+use super::{Component, ComponentId, Graph};
+use crate::{grouping::DIRECT, limits};
+
+/// Why a topology cannot be built.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message says what its fields are")]
+pub enum BuildError {
+    #[error(
+        "{name:?} cannot be a name: use 1 to {} bytes and no control characters",
+        limits::NAME_BYTES
+    )]
+    BadName { name: String },
+    #[error("the topology has no spout")]
+    NoSpout,
+    #[error("two components are named {component:?}")]
+    DuplicateComponent { component: String },
+    #[error("{component:?} declares the stream {stream:?} twice")]
+    DuplicateStream { component: String, stream: String },
+    #[error("the bolt {bolt:?} has no input: subscribe it to a stream")]
+    NoInput { bolt: String },
+    #[error("the bolt {bolt:?} subscribes to {component:?}, which belongs to another topology")]
+    ForeignStream { bolt: String, component: String },
+    #[error("the topology has a cycle, which could deadlock: {}", .components.join(" -> "))]
+    Cycle { components: Vec<String> },
+    #[error("{component:?} has zero tasks or executors")]
+    ZeroTasks { component: String },
+    #[error("{component:?} has {executors} executors but only {tasks} tasks to run on them")]
+    MoreExecutorsThanTasks { component: String, executors: usize, tasks: usize },
+    #[error("the stream {stream:?} of {component:?} has both direct and other subscribers")]
+    MixedDirect { component: String, stream: String },
+    #[error("{name:?} has {count} {what}; the limit is {limit}")]
+    TooMany { name: String, what: &'static str, count: usize, limit: usize },
+}
+
+impl Component {
+    /// Its executors and tasks, before any configuration.
+    pub(crate) fn declared_counts(&self) -> (usize, usize) {
+        let executors = self.executors.unwrap_or(1);
+        (executors, self.tasks.unwrap_or(executors))
+    }
+}
+
+pub(super) fn check(graph: &Graph) -> Result<(), BuildError> {
+    check_name(&graph.name)?;
+    check_count(&graph.name, "components", graph.components.len(), limits::COMPONENTS)?;
+    let mut names = HashSet::new();
+    for (id, component) in graph.components.iter().enumerate() {
+        if !names.insert(&component.name) {
+            return Err(BuildError::DuplicateComponent { component: component.name.to_string() });
+        }
+        check_component(component)?;
+        check_direct(graph, id)?;
+    }
+    let mut cleared = vec![false; graph.components.len()];
+    for id in 0..graph.components.len() {
+        check_cycles(graph, id, &mut Vec::new(), &mut cleared)?;
+    }
+    if !graph.components.iter().any(|component| component.is_spout) {
+        return Err(BuildError::NoSpout);
+    }
+    let tasks = graph.components.iter().map(|component| component.declared_counts().1).sum();
+    check_count(&graph.name, "tasks", tasks, limits::TASKS)
+}
+
+fn check_name(name: &str) -> Result<(), BuildError> {
+    let good = (1..=limits::NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control);
+    if good { Ok(()) } else { Err(BuildError::BadName { name: name.to_owned() }) }
+}
+
+fn check_count(
+    name: &str,
+    what: &'static str,
+    count: usize,
+    limit: usize,
+) -> Result<(), BuildError> {
+    let error = || BuildError::TooMany { name: name.to_owned(), what, count, limit };
+    if count <= limit { Ok(()) } else { Err(error()) }
+}
+
+fn check_component(component: &Component) -> Result<(), BuildError> {
+    let name = component.name.to_string();
+    check_name(&name)?;
+    component.outputs.iter().try_for_each(|output| check_name(output.name))?;
+    let (executors, tasks) = component.declared_counts();
+    check_count(&name, "tasks", tasks, limits::TASKS_PER_COMPONENT)?;
+    check_count(&name, "inputs", component.inputs.len(), limits::INPUTS)?;
+    if executors == 0 || tasks == 0 {
+        Err(BuildError::ZeroTasks { component: name })
+    } else if executors > tasks {
+        Err(BuildError::MoreExecutorsThanTasks { component: name, executors, tasks })
+    } else if !component.is_spout && component.inputs.is_empty() {
+        Err(BuildError::NoInput { bolt: name })
+    } else {
+        Ok(())
+    }
+}
+
+fn check_direct(graph: &Graph, source: ComponentId) -> Result<(), BuildError> {
+    let component = &graph.components[source];
+    for (index, output) in component.outputs.iter().enumerate() {
+        let inputs = graph.components.iter().flat_map(|bolt| &bolt.inputs);
+        let subscribers = inputs.filter(|input| (input.source, input.stream) == (source, index));
+        let kinds: HashSet<_> = subscribers.map(|input| input.grouping_name == DIRECT).collect();
+        if kinds.len() > 1 {
+            let (component, stream) = (component.name.to_string(), output.name.to_owned());
+            return Err(BuildError::MixedDirect { component, stream });
+        }
+    }
+    Ok(())
+}
+
+/// Walks upstream from `id`. `path` is how the walk came here.
+fn check_cycles(
+    graph: &Graph,
+    id: ComponentId,
+    path: &mut Vec<ComponentId>,
+    cleared: &mut [bool],
+) -> Result<(), BuildError> {
+    if let Some(start) = path.iter().position(|&seen| seen == id) {
+        let cycle = path[start..].iter().chain([&id]).rev();
+        let components = cycle.map(|&id| graph.components[id].name.to_string()).collect();
+        return Err(BuildError::Cycle { components });
+    }
+    if !cleared[id] {
+        path.push(id);
+        for source in graph.sources(id) {
+            check_cycles(graph, source, path, cleared)?;
+        }
+        path.pop();
+        cleared[id] = true;
+    }
+    Ok(())
+}

@@ -1,0 +1,171 @@
+//! Sets one component's parallelism, outputs and subscriptions.
+
+use std::{any::Any, cell::RefCell, fmt, marker::PhantomData, rc::Rc, sync::Arc, time::Duration};
+
+use super::{
+    BuildError, Component, ComponentId, Input, OnFailure, OutputStream, Port, Stream,
+    builder::Draft,
+};
+use crate::{
+    Bolt, Grouping, Key, Output, Result, Spout, Tuple,
+    config::{Value, keys},
+    executor::Handler,
+};
+
+/// Declares the component `C`, whose default stream carries `T`.
+///
+/// # Panics
+///
+/// Its methods panic once the topology has been built.
+pub struct Declarer<C, T: ?Sized> {
+    draft: Rc<RefCell<Draft>>,
+    id: ComponentId,
+    types: PhantomData<fn(C, &T)>,
+}
+
+/// Declares a spout.
+pub type SpoutDeclarer<S> = Declarer<S, <S as Spout>::Out>;
+/// Declares a bolt.
+pub type BoltDeclarer<B> = Declarer<B, <B as Bolt>::Out>;
+
+impl<C, T: Tuple + ?Sized> Declarer<C, T> {
+    pub(super) fn new(draft: Rc<RefCell<Draft>>, id: ComponentId) -> Self {
+        Self { draft, id, types: PhantomData }
+    }
+
+    fn edit(self, edit: impl FnOnce(&mut Component)) -> Self {
+        edit(&mut self.draft.borrow_mut().graph().components[self.id]);
+        self
+    }
+
+    /// The number of threads that run its tasks: 1 by default. A rebalance can change it.
+    pub fn executors(self, executors: usize) -> Self {
+        self.edit(|component| component.executors = Some(executors))
+    }
+
+    /// The number of instances, which never changes: one for each executor by default.
+    pub fn tasks(self, tasks: usize) -> Self {
+        self.edit(|component| component.tasks = Some(tasks))
+    }
+
+    /// Overrides a configuration key for this component alone.
+    pub fn config(self, key: &str, value: impl Into<Value>) -> Self {
+        self.edit(|component| component.overrides = component.overrides.clone().set(key, value))
+    }
+
+    /// Calls each task's `tick` this often: a millisecond or more.
+    pub fn tick(self, period: Duration) -> Self {
+        self.config(keys::TICK, period.as_secs_f64())
+    }
+
+    /// What happens when one of its tasks panics or returns an error.
+    pub fn on_failure(self, policy: OnFailure) -> Self {
+        self.edit(|component| component.on_failure = policy)
+    }
+
+    /// Says that a new instance can take over from a lost one with nothing missing, because it
+    /// keeps no state in memory that a replay would not bring back. A bolt with no fields always can.
+    ///
+    /// A run in which a worker died with any other task ends with
+    /// [`RunError::Lost`](crate::RunError::Lost).
+    pub fn replaceable(self) -> Self {
+        self.edit(|component| component.replaceable = true)
+    }
+
+    /// Its default stream.
+    pub fn stream(&self) -> Stream<T> {
+        self.stream_at(0)
+    }
+
+    /// Declares a further output, and gives its stream.
+    pub fn output<U: Tuple + ?Sized>(&self, port: Port<U>) -> Stream<U> {
+        let index = {
+            let mut draft = self.draft.borrow_mut();
+            let component = &mut draft.graph().components[self.id];
+            if component.outputs.iter().any(|output| output.name == port.name) {
+                let component = component.name.to_string();
+                let stream = port.name.to_owned();
+                draft.error.get_or_insert(BuildError::DuplicateStream { component, stream });
+            }
+            let outputs = &mut draft.graph().components[self.id].outputs;
+            outputs.push(OutputStream::new::<U>(port.name));
+            outputs.len() - 1
+        };
+        self.stream_at(index)
+    }
+
+    fn stream_at<U: ?Sized>(&self, index: usize) -> Stream<U> {
+        let mut draft = self.draft.borrow_mut();
+        let component_name = draft.graph().components[self.id].name.clone();
+        let builder = draft.identity.clone();
+        Stream { builder, component: self.id, component_name, index, tuple: PhantomData }
+    }
+}
+
+impl<B: Bolt<Out = T>, T: Tuple + ?Sized> Declarer<B, T> {
+    /// Feeds `stream` to [`Bolt::execute`].
+    pub fn subscribe(self, stream: &Stream<B::In>, grouping: Grouping<B::In>) -> Self {
+        self.add_input(stream, grouping, None)
+    }
+
+    /// Feeds a stream of any type to `handler`, usually a method that is written like `execute`.
+    pub fn subscribe_with<U: Tuple + ?Sized>(
+        self,
+        stream: &Stream<U>,
+        grouping: Grouping<U>,
+        handler: impl Fn(&mut B, U::View<'_>, &mut Output<T>) -> Result + Send + Sync + 'static,
+    ) -> Self {
+        let handler: Handler<B> =
+            Arc::new(move |bolt, bytes, out| handler(bolt, U::read(bytes)?, out));
+        self.add_input(stream, grouping, Some(Box::new(handler)))
+    }
+
+    /// Subscribes with [`Grouping::shuffle`].
+    pub fn shuffle(self, stream: &Stream<B::In>) -> Self {
+        self.subscribe(stream, Grouping::shuffle())
+    }
+
+    /// Subscribes with [`Grouping::fields`].
+    pub fn fields(
+        self,
+        stream: &Stream<B::In>,
+        key: impl Fn(&<B::In as Tuple>::View<'_>) -> Key + Send + Sync + 'static,
+    ) -> Self {
+        self.subscribe(stream, Grouping::fields(key))
+    }
+
+    /// Subscribes with [`Grouping::global`].
+    pub fn global(self, stream: &Stream<B::In>) -> Self {
+        self.subscribe(stream, Grouping::global())
+    }
+
+    fn add_input<U: Tuple + ?Sized>(
+        self,
+        stream: &Stream<U>,
+        grouping: Grouping<U>,
+        handler: Option<Box<dyn Any + Send + Sync>>,
+    ) -> Self {
+        let mut draft = self.draft.borrow_mut();
+        if !Arc::ptr_eq(&draft.identity, &stream.builder) {
+            let bolt = draft.graph().components[self.id].name.to_string();
+            let component = stream.component_name.to_string();
+            draft.error.get_or_insert(BuildError::ForeignStream { bolt, component });
+        }
+        drop(draft);
+        self.edit(|bolt| {
+            bolt.inputs.push(Input {
+                source: stream.component,
+                stream: stream.index,
+                grouping_name: grouping.name(),
+                grouping: Box::new(grouping),
+                handler,
+            });
+        })
+    }
+}
+
+impl<C, T: ?Sized> fmt::Debug for Declarer<C, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Declarer").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,73 @@
+//! Typed names for streams.
+
+use std::{fmt, marker::PhantomData, sync::Arc};
+
+use super::ComponentId;
+
+/// One output of one component, for bolts to subscribe to.
+///
+/// Wiring a bolt to a stream of another type does not compile:
+///
+/// ```compile_fail,E0308
+/// # use eyewall_runtime::{spouts::Lines, *};
+/// struct Sum;
+/// impl Bolt for Sum {
+///     type In = u64;
+///     type Out = ();
+///     fn execute(&mut self, _: u64, _: &mut Output<()>) -> Result { Ok(()) }
+/// }
+/// let mut topology = Topology::builder("sum");
+/// let lines = topology.spout("lines", Lines::stdin).stream();
+/// topology.bolt("sum", |_| Sum).shuffle(&lines);
+/// ```
+pub struct Stream<T: ?Sized> {
+    /// Tells the builder that made it from all others.
+    pub(super) builder: Arc<()>,
+    pub(super) component: ComponentId,
+    pub(super) component_name: Arc<str>,
+    pub(super) index: usize,
+    pub(super) tuple: PhantomData<fn(&T)>,
+}
+
+impl<T: ?Sized> Clone for Stream<T> {
+    fn clone(&self) -> Self {
+        let (builder, component_name) = (self.builder.clone(), self.component_name.clone());
+        Self { builder, component_name, ..*self }
+    }
+}
+
+impl<T: ?Sized> fmt::Debug for Stream<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stream").field("component", &self.component_name).finish_non_exhaustive()
+    }
+}
+
+/// The name and type of a further output, beside a component's default one.
+///
+/// Make it a constant. [`Declarer::output`](crate::Declarer::output) turns it into a stream, and
+/// [`Output::to`](crate::Output::to) emits on it.
+pub struct Port<T: ?Sized> {
+    pub(crate) name: &'static str,
+    tuple: PhantomData<fn(&T)>,
+}
+
+impl<T: ?Sized> Port<T> {
+    /// An output with this name. `"default"` is taken.
+    pub const fn new(name: &'static str) -> Self {
+        Self { name, tuple: PhantomData }
+    }
+}
+
+impl<T: ?Sized> Clone for Port<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: ?Sized> Copy for Port<T> {}
+
+impl<T: ?Sized> fmt::Debug for Port<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Port").field(&self.name).finish()
+    }
+}

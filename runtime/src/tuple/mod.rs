@@ -1,0 +1,104 @@
+//! What can travel on a stream.
+//!
+//! A stream is named by its tuple type, and a bolt is lent that type's [view](Tuple::View):
+//!
+//! | Tuple type | View |
+//! | --- | --- |
+//! | `str`, `[u8]` | `&str`, `&[u8]`, in the lane |
+//! | numbers, `bool`, `()` | the value |
+//! | `Option<A>`, `(A, B, ...)` | the same of views; write `&'static str` for a string in one |
+//! | a struct that derives [`Tuple`](macro@crate::Tuple), as `Name<'static>` | `Name<'_>` |
+//! | [`Plain<T>`] | `&T`, in the lane |
+//! | [`Serde<T>`] | `T`, deserialised |
+//!
+//! ```
+//! use eyewall_runtime::{Bolt, Output, Result, Tuple};
+//!
+//! #[derive(Tuple)]
+//! struct Reading<'a> {
+//!     sensor: &'a str,
+//!     celsius: f64,
+//! }
+//!
+//! struct TooHot;
+//!
+//! impl Bolt for TooHot {
+//!     type In = Reading<'static>;
+//!     type Out = str;
+//!
+//!     fn execute(&mut self, reading: Reading<'_>, out: &mut Output<str>) -> Result {
+//!         if reading.celsius > 90.0 {
+//!             out.emit(reading.sensor);
+//!         }
+//!         Ok(())
+//!     }
+//! }
+//! ```
+
+mod compound;
+#[doc(hidden)]
+pub mod fields;
+mod plain;
+mod scalar;
+mod serde;
+
+use std::borrow::Cow;
+
+pub use self::{plain::Plain, serde::Serde};
+
+/// A type that names what a stream carries, and says how it lies in a lane.
+///
+/// Derive it for a struct whose fields are tuple types, or see the [module](self) for the rest.
+pub trait Tuple: 'static {
+    /// What is emitted, and what a bolt receives. It may borrow from the lane.
+    type View<'a>;
+
+    /// The size of every value, if they all have the same.
+    const SIZE: Option<usize> = None;
+    /// The alignment that `read` and `write` need of their bytes: 1, 2, 4 or 8.
+    const ALIGN: usize = 1;
+
+    /// Describes the encoding. Workers whose schemas differ refuse each other.
+    fn schema() -> String;
+
+    /// The number of bytes that `value` takes.
+    fn size(value: &Self::View<'_>) -> usize;
+
+    /// Writes `value` into exactly [`size`](Self::size) bytes.
+    ///
+    /// # Errors
+    ///
+    /// If the value has no encoding. That fails the task that emitted it.
+    fn write(value: &Self::View<'_>, bytes: &mut [u8]) -> Result<(), TupleError>;
+
+    /// Reads a value from exactly its bytes.
+    ///
+    /// # Errors
+    ///
+    /// If they are no value of this type. They may come from another process, so check them.
+    fn read(bytes: &[u8]) -> Result<Self::View<'_>, TupleError>;
+}
+
+/// A tuple could not be written or read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("malformed tuple: {0}")]
+pub struct TupleError(Box<Cow<'static, str>>);
+
+impl TupleError {
+    /// An error with this cause.
+    #[cold]
+    pub fn new(cause: impl Into<Cow<'static, str>>) -> Self {
+        Self(Box::new(cause.into()))
+    }
+
+    #[cold]
+    fn length() -> Self {
+        Self::new("it has the wrong length for its type")
+    }
+}
+
+/// A type's name without its module paths, which differ between builds of one program.
+fn short_name<T: ?Sized>() -> String {
+    let parts = std::any::type_name::<T>().split_inclusive(|c| "<>()[],;& ".contains(c));
+    parts.filter_map(|part| part.rsplit("::").next()).collect()
+}

@@ -1,0 +1,107 @@
+//! Strings, bytes and numbers as tuples.
+
+use super::{Tuple, TupleError};
+
+macro_rules! bytes {
+    ($($owner:ty),*) => {$(
+        impl Tuple for $owner {
+            type View<'a> = &'a [u8];
+
+            fn schema() -> String {
+                "bytes".into()
+            }
+
+            #[inline]
+            fn size(value: &&[u8]) -> usize {
+                value.len()
+            }
+
+            #[inline]
+            fn write(value: &&[u8], bytes: &mut [u8]) -> Result<(), TupleError> {
+                bytes.copy_from_slice(value);
+                Ok(())
+            }
+
+            #[inline]
+            fn read(bytes: &[u8]) -> Result<&[u8], TupleError> {
+                Ok(bytes)
+            }
+        }
+    )*};
+}
+
+macro_rules! text {
+    ($($owner:ty),*) => {$(
+        impl Tuple for $owner {
+            type View<'a> = &'a str;
+
+            fn schema() -> String {
+                "str".into()
+            }
+
+            #[inline]
+            fn size(value: &&str) -> usize {
+                value.len()
+            }
+
+            #[inline]
+            fn write(value: &&str, bytes: &mut [u8]) -> Result<(), TupleError> {
+                <[u8]>::write(&value.as_bytes(), bytes)
+            }
+
+            #[inline]
+            fn read(bytes: &[u8]) -> Result<&str, TupleError> {
+                str::from_utf8(bytes).map_err(|_| TupleError::new("its text is not UTF-8"))
+            }
+        }
+    )*};
+}
+
+/// A type that travels as a fixed array of bytes.
+macro_rules! fixed {
+    ($owner:ty, $size:expr, $encode:expr, $decode:expr) => {
+        impl Tuple for $owner {
+            type View<'a> = Self;
+
+            const SIZE: Option<usize> = Some($size);
+
+            fn schema() -> String {
+                stringify!($owner).into()
+            }
+
+            #[inline]
+            fn size(_: &Self) -> usize {
+                $size
+            }
+
+            #[inline]
+            fn write(value: &Self, bytes: &mut [u8]) -> Result<(), TupleError> {
+                let encoded: [u8; $size] = $encode(*value);
+                bytes.copy_from_slice(&encoded);
+                Ok(())
+            }
+
+            #[inline]
+            fn read(bytes: &[u8]) -> Result<Self, TupleError> {
+                let bytes: [u8; $size] = bytes.try_into().map_err(|_| TupleError::length())?;
+                let value: Option<Self> = $decode(bytes).into();
+                value.ok_or_else(|| TupleError::new(concat!("it is no ", stringify!($owner))))
+            }
+        }
+    };
+}
+
+macro_rules! numbers {
+    ($($number:ty),*) => {$(
+        fixed!($number, size_of::<$number>(), <$number>::to_le_bytes, <$number>::from_le_bytes);
+    )*};
+}
+
+bytes!([u8], &'static [u8]);
+text!(str, &'static str);
+numbers!(u8, u16, u32, u64, u128, i8, i16, i32, i64, i128, f32, f64);
+fixed!(usize, 8, |n| (n as u64).to_le_bytes(), |b| usize::try_from(u64::from_le_bytes(b)).ok());
+fixed!(isize, 8, |n| (n as i64).to_le_bytes(), |b| isize::try_from(i64::from_le_bytes(b)).ok());
+fixed!(char, 4, |c| u32::from(c).to_le_bytes(), |b| char::from_u32(u32::from_le_bytes(b)));
+fixed!(bool, 1, |flag| [u8::from(flag)], |[byte]: [u8; 1]| (byte < 2).then_some(byte == 1));
+fixed!((), 0, |()| [], |[]: [u8; 0]| Some(()));

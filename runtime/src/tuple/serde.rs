@@ -1,0 +1,55 @@
+//! Any serde type as a tuple.
+
+use std::{io, marker::PhantomData};
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{Tuple, TupleError, short_name};
+
+/// Any serde type as a tuple. A bolt receives a `T` of its own, which may allocate.
+///
+/// It travels as MessagePack with named fields, so flattened and untagged types work too.
+#[derive(Debug)]
+pub struct Serde<T>(PhantomData<T>);
+
+/// Deeper values are refused rather than left to overflow the stack.
+const MAX_DEPTH: usize = 128;
+
+struct Measure(usize);
+
+impl io::Write for Measure {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 += bytes.len();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl<T: Serialize + DeserializeOwned + 'static> Tuple for Serde<T> {
+    type View<'a> = T;
+
+    fn schema() -> String {
+        format!("Serde<{}>", short_name::<T>())
+    }
+
+    fn size(value: &T) -> usize {
+        let mut measure = Measure(0);
+        // `write` meets the same error and reports it.
+        let _ = rmp_serde::encode::write_named(&mut measure, value);
+        measure.0
+    }
+
+    fn write(value: &T, mut bytes: &mut [u8]) -> Result<(), TupleError> {
+        rmp_serde::encode::write_named(&mut bytes, value)
+            .map_err(|error| TupleError::new(error.to_string()))
+    }
+
+    fn read(bytes: &[u8]) -> Result<T, TupleError> {
+        let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes);
+        decoder.set_max_depth(MAX_DEPTH);
+        T::deserialize(&mut decoder).map_err(|error| TupleError::new(error.to_string()))
+    }
+}

@@ -1,0 +1,202 @@
+//! A worker: it runs the executors that its supervisor places in it, for one topology.
+
+mod entry;
+mod executors;
+mod peers;
+mod wiring;
+
+use std::{
+    io,
+    net::Shutdown,
+    os::unix::net::UnixStream,
+    sync::{
+        Arc,
+        mpsc::{Receiver, SyncSender, sync_channel},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+pub(crate) use entry::Ticket;
+pub use entry::serve_if_worker;
+use eyewall_shm::Mesh;
+
+use self::{executors::Executors, peers::Peers};
+use crate::{
+    RunError, TaskId, Topology,
+    config::Settings,
+    executor::{Clock, Parked, Shared},
+    lock::Lock,
+    plan::{ExecutorId, Plan},
+    protocol::{self, Exit, Hello, Report, Reporter, Setup, Stats, ToWorker, Wiring},
+};
+
+/// How long an aborted executor has to come out of its call before it is left behind.
+const ABORT_GRACE: Duration = Duration::from_secs(1);
+
+type ReceivedMesh = Option<Result<Mesh, eyewall_shm::Error>>;
+
+enum Event {
+    Message(ToWorker, ReceivedMesh),
+    /// The supervisor has gone, or has cut us off.
+    Hangup,
+    ExecutorEnded(ExecutorId, Vec<(TaskId, Parked)>),
+}
+
+struct Worker {
+    topology: Topology,
+    settings: Arc<Settings>,
+    number: usize,
+    reporter: Reporter,
+    clock: Arc<Clock>,
+    peers: Option<Peers>,
+    executors: Executors,
+    /// To be started once the executors that run now have ended.
+    next_wiring: Option<(Box<Wiring>, ReceivedMesh)>,
+    leaving: bool,
+    abandon_at: Option<Instant>,
+}
+
+/// Serves the supervisor at the other end of `socket`, until it says to exit or hangs up. In that
+/// case `on_hangup` runs before anything is cleaned up.
+pub(crate) fn serve(topology: &Topology, socket: UnixStream, on_hangup: fn()) -> io::Result<()> {
+    let reporter = Reporter::new(socket.try_clone()?);
+    let ToWorker::Setup(setup) = protocol::receive(&socket)? else {
+        return Err(io::Error::other("the supervisor did not begin with the set-up"));
+    };
+    let (events, inbox) = sync_channel(64);
+    let (reading, forward) = (socket.try_clone()?, events.clone());
+    match Worker::new(topology, &setup, reporter.clone(), events) {
+        Ok(worker) => {
+            let reader = thread::Builder::new().name("eyewall-orders".into());
+            reader.spawn(move || read_orders(&reading, &forward))?;
+            worker.run(&inbox, on_hangup);
+        }
+        Err(error) => reporter.send(&Report::Failed(error)),
+    }
+    socket.shutdown(Shutdown::Both)
+}
+
+fn read_orders(socket: &UnixStream, events: &SyncSender<Event>) {
+    while let Ok(message) = protocol::receive(socket) {
+        let has_mesh = matches!(&message, ToWorker::Wire(wiring) if wiring.has_mesh);
+        if events.send(Event::Message(message, has_mesh.then(|| Mesh::receive(socket)))).is_err() {
+            return;
+        }
+    }
+    let _ = events.send(Event::Hangup);
+}
+
+impl Worker {
+    fn new(
+        topology: &Topology,
+        setup: &Setup,
+        reporter: Reporter,
+        events: SyncSender<Event>,
+    ) -> Result<Self, RunError> {
+        let settings = Arc::new(Settings::new(&topology.0, &setup.config)?);
+        let identity = topology.0.identity();
+        let peers = settings.uses_tcp().then(|| Peers::bind(&identity, &settings, setup));
+        let peers = peers.transpose()?;
+        let clock = Arc::new(Clock::start().map_err(RunError::while_trying_to("start a thread"))?);
+        let address = peers.as_ref().map(Peers::address);
+        reporter.send(&Report::Hello(Hello { identity, pid: std::process::id(), address }));
+        Ok(Self {
+            topology: topology.clone(),
+            settings,
+            number: setup.worker,
+            reporter,
+            clock,
+            peers,
+            executors: Executors::new(events),
+            next_wiring: None,
+            leaving: false,
+            abandon_at: None,
+        })
+    }
+
+    fn run(mut self, inbox: &Receiver<Event>, on_hangup: fn()) {
+        while !self.leaving || self.executors.any_running() {
+            let now = Instant::now();
+            let left =
+                self.abandon_at.map_or(Duration::MAX, |at| at.saturating_duration_since(now));
+            let handled = match inbox.recv_timeout(left) {
+                Ok(Event::Message(message, mesh)) => self.obey(message, mesh),
+                Ok(Event::Hangup) => {
+                    on_hangup();
+                    self.obey(ToWorker::Exit(Exit::Abort), None)
+                }
+                Ok(Event::ExecutorEnded(id, parked)) => {
+                    self.executors.ended(id, parked);
+                    Ok(())
+                }
+                Err(_) => break,
+            };
+            if let Err(error) = handled.and_then(|()| self.start_if_due()) {
+                self.reporter.send(&Report::Failed(error));
+            }
+        }
+        let bye = Report::Bye { stats: self.stats(), stuck: self.executors.stuck() };
+        // The port is free by the time that the supervisor hears.
+        self.peers.take().into_iter().for_each(Peers::close);
+        self.reporter.send(&bye);
+    }
+
+    fn obey(&mut self, message: ToWorker, mesh: ReceivedMesh) -> Result<(), RunError> {
+        match message {
+            ToWorker::Setup(_) => {}
+            ToWorker::Wire(wiring) => {
+                self.executors.order_rewire(&wiring.placement);
+                self.next_wiring = Some((wiring, mesh));
+            }
+            ToWorker::Peers(addresses) => {
+                self.peers.as_mut().map_or(Ok(()), |peers| peers.update(addresses))?;
+            }
+            ToWorker::Orders(orders) => match &mut self.next_wiring {
+                Some((wiring, _)) => wiring.orders = orders,
+                None => self.executors.order(orders),
+            },
+            ToWorker::Poll => self.reporter.send(&Report::Stats(self.stats())),
+            ToWorker::Exit(exit) => {
+                (self.leaving, self.next_wiring) = (true, None);
+                if exit == Exit::Abort {
+                    self.abandon_at.get_or_insert(Instant::now() + ABORT_GRACE);
+                }
+                self.executors.order_exit(exit);
+            }
+        }
+        Ok(())
+    }
+
+    fn stats(&self) -> Stats {
+        let network = self.peers.as_ref().map(|peers| peers.status(&self.settings));
+        Stats { network, ..self.executors.stats() }
+    }
+
+    /// Opens the lanes of the next placement, and starts its executors.
+    fn start_if_due(&mut self) -> Result<(), RunError> {
+        let Some((wiring, mesh)) = self.next_wiring.take_if(|_| !self.executors.any_running())
+        else {
+            return Ok(());
+        };
+        let mesh = mesh.transpose().map_err(RunError::while_trying_to("map shared memory"))?;
+        let plan = Plan::new(&self.topology.0, &self.settings, wiring.placement)?;
+        let ends =
+            wiring::open(&plan, &self.settings, self.number, mesh.as_ref(), self.peers.as_ref())?;
+        self.reporter.send(&Report::Wired { version: plan.placement.version });
+        let imports = wiring.imports.into_iter().map(|(task, state)| (task, state.into_vec()));
+        let shared = Shared {
+            topology: self.topology.clone(),
+            settings: self.settings.clone(),
+            plan,
+            incarnation: wiring.incarnation,
+            is_successor: wiring.is_successor,
+            ended: wiring.ended,
+            imports: Lock::new(imports.collect()),
+            orders: Lock::new((Arc::new(wiring.orders), None)),
+            reporter: self.reporter.clone(),
+            clock: self.clock.clone(),
+        };
+        self.executors.start(shared, ends).map_err(RunError::while_trying_to("start a thread"))
+    }
+}
