@@ -101,7 +101,8 @@ impl Endpoint {
     ///
     /// `lane` gives the capacity, `wait`, `max_message` and `writer_doorbell`. The capacity bounds
     /// the bytes that are written and not yet read, wherever they are. Dropping the writer delivers
-    /// what it has committed and then ends the far reader.
+    /// what it has committed and then ends the far reader. With `keep_open` it ends nothing, and
+    /// the lane stays for this process's successor.
     ///
     /// # Errors
     ///

@@ -123,7 +123,12 @@ impl Uring {
 
     fn wait(&mut self, timeout: Duration) -> io::Result<()> {
         let timeout = Timespec::from(timeout);
-        self.call(|ring| ring.submit_with_args(1, &SubmitArgs::new().timespec(&timeout)))
+        // Otherwise an idle endpoint shows in the system's figures as a core that waits for a disk.
+        let mut flags = EnterFlags::empty();
+        flags.set(EnterFlags::NO_IOWAIT, self.ring.params().is_feature_no_iowait());
+        self.call(|ring| {
+            ring.submit_with_args_and_flags(1, &SubmitArgs::new().timespec(&timeout), flags)
+        })
     }
 
     fn call(&mut self, enter: impl FnOnce(Submitter<'_>) -> io::Result<usize>) -> io::Result<()> {

@@ -21,6 +21,7 @@ on_both_drivers! {
     peers_are_found_by_ipv6_and_by_name,
     a_new_reader_starts_at_a_message_and_the_writer_hears_what_is_in_doubt,
     a_new_writer_carries_on_after_the_last_whole_message,
+    lanes_that_are_kept_open_outlive_their_ends,
     a_process_that_was_replaced_cannot_come_back,
     a_flush_returns_when_the_peer_has_everything,
     a_close_delivers_and_ends_every_lane,
@@ -129,6 +130,19 @@ fn a_new_writer_carries_on_after_the_last_whole_message(rig: Rig) {
         expect_all(&mut reader, 0..3, 300);
         expect_all(&mut reader, 0..100, 5000);
     });
+}
+
+fn lanes_that_are_kept_open_outlive_their_ends(rig: Rig) {
+    let b = rig.bind("b");
+    let (mut writer, mut reader) = (writer(&b, "a", 1, 4096), reader(&b, "a", 1, 4096));
+    for life in 0..3 {
+        let (a, kept) = (rig.bind("a"), eyewall_net::lane::Builder::new(4096).keep_open(true));
+        a.connect("b", b.local_addr()).unwrap();
+        a.writer("b", 1, kept.clone()).unwrap().send(&[life]).unwrap();
+        assert_eq!(*reader.recv().unwrap(), [life]);
+        writer.send(&[life]).unwrap();
+        assert_eq!(*a.reader("b", 1, kept).unwrap().recv().unwrap(), [life]);
+    }
 }
 
 fn a_process_that_was_replaced_cannot_come_back(rig: Rig) {
