@@ -90,6 +90,7 @@ pub use task::{
     Bolt, Context, Drain, Emit, Failure, Flush, Held, Next, Output, Source, Spout, SpoutOutput,
     TaskId,
 };
+pub use tls::TLS_NAME;
 pub use topology::{
     BoltDeclarer, BuildError, Declarer, IntoBolt, IntoSpout, OnFailure, Port, SpoutDeclarer,
     Stream, Topology, TopologyBuilder,
