@@ -1,0 +1,118 @@
+//! The text that every side counts, and the hash map that every side counts it in.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use crate::Result;
+
+#[derive(Clone)]
+pub struct Text {
+    pub path: PathBuf,
+    pub lines: &'static [&'static str],
+    /// Of one pass over it.
+    total: Total,
+}
+
+/// A number of words, and the sum of their lengths.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Total {
+    pub words: u64,
+    pub bytes: u64,
+}
+
+impl std::iter::Sum for Total {
+    fn sum<I: Iterator<Item = Self>>(totals: I) -> Self {
+        totals.fold(Self::default(), |a, b| Self {
+            words: a.words + b.words,
+            bytes: a.bytes + b.bytes,
+        })
+    }
+}
+
+impl Text {
+    pub fn load_or_generate(path: Option<&Path>, folder: &Path) -> Result<Self> {
+        let generated = folder.join("text");
+        if path.is_none() {
+            fs::write(&generated, generate())?;
+        }
+        Self::load(path.unwrap_or(&generated))
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        let text =
+            fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))?;
+        let text = text.leak().trim_start_matches('\u{feff}');
+        let words = text.split_ascii_whitespace();
+        let total: Total = words.map(|word| Total { words: 1, bytes: word.len() as u64 }).sum();
+        if total.words == 0 {
+            return Err(format!("{} has no words", path.display()).into());
+        }
+        Ok(Self { path: path.to_owned(), lines: text.lines().collect::<Vec<_>>().leak(), total })
+    }
+
+    /// How many passes it takes to count at least `words`.
+    pub fn passes(&self, words: u64) -> usize {
+        words.div_ceil(self.total.words) as usize
+    }
+
+    /// The lines of that many passes.
+    pub fn repeated(&self, words: u64) -> impl Iterator<Item = &'static str> + Send + use<> {
+        self.lines.iter().copied().cycle().take(self.lines.len() * self.passes(words))
+    }
+
+    /// Checks what a side counted of `repeated(words)`, and gives its millions of words a second.
+    pub fn rate(&self, words: u64, counted: Total, took: Duration) -> Result<f64> {
+        let expected: Total = std::iter::repeat_n(self.total, self.passes(words)).sum();
+        if counted != expected {
+            return Err(format!("counted {counted:?}, not {expected:?}").into());
+        }
+        Ok(counted.words as f64 / took.as_secs_f64() / 1e6)
+    }
+}
+
+/// 60,000 words from a vocabulary of 10,000, whose frequencies follow Zipf's law.
+fn generate() -> String {
+    let scramble = |n: u64| {
+        (n + 1)
+            .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+            .rotate_left(29)
+            .wrapping_mul(0xbb67_ae85_84ca_a73b)
+    };
+    let mut text = String::new();
+    for index in 0..60_000 {
+        let rank = 10_000_f64.powf(scramble(index) as f64 / u64::MAX as f64) as u64;
+        let len = 1 + u64::from(rank.ilog2()) / 3 + (scramble(rank) >> 32) % 6;
+        text.extend(
+            (0..len).map(|at| char::from(b'a' + ((scramble(rank << 8 | at) >> 32) % 26) as u8)),
+        );
+        text.push(if index % 9 == 8 { '\n' } else { ' ' });
+    }
+    text
+}
+
+#[derive(Default)]
+pub struct Counts(foldhash::HashMap<Box<str>, u64>);
+
+impl Counts {
+    #[inline]
+    pub fn add(&mut self, word: &str) {
+        match self.0.get_mut(word) {
+            Some(count) => *count += 1,
+            None => drop(self.0.insert(word.into(), 1)),
+        }
+    }
+
+    pub fn total(&self) -> Total {
+        self.0.iter().map(|(word, &words)| Total { words, bytes: words * word.len() as u64 }).sum()
+    }
+}
+
+/// How the peers choose a word's counter.
+#[inline]
+pub fn route(word: &str) -> u64 {
+    use std::hash::BuildHasher;
+    foldhash::fast::FixedState::default().hash_one(word)
+}
