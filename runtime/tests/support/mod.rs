@@ -1,0 +1,15 @@
+//! What the runtime's test binaries share.
+
+#![allow(dead_code, unused_imports, reason = "each binary uses a part")]
+
+mod example;
+mod runs;
+mod tasks;
+mod waiting;
+
+pub use example::example;
+pub use runs::{build, finish, on_each_transport, over, run, smallest_buffers, start, warnings};
+pub use tasks::{
+    Call, Event, Numbers, Outcome, ScriptedBolt, ScriptedSpout, bolt, each, sink, spout,
+};
+pub use waiting::{DEADLINE, Gate, Log, settled, wait_until};
