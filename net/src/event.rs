@@ -24,6 +24,16 @@ pub enum Event {
         /// Why.
         reason: Disconnect,
     },
+    /// Seven dials in a row have failed. They go on, but this is not told again until one succeeds.
+    #[non_exhaustive]
+    Unreachable {
+        /// The peer's name.
+        peer: String,
+        /// Its address, as it was given.
+        address: String,
+        /// How the last dial failed. `NotFound` is a host name that could not be looked up.
+        error: io::ErrorKind,
+    },
     /// A handshake failed. The side that dialled tries again.
     #[non_exhaustive]
     Refused {
@@ -130,6 +140,9 @@ impl fmt::Display for Event {
             Self::Connected { peer, address } => write!(f, "connected to {peer:?} at {address}"),
             Self::Disconnected { peer, reason } => {
                 write!(f, "disconnected from {peer:?}: {reason}")
+            }
+            Self::Unreachable { peer, address, error } => {
+                write!(f, "cannot reach {peer:?} at {address}, and still trying: {error}")
             }
             Self::Refused { peer: Some(peer), address, reason } => {
                 write!(f, "the connection with {peer:?} at {address} was refused: {reason}")

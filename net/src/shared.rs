@@ -143,7 +143,9 @@ impl Events {
         if full {
             let worth = |(_, event): &(usize, &Event)| match event {
                 Event::Refused { .. } => 0,
-                Event::Connected { .. } | Event::Disconnected { .. } => 1,
+                Event::Connected { .. }
+                | Event::Disconnected { .. }
+                | Event::Unreachable { .. } => 1,
                 Event::Mismatched { .. } | Event::Restarted { .. } => 2,
             };
             let least = queue.iter().enumerate().min_by_key(worth).map_or(0, |(index, _)| index);

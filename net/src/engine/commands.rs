@@ -92,12 +92,11 @@ impl Running {
     }
 
     fn dial_found(&mut self, address: &Address, found: io::Result<Vec<SocketAddr>>) {
-        let found = found.unwrap_or_else(|error| {
-            tracing::warn!(endpoint = &*self.shared.name, "cannot look up {address}: {error}");
-            Vec::new()
-        });
         for dial in self.resolver.finish(address) {
-            self.dial(dial, address, &found);
+            if let (0, Err(error)) = (dial.attempt, &found) {
+                tracing::warn!(endpoint = &*self.shared.name, "cannot look up {address}: {error}");
+            }
+            self.dial(dial, address, found.as_deref().unwrap_or_default());
         }
     }
 

@@ -291,7 +291,7 @@ impl Protocol {
                 tracing::debug!(peer = ?name, ?address, "no handshake: {reason}");
                 let peer = name.and_then(|name| self.peers.get_mut(name));
                 if let Some(peer) = peer.filter(|peer| peer.dialling == Some(token)) {
-                    peer.dialling = None;
+                    peer.fail_dial(reason, &mut self.outbox);
                     peer.back_off(now, &mut self.random);
                 }
             }

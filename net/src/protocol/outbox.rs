@@ -51,7 +51,7 @@ impl Outbox {
             }
             Event::Refused { .. } => tally.refusals.add(1),
             Event::Restarted { .. } => tally.restarts.add(1),
-            Event::Mismatched { .. } => {}
+            Event::Unreachable { .. } | Event::Mismatched { .. } => {}
         }
         self.push(Output::Event(event));
     }

@@ -96,6 +96,17 @@ impl Peer {
         self.next_dial = Some(now + half + jitter);
     }
 
+    /// Notes that our dial has failed, and tells of it once the back-off has reached its longest.
+    pub(super) fn fail_dial(&mut self, reason: Disconnect, outbox: &mut Outbox) {
+        self.dialling = None;
+        if let (MAX_DOUBLINGS, Some(address), Disconnect::Broken(error)) =
+            (self.attempts, &self.address, reason)
+        {
+            let (peer, address) = (self.name.to_string(), address.to_string());
+            outbox.tell(Event::Unreachable { peer, address, error });
+        }
+    }
+
     /// Whether `greeting` is from a process whose successor is connected.
     pub(super) fn has_superseded(&self, greeting: &Greeting) -> bool {
         self.link.is_some() && self.superseded == Some(greeting.incarnation)
@@ -160,6 +171,7 @@ impl Peer {
         }
         turn.batch.clear();
         self.session.fill(turn.batch, work, turn.window, turn.tally);
+        let busy = due || !turn.batch.is_empty();
         if turn.parting && !turn.batch.is_full() {
             turn.batch.push(Frame::Goodbye);
             link.parting = true;
@@ -167,7 +179,7 @@ impl Peer {
             turn.batch.push(Frame::Heartbeat);
         }
         self.session.lend(turn.batch, |slices| wire.write(link.token, slices));
-        due
+        busy
     }
 }
 

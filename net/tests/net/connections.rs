@@ -52,6 +52,9 @@ fn the_dialler_may_start_first(rig: Rig) {
         a.flush("b", Duration::from_millis(50)),
         Err(Error::TimedOut { lane: 1, .. })
     ));
+    let expected =
+        format!(r#"cannot reach "b" at {address}, and still trying: connection refused"#);
+    assert_eq!(event(&a, Some).to_string(), expected);
     let b = rig.builder("b").listen(address).bind().unwrap();
     expect_all(&mut reader(&b, "a", 1, 4096), 0..10, 100);
 }

@@ -68,7 +68,7 @@ impl Tap {
     }
 
     /// At most `len` bytes from `position` on, up to the written position or the end of the lap.
-    /// None if `position` is released already.
+    /// There are none if `position` is released already.
     #[inline]
     pub fn bytes(&self, position: u64, len: usize) -> &[u8] {
         if !(self.released()..self.written).contains(&position) {
