@@ -333,15 +333,15 @@ impl Reader {
         if size < self.window {
             self.window -= size;
         } else {
-            self.window = 0;
-            if self.last_fragment != 0 || self.unreleased() >= self.storage.batch() {
-                self.end_batch();
-            }
+            self.end_window();
         }
     }
 
-    #[cold]
-    fn end_batch(&mut self) {
+    /// Runs after the last message of a window, and so after each large one. It is kept out of
+    /// line so that a message's destructor stays small enough to be inlined.
+    #[inline(never)]
+    fn end_window(&mut self) {
+        self.window = 0;
         if self.last_fragment != 0 {
             self.last_fragment = 0;
             self.assembly = None;

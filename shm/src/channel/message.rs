@@ -128,17 +128,26 @@ impl<T: ?Sized> Deref for Message<'_, T> {
 impl<T: ?Sized> Drop for Message<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: this is the field's last use.
-        let record = unsafe { ManuallyDrop::take(&mut self.record) };
-        match self.part.take() {
-            None => drop(record),
-            Some(part) => part.release(record, self.sequence),
+        // SAFETY: this is the last use of `record`.
+        unsafe {
+            match &mut self.part {
+                None => ManuallyDrop::drop(&mut self.record),
+                Some(part) => part.release(&mut self.record, self.sequence),
+            }
         }
     }
 }
 
 impl Part<'_> {
-    fn release(self, record: lane::Message<'_>, sequence: u64) {
+    /// It takes the record by reference, since a move would be paid for by whole records too.
+    ///
+    /// # Safety
+    ///
+    /// `record` must not be used again.
+    #[inline(never)]
+    unsafe fn release(&mut self, record: &mut ManuallyDrop<lane::Message<'_>>, sequence: u64) {
+        // SAFETY: by the contract.
+        let record = unsafe { ManuallyDrop::take(record) };
         let Bookmark { released, journal } = self.bookmark;
         if self.is_last {
             drop(record);
