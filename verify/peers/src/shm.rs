@@ -1,7 +1,7 @@
 //! `eyewall-shm` against its peers, between two processes that are each pinned to a core.
 //!
 //! Every side writes every word of every message and reads it back, and loses nothing. Each has
-//! 1 MiB of buffer.
+//! 1 MiB of buffer, our default, unless a row says otherwise.
 
 mod bare;
 mod iceoryx;
@@ -26,6 +26,8 @@ use crate::{
 pub const SUITE: Suite = Suite { name: "shm", run, child: Some(child) };
 
 const BUFFER: usize = 1 << 20;
+/// shaq moves large messages fastest through a buffer that is much larger than a core's cache.
+const DEEP: usize = 8 << 20;
 
 /// One direction between two processes, for messages of `WORDS` words.
 trait Transport<const WORDS: usize> {
@@ -81,6 +83,12 @@ fn workloads() -> Vec<Workload> {
                 ("shaq", AtLeast(1.0), Trial::stream::<Shaq, 512, 1>(1 << 19)),
                 ("iceoryx2", AtLeast(3.0), Trial::stream::<Iceoryx, 512, 1>(1 << 18)),
             ],
+        ),
+        workload(
+            "shm: 4 KiB, with 8 MiB of buffer",
+            "M/s",
+            Trial::stream::<Bytes<DEEP>, 512, 1>(1 << 19),
+            vec![("shaq", AtLeast(1.0), Trial::stream::<Shaq<DEEP>, 512, 1>(1 << 19))],
         ),
         workload(
             "shm: round trip of 8 B, spinning",

@@ -1,4 +1,4 @@
-//! Our channels, with their default settings.
+//! Our channels, with their default settings but for what a type says.
 
 use std::path::Path;
 
@@ -9,9 +9,9 @@ use super::{Transport, fill};
 use crate::Result;
 
 /// Byte messages.
-pub struct Bytes<const SPIN: bool = false>;
+pub struct Bytes<const BUFFER: usize = { super::BUFFER }, const SPIN: bool = false>;
 /// Byte messages, with ends that never sleep.
-pub type Spinning = Bytes<true>;
+pub type Spinning = Bytes<{ super::BUFFER }, true>;
 /// Typed messages.
 pub struct Typed;
 
@@ -19,16 +19,18 @@ fn builder(spin: bool) -> Builder {
     Builder::one_to_one().wait(if spin { Wait::Spin } else { Wait::default() })
 }
 
-impl<const SPIN: bool, const WORDS: usize> Transport<WORDS> for Bytes<SPIN> {
+impl<const BUFFER: usize, const SPIN: bool, const WORDS: usize> Transport<WORDS>
+    for Bytes<BUFFER, SPIN>
+{
     type Writer = Sender;
     type Reader = Receiver;
 
     fn create(path: &Path) -> Result<Sender> {
-        Ok(builder(SPIN).open_path(path)?.sender()?)
+        Ok(builder(SPIN).capacity(BUFFER).open_path(path)?.sender()?)
     }
 
     fn open(path: &Path) -> Result<Receiver> {
-        Ok(builder(SPIN).open_path(path)?.receiver()?)
+        Ok(builder(SPIN).capacity(BUFFER).open_path(path)?.receiver()?)
     }
 
     #[inline(always)]

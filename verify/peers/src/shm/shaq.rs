@@ -4,12 +4,12 @@ use std::{fs::File, hint::spin_loop, num::NonZeroUsize, path::Path};
 
 use ::shaq::spsc::{self, Consumer, Producer};
 
-use super::{BUFFER, Transport, fill};
+use super::{Transport, fill};
 use crate::Result;
 
-pub struct Shaq;
+pub struct Shaq<const BUFFER: usize = { super::BUFFER }>;
 
-impl<const WORDS: usize> Transport<WORDS> for Shaq {
+impl<const BUFFER: usize, const WORDS: usize> Transport<WORDS> for Shaq<BUFFER> {
     type Writer = Producer<[u64; WORDS]>;
     type Reader = Consumer<[u64; WORDS]>;
 
@@ -45,7 +45,7 @@ impl<const WORDS: usize> Transport<WORDS> for Shaq {
 
     #[inline(always)]
     fn read(consumer: &mut Self::Reader, mut each: impl FnMut(&[u64; WORDS])) -> Result {
-        let most = NonZeroUsize::new(BUFFER / 4 / (8 * WORDS)).expect("a message fits");
+        let most = NonZeroUsize::new(super::BUFFER / 4 / (8 * WORDS)).expect("a message fits");
         loop {
             if let Some(batch) = consumer.try_reserve_read_batch(most) {
                 let (first, second) = batch.as_slices();
