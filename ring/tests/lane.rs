@@ -182,3 +182,14 @@ fn part_of_a_large_message_goes_with_its_writer() {
     assert_eq!(reader.try_recv().unwrap_err(), RecvError::Gone(Gone::Closed));
     assert!(!reader.is_assembling());
 }
+
+#[test]
+fn a_meter_shows_the_fill_to_another_thread_and_outlives_the_lane() {
+    let (mut writer, mut reader) = lane(4096);
+    let meter = reader.meter();
+    (0..3).for_each(|_| writer.reserve(8).unwrap().commit());
+    drop(reader.try_recv().unwrap());
+    assert_eq!(thread::scope(|scope| scope.spawn(|| meter.backlog()).join().unwrap()), 32);
+    drop((writer, reader));
+    assert_eq!((meter.backlog(), meter.capacity()), (0, 4096));
+}

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Corrupt, Message, RecvError, Storage,
+    Corrupt, Message, Meter, RecvError, Storage,
     assembly::Assembly,
     builder::Settings,
     record::{self, HEADER, Header, Kind},
@@ -72,6 +72,11 @@ impl Reader {
     pub fn backlog(&self) -> usize {
         let published = self.storage.control().writer.position(Look::Batches);
         (published.wrapping_sub(self.tail) as i64).clamp(0, self.capacity() as i64) as usize
+    }
+
+    /// A handle through which other threads can see how full the lane is.
+    pub fn meter(&self) -> Meter {
+        self.storage.meter()
     }
 
     /// The doorbell that rings when there are messages.

@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    CapacityError, MAX_CAPACITY, MIN_CAPACITY,
+    CapacityError, MAX_CAPACITY, MIN_CAPACITY, Meter,
     progress::Progress,
     record::{HEADER, Header},
     shadow::Shadow,
@@ -34,7 +34,7 @@ pub struct Storage {
     bytes: NonNull<u8>,
     mask: usize,
     pub(super) shadow: Shadow,
-    _owner: Arc<dyn Send + Sync>,
+    owner: Arc<dyn Send + Sync>,
 }
 
 // SAFETY: the control block is all atomics, and the bytes are reached only through `unsafe` code
@@ -74,7 +74,7 @@ impl Storage {
             bytes: heap.bytes(),
             mask: capacity - 1,
             shadow: Shadow::new(capacity),
-            _owner: heap,
+            owner: heap,
         })
     }
 
@@ -99,7 +99,7 @@ impl Storage {
     ) -> Result<Self, CapacityError> {
         Self::check_capacity(capacity)?;
         let shadow = Shadow::new(capacity);
-        Ok(Self { control: control.cast(), bytes, mask: capacity - 1, shadow, _owner: owner })
+        Ok(Self { control: control.cast(), bytes, mask: capacity - 1, shadow, owner })
     }
 
     /// The size of the ring, in bytes.
@@ -120,8 +120,16 @@ impl Storage {
 
     #[inline]
     pub(super) fn control(&self) -> &Control {
-        // SAFETY: `_owner` keeps the block alive, and its atomics are valid for any bits.
+        // SAFETY: `owner` keeps the block alive, and its atomics are valid for any bits.
         unsafe { self.control.as_ref() }
+    }
+
+    pub(super) fn meter(&self) -> Meter {
+        Meter {
+            control: self.control,
+            capacity: self.capacity(),
+            owner: Arc::downgrade(&self.owner),
+        }
     }
 
     /// Each end finishes a batch when it has come this many bytes.

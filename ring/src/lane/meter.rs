@@ -1,0 +1,46 @@
+//! A lane's fill, seen from a third thread.
+
+use std::{fmt, ptr::NonNull, sync::Weak};
+
+use super::storage::Control;
+use crate::Look;
+
+/// Shows how full a lane is to any thread. [`Reader::meter`](super::Reader::meter) gives one.
+///
+/// It keeps neither the lane's memory nor its ends alive.
+#[derive(Clone)]
+pub struct Meter {
+    pub(super) control: NonNull<Control>,
+    pub(super) capacity: usize,
+    pub(super) owner: Weak<dyn Send + Sync>,
+}
+
+// SAFETY: the control block is all atomics, and is reached only while its owner is held.
+unsafe impl Send for Meter {}
+// SAFETY: as above.
+unsafe impl Sync for Meter {}
+
+impl Meter {
+    /// The size of the lane, in bytes.
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// The bytes that are written and not yet read, or 0 once the lane's memory is gone. It takes
+    /// both ends' working cache lines from them, so it is for sampling and not for polling.
+    pub fn backlog(&self) -> usize {
+        let Some(_owner) = self.owner.upgrade() else { return 0 };
+        // SAFETY: the owner keeps the block alive.
+        let control = unsafe { self.control.as_ref() };
+        // The reader comes first, so that the writer is never seen behind it.
+        let consumed = control.reader.position(Look::Everything);
+        let written = control.writer.position(Look::Everything);
+        written.wrapping_sub(consumed).min(self.capacity as u64) as usize
+    }
+}
+
+impl fmt::Debug for Meter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Meter").field("capacity", &self.capacity).finish_non_exhaustive()
+    }
+}
