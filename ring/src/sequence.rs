@@ -41,8 +41,8 @@ impl Sequence {
     /// Moves a sequence that has several owners, unless another has moved it on from `from`.
     #[inline]
     pub(crate) fn advance(&self, from: u64, to: u64) -> bool {
-        // AcqRel: each owner sees all that those before it did, and `get` sees them all.
-        self.0.compare_exchange(from, to, Ordering::AcqRel, Ordering::Relaxed).is_ok()
+        // Acquire: pairs with `latest`. It publishes nothing: each owner has its own way to.
+        self.0.compare_exchange(from, to, Ordering::Acquire, Ordering::Relaxed).is_ok()
     }
 
     /// The very latest position. Whoever advances from it sees what we did before this call.

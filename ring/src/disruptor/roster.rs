@@ -49,7 +49,8 @@ impl Roster {
     /// Adds a gate to a running ring, at the position of `leader`. False if the system refuses.
     ///
     /// A producer that misses the new version read its gates before the barrier. None of them was
-    /// ahead of the leader, so it will not go a lap past the position that is read after it.
+    /// ahead of the leader, so it will not go a lap past the position that is read after it. The
+    /// barrier also shows the newcomer every stamp that those gates had passed.
     pub(super) fn admit(&self, cursor: &Arc<Cursor>, leader: &Cursor) -> bool {
         self.change(|members| {
             // SeqCst: with `heavy`, pairs with `light` in `is_still`.

@@ -6,6 +6,9 @@ use crate::sync::{AtomicU8, Ordering};
 /// How many stamps ahead a producer prefetches. The allocation has as many to spare.
 const AHEAD: usize = 256;
 
+/// The laps that a stamp tells apart. Loom has few, so that a model can go round them.
+const LAPS: u8 = if cfg!(eyewall_loom) { 4 } else { 128 };
+
 /// What became of a claimed slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Fate {
@@ -67,7 +70,7 @@ impl Stamps {
 
 #[inline]
 fn stamp(position: u64, lap_shift: u32, fate: Fate) -> u8 {
-    ((position >> lap_shift) as u8) << 1 | fate as u8
+    ((position >> lap_shift) as u8 % LAPS) << 1 | fate as u8
 }
 
 #[inline]

@@ -9,7 +9,7 @@ use std::{
 
 use super::JoinError;
 
-/// The name of a stage's thread, and the core that it keeps to. A `&str` converts to one that is
+/// The name of a stage's thread, and the core that it keeps to. A string converts to one that is
 /// only named.
 ///
 /// ```
@@ -73,6 +73,12 @@ impl Thread {
 
 impl From<&str> for Thread {
     fn from(name: &str) -> Self {
+        Self::new(name)
+    }
+}
+
+impl From<String> for Thread {
+    fn from(name: String) -> Self {
         Self::new(name)
     }
 }

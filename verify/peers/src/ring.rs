@@ -28,7 +28,7 @@ const MILLION: u64 = 1 << 20;
 const ROUND_TRIPS: u64 = 200_000;
 
 fn run(_: &Options, report: &mut Report) -> Result {
-    use Idle::{Busy, Pause, Yield};
+    use Idle::{Pause, Yield};
 
     let count = 32 * MILLION;
     report.compare(
@@ -36,10 +36,8 @@ fn run(_: &Options, report: &mut Report) -> Result {
         "M/s",
         &mut || ours::singly(count),
         &mut [
-            ("rtrb", AtLeast(1.0), &mut || most([Busy, Pause], |idle| rtrb::singly(count, idle))),
-            ("disruptor", AtLeast(1.5), &mut || {
-                most([Busy, Pause], |idle| disruptor::singly(count, idle))
-            }),
+            ("rtrb", AtLeast(1.0), &mut || most(|idle| rtrb::singly(count, idle))),
+            ("disruptor", AtLeast(1.5), &mut || most(|idle| disruptor::singly(count, idle))),
         ],
     )?;
 
@@ -49,10 +47,8 @@ fn run(_: &Options, report: &mut Report) -> Result {
         "M/s",
         &mut || ours::batches(count),
         &mut [
-            ("rtrb", AtLeast(1.0), &mut || most([Busy, Pause], |idle| rtrb::batches(count, idle))),
-            ("disruptor", AtLeast(1.0), &mut || {
-                most([Busy, Pause], |idle| disruptor::batches(count, idle))
-            }),
+            ("rtrb", AtLeast(1.0), &mut || most(|idle| rtrb::batches(count, idle))),
+            ("disruptor", AtLeast(1.0), &mut || most(|idle| disruptor::batches(count, idle))),
         ],
     )?;
 
@@ -102,8 +98,8 @@ fn run(_: &Options, report: &mut Report) -> Result {
     )
 }
 
-fn most([first, second]: [Idle; 2], run: impl Fn(Idle) -> Result<f64>) -> Result<f64> {
-    Ok(run(first)?.max(run(second)?))
+fn most(run: impl Fn(Idle) -> Result<f64>) -> Result<f64> {
+    Ok(run(Idle::Busy)?.max(run(Idle::Pause)?).max(run(Idle::LongPause)?))
 }
 
 fn least(run: impl Fn(u64, Idle) -> Result<f64>) -> Result<f64> {

@@ -19,6 +19,8 @@ use crate::Result;
 pub enum Idle {
     Busy,
     Pause,
+    /// Long enough for the other side to get ahead.
+    LongPause,
     Yield,
 }
 
@@ -35,6 +37,7 @@ impl Idle {
         match self {
             Self::Busy => {}
             Self::Pause => std::hint::spin_loop(),
+            Self::LongPause => (0..80).for_each(|_| std::hint::spin_loop()),
             Self::Yield => thread::yield_now(),
         }
     }

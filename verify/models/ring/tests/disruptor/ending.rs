@@ -1,8 +1,8 @@
 //! Closing and breaking a ring, and what is left in a channel.
 
-use std::{iter, sync::Arc};
+use std::{iter, rc::Rc, sync::Arc};
 
-use loom::thread;
+use loom::{cell::Cell, thread};
 use loom_ring::{
     Gone::Closed,
     Wait::{Sleep, Spin},
@@ -51,6 +51,25 @@ fn the_last_producer_to_leave_closes_the_ring_behind_them_all() {
 }
 
 #[test]
+fn a_stage_that_sees_the_end_sees_all_that_the_producers_did() {
+    model(3, || {
+        let (producer, mut consumer) = ends(multi(1, Spin));
+        let leaving = [producer.clone(), producer].map(|producer| {
+            let done = Rc::new(Cell::new(false));
+            let finish = done.clone();
+            let leave = move || {
+                finish.set(true);
+                drop(producer);
+            };
+            (done, thread::spawn(leave))
+        });
+        let ended = take_ready(&mut consumer).1 == RecvError::Gone(Closed);
+        assert!(!ended || leaving.iter().all(|(done, _)| done.get()));
+        leaving.into_iter().for_each(|(_, thread)| thread.join().unwrap());
+    });
+}
+
+#[test]
 fn a_send_that_races_with_a_close_is_either_refused_or_delivered() {
     model(4, || {
         let (mut producer, mut consumer) = ends(multi(2, Spin));
@@ -92,6 +111,24 @@ fn a_stage_that_leaves_hands_on_what_it_finished_and_no_more() {
             leaving.join().unwrap();
         });
     }
+}
+
+#[test]
+fn a_stage_that_is_stranded_hands_on_what_it_finished_before_the_news() {
+    model(3, || {
+        let mut graph = single(2, Spin);
+        let mut front = graph.consumer(&[]).unwrap();
+        let mut middle = graph.consumer(&[front.stage()]).unwrap();
+        let mut back = graph.consumer(&[middle.stage()]).unwrap();
+        let (mut producer, _) = graph.start().unwrap();
+        (1..=2).for_each(|number| send(&mut producer, number).unwrap());
+        assert_eq!(recv(&mut front), Ok(1));
+        drop(front);
+        let stranded = thread::spawn(move || (take_ready(&mut middle), middle));
+        assert_eq!(recv(&mut back), Ok(1));
+        assert_eq!(recv(&mut back), Err(RecvError::Broken(Closed)));
+        stranded.join().unwrap();
+    });
 }
 
 /// The receiver's leaving can make a sender give up a slot that it has claimed, which then holds a
