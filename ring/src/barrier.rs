@@ -10,7 +10,10 @@ use crate::sync::{Ordering, fence};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Scope {
     Process,
-    #[cfg_attr(eyewall_loom, expect(dead_code, reason = "loom cannot map memory"))]
+    #[cfg_attr(
+        any(eyewall_loom, not(target_os = "linux")),
+        expect(dead_code, reason = "only Linux shares a doorbell between processes")
+    )]
     Host,
 }
 

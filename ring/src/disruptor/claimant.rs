@@ -2,6 +2,8 @@
 
 use std::{marker::PhantomData, sync::Arc, time::Duration};
 
+use crossbeam_utils::CachePadded;
+
 use super::{
     Multi, Producers, ReserveError, cursor::Patience, gates::Gates, pace, sequencer::Sequencer,
     stamps::Fate,
@@ -11,7 +13,8 @@ use crate::Gone;
 /// One producer's place in a ring.
 ///
 /// What the cold paths change is boxed, and they are given the rest by value. So this struct's
-/// address never escapes, and a caller's loop can keep it in registers.
+/// address never escapes, and a caller's loop can keep it in registers. The box is padded,
+/// since its neighbour on the heap is likely to be another thread's.
 #[derive(Debug)]
 pub(super) struct Claimant<P: Producers> {
     /// Where the last claim starts. A single producer's next one starts here too.
@@ -22,14 +25,15 @@ pub(super) struct Claimant<P: Producers> {
     /// A lap past the slowest stage, when we last looked.
     limit: u64,
     sequencer: Arc<Sequencer>,
-    gates: Box<Gates>,
+    gates: Box<CachePadded<Gates>>,
     producers: PhantomData<P>,
 }
 
 impl<P: Producers> Claimant<P> {
     /// The first producer, which the sequencer's status has counted.
     pub(super) fn new(sequencer: Arc<Sequencer>) -> Self {
-        let (start, gates) = (sequencer.head.sequence.peek(), Box::new(Gates::new(&sequencer)));
+        let (start, gates) =
+            (sequencer.head.sequence.peek(), Box::new(Gates::new(&sequencer).into()));
         Self { start, open: 0, limit: start, sequencer, gates, producers: PhantomData }
     }
 

@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use crossbeam_utils::CachePadded;
+
 use super::{
     RecvError,
     cursor::{Cursor, Patience},
@@ -19,7 +21,7 @@ pub(crate) struct Follower {
     /// The slots up to here are published and have passed every leader.
     end: u64,
     pub(super) cursor: Arc<Cursor>,
-    leaders: Box<Leaders>,
+    leaders: Box<CachePadded<Leaders>>,
     role: Role,
 }
 
@@ -40,7 +42,7 @@ impl Follower {
         role: Role,
     ) -> Self {
         let (position, leaders) = (cursor.sequence.peek(), Leaders::new(sequencer, leaders));
-        Self { position, end: position, cursor, leaders: Box::new(leaders), role }
+        Self { position, end: position, cursor, leaders: Box::new(leaders.into()), role }
     }
 
     #[inline]
