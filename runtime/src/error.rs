@@ -36,6 +36,8 @@ pub enum RunError {
     Lost { cause: String },
     #[error("the topology did not drain within {timeout:?}; it was held up by {}", list(.tasks))]
     StopTimedOut { timeout: Duration, tasks: Vec<TaskName> },
+    #[error("cannot keep state in {path}: {cause}")]
+    State { path: String, cause: String },
     #[error("the run was aborted")]
     Aborted,
     #[error("cannot {doing}: {cause}")]

@@ -109,8 +109,12 @@ pub(crate) enum Exit {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Report {
     Hello(Hello),
-    /// One more executor has opened its tasks.
+    /// One more executor has opened its tasks, or the worker has reached its peers.
     Ready,
+    /// This worker's last process was sent messages over TCP that it may not have read.
+    InDoubt {
+        worker: usize,
+    },
     /// The worker has started the executors of this placement. It comes before their reports.
     Wired {
         version: u32,

@@ -1,109 +1,147 @@
-//! The file in which a task's state waits between a stop and the next start.
+//! The files in which tasks' state waits between a stop and the next start. Only the leading
+//! supervisor touches them, so state follows its task to whichever host that is placed on.
 //!
-//! It holds, in little-endian: the 8 bytes `EYESTATE`, the format's version (`u32`), the number of
+//! Each holds, in little-endian: the 8 bytes `EYESTATE`, the format's version (`u32`), the number of
 //! tasks that the component had (`u32`), the state, and a CRC-32 of all that (`u32`).
 
 use std::{
-    fmt::Write as _,
-    fs::{self, DirBuilder, File, OpenOptions},
+    collections::BTreeMap,
+    fmt::{Display, Write as _},
+    fs::{self, DirBuilder, File, OpenOptions, TryLockError},
     io::{self, Read, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
-use crate::{Context, Result, limits};
+use serde_bytes::ByteBuf;
+
+use crate::{Result, RunError, TaskId, limits, plan::Placement};
 
 const MAGIC: [u8; 8] = *b"EYESTATE";
 const VERSION: u32 = 1;
 const HEADER: usize = 16;
 
-pub(crate) struct StateFile {
+/// What each task's `save` gave.
+pub(crate) type Saved = BTreeMap<TaskId, Option<ByteBuf>>;
+
+/// One topology's folder, which one run has at a time.
+pub(crate) struct Store {
     folder: PathBuf,
-    path: PathBuf,
-    tasks: u32,
+    lock: File,
 }
 
-impl StateFile {
-    pub(crate) fn new(root: &Path, topology: &str, task: &Context) -> Self {
+impl Store {
+    /// Makes the folder now, so that one that cannot be written is not first found at the stop.
+    pub(crate) fn open(root: &Path, topology: &str) -> Result<Self, RunError> {
         let folder = root.join(file_name(topology));
-        let path =
-            folder.join(format!("{}.{}.state", file_name(task.component()), task.task_index()));
-        Self { folder, path, tasks: task.task_count() as u32 }
-    }
-
-    pub(crate) fn check_size(state: Option<Vec<u8>>) -> Result<Option<Vec<u8>>> {
-        let limit = limits::STATE_BYTES;
-        match state.as_ref().map(Vec::len).filter(|&len| len > limit) {
-            Some(len) => {
-                Err(format!("its state of {len} bytes is over the limit of {limit}").into())
-            }
-            None => Ok(state),
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+        let lock = made.and_then(|()| create(&folder.join("lock"))).map_err(at(&folder))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { folder, lock }),
+            Err(TryLockError::WouldBlock) => Err(at(&folder)("another run is using it")),
+            Err(TryLockError::Error(error)) => Err(at(&folder)(error)),
         }
     }
 
-    /// The state, or `None` if there is no file.
-    pub(crate) fn read(&self) -> Result<Option<Vec<u8>>> {
-        let mut bytes = Vec::new();
+    /// A task's file, and the number of tasks that its component has.
+    fn file_of(&self, placement: &Placement, task: TaskId) -> (PathBuf, u32) {
+        let (component, tasks) = &placement.directory[placement.executor_of(task).component];
+        let name = format!("{}.{}.state", file_name(component), task - tasks.start);
+        (self.folder.join(name), tasks.end - tasks.start)
+    }
+
+    /// A task's state, or `None` if it has no file.
+    pub(crate) fn read(
+        &self,
+        placement: &Placement,
+        task: TaskId,
+    ) -> Result<Option<ByteBuf>, RunError> {
+        let ((path, tasks), mut bytes) = (self.file_of(placement, task), Vec::new());
         let most = (HEADER + limits::STATE_BYTES + 4) as u64;
-        match File::open(&self.path).and_then(|file| file.take(most).read_to_end(&mut bytes)) {
+        match File::open(&path).and_then(|file| file.take(most).read_to_end(&mut bytes)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            Err(error) => {
-                return Err(format!("cannot read {}: {error}", self.path.display()).into());
-            }
-            Ok(_) => {}
-        }
-        let advice = |cause| format!("{} {cause}; remove it to start afresh", self.path.display());
-        Ok(Some(self.decode(&bytes).map_err(advice)?.to_vec()))
-    }
-
-    fn decode<'a>(&self, bytes: &'a [u8]) -> Result<&'a [u8], String> {
-        let parts = bytes.split_last_chunk().and_then(|(body, checksum)| {
-            let (version, rest) = body.strip_prefix(&MAGIC)?.split_first_chunk()?;
-            let (tasks, state) = rest.split_first_chunk()?;
-            let intact = crc32fast::hash(body) == u32::from_le_bytes(*checksum);
-            Some((u32::from_le_bytes(*version), intact, u32::from_le_bytes(*tasks), state))
-        });
-        match parts {
-            Some((VERSION, true, tasks, state)) if tasks == self.tasks => Ok(state),
-            Some((VERSION, true, tasks, _)) => {
-                Err(format!("was saved by one of {tasks} tasks, but there are {} now", self.tasks))
-            }
-            Some((version, true, ..)) => {
-                Err(format!("has format version {version}, and this release reads {VERSION}"))
-            }
-            _ => Err("is damaged".into()),
-        }
-    }
-
-    /// Replaces the file atomically, or removes it.
-    pub(crate) fn write(&self, state: Option<Vec<u8>>) -> Result {
-        let done = match Self::check_size(state)? {
-            Some(state) => self.replace(&state),
-            None => fs::remove_file(&self.path).or_else(|error| match error.kind() {
-                io::ErrorKind::NotFound => Ok(()),
-                _ => Err(error),
-            }),
+            read => read.map_err(at(&path))?,
         };
-        done.map_err(|error| format!("cannot write {}: {error}", self.path.display()).into())
+        let advice = |cause| at(&path)(format!("it {cause}; remove it to start afresh"));
+        Ok(Some(decode(&bytes, tasks).map_err(advice)?.to_vec().into()))
     }
 
-    fn replace(&self, state: &[u8]) -> io::Result<()> {
-        let header = [&MAGIC[..], &VERSION.to_le_bytes(), &self.tasks.to_le_bytes()].concat();
-        let mut checksum = crc32fast::Hasher::new();
-        checksum.update(&header);
-        checksum.update(state);
+    /// Replaces these tasks' files, and removes those of the ones that have no state. All are on
+    /// the disk before the first is replaced, so a full disk leaves the old ones together.
+    pub(crate) fn write(&self, placement: &Placement, saved: &Saved) -> Result<(), RunError> {
+        let files: Vec<_> =
+            saved.iter().map(|(&task, state)| (self.file_of(placement, task), state)).collect();
+        let draft = |path: &Path| path.with_extension("draft");
+        for ((path, tasks), state) in &files {
+            if let Some(Err(error)) =
+                state.as_ref().map(|state| encode(&draft(path), *tasks, state))
+            {
+                files.iter().for_each(|((path, _), _)| drop(fs::remove_file(draft(path))));
+                return Err(at(path)(error));
+            }
+        }
+        for ((path, _), state) in &files {
+            match state {
+                Some(_) => fs::rename(draft(path), path).map_err(at(path))?,
+                None if path.exists() => fs::remove_file(path).map_err(at(path))?,
+                None => {}
+            }
+        }
+        File::open(&self.folder).and_then(|folder| folder.sync_all()).map_err(at(&self.folder))
+    }
+}
 
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-        let draft = self.path.with_extension("draft");
-        let mut options = OpenOptions::new();
-        let mut file = options.write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-        [&header, state, &checksum.finalize().to_le_bytes()]
-            .into_iter()
-            .try_for_each(|part| file.write_all(part))
-            .and_then(|()| file.sync_all())
-            .and_then(|()| fs::rename(&draft, &self.path))
-            .inspect_err(|_| drop(fs::remove_file(&draft)))?;
-        File::open(&self.folder)?.sync_all()
+impl Drop for Store {
+    fn drop(&mut self) {
+        // Closing is not enough while another thread's child is between its fork and its exec.
+        let _ = self.lock.unlock();
+    }
+}
+
+pub(crate) fn check_size(state: Option<Vec<u8>>) -> Result<Option<Vec<u8>>> {
+    let limit = limits::STATE_BYTES;
+    match state.as_ref().map(Vec::len).filter(|&len| len > limit) {
+        Some(len) => Err(format!("its state of {len} bytes is over the limit of {limit}").into()),
+        None => Ok(state),
+    }
+}
+
+fn at<E: Display>(path: &Path) -> impl FnOnce(E) -> RunError {
+    |cause| RunError::State { path: path.display().to_string(), cause: cause.to_string() }
+}
+
+fn create(path: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)
+}
+
+fn encode(path: &Path, tasks: u32, state: &[u8]) -> io::Result<()> {
+    let header = [&MAGIC[..], &VERSION.to_le_bytes(), &tasks.to_le_bytes()].concat();
+    let mut checksum = crc32fast::Hasher::new();
+    checksum.update(&header);
+    checksum.update(state);
+    let mut file = create(path)?;
+    for part in [&header, state, &checksum.finalize().to_le_bytes()] {
+        file.write_all(part)?;
+    }
+    file.sync_all()
+}
+
+fn decode(bytes: &[u8], tasks_now: u32) -> Result<&[u8], String> {
+    let parts = bytes.split_last_chunk().and_then(|(body, checksum)| {
+        let (version, rest) = body.strip_prefix(&MAGIC)?.split_first_chunk()?;
+        let (tasks, state) = rest.split_first_chunk()?;
+        let intact = crc32fast::hash(body) == u32::from_le_bytes(*checksum);
+        intact.then_some((u32::from_le_bytes(*version), u32::from_le_bytes(*tasks), state))
+    });
+    match parts {
+        Some((VERSION, tasks, state)) if tasks == tasks_now => Ok(state),
+        Some((VERSION, tasks, _)) => {
+            Err(format!("was saved by one of {tasks} tasks, but there are {tasks_now} now"))
+        }
+        Some((version, ..)) => {
+            Err(format!("has format version {version}, and this release reads {VERSION}"))
+        }
+        None => Err("is damaged".into()),
     }
 }
 

@@ -11,7 +11,7 @@ use super::{Emitter, Signal, Site, outbox::Fault};
 use crate::{
     Context, OnFailure, Result, RunError, TaskId,
     protocol::{Exit, Report},
-    state::StateFile,
+    state,
     status::TaskName,
 };
 
@@ -113,9 +113,8 @@ impl<'a, I> Crew<'a, I> {
         emitter.enter(index);
         let opened = guard(|| {
             let mut instance = (hooks.open)(context)?;
-            let moved = site.shared.imports.lock().remove(&context.id);
-            let stored = || self.state_file(index).map_or(Ok(None), |file| file.read());
-            if let Some(state) = moved.map_or_else(stored, |state| Ok(Some(state)))? {
+            let state = site.shared.imports.lock().remove(&context.id);
+            if let Some(state) = state {
                 (hooks.restore)(&mut instance, &state)?;
             }
             Ok(instance)
@@ -193,17 +192,12 @@ impl<'a, I> Crew<'a, I> {
         self.site.shared.plan.placement.name_of(self.tasks[index].context.id)
     }
 
-    fn state_file(&self, index: usize) -> Option<StateFile> {
-        let folder = self.site.shared.settings.state_dir.as_deref()?;
-        Some(StateFile::new(folder, &self.site.graph().name, &self.tasks[index].context))
-    }
-
     /// Sends the supervisor the state of the tasks that are about to change process.
     pub(super) fn export(&mut self, moving: &[TaskId]) -> Result<(), Halt> {
         for index in 0..self.tasks.len() {
             let Task { instance, context, .. } = &self.tasks[index];
             if let (Some(instance), true) = (instance, moving.contains(&context.id)) {
-                match guard(|| StateFile::check_size((self.hooks.save)(instance)?)) {
+                match guard(|| state::check_size((self.hooks.save)(instance)?)) {
                     Ok(state) => self.site.report(Report::saved(context.id, state)),
                     Err(mishap) => self.fail(index, mishap)?,
                 }
@@ -231,11 +225,12 @@ impl<'a, I> Crew<'a, I> {
 
     fn end_task(&mut self, index: usize, exit: &Exit) {
         let Some(mut instance) = self.tasks[index].instance.take() else { return };
-        let (hooks, file) = (self.hooks, self.state_file(index));
-        let stored = guard(|| match (exit, file) {
-            (Exit::Stop, Some(file)) => file.write((hooks.save)(&instance)?),
-            (Exit::EndOfInput, Some(file)) => file.write(None),
-            _ => Ok(()),
+        let (site, hooks, id) = (self.site, self.hooks, self.tasks[index].context.id);
+        let stored = guard(|| {
+            if *exit == Exit::Stop && site.shared.settings.state_dir.is_some() {
+                site.report(Report::saved(id, state::check_size((hooks.save)(&instance)?)?));
+            }
+            Ok(())
         });
         let closed = guard(move || (hooks.close)(&mut instance));
         if let Err(mishap) = stored.and(closed) {

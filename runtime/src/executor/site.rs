@@ -40,7 +40,7 @@ pub(crate) struct Shared {
     pub(crate) is_successor: bool,
     /// Tasks that had reached their end before they came to this process.
     pub(crate) ended: BTreeSet<TaskId>,
-    /// The state of tasks that have moved here.
+    /// The state of tasks that have moved here, or were saved at the last stop.
     pub(crate) imports: Lock<BTreeMap<TaskId, Vec<u8>>>,
     pub(crate) orders: Lock<(Arc<Orders>, Option<Exit>)>,
     pub(crate) reporter: Reporter,

@@ -74,6 +74,15 @@ impl Plan {
         Ok(Self { placement, lanes })
     }
 
+    /// The worker at the other end of each TCP lane that `worker` has.
+    pub(crate) fn tcp_peers(&self, worker: usize) -> impl Iterator<Item = usize> {
+        let lanes = self.lanes.iter().filter(|lane| lane.transport == Transport::Tcp);
+        lanes.filter_map(move |lane| {
+            let [from, to] = [lane.from, lane.to].map(|id| self.placement.executors[id].worker);
+            (from == worker).then_some(to).or((to == worker).then_some(from))
+        })
+    }
+
     /// This host's lanes in shared memory, in their order in its mesh.
     pub(crate) fn shared_lanes(&self, hosts: &Hosts) -> impl Iterator<Item = &Lane> {
         let host = |lane: &Lane| hosts.host_of(self.placement.executors[lane.from].worker);

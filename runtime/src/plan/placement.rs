@@ -50,7 +50,7 @@ impl Placement {
     }
 
     /// The placement for new counts that keeps as many tasks in their processes as it can. New
-    /// workers take their share from the busiest, of the executors that are `easiest` to move.
+    /// workers take their share from busier ones, of the executors that are `easiest` to move.
     pub(crate) fn rebalanced<K: Ord>(
         &self,
         workers: usize,
@@ -73,12 +73,12 @@ impl Placement {
             load[executors[id].worker] += 1;
         }
         for new in self.workers..workers {
-            while load[new] < executors.len() / workers {
-                let busiest = (0..workers).max_by_key(|&w| load[w]).unwrap_or(0);
-                let there = executors.iter_mut().filter(|executor| executor.worker == busiest);
-                let Some(executor) = there.max_by_key(|e| easiest(e.component)) else { break };
+            while load[new] < (executors.len() / workers).max(1) {
+                let spare = executors.iter_mut().filter(|e| load[e.worker] > load[new] + 1);
+                let chosen = spare.max_by_key(|e| (easiest(e.component), load[e.worker]));
+                let Some(executor) = chosen else { break };
+                (load[executor.worker], load[new]) = (load[executor.worker] - 1, load[new] + 1);
                 executor.worker = new;
-                (load[busiest], load[new]) = (load[busiest] - 1, load[new] + 1);
             }
         }
         Self { version: self.version + 1, workers, executors, directory: self.directory.clone() }
@@ -100,6 +100,14 @@ impl Placement {
         self.executors.iter().enumerate().filter(move |(_, executor)| executor.worker == worker)
     }
 
+    pub(crate) fn tasks(&self) -> impl Iterator<Item = TaskId> {
+        self.executors.iter().flat_map(|executor| executor.tasks.clone())
+    }
+
+    pub(crate) fn tasks_in(&self, worker: usize) -> impl Iterator<Item = TaskId> {
+        self.executors_in(worker).flat_map(|(_, executor)| executor.tasks.clone())
+    }
+
     fn executor_id(&self, task: TaskId) -> ExecutorId {
         self.executors.partition_point(|executor| executor.tasks.end <= task)
     }
@@ -114,8 +122,7 @@ impl Placement {
 
     /// The tasks that `next` puts in another process.
     pub(crate) fn moving(&self, next: &Self) -> Vec<TaskId> {
-        let tasks = self.executors.iter().flat_map(|executor| executor.tasks.clone());
-        tasks
+        self.tasks()
             .filter(|&task| self.executor_of(task).worker != next.executor_of(task).worker)
             .collect()
     }

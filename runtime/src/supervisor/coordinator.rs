@@ -1,5 +1,6 @@
 //! Makes every decision about a run. Events change its state, and `advance` then does whatever
-//! that state calls for. Its parts are in `muster`, `roster`, `drain`, `rebalance` and `census`.
+//! that state calls for. Its parts are in `muster`, `roster`, `losses`, `drain`, `rebalance` and
+//! `census`.
 
 use std::{
     collections::BTreeSet,
@@ -25,6 +26,7 @@ use crate::{
     config::Settings,
     plan::{Placement, Plan},
     protocol::{Exit, Orders, Report, ToWorker},
+    state::{Saved, Store},
     status::Status,
     topology::ComponentId,
 };
@@ -42,6 +44,7 @@ pub(super) struct Memory {
     pub(super) secret: [u8; 32],
     pub(super) started: bool,
     pub(super) deactivated: bool,
+    pub(super) stopping: bool,
     /// The source of the numbers of rounds and of workers' lives.
     pub(super) counter: u64,
     pub(super) incarnation: u8,
@@ -68,11 +71,16 @@ pub(super) struct Coordinator {
     pub(super) memory: Memory,
     /// What the other hosts, and the workers, were last sent.
     pub(super) shared_memory: Option<Memory>,
-    sent_orders: Orders,
+    pub(super) sent_orders: Option<Orders>,
     /// Empty until every host has joined. It is longer than the placement's during a rebalance.
     pub(super) workers: Vec<Worker>,
     /// The live workers that the hosts have reported as they joined.
     pub(super) survivors: Vec<(WorkerId, Vec<News>)>,
+    /// Processes that are no longer wanted, until they have exited. Their numbers are not free yet.
+    pub(super) retired: Vec<WorkerId>,
+    pub(super) store: Option<Store>,
+    /// What tasks have saved, for the rebalance or the stop that is under way.
+    pub(super) saved: Saved,
     pub(super) rounds: Rounds,
     pub(super) rebalancing: Option<Rebalancing>,
     pub(super) census: Census,
@@ -93,6 +101,8 @@ impl Coordinator {
     ) -> Result<Self, RunError> {
         let mut secret = [0; 32];
         getrandom::fill(&mut secret).map_err(RunError::while_trying_to("draw a secret"))?;
+        let store = settings.state_dir.as_ref().map(|root| Store::open(root, topology.name()));
+        let store = store.transpose()?;
         let memory = Memory {
             revision: 0,
             placement: plan.placement.clone(),
@@ -100,6 +110,7 @@ impl Coordinator {
             secret,
             started: false,
             deactivated: false,
+            stopping: false,
             counter: 0,
             incarnation: 0,
             ended: BTreeSet::new(),
@@ -113,9 +124,12 @@ impl Coordinator {
             fleet,
             memory,
             shared_memory: None,
-            sent_orders: Orders::default(),
+            sent_orders: None,
             workers: Vec::new(),
             survivors: Vec::new(),
+            retired: Vec::new(),
+            store,
+            saved: Saved::new(),
             rounds: Rounds::default(),
             rebalancing: None,
             census: Census::new(),
@@ -134,13 +148,16 @@ impl Coordinator {
                 self.rebalancing.as_ref().and_then(Rebalancing::deadline),
                 self.census.deadline(),
             ];
-            match next_event(&inbox, self.workers.iter().map(Worker::deadline).chain(deadlines)) {
+            let workers =
+                self.workers.iter().filter_map(|worker| self.deadline_of(worker)).map(Some);
+            match next_event(&inbox, workers.chain(deadlines)) {
                 Some(Event::Worker(worker, news)) => self.hear(worker, news),
                 Some(Event::Request(request, reply)) => self.serve(request, reply),
                 Some(Event::Host(host, dispatch)) => self.hear_host(host, dispatch),
                 None => {}
             }
         }
+        self.error = self.error.take().or_else(|| self.store_state().err());
         let lost = self.memory.lost.take().map(|cause| RunError::Lost { cause });
         let outcome = self.error.take().or(lost).map_or_else(|| Ok(self.status()), Err);
         self.fleet.tell_hosts(|| Message::End(Box::new(outcome.clone())));
@@ -148,6 +165,14 @@ impl Coordinator {
         // Watchers may be waiting to post, and dropping the fleet waits for them.
         drop(inbox);
         outcome
+    }
+
+    /// Writes what the tasks saved at a stop. A run that has finished leaves nothing to go on from.
+    fn store_state(&mut self) -> Result<(), RunError> {
+        if let Some((Exit::EndOfInput, _)) = self.exit {
+            self.saved = self.plan.placement.tasks().map(|task| (task, None)).collect();
+        }
+        self.store.take().map_or(Ok(()), |store| store.write(&self.plan.placement, &self.saved))
     }
 
     /// Does what is due, and says whether the run is over.
@@ -160,6 +185,7 @@ impl Coordinator {
             self.advance_rebalance(now);
             if self.exit.is_none() && self.all_running() {
                 self.memory.started = true;
+                self.end_mourning();
                 self.census.start(now);
                 self.awaiting_start.drain(..).for_each(|reply| reply(Ok(None)));
                 self.set_halted(self.stop.is_some() || self.is_draining_to_rebalance());
@@ -180,15 +206,19 @@ impl Coordinator {
     }
 
     /// Sends the other hosts and the workers what has changed.
-    pub(super) fn publish(&mut self) {
+    fn publish(&mut self) {
+        self.share_memory();
+        if self.sent_orders.as_ref() != Some(&self.memory.orders) {
+            self.sent_orders = Some(self.memory.orders.clone());
+            self.tell_all(&ToWorker::Orders(self.memory.orders.clone()));
+        }
+    }
+
+    pub(super) fn share_memory(&mut self) {
         if !self.fleet.sessions.is_empty() && self.shared_memory.as_ref() != Some(&self.memory) {
             self.memory.revision += 1;
             let memory = self.shared_memory.insert(self.memory.clone());
             self.fleet.tell_hosts(|| Message::Remember(Box::new(memory.clone())));
-        }
-        if self.sent_orders != self.memory.orders {
-            self.sent_orders = self.memory.orders.clone();
-            self.tell_all(&ToWorker::Orders(self.memory.orders.clone()));
         }
     }
 
@@ -205,6 +235,9 @@ impl Coordinator {
     }
 
     pub(super) fn hear(&mut self, id: WorkerId, news: News) {
+        if let News::Exited(_) = news {
+            self.retired.retain(|retired| *retired != id);
+        }
         let Some(worker) = self.workers.get_mut(id.number).filter(|worker| worker.id == id) else {
             // Until every host has joined, the news of a surviving worker is kept with it.
             let survivor = self.survivors.iter_mut().find(|(survivor, _)| *survivor == id);
@@ -219,7 +252,8 @@ impl Coordinator {
         match report {
             Report::Hello(hello) => self.worker_said_hello(id.number, hello),
             Report::Wired { version } => self.worker_wired(id.number, version),
-            Report::Ready => self.executor_ready(id.number),
+            Report::Ready => self.part_ready(id.number),
+            Report::InDoubt { worker } => self.doubt(worker),
             Report::Quiet { executor, quiet } if current => self.spout_quiet(executor, quiet),
             Report::Marked { executor, round } if current => self.executor_marked(executor, round),
             Report::Quiet { .. } | Report::Marked { .. } => {}
@@ -228,11 +262,7 @@ impl Coordinator {
             Report::Dropped(task) => {
                 self.lose(format!("an untracked tuple was lost when {task} failed"))
             }
-            Report::Saved { task, state } => {
-                self.rebalancing
-                    .iter_mut()
-                    .for_each(|rebalancing| rebalancing.keep(task, state.clone()));
-            }
+            Report::Saved { task, state } => drop(self.saved.insert(task, state)),
             Report::Failed(error) => self.worker_failed(id.number, error),
             Report::Stats(stats) => self.census.record(id.number, stats),
             Report::Bye { stats, stuck } => {
@@ -253,21 +283,19 @@ impl Coordinator {
                 return reply(Err(ControlError::Busy { doing: "stopping".into() }));
             }
             Request::SetActive(active) => self.memory.deactivated = !active,
-            Request::Stop(timeout) if self.memory.started => {
-                let timeout = timeout.unwrap_or(self.settings.stop_timeout);
-                self.stop = self.stop.into_iter().chain([(after(timeout), timeout)]).min();
-                self.call_off_rebalance(ControlError::Busy { doing: "stopping".into() });
-            }
+            Request::Stop(timeout) if self.memory.started => self.begin_stop(timeout),
             Request::Stop(_) | Request::Abort => self.fail(RunError::Aborted),
         }
         reply(Ok(None));
     }
 
-    pub(super) fn lose(&mut self, what: String) {
-        if self.memory.lost.is_none() {
-            tracing::warn!("{what}; the run will end with an error");
-            self.memory.lost = Some(what);
-        }
+    pub(super) fn begin_stop(&mut self, timeout: Option<Duration>) {
+        let timeout = timeout.unwrap_or(self.settings.stop_timeout);
+        // The last of the time is kept for closing the tasks, should the drain not finish.
+        let deadline = after(timeout - ABORT_TIMEOUT.min(timeout / 4));
+        self.stop = self.stop.into_iter().chain([(deadline, timeout)]).min();
+        self.memory.stopping = true;
+        self.call_off_rebalance(ControlError::Busy { doing: "stopping".into() });
     }
 
     /// Ends the run with this error, unless there was an earlier one, which is likelier the cause.
@@ -279,6 +307,7 @@ impl Coordinator {
     }
 
     pub(super) fn end(&mut self, exit: Exit) {
+        self.saved.clear();
         self.dismiss_workers(&exit);
         let deadline = (exit == Exit::Abort).then(|| after(ABORT_TIMEOUT));
         self.exit = Some((exit, deadline));

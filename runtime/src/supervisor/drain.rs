@@ -56,11 +56,15 @@ impl Coordinator {
         }
     }
 
-    /// Markers may have died with this worker, so the round is begun anew once it is back.
-    pub(super) fn restart_drain(&mut self, worker: usize) {
-        self.memory.orders.round = None;
-        self.rounds.quiet.retain(|&id, _| self.plan.placement.executors[id].worker != worker);
+    /// Markers may have been lost, so the round is begun anew.
+    pub(super) fn restart_round(&mut self) {
+        let lost = self.memory.orders.round.take().map(|round| round.action);
+        self.rounds.stalled |= lost == Some(Action::Flush(Drain::Stalled));
         self.rounds.flush_wanted = true;
+    }
+
+    pub(super) fn forget_quiet(&mut self, worker: usize) {
+        self.rounds.quiet.retain(|&id, _| self.plan.placement.executors[id].worker != worker);
     }
 
     fn spouts(&self) -> impl Iterator<Item = ExecutorId> {

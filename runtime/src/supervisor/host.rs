@@ -59,10 +59,12 @@ impl Host {
 
     fn spawn(&mut self, worker: WorkerId, mut setup: Setup) -> Result<(), RunError> {
         // The configuration is the coordinator's, but for what differs from host to host.
-        for key in [keys::HOST, keys::TLS_DIR, keys::STATE_DIR] {
+        for key in [keys::HOST, keys::TLS_DIR] {
             let own = self.settings.config.value(key).cloned().unwrap_or(Value::Null);
             setup.config = setup.config.set(key, own);
         }
+        // The mesh must be laid out as the workers expect, whatever this host's own file says.
+        self.settings = Arc::new(Settings::new(&self.topology.0, &setup.config)?);
         let process =
             Process::spawn(&self.launcher, &self.topology, worker, setup, self.events.clone());
         self.processes.push(process.map_err(RunError::while_trying_to("start a worker"))?);

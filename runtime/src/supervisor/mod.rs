@@ -11,6 +11,7 @@ mod fleet;
 mod follower;
 mod host;
 mod link;
+mod losses;
 mod muster;
 mod process;
 mod rebalance;

@@ -25,6 +25,8 @@ impl Coordinator {
         let is_there = |number| {
             number < settings.hosts.most_workers() && settings.hosts.host_of(number) == host
         };
+        let is_alive = |id: WorkerId| alive.iter().any(|(living, _)| *living == id);
+        self.retired.retain(|&id| !is_there(id.number) || is_alive(id));
         if self.workers.is_empty() {
             self.survivors.retain(|(id, _)| !is_there(id.number));
             self.survivors.extend(alive.into_iter().filter(|(id, _)| is_there(id.number)));
@@ -32,9 +34,14 @@ impl Coordinator {
                 memory.filter(|memory| memory.started && memory.revision > self.memory.revision);
             return newer.into_iter().for_each(|memory| self.memory = *memory);
         }
+        // What was ordered in its last session may have been ignored.
+        self.sent_orders = None;
+        self.tell_addresses();
+        self.retired.iter().for_each(|&id| self.fleet.order(id, Order::Kill));
         for number in (0..self.workers.len()).filter(|&number| is_there(number)) {
+            self.census.forget(number);
             let Some(worker) = self.workers.get_mut(number) else { break };
-            if !worker.is_alive() || alive.iter().any(|(id, _)| *id == worker.id) {
+            if !worker.is_alive() || is_alive(worker.id) {
                 continue;
             }
             if self.memory.started || worker.stage != Stage::Launching {
@@ -65,10 +72,13 @@ impl Coordinator {
                     (worker.id, worker.stage) = (id, Stage::Wiring);
                     news.into_iter().for_each(|news| self.hear(id, news));
                 }
-                _ => self.fleet.order(id, Order::Kill),
+                _ => self.retire(id, Order::Kill),
             }
         }
         self.memory.orders.round = None;
+        if self.memory.stopping {
+            self.begin_stop(None);
+        }
         for number in 0..self.workers.len() {
             if self.memory.started && self.workers[number].id.life == 0 {
                 self.restart(number, "died with its host's supervisor".into());

@@ -3,12 +3,7 @@
 //! New workers are started first. Then the spouts halt, and a barrier leaves every lane empty. Up
 //! to there it can be called off. After it each worker hands its tasks to new executors.
 
-use std::{
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
-
-use serde_bytes::ByteBuf;
+use std::time::{Duration, Instant};
 
 use super::{
     Rebalance, after,
@@ -20,7 +15,7 @@ use super::{
 };
 use crate::{
     ControlError, TaskId,
-    plan::{Placement, Plan},
+    plan::Plan,
     protocol::{Exit, ToWorker},
 };
 
@@ -31,7 +26,6 @@ pub(super) struct Rebalancing {
     step: Step,
     timeout: Duration,
     deadline: Instant,
-    saved: BTreeMap<TaskId, ByteBuf>,
     reply: Reply,
 }
 
@@ -45,25 +39,6 @@ enum Step {
 impl Rebalancing {
     pub(super) fn deadline(&self) -> Option<Instant> {
         (self.step != Step::Committed).then_some(self.deadline)
-    }
-
-    pub(super) fn keep(&mut self, task: TaskId, state: Option<ByteBuf>) {
-        self.saved.remove(&task);
-        self.saved.extend(state.map(|state| (task, state)));
-    }
-
-    /// The state of the tasks that have moved to `worker`.
-    pub(super) fn imports_of(
-        &self,
-        placement: &Placement,
-        worker: usize,
-    ) -> BTreeMap<TaskId, ByteBuf> {
-        let moved = self.saved.iter().filter(|(task, _)| {
-            self.step == Step::Committed
-                && self.moving.contains(task)
-                && placement.executor_of(**task).worker == worker
-        });
-        moved.map(|(&task, state)| (task, state.clone())).collect()
     }
 }
 
@@ -80,6 +55,12 @@ impl Coordinator {
         self.step() == Some(Step::Draining)
     }
 
+    /// Whether the rebalance that is under way has taken this task out of its process.
+    pub(super) fn has_moved(&self, task: TaskId) -> bool {
+        let committed = self.rebalancing.as_ref().filter(|r| r.step == Step::Committed);
+        committed.is_some_and(|rebalancing| rebalancing.moving.binary_search(&task).is_ok())
+    }
+
     /// While the topology drains for a rebalance, the tasks that will change process.
     pub(super) fn tasks_to_move(&self) -> Option<&[TaskId]> {
         self.rebalancing.as_ref().filter(|r| r.step == Step::Draining).map(|r| &r.moving[..])
@@ -90,6 +71,8 @@ impl Coordinator {
             Ok(next) => next,
             Err(error) => return reply(Err(error)),
         };
+        // One that hangs on its way out would keep its number from a new worker.
+        self.retired.iter().for_each(|&id| self.fleet.order(id, Order::Kill));
         self.workers.extend((self.workers.len()..next.placement.workers).map(Worker::new));
         let timeout = request.timeout.unwrap_or(self.settings.stop_timeout);
         self.rebalancing = Some(Rebalancing {
@@ -99,7 +82,6 @@ impl Coordinator {
             step: Step::StartingWorkers,
             timeout,
             deadline: after(timeout),
-            saved: BTreeMap::new(),
             reply,
         });
     }
@@ -140,12 +122,14 @@ impl Coordinator {
     pub(super) fn advance_rebalance(&mut self, now: Instant) {
         let all_in =
             |stages: &[Stage]| self.workers.iter().all(|worker| stages.contains(&worker.stage));
+        // Only a worker that was about to be retired is ever left `Gone`.
         let (started, running) =
-            (all_in(&[Stage::Bound, Stage::Running]), all_in(&[Stage::Running]));
+            (all_in(&[Stage::Bound, Stage::Running]), all_in(&[Stage::Running, Stage::Gone]));
         let Some(rebalancing) = &mut self.rebalancing else { return };
         match rebalancing.step {
             Step::Committed if running => {
                 self.retire_spare_workers(|| Order::Tell(ToWorker::Exit(Exit::Abort)));
+                self.saved.clear();
                 self.rebalancing.take().into_iter().for_each(|done| (done.reply)(Ok(None)));
             }
             Step::Committed => {}
@@ -160,13 +144,12 @@ impl Coordinator {
 
     /// Goes past the barrier, unless that would discard state.
     pub(super) fn commit_rebalance(&mut self) {
-        let Some(rebalancing) = &mut self.rebalancing else { return };
+        let Some(rebalancing) = &self.rebalancing else { return };
         let (graph, placement) = (&self.topology.0, &self.plan.placement);
-        let precious = rebalancing.moving.iter().filter(|task| {
-            let replaceable = graph.components[placement.executor_of(**task).component].replaceable;
-            !replaceable
-                && !rebalancing.saved.contains_key(task)
-                && !self.memory.ended.contains(task)
+        let precious = rebalancing.moving.iter().filter(|&&task| {
+            let replaceable = graph.components[placement.executor_of(task).component].replaceable;
+            let saved = self.saved.get(&task).is_some_and(Option::is_some);
+            !replaceable && !saved && !self.memory.ended.contains(&task)
         });
         let tasks: Vec<_> = precious.map(|&task| placement.name_of(task)).collect();
         if !tasks.is_empty() && !rebalancing.force {
@@ -176,12 +159,15 @@ impl Coordinator {
             .iter()
             .for_each(|task| tracing::warn!("{task} moves to another process without its state"));
 
+        let Some(rebalancing) = &mut self.rebalancing else { return };
         rebalancing.step = Step::Committed;
         self.plan = rebalancing.next.clone();
         self.memory.placement = self.plan.placement.clone();
         self.memory.orders.phase += 1;
         self.rounds = Rounds::default();
         self.census.forget_executors();
+        // A successor must not take a worker that has the new placement for one with the old.
+        self.share_memory();
         // The old executors stay behind the barrier: a worker keeps new orders for its new ones.
         (0..self.workers.len()).for_each(|number| self.wire(number));
     }
@@ -189,6 +175,7 @@ impl Coordinator {
     /// Lets the topology run on as before, if it is not too late.
     pub(super) fn call_off_rebalance(&mut self, why: ControlError) {
         if let Some(rebalancing) = self.rebalancing.take_if(|r| r.step != Step::Committed) {
+            self.saved.clear();
             self.memory.orders.round = None;
             self.set_halted(self.stop.is_some());
             self.retire_spare_workers(|| Order::Kill);
@@ -198,8 +185,12 @@ impl Coordinator {
 
     fn retire_spare_workers(&mut self, order: fn() -> Order) {
         let spare = self.workers.split_off(self.plan.placement.workers);
-        spare.iter().for_each(|worker| self.fleet.order(worker.id, order()));
-        spare.iter().for_each(|worker| self.census.forget(worker.id.number));
+        for worker in &spare {
+            self.census.forget(worker.id.number);
+            if worker.is_alive() {
+                self.retire(worker.id, order());
+            }
+        }
         if !spare.is_empty() {
             self.tell_addresses();
         }

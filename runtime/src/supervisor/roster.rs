@@ -1,10 +1,15 @@
 //! The coordinator's part that keeps every worker alive.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use serde_bytes::ByteBuf;
 
 use super::{WorkerId, after, coordinator::Coordinator, host::Order};
 use crate::{
-    ControlError, RunError,
+    ControlError, RunError, TaskId,
     protocol::{Exit, Hello, Setup, ToWorker, Wiring},
 };
 
@@ -25,7 +30,7 @@ pub(super) enum Stage {
     Bound,
     /// It has been sent the placement.
     Wiring,
-    /// This many of its executors are still opening their tasks.
+    /// It has this many `Report::Ready` still to make: one for each executor, and its own.
     Opening {
         left: usize,
     },
@@ -42,8 +47,8 @@ pub(super) struct Worker {
     born: Instant,
     pub(super) restarts: u32,
     deaths_in_a_row: u32,
-    /// How its predecessor ended, until it runs itself.
-    mourning: Option<String>,
+    /// How its predecessor ended, until every worker runs again.
+    pub(super) mourning: Option<String>,
 }
 
 impl Worker {
@@ -67,17 +72,19 @@ impl Worker {
     pub(super) fn listens(&self) -> bool {
         matches!(self.stage, Stage::Bound | Stage::Wiring | Stage::Opening { .. } | Stage::Running)
     }
-
-    pub(super) fn deadline(&self) -> Option<Instant> {
-        match self.stage {
-            Stage::Down(until) => Some(until),
-            Stage::Launching => Some(self.born + LAUNCH_TIMEOUT),
-            _ => None,
-        }
-    }
 }
 
 impl Coordinator {
+    /// When it is to be started, or to have started.
+    pub(super) fn deadline_of(&self, worker: &Worker) -> Option<Instant> {
+        let free = self.retired.iter().all(|retired| retired.number != worker.id.number);
+        match worker.stage {
+            Stage::Down(until) if free => Some(until),
+            Stage::Launching => Some(worker.born + LAUNCH_TIMEOUT),
+            _ => None,
+        }
+    }
+
     pub(super) fn all_running(&self) -> bool {
         let placed = self.workers.get(..self.plan.placement.workers);
         placed.is_some_and(|workers| workers.iter().all(|worker| worker.stage == Stage::Running))
@@ -100,7 +107,8 @@ impl Coordinator {
             self.muster();
         }
         for number in 0..self.workers.len() {
-            let due = self.workers[number].deadline().is_some_and(|deadline| deadline <= now);
+            let due =
+                self.deadline_of(&self.workers[number]).is_some_and(|deadline| deadline <= now);
             match self.workers[number].stage {
                 _ if self.exit.is_some() => {}
                 Stage::Down(_) if due => self.spawn(number),
@@ -126,14 +134,13 @@ impl Coordinator {
 
     pub(super) fn wire(&mut self, number: usize) {
         self.memory.incarnation = self.memory.incarnation.wrapping_add(1);
-        let placement = self.plan.placement.clone();
+        let imports = match self.imports_of(number) {
+            Ok(imports) => imports,
+            Err(error) => return self.fail(error),
+        };
         let wiring = Wiring {
-            imports: self
-                .rebalancing
-                .as_ref()
-                .map(|r| r.imports_of(&placement, number))
-                .unwrap_or_default(),
-            placement,
+            imports,
+            placement: self.plan.placement.clone(),
             has_mesh: false,
             incarnation: self.memory.incarnation,
             is_successor: self.workers[number].mourning.is_some(),
@@ -142,6 +149,22 @@ impl Coordinator {
         };
         self.workers[number].stage = Stage::Wiring;
         self.fleet.order(self.workers[number].id, Order::Tell(ToWorker::Wire(Box::new(wiring))));
+    }
+
+    /// The state of the tasks that a worker is about to open: what they had in the process that they
+    /// are moving from, or else at the last stop.
+    fn imports_of(&self, number: usize) -> Result<BTreeMap<TaskId, ByteBuf>, RunError> {
+        let (placement, mut imports) = (&self.plan.placement, BTreeMap::new());
+        let store = self.store.as_ref().filter(|_| self.workers[number].stage == Stage::Bound);
+        for task in placement.tasks_in(number) {
+            let state = match store {
+                _ if self.has_moved(task) => self.saved.get(&task).cloned().flatten(),
+                Some(store) => store.read(placement, task)?,
+                None => None,
+            };
+            imports.extend(state.map(|state| (task, state)));
+        }
+        Ok(imports)
     }
 
     pub(super) fn worker_said_hello(&mut self, number: usize, hello: Hello) {
@@ -162,23 +185,13 @@ impl Coordinator {
         if version == self.plan.placement.version && self.workers[number].stage == Stage::Wiring {
             let left = self.plan.placement.executors_in(number).count();
             self.workers[number].stage = Stage::Opening { left: left + 1 };
-            self.executor_ready(number);
         }
     }
 
-    pub(super) fn executor_ready(&mut self, number: usize) {
-        let worker = &mut self.workers[number];
-        match worker.stage {
-            Stage::Opening { left: 1 } => {
-                worker.stage = Stage::Running;
-                if let Some(cause) = worker.mourning.take() {
-                    self.count_untracked_losses(number, &cause);
-                    // More may have been sent before the senders knew.
-                    self.fail_roots_through(number);
-                }
-            }
-            Stage::Opening { left } => worker.stage = Stage::Opening { left: left - 1 },
-            _ => {}
+    pub(super) fn part_ready(&mut self, number: usize) {
+        let stage = &mut self.workers[number].stage;
+        if let Stage::Opening { left } = *stage {
+            *stage = if left == 1 { Stage::Running } else { Stage::Opening { left: left - 1 } };
         }
     }
 
@@ -195,7 +208,9 @@ impl Coordinator {
         let error = RunError::Worker { worker: number, cause: cause.clone() };
         match &self.exit {
             _ if stage == Stage::Leaving => {}
-            Some((Exit::Stop, _)) => self.fail(error),
+            // Its tasks may not have been saved, or closed.
+            Some((Exit::Stop, _)) if self.store.is_some() => self.fail(error),
+            Some(_) if self.precious_tasks(number).next().is_some() => self.fail(error),
             Some(_) => {}
             None if !self.memory.started && stage == Stage::Launching => {
                 let cause = format!("{cause} before it came to its topology's `run`");
@@ -223,41 +238,13 @@ impl Coordinator {
         tracing::warn!("worker {number} {cause}; restarting it in {backoff:?}");
         (worker.stage, worker.hello) = (Stage::Down(after(backoff)), None);
         worker.restarts += 1;
-        worker.mourning = Some(cause.clone());
-
-        let components = &self.topology.0.components;
-        let precious = self.plan.placement.executors_in(number).find_map(|(_, executor)| {
-            let mut tasks = executor.tasks.clone().filter(|task| !self.memory.ended.contains(task));
-            tasks.next().filter(|_| !components[executor.component].replaceable)
-        });
-        if let Some(task) = precious.map(|task| self.plan.placement.name_of(task)) {
-            self.lose(format!("worker {number} {cause}, and the state of {task} went with it"));
-        }
-        self.fail_roots_through(number);
-        self.restart_drain(number);
-        self.census.forget(number);
+        self.mourn(number, cause);
     }
 
-    fn fail_roots_through(&mut self, number: usize) {
-        for (_, executor) in self.plan.placement.executors_in(number) {
-            for spout in self.topology.0.spouts_above(executor.component) {
-                *self.memory.orders.deaths.entry(spout).or_default() += 1;
-            }
-        }
-    }
-
-    fn count_untracked_losses(&mut self, number: usize, cause: &str) {
-        let graph = &self.topology.0;
-        let components =
-            self.plan.placement.executors_in(number).map(|(_, executor)| executor.component);
-        let mut senders = components.flat_map(|own| graph.sources(own).into_iter().chain([own]));
-        let sender = senders.find(|sender| self.memory.untracked.contains(sender));
-        drop(senders);
-        if let Some(name) = sender.map(|sender| graph.components[sender].name.clone()) {
-            self.lose(format!(
-                "worker {number} {cause}, perhaps with untracked tuples of {name:?}"
-            ));
-        }
+    /// Takes a process off the roster. `order` must make it exit.
+    pub(super) fn retire(&mut self, id: WorkerId, order: Order) {
+        self.retired.push(id);
+        self.fleet.order(id, order);
     }
 
     pub(super) fn dismiss_workers(&mut self, exit: &Exit) {

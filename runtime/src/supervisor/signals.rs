@@ -41,10 +41,17 @@ impl Signals {
     /// Waits for the run's end, and passes signals on to it meanwhile.
     pub(super) fn oversee(mut self, running: Running) -> Result<Status, RunError> {
         let (control, handle) = (running.control().clone(), self.0.handle());
+        let (control, signals) = (&control, &mut self.0);
+        // It may wait for another host, and the second signal must not wait behind it.
+        let stop = move || drop(control.stop());
         thread::scope(|scope| {
-            let pass_on = || {
-                for (count, _) in self.0.forever().enumerate() {
-                    let _ = if count == 0 { control.stop() } else { control.abort() };
+            let pass_on = move || {
+                for (count, _) in signals.forever().enumerate() {
+                    if count > 0 {
+                        let _ = control.abort();
+                    } else if thread::Builder::new().spawn_scoped(scope, stop).is_err() {
+                        stop();
+                    }
                 }
             };
             let thread = thread::Builder::new().name("eyewall-signals".into());

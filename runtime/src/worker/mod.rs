@@ -40,6 +40,8 @@ enum Event {
     Message(ToWorker, ReceivedMesh),
     /// The supervisor has gone, or has cut us off.
     Hangup,
+    /// Another worker has been connected.
+    Met,
     ExecutorEnded(ExecutorId, Vec<(TaskId, Parked)>),
 }
 
@@ -53,6 +55,10 @@ struct Worker {
     executors: Executors,
     /// To be started once the executors that run now have ended.
     next_wiring: Option<(Box<Wiring>, ReceivedMesh)>,
+    /// The workers that it must be connected to before it is ready, until it has said that it is.
+    awaited: Option<Vec<usize>>,
+    /// The run goes on without it, so a goodbye would end lanes that its successor needs.
+    replaced: bool,
     leaving: bool,
     abandon_at: Option<Instant>,
 }
@@ -96,8 +102,8 @@ impl Worker {
     ) -> Result<Self, RunError> {
         let settings = Arc::new(Settings::new(&topology.0, &setup.config)?);
         let identity = topology.0.identity();
-        let peers = settings.uses_tcp().then(|| Peers::bind(&identity, &settings, setup));
-        let peers = peers.transpose()?;
+        let bind = || Peers::bind(&identity, &settings, setup, reporter.clone(), events.clone());
+        let peers = settings.uses_tcp().then(bind).transpose()?;
         let clock = Arc::new(Clock::start().map_err(RunError::while_trying_to("start a thread"))?);
         let address = peers.as_ref().map(Peers::address);
         reporter.send(&Report::Hello(Hello { identity, pid: std::process::id(), address }));
@@ -110,6 +116,8 @@ impl Worker {
             peers,
             executors: Executors::new(events),
             next_wiring: None,
+            awaited: None,
+            replaced: false,
             leaving: false,
             abandon_at: None,
         })
@@ -124,28 +132,33 @@ impl Worker {
                 Ok(Event::Message(message, mesh)) => self.obey(message, mesh),
                 Ok(Event::Hangup) => {
                     on_hangup();
+                    self.replaced = true;
                     self.obey(ToWorker::Exit(Exit::Abort), None)
                 }
                 Ok(Event::ExecutorEnded(id, parked)) => {
                     self.executors.ended(id, parked);
                     Ok(())
                 }
+                Ok(Event::Met) => Ok(()),
                 Err(_) => break,
             };
             if let Err(error) = handled.and_then(|()| self.start_if_due()) {
                 self.reporter.send(&Report::Failed(error));
             }
+            let met = |&worker: &usize| self.peers.as_ref().is_some_and(|p| p.has_met(worker));
+            if self.awaited.take_if(|awaited| awaited.iter().all(met)).is_some() {
+                self.reporter.send(&Report::Ready);
+            }
         }
-        let bye = Report::Bye { stats: self.stats(), stuck: self.executors.stuck() };
-        // The port is free by the time that the supervisor hears.
-        self.peers.take().into_iter().for_each(Peers::close);
-        self.reporter.send(&bye);
+        self.reporter.send(&Report::Bye { stats: self.stats(), stuck: self.executors.stuck() });
+        self.peers.take().filter(|_| !self.replaced).into_iter().for_each(Peers::close);
     }
 
     fn obey(&mut self, message: ToWorker, mesh: ReceivedMesh) -> Result<(), RunError> {
         match message {
             ToWorker::Setup(_) => {}
             ToWorker::Wire(wiring) => {
+                self.replaced = self.number >= wiring.placement.workers;
                 self.executors.order_rewire(&wiring.placement);
                 self.next_wiring = Some((wiring, mesh));
             }
@@ -184,6 +197,9 @@ impl Worker {
         let ends =
             wiring::open(&plan, &self.settings, self.number, mesh.as_ref(), self.peers.as_ref())?;
         self.reporter.send(&Report::Wired { version: plan.placement.version });
+        // Until a peer knows of a successor, what it sends goes to the predecessor and is lost.
+        let awaited = plan.tcp_peers(self.number).filter(|_| wiring.is_successor);
+        self.awaited = Some(awaited.collect());
         let imports = wiring.imports.into_iter().map(|(task, state)| (task, state.into_vec()));
         let shared = Shared {
             topology: self.topology.clone(),

@@ -1,17 +1,27 @@
 //! A worker's network thread, and its connections to the other workers.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{
+    collections::BTreeSet,
+    net::SocketAddr,
+    sync::{Arc, mpsc::SyncSender},
+    thread,
+    time::{Duration, Instant},
+};
 
 use eyewall_net::{Endpoint, Error};
 
+use super::Event;
 use crate::{
     RunError,
     config::{Settings, keys},
+    lock::Lock,
     network,
-    protocol::Setup,
+    protocol::{Report, Reporter, Setup},
     status::NetworkStatus,
 };
 
+/// How long to look for a free port. The kernel holds a killed predecessor's for a moment.
+const PORT_PATIENCE: Duration = Duration::from_secs(2);
 /// The unit of the receiver's and the transfer buffer's sizes.
 const BATCH_BYTES: u64 = 64 << 10;
 
@@ -19,6 +29,8 @@ pub(super) struct Peers {
     pub(super) endpoint: Endpoint,
     own: usize,
     addresses: Vec<Option<SocketAddr>>,
+    /// The workers that it has been connected to.
+    met: Arc<Lock<BTreeSet<usize>>>,
 }
 
 impl Peers {
@@ -27,26 +39,49 @@ impl Peers {
         identity: &str,
         settings: &Settings,
         setup: &Setup,
+        reporter: Reporter,
+        events: SyncSender<Event>,
     ) -> Result<Self, RunError> {
+        let met = Arc::<Lock<BTreeSet<usize>>>::default();
+        let meeting = met.clone();
+        let on_event = move |event| match event {
+            eyewall_net::Event::Connected { peer, .. } => {
+                meeting.lock().extend(peer.parse::<usize>());
+                // If the queue is full, the worker is about to look anyway.
+                let _ = events.try_send(Event::Met);
+            }
+            eyewall_net::Event::Restarted { peer, in_doubt, .. } => {
+                let any = in_doubt.iter().any(|lane| !lane.messages.is_empty());
+                if let (Ok(worker), true) = (peer.parse(), any) {
+                    reporter.send(&Report::InDoubt { worker });
+                }
+            }
+            _ => {}
+        };
         let ip = network::own_address(&settings.hosts)?.ip();
         let builder = network::endpoint(&setup.worker.to_string(), identity, &settings.hosts)?
             .secret(setup.secret)
             .receive_buffers(settings.receiver_buffers)
             .transfer_limit(settings.transfer_batches)
-            .on_event(drop);
-        // The kernel holds the port of a killed predecessor for a moment, so if all are taken the
-        // worker's own is worth waiting for.
-        let quick = setup.ports.iter().map(|&port| (port, Duration::ZERO));
-        for (port, patience) in
-            quick.chain(setup.ports.first().map(|&p| (p, Duration::from_secs(1))))
-        {
-            match builder.clone().listen((ip, port)).bind_timeout(patience).bind() {
-                Ok(endpoint) => {
-                    return Ok(Self { endpoint, own: setup.worker, addresses: Vec::new() });
+            .bind_timeout(Duration::ZERO)
+            .on_event(on_event);
+        let deadline = Instant::now() + PORT_PATIENCE;
+        while Instant::now() < deadline {
+            for &port in &setup.ports {
+                match builder.clone().listen((ip, port)).bind() {
+                    Ok(endpoint) => {
+                        return Ok(Self {
+                            endpoint,
+                            own: setup.worker,
+                            addresses: Vec::new(),
+                            met,
+                        });
+                    }
+                    Err(Error::AddressInUse(_)) => {}
+                    Err(error) => return Err(network::explain(error)),
                 }
-                Err(Error::AddressInUse(_)) => {}
-                Err(error) => return Err(network::explain(error)),
             }
+            thread::sleep(Duration::from_millis(5));
         }
         let cause = format!("found no free slot: every port of {} is in use on {ip}", keys::SLOTS);
         Err(RunError::Worker { worker: setup.worker, cause })
@@ -58,17 +93,22 @@ impl Peers {
         let _ = self.endpoint.close(Duration::from_millis(200));
     }
 
+    pub(super) fn has_met(&self, worker: usize) -> bool {
+        self.met.lock().contains(&worker)
+    }
+
     pub(super) fn address(&self) -> SocketAddr {
         self.endpoint.local_addr()
     }
 
-    /// Dials the workers with lower numbers, and forgets those that a rebalance has retired.
+    /// Dials the other workers, and forgets those that a rebalance has retired. Both sides dial,
+    /// since a survivor may take its connection to a vanished host for a live one.
     pub(super) fn update(&mut self, addresses: Vec<Option<SocketAddr>>) -> Result<(), RunError> {
         for retired in (addresses.len()..self.addresses.len()).filter(|&worker| worker != self.own)
         {
             self.endpoint.give_up(&retired.to_string()).map_err(network::explain)?;
         }
-        for (worker, &address) in addresses.iter().enumerate().take(self.own) {
+        for (worker, &address) in addresses.iter().enumerate().filter(|(w, _)| *w != self.own) {
             if let Some(new) = address.filter(|_| self.addresses.get(worker) != Some(&address)) {
                 self.endpoint.connect(&worker.to_string(), new).map_err(network::explain)?;
             }
