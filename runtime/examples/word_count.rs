@@ -173,7 +173,12 @@ fn run(options: &Options) -> Result<Status> {
         let control = running.control().clone();
         thread::spawn(move || show_rate(&control));
     }
-    Ok(running.wait_with_signals()?)
+    let status = running.wait_with_signals()?;
+    // At least once is not exactly once: some words of a replayed line were counted already.
+    match status.counts("lines").failed {
+        0 => Ok(status),
+        lines => Err(format!("{lines} lines were replayed, so the counts may be too high").into()),
+    }
 }
 
 fn main() -> ExitCode {

@@ -62,6 +62,7 @@ mod reader;
 mod record;
 mod shadow;
 mod storage;
+mod text;
 mod writer;
 
 pub use builder::Builder;
@@ -71,6 +72,7 @@ pub use meter::Meter;
 pub use outgoing::Outgoing;
 pub use reader::Reader;
 pub use storage::Storage;
+pub use text::text;
 pub use writer::{Slot, Writer};
 
 /// The smallest lane, in bytes.

@@ -42,6 +42,7 @@ impl Acks {
         }
     }
 
+    #[inline(never)]
     pub(super) fn send(&self, outbox: &mut Outbox, notice: Notice, edge: Edge) {
         match self.lane_of.get(task_of(edge.root) as usize) {
             Some(&Some(lane)) => {

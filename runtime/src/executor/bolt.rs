@@ -180,7 +180,7 @@ impl<B: Bolt> BoltExecutor<'_, B> {
                             (None, _) if out.emitter().fail_input() => {}
                             (None, _) => lost = Some(tag.target()),
                         }
-                        out.emitter().gauges().executed.add(1);
+                        task.context.gauges.executed.add(1);
                         out.emitter().end_input();
                     }
                     (Some(Envelope::Marker(round)), _) => lane.mark = round,

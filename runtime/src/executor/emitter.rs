@@ -46,6 +46,8 @@ pub(crate) struct Emitter {
     task: usize,
     /// The number of calls so far, above the first task's 16 bits.
     calls: u64,
+    /// The tuples that this call has emitted, and that are not in its task's gauges yet.
+    emitted: u64,
     first_task: TaskId,
     gauges: Vec<Arc<TaskGauges>>,
     max_tuple: usize,
@@ -66,6 +68,7 @@ impl Emitter {
             acks: Acks::new(parts.ack_lanes),
             random: Random(RandomState::new().hash_one(parts.first_task)),
             task: 0,
+            emitted: 0,
             calls: parts.first_task.into(),
             first_task: parts.first_task,
             gauges: parts.gauges,
@@ -78,12 +81,21 @@ impl Emitter {
     /// Begins a call of the executor's task with this index.
     #[inline]
     pub(super) fn enter(&mut self, task: usize) {
+        // A sink never emits, and a lone task is always the same.
+        if self.emitted != 0 && self.task != task {
+            self.count_emitted();
+        }
         self.task = task;
         self.calls = self.calls.wrapping_add(1 << 16);
         self.outbox.gauges.call.set(self.calls + task as u64);
     }
 
+    fn count_emitted(&mut self) {
+        self.gauges[self.task].emitted.add(std::mem::take(&mut self.emitted));
+    }
+
     pub(super) fn leave(&mut self) {
+        self.count_emitted();
         self.outbox.gauges.call.set(0);
     }
 
@@ -124,7 +136,7 @@ impl Emitter {
             self.refuse_size(size);
             return false;
         }
-        self.gauges().emitted.add(1);
+        self.emitted += 1;
         true
     }
 
@@ -235,11 +247,24 @@ impl Emitter {
     }
 
     /// Makes a tuple with these edges the one that is being executed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin_input(&mut self, edges: &[[u8; Edge::SIZE]]) {
         self.input = InputState::Open;
-        self.acks.turn_to(&mut self.outbox, edges.first().map_or(0, |&e| Edge::from_bytes(e).root));
-        edges.iter().for_each(|&edge| self.anchors.push(Edge::from_bytes(edge)));
+        match *edges {
+            [] => self.acks.turn_to(&mut self.outbox, 0),
+            [only] => {
+                let edge = Edge::from_bytes(only);
+                self.acks.turn_to(&mut self.outbox, edge.root);
+                self.anchors.push(edge);
+            }
+            _ => self.begin_input_of_many(edges),
+        }
+    }
+
+    #[inline(never)]
+    fn begin_input_of_many(&mut self, edges: &[[u8; Edge::SIZE]]) {
+        self.acks.turn_to(&mut self.outbox, 0);
+        self.anchors.extend(edges.iter().copied().map(Edge::from_bytes));
     }
 
     /// Acks the tuple that was being executed, or as much as its keeper left of it.

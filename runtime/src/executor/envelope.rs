@@ -82,8 +82,10 @@ impl<'a> Envelope<'a> {
     /// `None` if the message is too short for what its tag says.
     #[inline]
     pub(crate) fn open(tag: Tag, message: &'a [u8]) -> Option<Self> {
+        if tag.0 & Tag::KIND == Tag::UNTRACKED {
+            return Some(Self::Tuple { edges: &[], tuple: message });
+        }
         let (edges, tuple) = match tag.0 & Tag::KIND {
-            Tag::UNTRACKED => (&[][..], message),
             Tag::ONE_ROOT => message.split_at_checked(Edge::SIZE)?,
             Tag::MANY_ROOTS => {
                 let (count, rest) = message.split_first_chunk()?;

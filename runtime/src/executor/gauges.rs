@@ -105,10 +105,11 @@ pub(crate) fn nanos(time: Instant) -> u64 {
 pub(super) struct Stopwatch(Gauge);
 
 impl Stopwatch {
-    /// Starts it or stops it.
-    pub(super) fn press(&self) {
-        let word = self.0.get();
-        self.0.set(nanos(Instant::now()).saturating_sub(word >> 1) << 1 | !word & 1);
+    /// Starts it or stops it, and says when.
+    pub(super) fn press(&self) -> Instant {
+        let (word, now) = (self.0.get(), Instant::now());
+        self.0.set(nanos(now).saturating_sub(word >> 1) << 1 | !word & 1);
+        now
     }
 
     fn is_running(&self) -> bool {

@@ -3,11 +3,11 @@
 use std::{sync::Arc, time::Instant};
 
 use eyewall_ring::{
-    Interest, Look, Wait,
+    Interest, Look,
     lane::{Outgoing, SendError, Writer},
 };
 
-use super::{Aligned, ExecutorGauges, Post, Reason, Tag, Trees, overflow::Overflow};
+use super::{Aligned, ExecutorGauges, Patience, Post, Reason, Tag, Trees, overflow::Overflow};
 use crate::{BoxError, TupleError};
 
 /// Why something could not be sent. It is remembered until the task's call returns.
@@ -36,6 +36,9 @@ impl From<TupleError> for Fault {
     }
 }
 
+/// Fills a message. The slow path takes it so, that it need not be compiled for every tuple type.
+type WriteOnce<'a> = &'a mut dyn FnMut(&mut [u8]) -> Result<(), TupleError>;
+
 pub(crate) struct Outbox {
     lanes: Vec<Writer>,
     overflow: Overflow,
@@ -46,7 +49,7 @@ pub(crate) struct Outbox {
     pub(crate) trees: Trees,
     pub(super) post: Arc<Post>,
     pub(super) gauges: Arc<ExecutorGauges>,
-    wait: Wait,
+    patience: Patience,
 }
 
 impl Outbox {
@@ -56,10 +59,10 @@ impl Outbox {
         trees: Trees,
         post: Arc<Post>,
         gauges: Arc<ExecutorGauges>,
-        wait: Wait,
+        patience: Patience,
     ) -> Self {
         let (overflow, scratch) = (Overflow::new(overflow_bytes), Aligned::default());
-        Self { lanes, overflow, scratch, fault: None, trees, post, gauges, wait }
+        Self { lanes, overflow, scratch, fault: None, trees, post, gauges, patience }
     }
 
     /// Adds a message of `len` bytes, which `write` fills, to a lane's batch.
@@ -72,30 +75,34 @@ impl Outbox {
         write: impl FnOnce(&mut [u8]) -> Result<(), TupleError>,
     ) {
         let writer = &mut self.lanes[lane];
-        let sent =
-            if self.overflow.is_empty() && matches!(writer.ready(len, Look::Batches), Ok(true)) {
-                put(writer, tag, len, write)
-            } else {
-                self.send_slowly(lane, tag, len, write)
-            };
-        if let Err(fault) = sent {
+        if !self.overflow.is_empty() || !matches!(writer.ready(len, Look::Batches), Ok(true)) {
+            let mut write = Some(write);
+            self.send_slowly(lane, tag, len, &mut |bytes| {
+                write.take().map_or(Ok(()), |w| w(bytes))
+            });
+        } else if let Err(fault) = put(writer, tag, len, write) {
             self.remember(fault);
         }
     }
 
     #[cold]
-    #[inline(never)]
-    fn send_slowly(
+    fn send_slowly(&mut self, lane: usize, tag: u32, len: usize, write: WriteOnce<'_>) {
+        if self.fault.is_none()
+            && let Err(fault) = self.wait_and_send(lane, tag, len, write)
+        {
+            self.remember(fault);
+        }
+    }
+
+    fn wait_and_send(
         &mut self,
         lane: usize,
         tag: u32,
         len: usize,
-        write: impl FnOnce(&mut [u8]) -> Result<(), TupleError>,
+        write: WriteOnce<'_>,
     ) -> Result<(), Fault> {
         let in_place = len <= self.lanes[lane].max_in_place();
-        if self.fault.is_some() {
-            return Ok(());
-        } else if in_place && self.overflow.has_room(len) {
+        if in_place && self.overflow.has_room(len) {
             return Ok(self.overflow.push(lane, tag, len, write)?);
         }
         self.block_until(&mut |outbox, look| outbox.drain_overflow(look))?;
@@ -122,7 +129,7 @@ impl Outbox {
             return Ok(());
         }
         let interest =
-            if self.trees.has_lanes() { Interest::SPACE | Interest::DATA } else { Interest::SPACE };
+            if self.trees.lanes() > 0 { Interest::SPACE | Interest::DATA } else { Interest::SPACE };
         self.wait_until(interest, None, true, |outbox, look| {
             if outbox.post.is_aborted() {
                 return Err(Fault::Aborted);
@@ -141,12 +148,12 @@ impl Outbox {
         mut ready: impl FnMut(&mut Self, Look) -> Result<bool, Fault>,
     ) -> Result<(), Fault> {
         self.flush();
-        let (post, gauges, wait) = (self.post.clone(), self.gauges.clone(), self.wait);
+        let (post, gauges, wait) = (self.post.clone(), self.gauges.clone(), self.patience.policy());
         let stopwatch = if blocked { &gauges.blocked } else { &gauges.idle };
-        stopwatch.press();
+        let began = stopwatch.press();
         let poll = |look| ready(self, look).map(|ready| ready.then_some(())).transpose();
         let outcome = post.doorbell.wait_until(wait, interest, deadline, poll);
-        stopwatch.press();
+        self.patience.learn(stopwatch.press() - began);
         outcome.unwrap_or(Ok(()))
     }
 

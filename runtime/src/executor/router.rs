@@ -21,7 +21,9 @@ pub(super) struct Target {
 }
 
 pub(crate) struct Router<T: Tuple + ?Sized> {
-    subscriptions: Vec<Subscription<T>>,
+    /// Most streams have one subscriber, which so lies no pointer away.
+    first: Subscription<T>,
+    others: Vec<Subscription<T>>,
     /// For a tuple that cannot be built in its lane.
     scratch: Aligned,
 }
@@ -35,7 +37,9 @@ struct Subscription<T: Tuple + ?Sized> {
     first_task: TaskId,
 }
 
+#[repr(u8)]
 enum Choice<T: Tuple + ?Sized> {
+    Only(Target),
     InTurn,
     Fields(KeyFn<T>),
     LoadAware,
@@ -65,15 +69,16 @@ impl<T: Tuple + ?Sized> Router<T> {
                 }
             }
         }
-        Box::new(Self { subscriptions, scratch: Aligned::default() })
+        let mut subscriptions = subscriptions.into_iter();
+        let first = subscriptions.next().unwrap_or(Subscription::unnamed(Choice::All, Vec::new()));
+        Box::new(Self { first, others: subscriptions.collect(), scratch: Aligned::default() })
     }
 
     /// Sends everything to the first lane, as for the input with this index.
     pub(crate) fn capturing(input: usize) -> Self {
         let targets = vec![Target { lane: 0, tag: Tag::to_task(input, 0) }];
-        let all =
-            Subscription { choice: Choice::Any, targets, next: 0, bolt: "".into(), first_task: 0 };
-        Self { subscriptions: vec![all], scratch: Aligned::default() }
+        let first = Subscription::unnamed(Choice::Any, targets);
+        Self { first, others: Vec::new(), scratch: Aligned::default() }
     }
 
     #[inline(always)]
@@ -82,19 +87,30 @@ impl<T: Tuple + ?Sized> Router<T> {
         if !emitter.admit(size) {
             return;
         }
-        for subscription in &mut self.subscriptions {
-            let index = match &subscription.choice {
-                Choice::InTurn => subscription.take_turn(),
-                Choice::Fields(key) => key(tuple).task_index(subscription.targets.len()),
-                _ => {
-                    subscription.emit(emitter, tuple, size);
-                    continue;
-                }
-            };
-            emitter.send(subscription.targets[index], size, |bytes| T::write(tuple, bytes));
-        }
+        let target = match &self.first.choice {
+            _ if !self.others.is_empty() => return self.emit_to_each(emitter, tuple, size),
+            Choice::Only(target) => *target,
+            Choice::Fields(key) => {
+                self.first.targets[key(tuple).task_index(self.first.targets.len())]
+            }
+            Choice::InTurn => self.first.take_turn(),
+            _ => return self.emit_to_each(emitter, tuple, size),
+        };
+        emitter.send(
+            target,
+            size,
+            #[inline(always)]
+            |bytes| T::write(tuple, bytes),
+        );
     }
 
+    #[inline(never)]
+    fn emit_to_each(&mut self, emitter: &mut Emitter, tuple: &T::View<'_>, size: usize) {
+        self.first.emit(emitter, tuple, size);
+        self.others.iter_mut().for_each(|other| other.emit(emitter, tuple, size));
+    }
+
+    #[inline]
     pub(crate) fn emit_in_place(
         &mut self,
         emitter: &mut Emitter,
@@ -104,18 +120,28 @@ impl<T: Tuple + ?Sized> Router<T> {
         if !emitter.admit(size) {
             return;
         }
-        if let [only] = &mut self.subscriptions[..]
-            && let Some(index) = only.choose_blindly(emitter)
-        {
-            return emitter.send(only.targets[index], size, fill);
+        match self.others.is_empty().then(|| self.first.choose_blindly(emitter)).flatten() {
+            Some(target) => emitter.send(target, size, fill),
+            None => self.emit_from_scratch(emitter, size, fill),
         }
-        let range = self.scratch.grow(size);
-        let bytes = self.scratch.get_mut(range);
+    }
+
+    #[inline(never)]
+    fn emit_from_scratch(
+        &mut self,
+        emitter: &mut Emitter,
+        size: usize,
+        fill: impl FnOnce(&mut [u8]) -> Result<(), TupleError>,
+    ) {
+        let mut scratch = std::mem::take(&mut self.scratch);
+        let range = scratch.grow(size);
+        let bytes = scratch.get_mut(range);
         match fill(bytes).and_then(|()| T::read(bytes)) {
-            Ok(tuple) => self.subscriptions.iter_mut().for_each(|s| s.emit(emitter, &tuple, size)),
+            Ok(tuple) => self.emit_to_each(emitter, &tuple, size),
             Err(error) => emitter.refuse(error),
         }
-        self.scratch.clear();
+        scratch.clear();
+        self.scratch = scratch;
     }
 
     pub(crate) fn emit_direct(
@@ -125,7 +151,8 @@ impl<T: Tuple + ?Sized> Router<T> {
         size: usize,
         write: impl FnOnce(&mut [u8]) -> Result<(), TupleError>,
     ) {
-        let mut targets = self.subscriptions.iter().filter_map(|s| s.direct_target(task));
+        let subscriptions = [&self.first].into_iter().chain(&self.others);
+        let mut targets = subscriptions.filter_map(|s| s.direct_target(task));
         match (targets.next(), targets.next()) {
             (None, _) => {
                 emitter.refuse(format!("task {task} has no direct subscription to this stream"));
@@ -157,13 +184,12 @@ impl<T: Tuple + ?Sized> Subscription<T> {
             local.extend(tasks.filter(|_| executor.worker == site.executor().worker));
         }
         let tasks = targets.len();
-        match grouping.0 {
-            Rule::Global => targets.truncate(1),
-            Rule::LocalOrShuffle if !local.is_empty() => targets = local,
-            _ => {}
+        if matches!(grouping.0, Rule::LocalOrShuffle) && !local.is_empty() {
+            targets = local;
         }
         let choice = match &grouping.0 {
-            Rule::Shuffle | Rule::LocalOrShuffle | Rule::Global => Choice::InTurn,
+            Rule::Shuffle | Rule::LocalOrShuffle if targets.len() > 1 => Choice::InTurn,
+            Rule::Shuffle | Rule::LocalOrShuffle | Rule::Global => Choice::Only(targets[0]),
             Rule::Fields(key) => Choice::Fields(key.clone()),
             Rule::LoadAware => Choice::LoadAware,
             Rule::None => Choice::Random,
@@ -180,23 +206,28 @@ impl<T: Tuple + ?Sized> Subscription<T> {
         Self { choice, targets, next, bolt: name.clone(), first_task: ids.start }
     }
 
+    fn unnamed(choice: Choice<T>, targets: Vec<Target>) -> Self {
+        Self { choice, targets, next: 0, bolt: "".into(), first_task: 0 }
+    }
+
     #[inline]
-    fn take_turn(&mut self) -> usize {
+    fn take_turn(&mut self) -> Target {
         let following = if self.next + 1 == self.targets.len() { 0 } else { self.next + 1 };
-        std::mem::replace(&mut self.next, following)
+        self.targets[std::mem::replace(&mut self.next, following)]
     }
 
     /// The one target, if the grouping can choose it without seeing the tuple.
-    fn choose_blindly(&mut self, emitter: &mut Emitter) -> Option<usize> {
-        let mut any = || scale(emitter.random(), self.targets.len());
+    #[inline]
+    fn choose_blindly(&mut self, emitter: &mut Emitter) -> Option<Target> {
+        let mut any = || self.targets[scale(emitter.random(), self.targets.len())];
         match self.choice {
+            Choice::Only(target) => Some(target),
             Choice::InTurn | Choice::Any => Some(self.take_turn()),
             Choice::Random => Some(any()),
             Choice::LoadAware => {
                 let other = any();
                 let candidates = [self.take_turn(), other].into_iter();
-                candidates
-                    .min_by_key(|&index| emitter.outbox.load(self.targets[index].lane as usize))
+                candidates.min_by_key(|target| emitter.outbox.load(target.lane as usize))
             }
             _ => None,
         }
@@ -212,21 +243,23 @@ impl<T: Tuple + ?Sized> Subscription<T> {
         }
     }
 
-    /// Serves any grouping; `Router::emit` has the commonest two inline.
-    #[inline(never)]
+    /// Serves any grouping.
     fn emit(&mut self, emitter: &mut Emitter, tuple: &T::View<'_>, size: usize) {
         let blind = self.choose_blindly(emitter);
         let (all, bolt) = (&self.targets, &self.bolt);
+        let send_to = |emitter: &mut Emitter, target| {
+            emitter.send(target, size, |bytes| T::write(tuple, bytes));
+        };
         let send = |emitter: &mut Emitter, index: usize| match all.get(index) {
-            Some(&target) => emitter.send(target, size, |bytes| T::write(tuple, bytes)),
+            Some(&target) => send_to(emitter, target),
             None => emitter.refuse(format!(
                 "a custom grouping chose index {index}, but {bolt:?} has {} tasks",
                 all.len()
             )),
         };
         match &mut self.choice {
-            Choice::InTurn | Choice::Any | Choice::Random | Choice::LoadAware => {
-                blind.into_iter().for_each(|index| send(emitter, index));
+            Choice::Only(_) | Choice::InTurn | Choice::Any | Choice::Random | Choice::LoadAware => {
+                blind.into_iter().for_each(|target| send_to(emitter, target));
             }
             Choice::Fields(key) => send(emitter, key(tuple).task_index(all.len())),
             Choice::PartialKey { key, sent } => {

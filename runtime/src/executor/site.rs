@@ -11,7 +11,9 @@ use eyewall_ring::{
     lane::{Reader, Writer},
 };
 
-use super::{Clock, Emitter, ExecutorGauges, Outbox, Outlet, Parts, Post, TaskGauges, Trees};
+use super::{
+    Clock, Emitter, ExecutorGauges, Outbox, Outlet, Parts, Patience, Post, TaskGauges, Trees,
+};
 use crate::{
     TaskId, Topology, Tuple,
     config::{ComponentSettings, Settings},
@@ -107,6 +109,7 @@ impl Site {
     pub(super) fn outlet<T: Tuple + ?Sized>(&mut self, trees: Trees) -> Outlet<T> {
         const SPOUT_OVERFLOW_BYTES: usize = 64 << 10;
 
+        let inbound = self.readers.len() + trees.lanes();
         let outputs = self.component().outputs.iter().enumerate();
         let mut routers: Vec<_> =
             outputs.map(|(i, o)| (o.name, (o.make_router)(self, i))).collect();
@@ -123,10 +126,11 @@ impl Site {
 
         let overflow = if self.component().is_spout { SPOUT_OVERFLOW_BYTES } else { 0 };
         let lanes = self.writers.drain(..).map(|(_, writer)| writer).collect();
-        let (post, gauges, wait) = (self.post.clone(), self.gauges.clone(), self.settings().wait);
+        let (post, gauges) = (self.post.clone(), self.gauges.clone());
+        let patience = Patience::new(self.settings().wait, inbound);
         let (reporter, component) = (self.shared.reporter.clone(), self.executor().component);
         let mut emitter = Emitter::new(Parts {
-            outbox: Outbox::new(lanes, overflow, trees, post, gauges, wait),
+            outbox: Outbox::new(lanes, overflow, trees, post, gauges, patience),
             ack_lanes,
             first_task: self.executor().tasks.start,
             gauges: self.task_gauges.clone(),

@@ -28,8 +28,8 @@ impl Trees {
         }
     }
 
-    pub(super) fn has_lanes(&self) -> bool {
-        !self.lanes.is_empty()
+    pub(super) fn lanes(&self) -> usize {
+        self.lanes.len()
     }
 
     pub(super) fn all_marked(&self, round: u64) -> bool {

@@ -10,7 +10,8 @@ use eyewall_ring::{
 use crate::{
     Port, Result, Tuple,
     executor::{
-        Aligned, Edge, Emitter, Envelope, Fault, Outbox, Outlet, Parts, Post, Router, Tag, Trees,
+        Aligned, Edge, Emitter, Envelope, Fault, Outbox, Outlet, Parts, Patience, Post, Router,
+        Tag, Trees,
     },
 };
 
@@ -36,7 +37,14 @@ impl Bench {
         post.abort();
         let lanes = vec![tuple_writer, ack_writer];
         let emitter = Emitter::new(Parts {
-            outbox: Outbox::new(lanes, 0, trees, post, Arc::default(), Wait::Sleep),
+            outbox: Outbox::new(
+                lanes,
+                0,
+                trees,
+                post,
+                Arc::default(),
+                Patience::new(Wait::Sleep, 0),
+            ),
             ack_lanes: vec![None, Some(1)],
             first_task: 1,
             gauges: vec![Arc::default()],

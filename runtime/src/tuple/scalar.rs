@@ -2,6 +2,29 @@
 
 use super::{Tuple, TupleError};
 
+/// Copies a short string by its two ends, which may overlap, to spare the call of `memcpy`.
+#[inline(always)]
+fn copy(from: &[u8], to: &mut [u8]) {
+    #[inline(always)]
+    fn ends<const N: usize>(from: &[u8], to: &mut [u8]) {
+        let back = from.len() - N;
+        to[..N].copy_from_slice(&from[..N]);
+        to[back..].copy_from_slice(&from[back..]);
+    }
+
+    assert_eq!(from.len(), to.len());
+    match from.len() {
+        17.. => to.copy_from_slice(from),
+        8.. => ends::<8>(from, to),
+        4.. => ends::<4>(from, to),
+        len @ 1.. => {
+            ends::<1>(from, to);
+            to[len / 2] = from[len / 2];
+        }
+        0 => {}
+    }
+}
+
 macro_rules! bytes {
     ($($owner:ty),*) => {$(
         impl Tuple for $owner {
@@ -16,9 +39,9 @@ macro_rules! bytes {
                 value.len()
             }
 
-            #[inline]
+            #[inline(always)]
             fn write(value: &&[u8], bytes: &mut [u8]) -> Result<(), TupleError> {
-                bytes.copy_from_slice(value);
+                copy(value, bytes);
                 Ok(())
             }
 
@@ -44,14 +67,14 @@ macro_rules! text {
                 value.len()
             }
 
-            #[inline]
+            #[inline(always)]
             fn write(value: &&str, bytes: &mut [u8]) -> Result<(), TupleError> {
                 <[u8]>::write(&value.as_bytes(), bytes)
             }
 
             #[inline]
             fn read(bytes: &[u8]) -> Result<&str, TupleError> {
-                str::from_utf8(bytes).map_err(|_| TupleError::new("its text is not UTF-8"))
+                eyewall_ring::lane::text(bytes).map_err(|_| TupleError::new("its text is not UTF-8"))
             }
         }
     )*};
@@ -74,7 +97,7 @@ macro_rules! fixed {
                 $size
             }
 
-            #[inline]
+            #[inline(always)]
             fn write(value: &Self, bytes: &mut [u8]) -> Result<(), TupleError> {
                 let encoded: [u8; $size] = $encode(*value);
                 bytes.copy_from_slice(&encoded);
