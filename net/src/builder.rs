@@ -164,7 +164,7 @@ impl Builder {
     ///
     /// As for [`bind`](Self::bind).
     pub fn bind_driven(self) -> Result<(Endpoint, Engine), Error> {
-        let engine = Engine::new(self)?;
+        let engine = Engine::new(self.wait(Wait::Spin))?;
         Ok((Endpoint::new(engine.shared()), engine))
     }
 

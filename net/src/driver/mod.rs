@@ -77,6 +77,8 @@ pub(crate) struct Parts {
     pub(crate) listener: Arc<TcpListener>,
     pub(crate) alarm: Arc<Alarm>,
     pub(crate) receive_buffers: usize,
+    /// The engine's thread may have a core to itself.
+    pub(crate) may_spin: bool,
     pub(crate) tally: Arc<Tally>,
 }
 

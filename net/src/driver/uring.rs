@@ -10,6 +10,7 @@ use std::{
     mem::{self, ManuallyDrop},
     net::TcpStream,
     os::fd::{AsRawFd, FromRawFd, RawFd},
+    ptr,
     time::{Duration, Instant},
 };
 
@@ -22,11 +23,14 @@ use super::{
     Io, Parts, Ready,
     buffers::{Buffers, GROUP},
 };
-use crate::protocol::Token;
+use crate::{BATCH, protocol::Token};
 
 // Small, since some kernels count the rings against the user's locked memory.
 const SUBMISSIONS: u32 = 64;
 const COMPLETIONS: u32 = 512;
+/// After this many polls in a row that do not wait, at most this many sockets are asked directly.
+const SPINS: u32 = 256;
+const SPIN_SOCKETS: usize = 2;
 /// How long `drop` waits for cancelled operations.
 const DRAIN: Duration = Duration::from_secs(1);
 
@@ -51,6 +55,8 @@ pub(super) struct Uring {
     receiving: BTreeMap<Token, RawFd>,
     /// Those whose receive has stopped for want of a buffer, or has yet to start.
     stopped: VecDeque<Token>,
+    /// The polls since one last waited, or found a stream.
+    spins: u32,
     /// Completions that have left the ring and are not yet reported.
     completed: VecDeque<cqueue::Entry>,
     /// The operations whose last completion has yet to leave the ring.
@@ -81,6 +87,7 @@ impl Uring {
             receiving: BTreeMap::new(),
             stopped: VecDeque::with_capacity(SUBMISSIONS as usize),
             completed: VecDeque::with_capacity(COMPLETIONS as usize),
+            spins: 0,
             under_way: 0,
             failure: None,
         };
@@ -155,6 +162,36 @@ impl Uring {
         sent
     }
 
+    /// Starts the receives that have stopped. For an engine that does nothing but poll a socket or
+    /// two, asking them each time is quicker than having the kernel wake a multishot receive.
+    fn start_receives(&mut self, polling: bool) -> io::Result<()> {
+        let spins = polling && self.parts.may_spin && self.receiving.len() <= SPIN_SOCKETS;
+        self.spins = if spins { self.spins.saturating_add(1) } else { 0 };
+        if self.spins == SPINS {
+            for index in 0..self.receiving.len() {
+                let token = *self.receiving.keys().nth(index).expect("it is within the length");
+                self.cancel(RECEIVE, token)?;
+            }
+        }
+        // The first to start can take every buffer, so that turn goes round.
+        self.stopped.rotate_left(self.stopped.len().min(1));
+        while let Some(token) = self.stopped.pop_front() {
+            let Some(&fd) = self.receiving.get(&token) else { continue };
+            let receive = if self.spins < SPINS {
+                opcode::RecvMulti::new(Fd(fd), GROUP).build()
+            } else {
+                let once = opcode::Recv::new(Fd(fd), ptr::null_mut(), 0).flags(libc::MSG_DONTWAIT);
+                once.buf_group(GROUP).build().flags(squeue::Flags::BUFFER_SELECT)
+            };
+            self.start(receive, user_data(RECEIVE, token))?;
+        }
+        Ok(())
+    }
+
+    fn cancel(&mut self, kind: u64, token: Token) -> io::Result<()> {
+        self.start(opcode::AsyncCancel::new(user_data(kind, token)).build(), CANCEL)
+    }
+
     fn report(
         &mut self,
         entry: &cqueue::Entry,
@@ -168,11 +205,15 @@ impl Uring {
                     // SAFETY: this completion names the buffer.
                     let bytes = unsafe { self.buffers.filled(id, result.max(0) as usize) };
                     report(Ready::Received(token, bytes));
+                    // A stream is better served by the multishot, which fills many buffers a call.
+                    if bytes.len() == BATCH {
+                        self.spins = 0;
+                    }
                     self.buffers.give_back(id);
                 }
                 match -result {
                     0 => report(Ready::Broken(token, io::ErrorKind::UnexpectedEof)),
-                    ..0 | libc::ENOBUFS | libc::EINTR => {
+                    ..0 | libc::ENOBUFS | libc::EINTR | libc::EAGAIN | libc::ECANCELED => {
                         self.stopped.extend(is_last.then_some(token))
                     }
                     error => {
@@ -263,23 +304,12 @@ impl Io for Uring {
         // the ring has failed, the next poll says so.
         let _ = [RECEIVE, WRITABLE]
             .into_iter()
-            .try_for_each(|kind| {
-                self.start(opcode::AsyncCancel::new(user_data(kind, token)).build(), CANCEL)
-            })
+            .try_for_each(|kind| self.cancel(kind, token))
             .and_then(|()| self.enter(0));
     }
 
     fn poll(&mut self, timeout: Duration, report: &mut dyn FnMut(Ready<'_>)) -> io::Result<()> {
-        // The first to start can take every buffer, so that turn goes round.
-        self.stopped.rotate_left(self.stopped.len().min(1));
-        while let Some(token) = self.stopped.pop_front() {
-            if let Some(&fd) = self.receiving.get(&token) {
-                self.start(
-                    opcode::RecvMulti::new(Fd(fd), GROUP).build(),
-                    user_data(RECEIVE, token),
-                )?;
-            }
-        }
+        self.start_receives(timeout.is_zero())?;
         let queue = self.ring.submission();
         let has_work = !queue.is_empty() || queue.taskrun() || queue.cq_overflow();
         drop(queue);

@@ -96,6 +96,7 @@ impl Engine {
             listener: listener.clone(),
             alarm: alarm.clone(),
             receive_buffers: builder.receive_buffers,
+            may_spin: builder.wait == Wait::Spin,
             tally: tally.clone(),
         };
         let (driver, io) = driver::open(demanded, parts)?;

@@ -31,6 +31,7 @@ on_both_drivers! {
     an_idle_endpoint_rests,
     a_callback_hears_the_events_and_may_panic,
     one_thread_can_drive_both_ends,
+    an_engine_can_change_between_spinning_and_waiting_at_any_time,
     an_engine_that_unwinds_under_traffic_frees_its_port,
 }
 
@@ -285,6 +286,27 @@ fn one_thread_can_drive_both_ends(rig: Rig) {
     near.close(PATIENCE).unwrap();
     assert_eq!(reader.recv().unwrap_err(), RecvError::Gone(Gone::Closed));
     assert!(matches!(a.connect("b", b.local_addr()), Err(Error::Stopped)));
+}
+
+fn an_engine_can_change_between_spinning_and_waiting_at_any_time(rig: Rig) {
+    let (a, (b, mut engine)) = (rig.bind("a"), rig.builder("b").bind_driven().unwrap());
+    a.connect("b", b.local_addr()).unwrap();
+    let (mut writer, mut reader) = lane(&a, &b, 1, 1 << 20);
+    let mut random = fastrand::Rng::with_seed(1);
+    for number in 0..200 {
+        let longest = if random.bool() { 100 } else { 400_000 };
+        (0..random.u32(..600)).for_each(|_| _ = engine.turn(Duration::ZERO).unwrap());
+        let timeout = if random.bool() { Duration::ZERO } else { Duration::from_millis(1) };
+        let message = message(number, longest);
+        while writer.try_send(&message).is_err() {
+            engine.turn(timeout).unwrap();
+        }
+        while !reader.ready(Look::Everything).unwrap() {
+            engine.turn(timeout).unwrap();
+        }
+        expect_all(&mut reader, number..number + 1, longest);
+    }
+    assert_eq!(b.counters().connects, 1);
 }
 
 fn an_engine_that_unwinds_under_traffic_frees_its_port(rig: Rig) {
