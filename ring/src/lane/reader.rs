@@ -124,7 +124,7 @@ impl Reader {
 
     /// The next message of the batch that [`ready`](Self::ready) found, which is at most a quarter
     /// of the lane or one message. `None` does not mean that the lane is empty.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self) -> Option<Message<'_>> {
         let assembled = || (self.last_fragment != 0).then_some(Next::Assembled);
         let next = self.peek().or_else(assembled)?;
@@ -182,12 +182,12 @@ impl Reader {
     }
 
     /// The hot path: a whole message within the window.
-    #[inline]
+    #[inline(always)]
     fn peek(&self) -> Option<Next> {
         self.peek_header().map(Next::InPlace)
     }
 
-    #[inline]
+    #[inline(always)]
     fn peek_header(&self) -> Option<Header> {
         if self.window == 0 {
             return None;
@@ -308,7 +308,7 @@ impl Reader {
         (NonNull::slice_from_raw_parts(start, header.len()), reading)
     }
 
-    #[inline]
+    #[inline(always)]
     fn lend(&mut self, next: Next) -> Message<'_> {
         match next {
             Next::InPlace(header) => {

@@ -81,7 +81,7 @@ impl Writer {
 
     /// Reserves `len` bytes to write a message in, or gives [`SendError::Full`] if there is no room
     /// now.
-    #[inline]
+    #[inline(always)]
     pub fn try_reserve(&mut self, len: usize) -> Result<Slot<'_>, SendError> {
         if !self.has_room(len) && !self.make_room(len, Look::Everything)? {
             return Err(SendError::Full);
@@ -119,7 +119,7 @@ impl Writer {
 
     /// Whether `len` bytes can be reserved now, for a caller that does its own waiting. It publishes
     /// the batch before it says no.
-    #[inline]
+    #[inline(always)]
     pub fn ready(&mut self, len: usize, look: Look) -> Result<bool, SendError> {
         Ok(self.has_room(len) || self.make_room(len, look)?)
     }
@@ -199,7 +199,7 @@ impl Writer {
         Ok(self.free() >= size)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn slot(&mut self, kind: Kind, len: usize) -> Slot<'_> {
         assert!(self.has_room(len));
         let writing = self.storage.shadow.write(self.storage.offset(self.head) + HEADER, len);
@@ -272,7 +272,7 @@ impl Slot<'_> {
     }
 
     /// Adds the message to the current batch.
-    #[inline]
+    #[inline(always)]
     pub fn commit(mut self) {
         let head = self.seal();
         let Writer { storage, settings, .. } = self.writer;
@@ -280,7 +280,7 @@ impl Slot<'_> {
     }
 
     /// Shows the message, and all before it, to the reader at once.
-    #[inline]
+    #[inline(always)]
     pub fn publish(mut self) {
         let head = self.seal();
         let Writer { storage, settings, published, .. } = self.writer;
@@ -289,7 +289,7 @@ impl Slot<'_> {
     }
 
     /// Writes the header and moves the writer past the record.
-    #[inline]
+    #[inline(always)]
     fn seal(&mut self) -> u64 {
         self.writing.end();
         let (start, size) = (self.writer.head, record::size(self.len));

@@ -24,7 +24,7 @@ impl Acks {
         Self { lane_of, lanes, folded: NONE }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn xor(&mut self, outbox: &mut Outbox, edge: Edge) {
         self.turn_to(outbox, edge.root);
         self.folded.xor ^= edge.xor;
@@ -32,7 +32,7 @@ impl Acks {
 
     /// Sends what is folded unless it is for `root`. Done before each tuple is executed, so that a
     /// finished tree never waits for a slow call.
-    #[inline]
+    #[inline(always)]
     pub(super) fn turn_to(&mut self, outbox: &mut Outbox, root: u64) {
         if self.folded.root != root {
             let folded = std::mem::replace(&mut self.folded, Edge { root, xor: 0 });

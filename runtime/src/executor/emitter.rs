@@ -79,7 +79,7 @@ impl Emitter {
     }
 
     /// Begins a call of the executor's task with this index.
-    #[inline]
+    #[inline(always)]
     pub(super) fn enter(&mut self, task: usize) {
         // A sink never emits, and a lone task is always the same.
         if self.emitted != 0 && self.task != task {
@@ -130,7 +130,7 @@ impl Emitter {
     }
 
     /// Counts a tuple of `size` bytes, and says whether it may be sent.
-    #[inline]
+    #[inline(always)]
     pub(super) fn admit(&mut self, size: usize) -> bool {
         if size > self.max_tuple {
             self.refuse_size(size);
@@ -208,24 +208,34 @@ impl Emitter {
     ///
     /// The new edges go to the spouts at once rather than with their anchors' acks. XOR does not
     /// mind, and they cannot complete a tree, since its anchor is not acked yet.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with_chosen_anchors(&mut self, with_input: bool, emit: impl FnOnce(&mut Self)) {
-        if with_input && self.chosen.is_empty() {
-            return emit(self);
+        let chosen = !with_input || !self.chosen.is_empty();
+        if chosen {
+            self.adopt_chosen_anchors(with_input);
         }
+        emit(self);
+        if chosen {
+            self.settle_chosen_anchors();
+        }
+    }
+
+    fn adopt_chosen_anchors(&mut self, with_input: bool) {
         if with_input {
             self.chosen.extend(self.anchors.iter().map(|edge| Edge { root: edge.root, xor: 0 }));
         }
         self.chosen.sort_unstable_by_key(|edge| edge.root);
         self.chosen.dedup_by_key(|edge| edge.root);
         std::mem::swap(&mut self.anchors, &mut self.chosen);
-        emit(self);
+    }
+
+    fn settle_chosen_anchors(&mut self) {
         std::mem::swap(&mut self.anchors, &mut self.chosen);
         self.chosen.drain(..).for_each(|edge| self.acks.xor(&mut self.outbox, edge));
     }
 
     /// Starts a tree for the spout that is being called.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn open_root(&mut self, ticket: u32) -> OpenRoot {
         if self.acking {
             let guard = self.random();
@@ -235,7 +245,7 @@ impl Emitter {
         OpenRoot(ticket)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn close_root(&mut self, OpenRoot(ticket): OpenRoot) {
         let roots = &mut self.outbox.trees.tables[self.task];
         match self.anchors.pop() {
@@ -268,7 +278,7 @@ impl Emitter {
     }
 
     /// Acks the tuple that was being executed, or as much as its keeper left of it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn end_input(&mut self) {
         if !self.anchors.is_empty() && self.outbox.fault.is_none() {
             while let Some(edge) = self.anchors.pop() {

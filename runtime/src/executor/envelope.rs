@@ -80,7 +80,7 @@ pub(crate) enum Envelope<'a> {
 
 impl<'a> Envelope<'a> {
     /// `None` if the message is too short for what its tag says.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn open(tag: Tag, message: &'a [u8]) -> Option<Self> {
         if tag.0 & Tag::KIND == Tag::UNTRACKED {
             return Some(Self::Tuple { edges: &[], tuple: message });

@@ -124,7 +124,7 @@ impl Roots {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn apply(&mut self, notice: Notice, edge: Edge) {
         let slot = self.slot(edge.root);
         let root = &mut self.slots[slot];
@@ -153,7 +153,7 @@ impl Roots {
     }
 
     /// Learns from a root that has come through the queues.
-    #[inline]
+    #[inline(always)]
     fn adapt_window(&mut self, slot: usize) {
         let root = &self.slots[slot];
         if root.kept {
@@ -166,7 +166,7 @@ impl Roots {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn resolve(&mut self, slot: usize, outcome: Result<(), Failure>) {
         let root = std::mem::take(&mut self.slots[slot]);
         self.pending -= 1;

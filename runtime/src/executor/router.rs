@@ -110,7 +110,7 @@ impl<T: Tuple + ?Sized> Router<T> {
         self.others.iter_mut().for_each(|other| other.emit(emitter, tuple, size));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn emit_in_place(
         &mut self,
         emitter: &mut Emitter,
@@ -144,6 +144,7 @@ impl<T: Tuple + ?Sized> Router<T> {
         self.scratch = scratch;
     }
 
+    #[inline(never)]
     pub(crate) fn emit_direct(
         &mut self,
         emitter: &mut Emitter,
@@ -217,7 +218,7 @@ impl<T: Tuple + ?Sized> Subscription<T> {
     }
 
     /// The one target, if the grouping can choose it without seeing the tuple.
-    #[inline]
+    #[inline(always)]
     fn choose_blindly(&mut self, emitter: &mut Emitter) -> Option<Target> {
         let mut any = || self.targets[scale(emitter.random(), self.targets.len())];
         match self.choice {

@@ -49,26 +49,39 @@ impl<'a, T: Tuple + ?Sized> Emit<'a, T> {
     #[inline]
     pub fn emit(self, tuple: T::View<'_>) {
         let direct = self.direct;
-        self.send(|router, emitter| match direct {
-            None => router.emit(emitter, &tuple),
-            Some(task) => {
-                router.emit_direct(emitter, task, T::size(&tuple), |bytes| T::write(&tuple, bytes));
-            }
-        });
+        self.send(
+            #[inline(always)]
+            |router, emitter| match direct {
+                None => router.emit(emitter, &tuple),
+                Some(task) => {
+                    router.emit_direct(emitter, task, T::size(&tuple), |bytes| {
+                        T::write(&tuple, bytes)
+                    });
+                }
+            },
+        );
     }
 
+    #[inline(always)]
     fn build(self, size: usize, fill: impl FnOnce(&mut [u8]) -> Result<(), TupleError>) {
         let direct = self.direct;
-        self.send(|router, emitter| match direct {
-            None => router.emit_in_place(emitter, size, fill),
-            Some(task) => router.emit_direct(emitter, task, size, fill),
-        });
+        self.send(
+            #[inline(always)]
+            |router, emitter| match direct {
+                None => router.emit_in_place(emitter, size, fill),
+                Some(task) => router.emit_direct(emitter, task, size, fill),
+            },
+        );
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(self, send: impl FnOnce(&mut Router<T>, &mut Emitter)) {
         if let Some(router) = self.router {
-            self.emitter.with_chosen_anchors(self.with_input, |emitter| send(router, emitter));
+            self.emitter.with_chosen_anchors(
+                self.with_input,
+                #[inline(always)]
+                |emitter| send(router, emitter),
+            );
         }
     }
 }
@@ -78,16 +91,22 @@ impl Emit<'_, [u8]> {
     ///
     /// They are built aside and copied only if they must be: if the grouping looks at them, if they
     /// go to several tasks, or if they take more than half a lane.
+    #[inline]
     pub fn emit_with(self, len: usize, fill: impl FnOnce(&mut [u8])) {
-        self.build(len, |bytes| {
-            fill(bytes);
-            Ok(())
-        });
+        self.build(
+            len,
+            #[inline(always)]
+            |bytes| {
+                fill(bytes);
+                Ok(())
+            },
+        );
     }
 }
 
 impl<T: FromBytes + IntoBytes + KnownLayout + Immutable + 'static> Emit<'_, Plain<T>> {
     /// Emits a `T` that `fill` writes straight into the lane, as for bytes.
+    #[inline]
     pub fn emit_with(self, fill: impl FnOnce(&mut T)) {
         self.build(size_of::<T>(), |bytes| {
             let misaligned = |_| TupleError::new("its type is aligned to more than 8 bytes");

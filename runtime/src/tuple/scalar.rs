@@ -45,8 +45,8 @@ macro_rules! bytes {
                 Ok(())
             }
 
-            #[inline]
-            fn read(bytes: &[u8]) -> Result<&[u8], TupleError> {
+            #[inline(always)]
+fn read(bytes: &[u8]) -> Result<&[u8], TupleError> {
                 Ok(bytes)
             }
         }
@@ -72,8 +72,8 @@ macro_rules! text {
                 <[u8]>::write(&value.as_bytes(), bytes)
             }
 
-            #[inline]
-            fn read(bytes: &[u8]) -> Result<&str, TupleError> {
+            #[inline(always)]
+fn read(bytes: &[u8]) -> Result<&str, TupleError> {
                 eyewall_ring::lane::text(bytes).map_err(|_| TupleError::new("its text is not UTF-8"))
             }
         }
@@ -104,7 +104,7 @@ macro_rules! fixed {
                 Ok(())
             }
 
-            #[inline]
+            #[inline(always)]
             fn read(bytes: &[u8]) -> Result<Self, TupleError> {
                 let bytes: [u8; $size] = bytes.try_into().map_err(|_| TupleError::length())?;
                 let value: Option<Self> = $decode(bytes).into();
