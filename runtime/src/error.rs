@@ -79,6 +79,14 @@ pub enum ControlError {
     TimedOut { timeout: Duration, tasks: Vec<TaskName> },
     #[error("the rebalance was called off: {0}")]
     CalledOff(RunError),
+    #[error("the topology has ended with an error: {0}")]
+    Failed(RunError),
+    #[error("no topology {name:?} is running on this host as this user")]
+    NotRunning { name: String },
+    #[error("{} topologies are named {name:?}; give an id instead: {}", .ids.len(), .ids.join(", "))]
+    Ambiguous { name: String, ids: Vec<String> },
+    #[error("cannot {doing}: {cause}")]
+    Socket { doing: String, cause: String },
 }
 
 fn list(tasks: &[TaskName]) -> String {

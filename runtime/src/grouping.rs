@@ -84,7 +84,7 @@ impl<T: Tuple + ?Sized> Grouping<T> {
             Rule::LoadAware => "load-aware",
             Rule::LocalOrShuffle => "local-or-shuffle",
             Rule::Fields(_) => "fields",
-            Rule::PartialKey(_) => "partial key",
+            Rule::PartialKey(_) => "partial-key",
             Rule::All => "all",
             Rule::Global => "global",
             Rule::None => "none",

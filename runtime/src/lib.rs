@@ -65,6 +65,7 @@ mod key;
 pub mod limits;
 mod lock;
 mod network;
+mod observe;
 mod plan;
 mod protocol;
 pub mod spouts;
@@ -84,11 +85,12 @@ pub use error::{BoxError, ControlError, Result, RunError};
 pub use eyewall_derive::Tuple;
 pub use grouping::{Grouping, Targets};
 pub use key::{Key, KeyPart};
+pub use observe::Listing;
 pub(crate) use status::Transport;
 pub use supervisor::{Control, Rebalance, Running};
 pub use task::{
-    Bolt, Context, Drain, Emit, Failure, Flush, Held, Next, Output, Source, Spout, SpoutOutput,
-    TaskId,
+    Bolt, Context, Counter, Drain, Emit, Failure, Flush, Gauge, Held, MetricError, Next, Output,
+    Source, Spout, SpoutOutput, TaskId,
 };
 pub use tls::TLS_NAME;
 pub use topology::{

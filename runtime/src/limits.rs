@@ -18,9 +18,20 @@ pub const WORKERS: usize = 256;
 pub const LANES: usize = 65_536;
 /// The most bytes that one task may save.
 pub const STATE_BYTES: usize = 1 << 30;
+/// The most counters of its own that one task may have, and the most gauges. A task that asks for
+/// more gets an error.
+pub const METRICS_PER_TASK: usize = 64;
+/// The most clients at once of a supervisor's control socket, and of its metrics endpoint. Further
+/// ones are turned away.
+pub const CLIENTS: usize = 32;
 /// The largest configuration file, in bytes.
 pub const CONFIG_BYTES: usize = 1 << 20;
 /// How deep lists and maps may nest in a configuration.
 pub const CONFIG_DEPTH: usize = 32;
 /// The most that a configuration file's aliases may expand to, in bytes.
 pub const CONFIG_ALIAS_BYTES: usize = 1 << 20;
+
+/// Whether this is fit to name anything.
+pub(crate) fn is_name(name: &str) -> bool {
+    (1..=NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control)
+}

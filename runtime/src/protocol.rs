@@ -15,7 +15,7 @@ use crate::{
     Config, Drain, RunError, TaskId,
     lock::Lock,
     plan::{ExecutorId, Placement},
-    status::{Counts, NetworkStatus, TaskName},
+    status::{Counts, Latency, NetworkStatus, TaskName},
     topology::ComponentId,
 };
 
@@ -173,10 +173,17 @@ pub(crate) struct Quiet {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Stats {
-    pub(crate) tasks: Vec<(TaskId, Counts)>,
+    pub(crate) tasks: Vec<(TaskId, TaskStats)>,
     /// Each by its first task.
     pub(crate) executors: Vec<(TaskId, ExecutorStats)>,
     pub(crate) network: Option<NetworkStatus>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct TaskStats {
+    pub(crate) counts: Counts,
+    pub(crate) counters: BTreeMap<String, u64>,
+    pub(crate) gauges: BTreeMap<String, f64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -185,8 +192,9 @@ pub(crate) struct ExecutorStats {
     pub(crate) blocked: bool,
     pub(crate) blocked_nanos: u64,
     pub(crate) idle_nanos: u64,
-    /// Buckets: the most nanoseconds that each holds, and its count.
-    pub(crate) latency: Vec<(u64, u64)>,
+    pub(crate) latency: Latency,
+    /// The bytes in each inbound lane, by the first task of its writer.
+    pub(crate) backlogs: BTreeMap<TaskId, usize>,
 }
 
 /// One call of a task's code.

@@ -25,7 +25,6 @@ keys! { TOPOLOGY_WIDE:
     STOP_TIMEOUT = "topology.stop.timeout.secs",
     MAX_RESTARTS = "topology.worker.max.restarts",
     METRICS_ADDRESS = "topology.metrics.address",
-    CONTROL_DIR = "supervisor.control.dir",
     STUCK_AFTER = "topology.task.stuck.secs",
 }
 

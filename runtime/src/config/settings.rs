@@ -1,6 +1,6 @@
 //! The runtime's own keys, checked and with their defaults.
 
-use std::{ops::RangeInclusive, path::PathBuf, sync::Arc, time::Duration};
+use std::{net::SocketAddr, ops::RangeInclusive, path::PathBuf, sync::Arc, time::Duration};
 
 use eyewall_ring::Wait;
 
@@ -27,6 +27,7 @@ pub(crate) struct Settings {
     pub(crate) stop_timeout: Duration,
     pub(crate) max_restarts: u32,
     pub(crate) stuck_after: Duration,
+    pub(crate) metrics_address: Option<SocketAddr>,
     /// In the order of the graph's.
     pub(crate) components: Vec<ComponentSettings>,
 }
@@ -77,6 +78,7 @@ impl Settings {
             stop_timeout: config.seconds(keys::STOP_TIMEOUT)?.unwrap_or(Duration::from_secs(30)),
             max_restarts: config.number(keys::MAX_RESTARTS, 0..=1 << 30)?.unwrap_or(10) as u32,
             stuck_after: config.seconds(keys::STUCK_AFTER)?.unwrap_or(Duration::from_secs(30)),
+            metrics_address: config.read(keys::METRICS_ADDRESS, listening_address)?,
             components: components.collect::<Result<_, _>>()?,
         })
     }
@@ -153,6 +155,15 @@ pub(super) fn number(value: &Value, range: &RangeInclusive<usize>) -> Result<usi
     whole.map(|number| number as usize).filter(|number| range.contains(number)).ok_or_else(|| {
         format!("it must be a whole number from {} to {}", range.start(), range.end())
     })
+}
+
+/// A port alone is on loopback.
+fn listening_address(value: &Value) -> Result<SocketAddr, String> {
+    let text: String = value.parse().unwrap_or_default();
+    let port = text.strip_prefix("localhost:").and_then(|port| port.parse().ok());
+    let port = port.or_else(|| Some(number(value, &(0..=u16::MAX.into())).ok()? as u16));
+    let address = port.map(|port| ([127, 0, 0, 1], port).into()).or_else(|| text.parse().ok());
+    address.ok_or_else(|| "it must be a port, or an IP address and a port: 0.0.0.0:9464".into())
 }
 
 impl Config {

@@ -12,8 +12,9 @@ use super::histogram::Histogram;
 
 use crate::{
     TaskId,
-    protocol::{Call, ExecutorStats},
+    protocol::{Call, ExecutorStats, TaskStats},
     status::Counts,
+    task::Metrics,
 };
 
 /// A figure that one thread writes. Every access is relaxed: it publishes nothing but itself.
@@ -49,11 +50,12 @@ pub(crate) struct TaskGauges {
     pub(crate) timed_out: Gauge,
     pub(crate) pending: Gauge,
     pub(crate) rebuilds: Gauge,
+    pub(crate) own: Metrics,
 }
 
 impl TaskGauges {
-    pub(crate) fn read(&self) -> Counts {
-        Counts {
+    pub(crate) fn read(&self) -> TaskStats {
+        let counts = Counts {
             executed: self.executed.get(),
             emitted: self.emitted.get(),
             acked: self.acked.get(),
@@ -61,7 +63,8 @@ impl TaskGauges {
             timed_out: self.timed_out.get(),
             pending: self.pending.get(),
             rebuilds: self.rebuilds.get(),
-        }
+        };
+        TaskStats { counts, counters: self.own.counters(), gauges: self.own.gauges() }
     }
 }
 
@@ -88,6 +91,7 @@ impl ExecutorGauges {
             blocked_nanos: self.blocked.read(),
             idle_nanos: self.idle.read(),
             latency: self.latency.read(),
+            backlogs: Default::default(),
         }
     }
 }

@@ -1,16 +1,23 @@
 //! Counts durations in buckets that are a quarter of an octave wide.
 
+use std::time::Duration;
+
 use super::gauges::Gauge;
+use crate::status::{Bucket, Latency};
 
 const BUCKETS: usize = 4 * 63;
 
 /// One thread records, and any may read.
 #[derive(Debug)]
-pub(crate) struct Histogram([Gauge; BUCKETS]);
+pub(crate) struct Histogram {
+    buckets: [Gauge; BUCKETS],
+    /// In nanoseconds, and kept as an `f64`: many pending roots would soon overflow an integer.
+    total: Gauge,
+}
 
 impl Default for Histogram {
     fn default() -> Self {
-        Self(std::array::from_fn(|_| Gauge::default()))
+        Self { buckets: std::array::from_fn(|_| Gauge::default()), total: Gauge::default() }
     }
 }
 
@@ -18,18 +25,25 @@ impl Histogram {
     #[inline]
     pub(super) fn record(&self, nanos: u64, count: u64) {
         let shift = (nanos | 4).ilog2() - 2;
-        self.0[(4 * u64::from(shift) + (nanos >> shift)) as usize].add(count);
+        self.buckets[(4 * u64::from(shift) + (nanos >> shift)) as usize].add(count);
+        let total = f64::from_bits(self.total.get()) + nanos as f64 * count as f64;
+        self.total.set(total.to_bits());
     }
 
-    /// The buckets that are not empty: the most nanoseconds that each holds, and its count.
-    pub(super) fn read(&self) -> Vec<(u64, u64)> {
+    pub(super) fn read(&self) -> Latency {
         let most = |bucket: usize| {
             let shift = (bucket / 4).saturating_sub(1);
             (((bucket - 4 * shift + 1) as u128) << shift) - 1
         };
-        let buckets =
-            self.0.iter().enumerate().map(|(bucket, count)| (most(bucket) as u64, count.get()));
-        buckets.filter(|&(_, count)| count > 0).collect()
+        let buckets = self.buckets.iter().enumerate().map(|(bucket, count)| Bucket {
+            up_to: Duration::from_nanos(most(bucket) as u64),
+            count: count.get(),
+        });
+        let total = Duration::try_from_secs_f64(f64::from_bits(self.total.get()) / 1e9);
+        Latency {
+            buckets: buckets.filter(|bucket| bucket.count > 0).collect(),
+            total: total.unwrap_or(Duration::MAX),
+        }
     }
 }
 
@@ -38,7 +52,10 @@ fn a_bucket_overstates_by_a_quarter_at_most() {
     for nanos in (0..70).chain([999, 1024, 123_456_789, u64::MAX / 3, u64::MAX]) {
         let histogram = Histogram::default();
         histogram.record(nanos, 2);
-        let [(most, 2)] = histogram.read()[..] else { panic!("{nanos} is not in one bucket") };
+        let [Bucket { up_to, count: 2 }] = histogram.read().buckets[..] else {
+            panic!("{nanos} is not in one bucket")
+        };
+        let most = up_to.as_nanos() as u64;
         assert!(nanos <= most && most - nanos <= nanos / 4, "{nanos} counts as {most}");
     }
 }

@@ -8,10 +8,8 @@ use std::{
 use super::{control::Reply, coordinator::Coordinator, host::Order};
 use crate::{
     TaskId,
-    protocol::{Call, ExecutorStats, Exit, Stats, ToWorker},
-    status::{
-        Counts, ExecutorStatus, LaneStatus, NetworkStatus, State, Status, TaskStatus, WorkerStatus,
-    },
+    protocol::{Call, ExecutorStats, Stats, TaskStats, ToWorker},
+    status::NetworkStatus,
 };
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -21,22 +19,26 @@ const PERIOD_WHEN_HALTED: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_millis(500);
 
 pub(super) struct Census {
-    started: Option<Instant>,
+    pub(super) started: Option<Instant>,
     last_poll: Instant,
     next_poll: Instant,
-    /// The workers that have yet to answer.
-    polled: BTreeSet<usize>,
+    /// The workers that have yet to answer, and since when. Each has one poll at a time.
+    polled: BTreeMap<usize, Instant>,
+    /// The workers that are to be polled, once they have answered.
+    wanted: BTreeSet<usize>,
+    /// The workers that have not answered for too long.
+    silent: BTreeSet<usize>,
     /// Those who want a status, since when, and whether a poll has gone out for them.
     askers: Vec<(Reply, Instant, bool)>,
-    counts: BTreeMap<TaskId, Counts>,
+    pub(super) tasks: BTreeMap<TaskId, TaskStats>,
     /// By their first tasks.
-    executors: BTreeMap<TaskId, Seen>,
-    networks: BTreeMap<usize, NetworkStatus>,
+    pub(super) executors: BTreeMap<TaskId, Seen>,
+    pub(super) networks: BTreeMap<usize, NetworkStatus>,
 }
 
-struct Seen {
+pub(super) struct Seen {
     worker: usize,
-    stats: ExecutorStats,
+    pub(super) stats: ExecutorStats,
     /// When it was first seen in this call with no wait for a lane since, and when last.
     since: Instant,
     at: Instant,
@@ -48,6 +50,11 @@ impl Seen {
     fn own_call(&self) -> Option<Call> {
         self.stats.call.filter(|_| !self.stats.blocked)
     }
+
+    /// How long `task` has been in one call, if that is too long.
+    pub(super) fn stuck(&self, task: TaskId) -> Option<Duration> {
+        (self.warned && self.own_call()?.task == task).then(|| self.at - self.since)
+    }
 }
 
 impl Census {
@@ -56,9 +63,11 @@ impl Census {
             started: None,
             last_poll: Instant::now(),
             next_poll: Instant::now(),
-            polled: BTreeSet::new(),
+            polled: BTreeMap::new(),
+            wanted: BTreeSet::new(),
+            silent: BTreeSet::new(),
             askers: Vec::new(),
-            counts: BTreeMap::new(),
+            tasks: BTreeMap::new(),
             executors: BTreeMap::new(),
             networks: BTreeMap::new(),
         }
@@ -78,7 +87,8 @@ impl Census {
 
     pub(super) fn record(&mut self, worker: usize, stats: Stats) {
         self.polled.remove(&worker);
-        self.counts.extend(stats.tasks);
+        self.silent.remove(&worker);
+        self.tasks.extend(stats.tasks);
         self.networks.extend(stats.network.map(|network| (worker, network)));
         let at = Instant::now();
         let mut before: BTreeMap<_, _> =
@@ -94,12 +104,18 @@ impl Census {
 
     pub(super) fn forget(&mut self, worker: usize) {
         self.polled.remove(&worker);
+        self.silent.remove(&worker);
         self.networks.remove(&worker);
         self.executors.retain(|_, seen| seen.worker != worker);
     }
 
     pub(super) fn forget_executors(&mut self) {
         self.executors.clear();
+    }
+
+    /// How long `worker` has not answered, if that is too long.
+    pub(super) fn silence(&self, worker: usize) -> Option<Duration> {
+        self.polled.get(self.silent.get(&worker)?).map(Instant::elapsed)
     }
 
     /// The tasks that were in a call of their own at the last poll.
@@ -116,16 +132,28 @@ impl Coordinator {
         if census.last_poll + period <= now || census.askers.iter().any(|(.., polled)| !polled) {
             census.last_poll = now;
             census.askers.iter_mut().for_each(|(.., polled)| *polled = true);
-            for worker in
-                self.workers.iter().filter(|worker| worker.listens() && self.exit.is_none())
-            {
-                if census.polled.insert(worker.id.number) {
-                    self.fleet.order(worker.id, Order::Tell(ToWorker::Poll));
-                }
-            }
+            census.wanted.extend(0..self.workers.len());
         }
         census.next_poll = census.last_poll + period;
+        // An answer that is on its way may be older than the question, so it does not count.
+        census.wanted.retain(|&number| match self.workers.get(number) {
+            Some(worker) if worker.listens() && self.exit.is_none() => {
+                let is_polled = census.polled.contains_key(&number);
+                if !is_polled {
+                    census.polled.insert(number, now);
+                    self.fleet.order(worker.id, Order::Tell(ToWorker::Poll));
+                }
+                is_polled
+            }
+            _ => false,
+        });
 
+        for (&worker, &since) in &census.polled {
+            let long = now - since;
+            if long >= self.settings.stuck_after.max(PATIENCE) && census.silent.insert(worker) {
+                tracing::warn!("worker {worker} has not answered for {long:.1?}");
+            }
+        }
         for seen in census.executors.values_mut().filter(|seen| !seen.warned) {
             let long = seen.at - seen.since;
             if let Some(call) = seen.own_call().filter(|_| long >= self.settings.stuck_after) {
@@ -141,71 +169,5 @@ impl Coordinator {
             .extract_if(.., |(_, since, _)| answered || *since + PATIENCE <= now)
             .collect();
         due.into_iter().for_each(|(reply, ..)| reply(Ok(Some(Box::new(self.status())))));
-    }
-
-    fn state(&self) -> State {
-        let over = self.workers.iter().all(|worker| !worker.is_alive());
-        match &self.exit {
-            Some((Exit::EndOfInput, _)) if over => State::Finished,
-            Some((Exit::Stop, _)) if over => State::Stopped,
-            Some(_) => State::Draining,
-            None if !self.memory.started => State::Starting,
-            None if self.stop.is_some() || self.rounds.finishing.is_some() => State::Draining,
-            None if self.rebalancing.is_some() => State::Rebalancing,
-            None if self.memory.deactivated => State::Inactive,
-            None => State::Active,
-        }
-    }
-
-    pub(super) fn status(&self) -> Status {
-        let (census, placement, hosts) = (&self.census, &self.plan.placement, &self.settings.hosts);
-        let workers = self.workers.iter().map(|worker| WorkerStatus {
-            host: hosts.list[hosts.host_of(worker.id.number)].name.clone(),
-            pid: worker.hello.as_ref().map(|hello| hello.pid),
-            address: worker.hello.as_ref().and_then(|hello| hello.address),
-            restarts: worker.restarts,
-            network: census.networks.get(&worker.id.number).cloned(),
-        });
-        let (mut executors, mut tasks) = (Vec::new(), Vec::new());
-        for executor in &placement.executors {
-            let seen = census.executors.get(&executor.tasks.start);
-            executors.push(ExecutorStatus {
-                component: placement.directory[executor.component].0.to_string(),
-                tasks: executor.tasks.clone(),
-                worker: executor.worker,
-                blocked: Duration::from_nanos(seen.map_or(0, |seen| seen.stats.blocked_nanos)),
-                idle: Duration::from_nanos(seen.map_or(0, |seen| seen.stats.idle_nanos)),
-                latency: seen
-                    .iter()
-                    .flat_map(|seen| &seen.stats.latency)
-                    .map(|&(most, count)| (Duration::from_nanos(most), count))
-                    .collect(),
-            });
-            tasks.extend(executor.tasks.clone().map(|task| {
-                let stuck = seen
-                    .filter(|seen| seen.warned && seen.own_call().is_some_and(|c| c.task == task));
-                TaskStatus {
-                    name: placement.name_of(task),
-                    counts: census.counts.get(&task).copied().unwrap_or_default(),
-                    stuck: stuck.map(|seen| seen.at - seen.since),
-                }
-            }));
-        }
-        let lanes = self.plan.lanes.iter().map(|lane| LaneStatus {
-            from: lane.from,
-            to: lane.to,
-            carries_acks: lane.carries_acks,
-            capacity: lane.capacity,
-            transport: lane.transport,
-        });
-        Status {
-            name: self.topology.name().to_owned(),
-            state: self.state(),
-            uptime: census.started.map_or(Duration::ZERO, |started| started.elapsed()),
-            workers: workers.collect(),
-            executors,
-            tasks,
-            lanes: lanes.collect(),
-        }
     }
 }

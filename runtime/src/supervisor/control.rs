@@ -3,17 +3,17 @@
 use std::{
     collections::BTreeMap,
     fmt,
-    sync::{Arc, mpsc::sync_channel},
+    sync::{Arc, OnceLock, mpsc::sync_channel},
     time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
 
 use super::{Event, Events};
-use crate::{ControlError, status::Status};
+use crate::{ControlError, RunError, status::Status};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) enum Request {
+pub(crate) enum Request {
     /// Answered once the spouts have first been activated.
     AwaitStart,
     Status,
@@ -23,36 +23,70 @@ pub(super) enum Request {
     Rebalance(Rebalance),
 }
 
-/// Only `Request::Status` is answered with one.
-pub(super) type Response = Result<Option<Box<Status>>, ControlError>;
+/// What a [`Control`] asks for, in this process or over the socket.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Command {
+    Ask(Request),
+    StopAndWait(Option<Duration>),
+}
+
+impl Command {
+    /// Whether its answer comes only after a drain.
+    pub(crate) fn is_slow(&self) -> bool {
+        matches!(self, Self::StopAndWait(_) | Self::Ask(Request::Rebalance(_)))
+    }
+}
+
+/// How the run ended, once it has.
+pub(super) type Outcome = Arc<OnceLock<Result<Status, RunError>>>;
+
+/// Only `Request::Status` and `Command::StopAndWait` are answered with one.
+pub(crate) type Response = Result<Option<Box<Status>>, ControlError>;
 
 /// Dropping it answers that the topology has ended.
 pub(super) type Reply = Box<dyn FnOnce(Response) + Send>;
 
 /// Steers a running topology, from any thread and any of its hosts. Clones are cheap.
 ///
-/// Each call fails with [`ControlError::Ended`] once the topology has.
+/// The program that runs the topology has one from [`Running::control`](crate::Running::control).
+/// Another program gets one from [`connect`](Self::connect).
+///
+/// Each call fails with [`ControlError::Ended`] once the topology has, and from another program
+/// with [`ControlError::Socket`] if the supervisor does not answer.
 #[derive(Clone)]
-pub struct Control(Arc<dyn Fn(Request) -> Response + Send + Sync>);
+pub struct Control(pub(crate) Arc<dyn Fn(Command) -> Response + Send + Sync>);
 
 impl Control {
-    pub(super) fn new(events: Events) -> Self {
-        Self(Arc::new(move |request| {
+    pub(super) fn new(events: Events, outcome: Outcome) -> Self {
+        let ask = move |request| {
             let (reply, response) = sync_channel(1);
             let reply = Box::new(move |response| drop(reply.send(response)));
             events.send(Event::Request(request, reply)).map_err(|_| ControlError::Ended)?;
             response.recv().unwrap_or(Err(ControlError::Ended))
+        };
+        Self(Arc::new(move |command| match command {
+            Command::Ask(request) => ask(request),
+            Command::StopAndWait(timeout) => {
+                // Whatever the answer, the run ends by itself or by a deadline.
+                let _ = ask(Request::Stop(timeout));
+                let status = outcome.wait().clone().map_err(ControlError::Failed)?;
+                Ok(Some(Box::new(status)))
+            }
         }))
     }
 
     pub(super) fn ask(&self, request: Request) -> Result<(), ControlError> {
-        self.0(request).map(drop)
+        self.0(Command::Ask(request)).map(drop)
+    }
+
+    fn ask_for_status(&self, command: Command) -> Result<Status, ControlError> {
+        self.0(command)?.map(|status| *status).ok_or(ControlError::Ended)
     }
 
     /// Asks every worker for its figures. One that does not answer within half a second is shown
     /// with its last.
     pub fn status(&self) -> Result<Status, ControlError> {
-        self.0(Request::Status)?.map(|status| *status).ok_or(ControlError::Ended)
+        self.ask_for_status(Command::Ask(Request::Status))
     }
 
     /// Has the spouts asked for tuples again.
@@ -74,6 +108,16 @@ impl Control {
     /// Like [`stop`](Self::stop), with this time-out.
     pub fn stop_within(&self, timeout: Duration) -> Result<(), ControlError> {
         self.ask(Request::Stop(Some(timeout)))
+    }
+
+    /// [Stops](Self::stop) the topology, waits for its end and gives its final status. The drain
+    /// has `timeout`, or else `topology.stop.timeout.secs`.
+    ///
+    /// # Errors
+    ///
+    /// [`ControlError::Failed`] if the run did not end well.
+    pub fn stop_and_wait(&self, timeout: Option<Duration>) -> Result<Status, ControlError> {
+        self.ask_for_status(Command::StopAndWait(timeout))
     }
 
     /// Ends the run without draining it. Tasks are closed, and nothing is saved.

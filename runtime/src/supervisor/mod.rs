@@ -13,6 +13,7 @@ mod host;
 mod link;
 mod losses;
 mod muster;
+mod portrait;
 mod process;
 mod rebalance;
 mod roster;
@@ -24,6 +25,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub(crate) use control::{Command, Response};
 pub use control::{Control, Rebalance};
 pub(crate) use process::Launcher;
 pub use running::Running;

@@ -1,18 +1,27 @@
 //! Starting a topology, and waiting for its end.
 
 use std::{
+    net::SocketAddr,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, mpsc::sync_channel},
     thread::{self, JoinHandle},
 };
 
 use super::{
-    Control, Launcher, control::Request, coordinator::Coordinator, fleet::Fleet,
-    follower::Follower, host::Host, link::Link, signals::Signals,
+    Control, Launcher,
+    control::{Outcome, Request},
+    coordinator::Coordinator,
+    fleet::Fleet,
+    follower::Follower,
+    host::Host,
+    link::Link,
+    signals::Signals,
 };
 use crate::{
     Config, RunError, Topology,
     config::Settings,
     executor::panic_message,
+    observe::Doors,
     plan::{Placement, Plan},
     serve_if_worker,
     status::Status,
@@ -72,7 +81,10 @@ impl Topology {
         let (events, inbox) = sync_channel(1024);
         let link = (settings.hosts.list.len() > 1).then(|| Link::open(self, &settings, &events));
         let link = link.transpose()?;
-        let (topology, control) = (self.clone(), Control::new(events.clone()));
+        let (topology, outcome) = (self.clone(), Outcome::default());
+        let control = Control::new(events.clone(), outcome.clone());
+        let mut doors = Doors::open(self.name(), &settings, &control)?;
+        let (id, metrics_address) = (doors.id.clone(), doors.metrics_address);
         let supervise = move || {
             let host = Host::new(topology.clone(), settings.clone(), launcher, events);
             match link {
@@ -85,10 +97,19 @@ impl Topology {
                 }
             }
         };
+        let conclusion = outcome.clone();
+        let run = move || {
+            let ended = catch_unwind(AssertUnwindSafe(supervise));
+            let ended = ended.map_err(|panic| panic_message(&*panic));
+            // Whoever hears of the end must no longer find the topology listed.
+            doors.close();
+            let _ = conclusion.set(ended.map_err(RunError::while_trying_to("supervise")).flatten());
+            drop(doors);
+        };
         // Workers die with the thread that started them, so it must be one that lasts.
-        let thread = thread::Builder::new().name("eyewall-supervisor".into()).spawn(supervise);
+        let thread = thread::Builder::new().name("eyewall-supervisor".into()).spawn(run);
         let thread = Some(thread.map_err(RunError::while_trying_to("start a thread"))?);
-        Ok(Running { control, thread, outcome: Err(RunError::Aborted) })
+        Ok(Running { control, id, metrics_address, thread, outcome })
     }
 }
 
@@ -97,15 +118,26 @@ impl Topology {
 #[must_use = "dropping it aborts the run"]
 pub struct Running {
     control: Control,
-    thread: Option<JoinHandle<Result<Status, RunError>>>,
-    /// Stands in for the thread once that has been joined.
-    outcome: Result<Status, RunError>,
+    id: String,
+    metrics_address: Option<SocketAddr>,
+    thread: Option<JoinHandle<()>>,
+    outcome: Outcome,
 }
 
 impl Running {
     /// Steers the topology. Clone it for other threads.
     pub fn control(&self) -> &Control {
         &self.control
+    }
+
+    /// What tells this run from others of the same name, in `eyewall list` and [`Control::connect`].
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Where it serves metrics and the health check, if `topology.metrics.address` is set.
+    pub fn metrics_address(&self) -> Option<SocketAddr> {
+        self.metrics_address
     }
 
     /// Whether the run is over, so that [`wait`](Self::wait) would return at once.
@@ -145,15 +177,14 @@ impl Running {
     pub(crate) fn started(mut self) -> Result<Self, RunError> {
         if self.control.ask(Request::AwaitStart).is_err() {
             // It has failed, or it was so quick that it has ended well.
-            self.outcome = Ok(self.join()?);
+            self.join()?;
         }
         Ok(self)
     }
 
     fn join(&mut self) -> Result<Status, RunError> {
-        let Some(thread) = self.thread.take() else { return self.outcome.clone() };
-        let joined = thread.join().map_err(|panic| panic_message(&*panic));
-        joined.map_err(RunError::while_trying_to("supervise"))?
+        drop(self.thread.take().map(JoinHandle::join));
+        self.outcome.get().cloned().unwrap_or(Err(RunError::Aborted))
     }
 }
 

@@ -8,12 +8,14 @@ use std::{
     thread,
 };
 
+use eyewall_ring::lane::Meter;
+
 use super::{Event, wiring::Ends};
 use crate::{
     RunError, TaskId,
     executor::{ExecutorGauges, Parked, Post, Reason, Shared, Site, TaskGauges, panic_message},
     plan::{ExecutorId, Placement},
-    protocol::{Exit, Orders, Report, Stats},
+    protocol::{ExecutorStats, Exit, Orders, Report, Stats},
 };
 
 pub(super) struct Executors {
@@ -28,7 +30,16 @@ struct Thread {
     first_task: TaskId,
     post: Arc<Post>,
     gauges: Arc<ExecutorGauges>,
+    /// Its inbound lanes, each with the first task of its writer.
+    meters: Vec<(TaskId, Meter)>,
     running: bool,
+}
+
+impl Thread {
+    fn stats(&self) -> ExecutorStats {
+        let backlogs = self.meters.iter().map(|(from, meter)| (*from, meter.backlog()));
+        ExecutorStats { backlogs: backlogs.collect(), ..self.gauges.read() }
+    }
 }
 
 impl Executors {
@@ -52,10 +63,14 @@ impl Executors {
             self.gauges.extend(tasks.clone().zip(task_gauges.clone()));
             let parked = tasks.clone().filter_map(|task| self.parked.remove_entry(&task)).collect();
             let (post, gauges) = (Arc::new(Post::new(doorbell)), Arc::<ExecutorGauges>::default());
+            let meters = readers.iter().map(|(from, reader)| {
+                (shared.plan.placement.executors[*from].tasks.start, reader.meter())
+            });
             let thread = Thread {
                 first_task: tasks.start,
                 post: post.clone(),
                 gauges: gauges.clone(),
+                meters: meters.collect(),
                 running: true,
             };
             let site =
@@ -99,7 +114,7 @@ impl Executors {
     pub(super) fn stats(&self) -> Stats {
         Stats {
             tasks: self.gauges.iter().map(|(&task, gauges)| (task, gauges.read())).collect(),
-            executors: self.threads.values().map(|t| (t.first_task, t.gauges.read())).collect(),
+            executors: self.threads.values().map(|t| (t.first_task, t.stats())).collect(),
             network: None,
         }
     }

@@ -1,7 +1,16 @@
 //! A picture of a running topology.
+//!
+//! As JSON it is what `eyewall status --json` prints. There, a duration is a number of seconds and
+//! its field's name ends in `_secs`. Fields may be added, and none will be taken away.
 
-use std::{fmt, net::SocketAddr, ops::Range, time::Duration};
+mod counts;
+mod latency;
+mod seconds;
 
+use std::{collections::BTreeMap, fmt, net::SocketAddr, ops::Range, time::Duration};
+
+pub use counts::Counts;
+pub use latency::{Bucket, Latency};
 use serde::{Deserialize, Serialize};
 
 use crate::TaskId;
@@ -15,7 +24,10 @@ pub struct Status {
     /// What it is doing.
     pub state: State,
     /// How long ago its spouts were first activated.
+    #[serde(rename = "uptime_secs", with = "seconds")]
     pub uptime: Duration,
+    /// Its spouts and bolts, in the order in which they were declared.
+    pub components: Vec<ComponentStatus>,
     /// Its workers, by number.
     pub workers: Vec<WorkerStatus>,
     /// Its executors, in the order of their tasks.
@@ -31,6 +43,37 @@ impl Status {
     pub fn counts(&self, component: &str) -> Counts {
         let tasks = self.tasks.iter().filter(|task| task.name.component == component);
         tasks.fold(Counts::default(), |sum, task| sum + task.counts)
+    }
+
+    /// A component's [latency](ExecutorStatus::latency), over all its executors.
+    pub fn latency(&self, component: &str) -> Latency {
+        let executors = self.executors.iter().filter(|executor| executor.component == component);
+        executors.fold(Latency::default(), |sum, executor| sum + &executor.latency)
+    }
+
+    /// What is wrong, a sentence for each worker that is down or silent and each task that is
+    /// stuck. With a `host`, only what is wrong there. It is empty if all is well.
+    pub fn problems(&self, host: Option<&str>) -> Vec<String> {
+        let is_meant = |worker: &WorkerStatus| host.is_none_or(|host| host == worker.host);
+        let mut problems = Vec::new();
+        if self.state == State::Starting {
+            problems.push("the topology has not started yet".to_owned());
+        }
+        let should_run = matches!(self.state, State::Active | State::Inactive);
+        for (number, worker) in self.workers.iter().enumerate().filter(|(_, w)| is_meant(w)) {
+            if let Some(long) = worker.silent {
+                problems.push(format!("worker {number} has not answered for {long:.1?}"));
+            } else if should_run && worker.pid.is_none() {
+                problems.push(format!("worker {number} is down"));
+            }
+        }
+        for TaskStatus { name, executor, stuck, .. } in &self.tasks {
+            let worker = self.executors.get(*executor).and_then(|e| self.workers.get(e.worker));
+            if let Some(long) = stuck.filter(|_| worker.is_none_or(is_meant)) {
+                problems.push(format!("{name} has been stuck in one call for {long:.1?}"));
+            }
+        }
+        problems
     }
 }
 
@@ -55,6 +98,46 @@ pub enum State {
     Stopped,
 }
 
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Starting => "starting",
+            Self::Active => "active",
+            Self::Inactive => "inactive",
+            Self::Rebalancing => "rebalancing",
+            Self::Draining => "draining",
+            Self::Finished => "finished",
+            Self::Stopped => "stopped",
+        })
+    }
+}
+
+/// One spout or bolt.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ComponentStatus {
+    /// Its name.
+    pub name: String,
+    /// Whether it is a spout, rather than a bolt.
+    pub is_spout: bool,
+    /// Its tasks.
+    pub tasks: Range<TaskId>,
+    /// The streams that it subscribes to.
+    pub inputs: Vec<InputStatus>,
+}
+
+/// A bolt's subscription to one stream.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct InputStatus {
+    /// The component that emits the stream.
+    pub component: String,
+    /// The stream's name.
+    pub stream: String,
+    /// The [grouping](crate::Grouping), such as `fields` or `local-or-shuffle`.
+    pub grouping: String,
+}
+
 /// One worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -67,6 +150,9 @@ pub struct WorkerStatus {
     pub address: Option<SocketAddr>,
     /// How often it has been restarted.
     pub restarts: u32,
+    /// How long it has not answered its supervisor, once that is past `topology.task.stuck.secs`.
+    #[serde(rename = "silent_secs", with = "seconds::optional")]
+    pub silent: Option<Duration>,
     /// Its network thread, if it uses TCP.
     pub network: Option<NetworkStatus>,
 }
@@ -87,7 +173,7 @@ pub struct NetworkStatus {
     pub peak_transfer_bytes: u64,
 }
 
-/// One executor.
+/// One executor. A rebalance makes new ones, whose times begin at zero.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ExecutorStatus {
@@ -98,12 +184,14 @@ pub struct ExecutorStatus {
     /// Its worker.
     pub worker: usize,
     /// How long it has waited for room in full lanes.
+    #[serde(rename = "blocked_secs", with = "seconds")]
     pub blocked: Duration,
     /// How long it has waited for something to do.
+    #[serde(rename = "idle_secs", with = "seconds")]
     pub idle: Duration,
-    /// A spout's times from emit to ack, or a bolt's in `execute`, as buckets: the longest that
-    /// each holds, and its count.
-    pub latency: Vec<(Duration, u64)>,
+    /// A spout's times from emit to ack. For a bolt, its times in `execute` without its waits for
+    /// room, each taken as the mean of a burst of about 200 µs.
+    pub latency: Latency,
 }
 
 /// One task.
@@ -111,10 +199,18 @@ pub struct ExecutorStatus {
 #[non_exhaustive]
 pub struct TaskStatus {
     /// Which it is.
+    #[serde(flatten)]
     pub name: TaskName,
+    /// Its executor, as an index into [`Status::executors`].
+    pub executor: usize,
     /// What it has done in the process that it is in now.
     pub counts: Counts,
+    /// Its own [counters](crate::Context::counter), by name.
+    pub counters: BTreeMap<String, u64>,
+    /// Its own [gauges](crate::Context::gauge), by name.
+    pub gauges: BTreeMap<String, f64>,
     /// How long it has been in one call, once that is past `topology.task.stuck.secs`.
+    #[serde(rename = "stuck_secs", with = "seconds::optional")]
     pub stuck: Option<Duration>,
 }
 
@@ -134,42 +230,6 @@ impl fmt::Display for TaskName {
     }
 }
 
-/// What a task has done.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Counts {
-    /// Tuples that a bolt has taken.
-    pub executed: u64,
-    /// Tuples emitted, each counted once however many tasks it went to.
-    pub emitted: u64,
-    /// A spout's messages that were acked.
-    pub acked: u64,
-    /// A spout's messages that failed, or the inputs that a bolt has failed.
-    pub failed: u64,
-    /// How many of a spout's failures were time-outs.
-    pub timed_out: u64,
-    /// A spout's messages that are neither acked nor failed yet.
-    pub pending: u64,
-    /// How often the task was rebuilt.
-    pub rebuilds: u64,
-}
-
-impl std::ops::Add for Counts {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self {
-            executed: self.executed + other.executed,
-            emitted: self.emitted + other.emitted,
-            acked: self.acked + other.acked,
-            failed: self.failed + other.failed,
-            timed_out: self.timed_out + other.timed_out,
-            pending: self.pending + other.pending,
-            rebuilds: self.rebuilds + other.rebuilds,
-        }
-    }
-}
-
 /// One lane.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -181,7 +241,11 @@ pub struct LaneStatus {
     /// Whether it takes acks back to a spout, rather than tuples to a bolt.
     pub carries_acks: bool,
     /// Its size in bytes.
+    #[serde(rename = "capacity_bytes")]
     pub capacity: usize,
+    /// How many bytes wait in it for its reader. Over TCP, those that have arrived.
+    #[serde(rename = "backlog_bytes")]
+    pub backlog: usize,
     /// What lies between its ends.
     pub transport: Transport,
 }

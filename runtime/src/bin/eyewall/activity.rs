@@ -1,0 +1,104 @@
+//! What each component did between two statuses, and which one held the others up.
+
+use std::time::Duration;
+
+use eyewall_runtime::status::{ComponentStatus, Counts, ExecutorStatus, Latency, Status};
+
+/// The least pressure that makes a bottleneck.
+const SATURATED: f64 = 0.75;
+
+pub struct Activity<'a> {
+    pub component: &'a ComponentStatus,
+    pub executors: usize,
+    /// Tuples executed in a second, or a spout's messages acked.
+    pub taken: f64,
+    pub emitted: f64,
+    pub failed: f64,
+    pub latency: Latency,
+    /// That of its executor under the most pressure: one hot key is enough to hold a topology up.
+    pub load: Load,
+}
+
+/// Shares, from 0 to 1.
+#[derive(Clone, Copy, Default)]
+pub struct Load {
+    /// Of the time, neither idle nor blocked.
+    pub busy: f64,
+    pub blocked: f64,
+    /// Of its fullest inbound lane of tuples.
+    pub queue: f64,
+}
+
+impl Load {
+    /// A bolt that has paused its input is idle, but a full queue that is not due to those below
+    /// it gives it away.
+    fn pressure(&self) -> f64 {
+        self.busy.max(self.queue * (1.0 - self.blocked))
+    }
+}
+
+pub fn between<'a>(before: &Status, now: &'a Status) -> Vec<Activity<'a>> {
+    let span = now.uptime.saturating_sub(before.uptime).max(Duration::from_millis(1));
+    let mut queues = vec![0.0_f64; now.executors.len()];
+    for lane in now.lanes.iter().filter(|lane| !lane.carries_acks) {
+        queues[lane.to] = queues[lane.to].max(lane.backlog as f64 / lane.capacity as f64);
+    }
+    let activity = |component: &'a ComponentStatus| {
+        let tasks = now.tasks.iter().zip(&before.tasks);
+        let tasks = tasks.filter(|(task, _)| component.tasks.contains(&task.name.id));
+        let rate = |count: fn(&Counts) -> u64| {
+            // A count that has fallen has begun anew, in another process.
+            let risen = |now: u64, before| now.checked_sub(before).unwrap_or(now);
+            let rises =
+                tasks.clone().map(|(now, was)| risen(count(&now.counts), count(&was.counts)));
+            rises.sum::<u64>() as f64 / span.as_secs_f64()
+        };
+        let (mut latency, mut loads) = (Latency::default(), Vec::new());
+        for (executor, &queue) in now.executors.iter().zip(&queues) {
+            if executor.component == component.name {
+                let earlier = same_thread(before, now, executor);
+                let added = earlier.map(|earlier| executor.latency.since(&earlier.latency));
+                latency = latency + added.as_ref().unwrap_or(&executor.latency);
+                let load = earlier.map(|earlier| load(earlier, executor, span));
+                loads.push(Load { queue, ..load.unwrap_or_default() });
+            }
+        }
+        let most = loads.iter().max_by(|a, b| a.pressure().total_cmp(&b.pressure()));
+        Activity {
+            component,
+            executors: loads.len(),
+            taken: rate(|counts| counts.executed + counts.acked),
+            emitted: rate(|counts| counts.emitted),
+            failed: rate(|counts| counts.failed),
+            latency,
+            load: most.copied().unwrap_or_default(),
+        }
+    };
+    now.components.iter().map(activity).collect()
+}
+
+/// The executor as it was `before`, if it has run and been heard from all the while.
+fn same_thread<'a>(
+    before: &'a Status,
+    now: &Status,
+    executor: &ExecutorStatus,
+) -> Option<&'a ExecutorStatus> {
+    let earlier = before.executors.iter().find(|earlier| earlier.tasks == executor.tasks)?;
+    let (was, is) = (&before.workers[earlier.worker], &now.workers[executor.worker]);
+    let lasted = is.pid.is_some() && was.pid == is.pid && is.silent.is_none();
+    (lasted && earlier.idle <= executor.idle && earlier.blocked <= executor.blocked)
+        .then_some(earlier)
+}
+
+fn load(before: &ExecutorStatus, now: &ExecutorStatus, span: Duration) -> Load {
+    let share = |waited: Duration| waited.div_duration_f64(span).min(1.0);
+    let (idle, blocked) = (share(now.idle - before.idle), share(now.blocked - before.blocked));
+    Load { busy: (1.0 - idle - blocked).max(0.0), blocked, queue: 0.0 }
+}
+
+pub fn bottleneck<'a, 'b>(all: &'a [Activity<'b>]) -> Option<&'a Activity<'b>> {
+    let saturated = all.iter().filter(|activity| activity.load.pressure() >= SATURATED);
+    // Of two that are always busy, the one with a queue before it is the slower.
+    let rank = |activity: &Activity| activity.load.pressure() + activity.load.queue / 4.0;
+    saturated.max_by(|a, b| rank(a).total_cmp(&rank(b)))
+}

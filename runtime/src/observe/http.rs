@@ -1,0 +1,87 @@
+//! As much HTTP as Prometheus and a health check need: one `GET` on each connection.
+
+use std::{
+    io::{self, Read, Write},
+    net::SocketAddr,
+};
+
+use socket2::{Domain, Socket, Type};
+
+use super::{
+    prometheus,
+    server::{PATIENCE, Server, Timed},
+};
+use crate::{Control, Result};
+
+const REQUEST_BYTES: usize = 8 << 10;
+const OK: &str = "200 OK";
+const UNAVAILABLE: &str = "503 Service Unavailable";
+
+/// Speaks for the workers of `host`.
+pub(super) fn serve(
+    address: SocketAddr,
+    host: String,
+    control: Control,
+) -> Result<(SocketAddr, Server)> {
+    let listener = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    listener.set_reuse_address(true)?;
+    listener.bind(&address.into())?;
+    let address = listener.local_addr()?.as_socket().unwrap_or(address);
+    let answer = move |socket: &Socket| {
+        let request = receive(Timed::new(socket, PATIENCE))?;
+        let (code, body) = match &request {
+            Some((method, path)) if method == "GET" || method == "HEAD" => {
+                get(path, &host, &control)
+            }
+            Some(_) => ("405 Method Not Allowed", "only GET and HEAD are served\n".into()),
+            None => ("400 Bad Request", "that is not HTTP, or it is too long\n".into()),
+        };
+        let len = body.len();
+        let body = if request.is_some_and(|(method, _)| method == "HEAD") { "" } else { &body };
+        let response = format!(
+            "HTTP/1.1 {code}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n\
+             Content-Length: {len}\r\nX-Content-Type-Options: nosniff\r\nAllow: GET, HEAD\r\n\
+             Connection: close\r\n\r\n{body}"
+        );
+        Timed::new(socket, PATIENCE).write_all(response.as_bytes())
+    };
+    Ok((address, Server::start("eyewall-metrics", listener, |_| true, answer)?))
+}
+
+/// The method and the path, unless the request is malformed or too long.
+fn receive(mut client: impl Read) -> io::Result<Option<(String, String)>> {
+    let (mut bytes, mut len) = ([0; REQUEST_BYTES], 0);
+    while len < REQUEST_BYTES {
+        match client.read(&mut bytes[len..]) {
+            Ok(0) => break,
+            Ok(more) => len += more,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            Err(error) => return Err(error),
+        }
+        let mut headers = [httparse::EMPTY_HEADER; 64];
+        let mut request = httparse::Request::new(&mut headers);
+        match request.parse(&bytes[..len]) {
+            Ok(httparse::Status::Partial) => {}
+            Ok(httparse::Status::Complete(_)) => {
+                let path = request.path.and_then(|target| target.split('?').next());
+                return Ok(request.method.map(String::from).zip(path.map(String::from)));
+            }
+            Err(_) => break,
+        }
+    }
+    Ok(None)
+}
+
+fn get(path: &str, host: &str, control: &Control) -> (&'static str, String) {
+    if path != "/metrics" && path != "/health" {
+        return ("404 Not Found", "there are /metrics and /health\n".into());
+    }
+    match control.status() {
+        Err(error) => (UNAVAILABLE, format!("{error}\n")),
+        Ok(status) if path == "/metrics" => (OK, prometheus::render(&status, host)),
+        Ok(status) => match &status.problems(Some(host))[..] {
+            [] => (OK, "ok\n".into()),
+            problems => (UNAVAILABLE, problems.join("\n") + "\n"),
+        },
+    }
+}

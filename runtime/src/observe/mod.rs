@@ -1,0 +1,63 @@
+//! A supervisor's doors to the outside: its control socket, and its metrics endpoint.
+
+mod client;
+#[cfg(feature = "metrics")]
+mod http;
+#[cfg(feature = "metrics")]
+mod prometheus;
+mod server;
+mod socket;
+
+use std::net::SocketAddr;
+
+pub use client::Listing;
+
+use self::server::Server;
+use crate::{
+    Control, Result, RunError,
+    config::{Settings, keys},
+};
+
+/// Dropping it waits for the answers that are under way.
+pub(crate) struct Doors {
+    pub(crate) id: String,
+    pub(crate) metrics_address: Option<SocketAddr>,
+    servers: Vec<Server>,
+}
+
+impl Doors {
+    pub(crate) fn open(
+        name: &str,
+        settings: &Settings,
+        control: &Control,
+    ) -> Result<Self, RunError> {
+        let mut servers = Vec::new();
+        let mut metrics_address = None;
+        if let Some(address) = settings.metrics_address {
+            let doing = format!("serve metrics at {address} ({})", keys::METRICS_ADDRESS);
+            let host = settings.hosts.list[settings.hosts.own].name.clone();
+            let served = serve_metrics(address, host, control.clone());
+            let (address, server) = served.map_err(RunError::while_trying_to(&doing))?;
+            tracing::info!("{name:?} serves http://{address}/metrics and /health");
+            metrics_address = Some(address);
+            servers.push(server);
+        }
+        let served = socket::serve(name, control.clone());
+        let (id, server) = served.map_err(RunError::while_trying_to("open the control socket"))?;
+        servers.push(server);
+        Ok(Self { id, metrics_address, servers })
+    }
+
+    /// Lets nobody else in.
+    pub(crate) fn close(&mut self) {
+        self.servers.iter_mut().for_each(Server::close);
+    }
+}
+
+#[cfg(feature = "metrics")]
+use http::serve as serve_metrics;
+
+#[cfg(not(feature = "metrics"))]
+fn serve_metrics(_: SocketAddr, _: String, _: Control) -> Result<(SocketAddr, Server)> {
+    Err("this program was built without the `metrics` feature of eyewall-runtime".into())
+}

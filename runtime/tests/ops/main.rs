@@ -1,0 +1,11 @@
+//! The `eyewall` command, the control socket and the metrics endpoint, against running topologies.
+
+mod command;
+mod keys;
+mod metrics;
+mod names;
+mod rig;
+mod socket;
+#[path = "../support/mod.rs"]
+mod support;
+mod top;

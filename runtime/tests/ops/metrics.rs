@@ -1,0 +1,148 @@
+//! The Prometheus endpoint, the health check, and tasks' own metrics.
+
+use std::{collections::BTreeMap, net::TcpListener};
+
+use eyewall_runtime::{
+    Config, Context, MetricError, Next, Result, limits,
+    status::Transport,
+    testing::{context, start_workers},
+};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+
+use crate::{
+    rig::*,
+    support::{Gate, Log, Numbers, each, over, smallest_buffers, spout, wait_until},
+};
+
+pub fn served(config: Config) -> Config {
+    config.set("topology.metrics.address", 0)
+}
+
+/// The samples by series, with `eyewall_` and the topology's label left out.
+fn samples(page: &str, topology: &str) -> BTreeMap<String, f64> {
+    let (mut samples, label) = (BTreeMap::new(), format!("topology=\"{topology}\""));
+    for line in page.lines().filter(|line| !line.starts_with('#')) {
+        let (series, value) = line.strip_prefix("eyewall_").unwrap().rsplit_once(' ').unwrap();
+        assert_says(series, &label);
+        let series = series.replace(&format!("{label},"), "");
+        assert_eq!(samples.insert(series, value.parse().unwrap()), None, "{line} is there twice");
+    }
+    samples
+}
+
+#[test]
+fn the_endpoint_has_exact_counts_under_names_that_stay() {
+    let (name, outcomes) = (unique("scrape"), Log::default());
+    let topology = build(&name, |topology| {
+        let numbers = topology.spout("numbers", Numbers::new(0..100).tracked(&outcomes).open());
+        let numbers = numbers.stream();
+        // It keeps the run from ending.
+        topology.spout("quiet", |_| spout::<u64>(|_, _| Ok(Next::Idle)));
+        let open = |task: &Context| -> Result<_> {
+            let (odd, last) = (task.counter("odd")?, task.gauge("last")?);
+            task.gauge("ceiling")?.set(f64::INFINITY);
+            Ok(each(move |number, _| {
+                odd.add(number % 2);
+                last.set(number as f64 / 2.0);
+            }))
+        };
+        topology.bolt("count", open).shuffle(&numbers);
+    });
+    let running = topology.start_local(served(over(Transport::Shm))).unwrap();
+    assert!(running.metrics_address().unwrap().ip().is_loopback());
+    status_when(&running, "all is acked", |status| status.latency("numbers").count() == 100);
+    outcomes.wait_for(100);
+
+    let (code, page) = get(&running, "/metrics");
+    let types: Vec<_> = page.lines().filter_map(|line| line.strip_prefix("# TYPE ")).collect();
+    assert_eq!((code, &*types.join("\n")), (200, include_str!("metric-names.txt").trim_end()));
+    let samples = samples(&page, &name);
+    let (count, spout) = (r#"component="count",task="1""#, r#"component="numbers",executor="2-2""#);
+    for (series, value) in [
+        (format!("task_executed_total{{{count}}}"), 100.0),
+        (r#"task_acked_total{component="numbers",task="2"}"#.into(), 100.0),
+        (format!(r#"user_counter_total{{{count},name="odd"}}"#), 50.0),
+        (format!(r#"user_gauge{{{count},name="last"}}"#), 49.5),
+        (format!("complete_latency_seconds_count{{{spout}}}"), 100.0),
+        (format!(r#"complete_latency_seconds_bucket{{{spout},le="68.719476736"}}"#), 100.0),
+        (r#"worker_up{worker="1"}"#.into(), 1.0),
+    ] {
+        assert_eq!(samples.get(&series), Some(&value), "{series} in:\n{page}");
+    }
+    assert!(samples[&format!("complete_latency_seconds_sum{{{spout}}}")] > 0.0);
+    assert_says(&page, "name=\"ceiling\"} +Inf\n");
+    assert_eq!(json(&name)["tasks"][0]["counters"]["odd"], 50);
+    assert!(has_row(&eyewall(&["status", &name]), "count 1 last 49.5"));
+}
+
+#[test]
+fn a_stuck_task_is_named_until_it_comes_out() {
+    let (name, gate) = (unique("stuck"), Gate::default());
+    let config = served(smallest_buffers(Config::new())).set("topology.task.stuck.secs", 0.2);
+    let running = gated(&name, &gate).start_local(config).unwrap();
+    let status = status_when(&running, "only the bolt is stuck, behind a full lane", |status| {
+        let stuck: Vec<_> = status.tasks.iter().map(|task| task.stuck.is_some()).collect();
+        stuck == [true, false] && status.lanes.iter().any(|lane| lane.backlog > 3000)
+    });
+    assert!(status.problems(Some("elsewhere")).is_empty());
+
+    let sentence = "\"gated\" task 1 has been stuck in one call for";
+    let (code, health) = get(&running, "/health");
+    assert_eq!(code, 503);
+    assert_says(&health, sentence);
+    assert_says(&eyewall(&["status", &name]), sentence);
+    assert!(json(&name)["tasks"][0]["stuck_secs"].as_f64().unwrap() >= 0.2);
+    let samples = samples(&get(&running, "/metrics").1, &name);
+    assert!(samples[r#"task_stuck_seconds{component="gated",task="1"}"#] >= 0.2);
+    assert!(samples[r#"executor_queue_bytes{component="gated",executor="1-1"}"#] > 3000.0);
+
+    gate.open();
+    wait_until("it is well", || get(&running, "/health") == (200, "ok\n".into()));
+}
+
+#[test]
+fn a_frozen_worker_fails_the_health_check() {
+    let config = served(gentle(over(Transport::Shm))).set("topology.task.stuck.secs", 0.2);
+    let running = start_workers(&pipeline("frozen-worker"), config).unwrap();
+    let pid = running.control().status().unwrap().workers[1].pid.unwrap();
+    kill(Pid::from_raw(pid as i32), Signal::SIGSTOP).unwrap();
+    wait_until("it is missed", || get(&running, "/health").1.contains("worker 1 has not answered"));
+    kill(Pid::from_raw(pid as i32), Signal::SIGCONT).unwrap();
+    wait_until("it is well", || get(&running, "/health").0 == 200);
+}
+
+#[test]
+fn bad_requests_are_turned_down_and_the_port_goes_with_the_run() {
+    let topology = pipeline(&unique("http"));
+    let running = topology.start_local(served(gentle(Config::new()))).unwrap();
+    assert_says(&http(&running, b"\x16\x03\x01\x02\x00"), "HTTP/1.1 400");
+    assert_says(&http(&running, b"POST /metrics HTTP/1.1\r\n\r\n"), "HTTP/1.1 405");
+    assert!(!http(&running, format!("GET /{}", "a".repeat(1 << 20)).as_bytes()).contains("200 OK"));
+    assert!(http(&running, b"HEAD /health HTTP/1.0\r\n\r\n").ends_with("close\r\n\r\n"));
+    assert_eq!([get(&running, "/").0, get(&running, "/health?verbose").0], [404, 200]);
+
+    let address = running.metrics_address().unwrap();
+    let config = gentle(Config::new()).set("topology.metrics.address", address.to_string());
+    let why = topology.start_local(config).unwrap_err().to_string();
+    assert_says(&why, &format!("serve metrics at {address} (topology.metrics.address)"));
+    running.stop().unwrap();
+    // Another test may be given the port for a while.
+    wait_until("the port is free", || TcpListener::bind(address).is_ok());
+
+    let config = Config::new().set("topology.metrics.address", "nowhere");
+    assert_says(&topology.start_local(config).unwrap_err().to_string(), "must be a port");
+}
+
+#[test]
+fn a_task_has_a_bounded_number_of_metrics_with_fit_names() {
+    let task = context("bolt", Config::new());
+    for name in ["", "a\nb", &"a".repeat(limits::NAME_BYTES + 1)] {
+        assert_eq!(task.gauge(name).unwrap_err(), MetricError::BadName { name: name.into() });
+    }
+    (0..limits::METRICS_PER_TASK).for_each(|n| task.counter(&n.to_string()).unwrap().add(7));
+    assert_eq!(task.counter("more").unwrap_err(), MetricError::TooMany { name: "more".into() });
+    assert_eq!(task.counter("0").unwrap().get(), 7);
+}
