@@ -3,7 +3,7 @@
 use std::{
     io::{self, ErrorKind, Read, Write},
     net::Shutdown,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
@@ -20,7 +20,7 @@ type Client = (Arc<Socket>, JoinHandle<()>);
 
 /// Dropping it waits for the answers that are under way.
 pub(super) struct Server {
-    listening: Option<(Arc<Socket>, JoinHandle<Vec<Client>>)>,
+    listening: Option<(Arc<Listener>, JoinHandle<Vec<Client>>)>,
     clients: Vec<Client>,
 }
 
@@ -33,12 +33,12 @@ impl Server {
         serve: impl Fn(&Socket) -> io::Result<()> + Clone + Send + 'static,
     ) -> io::Result<Self> {
         listener.listen(128)?;
-        let listener = Arc::new(listener);
+        let listener = Arc::new(Listener { socket: listener, closed: OnceLock::new() });
         let (accepting, thread) =
             (listener.clone(), move || thread::Builder::new().name(name.into()));
         let accept = move || {
             let mut clients = Vec::<Client>::new();
-            while let Some(socket) = next_client(&accepting) {
+            while let Some(socket) = accepting.next_client() {
                 clients.retain(|(_, thread)| !thread.is_finished());
                 if !admits(&socket) || clients.len() == limits::CLIENTS {
                     continue;
@@ -61,8 +61,7 @@ impl Server {
     /// Frees the address, and stops waiting for clients that have yet to ask.
     pub(super) fn close(&mut self) {
         if let Some((listener, thread)) = self.listening.take() {
-            // On Linux this ends an `accept` that is under way.
-            let _ = listener.shutdown(Shutdown::Both);
+            listener.close();
             self.clients = thread.join().unwrap_or_default();
             self.clients.iter().for_each(|(socket, _)| drop(socket.shutdown(Shutdown::Read)));
         }
@@ -76,22 +75,35 @@ impl Drop for Server {
     }
 }
 
-/// `None` once the listener has been shut down.
-fn next_client(listener: &Socket) -> Option<Socket> {
-    let mut failures = 0_u32;
-    loop {
-        match listener.accept() {
-            Ok((socket, _)) => return Some(socket),
-            Err(error) if error.kind() == ErrorKind::InvalidInput => return None,
-            // Most likely the process has run out of descriptors, for now.
-            Err(error) => {
-                failures += 1;
-                if failures == 2 {
-                    tracing::warn!("cannot take a client of the supervisor: {error}");
+struct Listener {
+    socket: Socket,
+    closed: OnceLock<()>,
+}
+
+impl Listener {
+    /// `None` once it has been closed.
+    fn next_client(&self) -> Option<Socket> {
+        let mut failures = 0_u64;
+        loop {
+            match self.socket.accept() {
+                Ok((socket, _)) => return Some(socket),
+                Err(_) if self.closed.get().is_some() => return None,
+                // Most likely the process has run out of descriptors, for now.
+                Err(error) => {
+                    failures += 1;
+                    if failures == 2 {
+                        tracing::warn!("cannot take a client of the supervisor: {error}");
+                    }
+                    thread::sleep(Duration::from_millis(50));
                 }
-                thread::sleep(Duration::from_millis(50));
             }
         }
+    }
+
+    fn close(&self) {
+        let _ = self.closed.set(());
+        // On Linux this ends an `accept` that is under way.
+        let _ = self.socket.shutdown(Shutdown::Both);
     }
 }
 

@@ -1,6 +1,6 @@
 //! The Prometheus endpoint, the health check, and tasks' own metrics.
 
-use std::{collections::BTreeMap, net::TcpListener};
+use std::{collections::BTreeMap, fs, net::TcpListener};
 
 use eyewall_runtime::{
     Config, Context, MetricError, Next, Result, limits,
@@ -82,6 +82,9 @@ fn the_endpoint_has_exact_counts_under_names_that_stay() {
 fn a_stuck_task_is_named_until_it_comes_out() {
     let (name, gate) = (unique("stuck"), Gate::default());
     let config = served(smallest_buffers(Config::new())).set("topology.task.stuck.secs", 0.2);
+    // The supervisor logs on a thread of its own. No other test installs a subscriber.
+    let log = tempfile::NamedTempFile::new().unwrap();
+    tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).init();
     let running = gated(&name, &gate).start_local(config).unwrap();
     let status = status_when(&running, "only the bolt is stuck, behind a full lane", |status| {
         let stuck: Vec<_> = status.tasks.iter().map(|task| task.stuck.is_some()).collect();
@@ -93,6 +96,7 @@ fn a_stuck_task_is_named_until_it_comes_out() {
     let (code, health) = get(&running, "/health");
     assert_eq!(code, 503);
     assert_says(&health, sentence);
+    assert_says(&fs::read_to_string(&log).unwrap(), sentence);
     assert_says(&eyewall(&["status", &name]), sentence);
     assert!(json(&name)["tasks"][0]["stuck_secs"].as_f64().unwrap() >= 0.2);
     let samples = samples(&get(&running, "/metrics").1, &name);
@@ -104,13 +108,15 @@ fn a_stuck_task_is_named_until_it_comes_out() {
 }
 
 #[test]
-fn a_frozen_worker_fails_the_health_check() {
+fn a_frozen_worker_fails_the_health_check_until_it_is_replaced() {
     let config = served(gentle(over(Transport::Shm))).set("topology.task.stuck.secs", 0.2);
     let running = start_workers(&pipeline("frozen-worker"), config).unwrap();
     let pid = running.control().status().unwrap().workers[1].pid.unwrap();
     kill(Pid::from_raw(pid as i32), Signal::SIGSTOP).unwrap();
     wait_until("it is missed", || get(&running, "/health").1.contains("worker 1 has not answered"));
-    kill(Pid::from_raw(pid as i32), Signal::SIGCONT).unwrap();
+    kill(Pid::from_raw(pid as i32), Signal::SIGKILL).unwrap();
+    let restarted = r#"worker_restarts_total{topology="frozen-worker",worker="1"} 1"#;
+    wait_until("it is restarted", || get(&running, "/metrics").1.contains(restarted));
     wait_until("it is well", || get(&running, "/health").0 == 200);
 }
 

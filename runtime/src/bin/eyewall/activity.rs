@@ -16,11 +16,12 @@ pub struct Activity<'a> {
     pub failed: f64,
     pub latency: Latency,
     /// That of its executor under the most pressure: one hot key is enough to hold a topology up.
-    pub load: Load,
+    /// It is unknown if they are all new or out of reach.
+    pub load: Option<Load>,
 }
 
 /// Shares, from 0 to 1.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Load {
     /// Of the time, neither idle nor blocked.
     pub busy: f64,
@@ -37,8 +38,7 @@ impl Load {
     }
 }
 
-pub fn between<'a>(before: &Status, now: &'a Status) -> Vec<Activity<'a>> {
-    let span = now.uptime.saturating_sub(before.uptime).max(Duration::from_millis(1));
+pub fn between<'a>(before: &Status, now: &'a Status, span: Duration) -> Vec<Activity<'a>> {
     let mut queues = vec![0.0_f64; now.executors.len()];
     for lane in now.lanes.iter().filter(|lane| !lane.carries_acks) {
         queues[lane.to] = queues[lane.to].max(lane.backlog as f64 / lane.capacity as f64);
@@ -59,11 +59,10 @@ pub fn between<'a>(before: &Status, now: &'a Status) -> Vec<Activity<'a>> {
                 let earlier = same_thread(before, now, executor);
                 let added = earlier.map(|earlier| executor.latency.since(&earlier.latency));
                 latency = latency + added.as_ref().unwrap_or(&executor.latency);
-                let load = earlier.map(|earlier| load(earlier, executor, span));
-                loads.push(Load { queue, ..load.unwrap_or_default() });
+                loads.push(earlier.map(|earlier| load(earlier, executor, queue, span)));
             }
         }
-        let most = loads.iter().max_by(|a, b| a.pressure().total_cmp(&b.pressure()));
+        let most = loads.iter().flatten().max_by(|a, b| a.pressure().total_cmp(&b.pressure()));
         Activity {
             component,
             executors: loads.len(),
@@ -71,7 +70,7 @@ pub fn between<'a>(before: &Status, now: &'a Status) -> Vec<Activity<'a>> {
             emitted: rate(|counts| counts.emitted),
             failed: rate(|counts| counts.failed),
             latency,
-            load: most.copied().unwrap_or_default(),
+            load: most.copied(),
         }
     };
     now.components.iter().map(activity).collect()
@@ -90,15 +89,16 @@ fn same_thread<'a>(
         .then_some(earlier)
 }
 
-fn load(before: &ExecutorStatus, now: &ExecutorStatus, span: Duration) -> Load {
+fn load(before: &ExecutorStatus, now: &ExecutorStatus, queue: f64, span: Duration) -> Load {
     let share = |waited: Duration| waited.div_duration_f64(span).min(1.0);
     let (idle, blocked) = (share(now.idle - before.idle), share(now.blocked - before.blocked));
-    Load { busy: (1.0 - idle - blocked).max(0.0), blocked, queue: 0.0 }
+    Load { busy: (1.0 - idle - blocked).max(0.0), blocked, queue }
 }
 
-pub fn bottleneck<'a, 'b>(all: &'a [Activity<'b>]) -> Option<&'a Activity<'b>> {
-    let saturated = all.iter().filter(|activity| activity.load.pressure() >= SATURATED);
+pub fn bottleneck<'a>(all: &[Activity<'a>]) -> Option<(&'a ComponentStatus, Load)> {
+    let known = all.iter().filter_map(|activity| Some((activity.component, activity.load?)));
+    let saturated = known.filter(|(_, load)| load.pressure() >= SATURATED);
     // Of two that are always busy, the one with a queue before it is the slower.
-    let rank = |activity: &Activity| activity.load.pressure() + activity.load.queue / 4.0;
-    saturated.max_by(|a, b| rank(a).total_cmp(&rank(b)))
+    let rank = |load: &Load| load.pressure() + load.queue / 4.0;
+    saturated.max_by(|(_, a), (_, b)| rank(a).total_cmp(&rank(b)))
 }

@@ -5,17 +5,17 @@ use std::{
     num::NonZeroU64,
     sync::mpsc::sync_channel,
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use eyewall_runtime::{Control, ControlError, Result, status::Status};
 
 use crate::{
-    activity::{self, Activity, Load},
+    activity::{self, Load},
     report,
     screen::{Input, Screen},
     table::Table,
-    text::{amount, latency, percent, plain},
+    text::{amount, latency, or_dash, percent, plain},
 };
 
 /// The first frame comes early.
@@ -59,43 +59,46 @@ fn frames(
     first_delay: Duration,
     delay: Duration,
 ) -> impl Iterator<Item = Result<String, ControlError>> {
+    let mut since = Instant::now();
     [first_delay].into_iter().chain(std::iter::repeat(delay)).map(move |delay| {
         thread::sleep(delay);
         let now = control.status()?;
-        let frame = frame(&before, &now);
-        before = now;
+        let frame = frame(&before, &now, since.elapsed());
+        (before, since) = (now, Instant::now());
         Ok(frame)
     })
 }
 
-fn frame(before: &Status, now: &Status) -> String {
-    let all = activity::between(before, now);
+fn frame(before: &Status, now: &Status, span: Duration) -> String {
+    let all = activity::between(before, now, span);
     let verdict = match activity::bottleneck(&all) {
-        Some(Activity { component, load, .. }) if component.is_spout => {
+        Some((component, load)) if component.is_spout => {
             format!("{} (a spout, busy {})", plain(&component.name), percent(load.busy))
         }
-        Some(Activity { component, load, .. }) => {
+        Some((component, load)) => {
             let (busy, queue) = (percent(load.busy), percent(load.queue));
             format!("{} (busy {busy}, queue {queue} full)", plain(&component.name))
         }
+        None if all.iter().any(|activity| activity.load.is_none()) => "unknown".to_owned(),
         None => "none".to_owned(),
     };
+    // The padding keeps the columns still from one frame to the next.
     let mut table = Table::new([
         "<COMPONENT",
-        "EXEC",
-        "IN/s",
+        "EXE",
+        " IN/s",
         "OUT/s",
         "FAIL/s",
         "QUEUE",
         "BUSY",
         "BLOCK",
-        "P50",
-        "P99",
-        "P99.9",
+        "   P50",
+        "   P99",
+        " P99.9",
     ]);
     for activity in &all {
-        let Load { busy, blocked, queue } = activity.load;
-        let queue = if activity.component.is_spout { "-".to_owned() } else { percent(queue) };
+        let share = |of: fn(Load) -> f64| or_dash(activity.load.map(of).map(percent));
+        let queue = if activity.component.is_spout { "-".into() } else { share(|load| load.queue) };
         let [p50, p99, p999] = [50.0, 99.0, 99.9].map(|p| latency(activity.latency.percentile(p)));
         table.row([
             &activity.component.name,
@@ -104,8 +107,8 @@ fn frame(before: &Status, now: &Status) -> String {
             &amount(activity.emitted),
             &amount(activity.failed),
             &queue,
-            &percent(busy),
-            &percent(blocked),
+            &share(|load| load.busy),
+            &share(|load| load.blocked),
             &p50,
             &p99,
             &p999,
