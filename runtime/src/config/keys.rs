@@ -95,10 +95,10 @@ impl Config {
     }
 
     /// Refuses, among one component's overrides, what only the whole topology can set.
-    pub(super) fn check_overrides(&self, component: &str) -> Result<(), ConfigError> {
+    pub(super) fn check_overrides(&self) -> Result<(), ConfigError> {
         self.check_keys()?;
-        match TOPOLOGY_WIDE.iter().find(|key| self.entries.contains_key(**key)) {
-            Some(key) => Err(self.refuse(key, format!("{component:?} cannot set it for itself"))),
+        match TOPOLOGY_WIDE.iter().find(|key| self.find(key).is_some()) {
+            Some(key) => Err(self.refuse(key, "only the whole topology can set it".into())),
             None => Ok(()),
         }
     }

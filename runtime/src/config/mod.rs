@@ -39,7 +39,7 @@ pub struct Config {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Entry {
     value: Value,
-    /// The file and line, if it came from one.
+    /// The file and line that it came from, or the component that set it for itself.
     place: Option<String>,
 }
 
@@ -101,9 +101,13 @@ impl Config {
 
     /// Sets one key. [`Value::Null`] brings its default back.
     #[must_use]
-    pub fn set(mut self, key: &str, value: impl Into<Value>) -> Self {
-        self.entries.insert(key.to_owned(), Entry { value: value.into(), place: None });
-        self
+    pub fn set(self, key: &str, value: impl Into<Value>) -> Self {
+        self.set_at(None, key, value.into())
+    }
+
+    /// `place` is for errors.
+    pub(crate) fn set_at(self, place: Option<String>, key: &str, value: Value) -> Self {
+        self.merge(Self { entries: [(key.to_owned(), Entry { value, place })].into() })
     }
 
     /// Sets one key from `key=value`, as given to `-c`. The value is text, unless it is `null`,
@@ -124,13 +128,23 @@ impl Config {
     /// Sets every key that `later` has.
     #[must_use]
     pub fn merge(mut self, later: Self) -> Self {
+        self.entries.retain(|key, _| later.find(key).is_none());
         self.entries.extend(later.entries);
         self
     }
 
-    /// The value of `key` as it was written. `None` if it is missing or null.
+    /// The value of `key` as it was written. `None` if it is missing or null. The key `a.b` is also
+    /// found as `b` in the map `a`.
     pub fn value(&self, key: &str) -> Option<&Value> {
-        self.entries.get(key).map(|entry| &entry.value).filter(|value| **value != Value::Null)
+        self.find(key).map(|(_, value)| value).filter(|value| **value != Value::Null)
+    }
+
+    /// The value of `key`, and the entry that it is in.
+    fn find(&self, key: &str) -> Option<(&Entry, &Value)> {
+        value::splits(key).find_map(|(outer, inner)| {
+            let entry = self.entries.get(outer)?;
+            Some((entry, entry.value.find(inner)?))
+        })
     }
 
     /// The value of `key`, parsed. `None` if it is missing or null.
@@ -155,7 +169,7 @@ impl Config {
     }
 
     pub(crate) fn refuse(&self, key: &str, requirement: String) -> ConfigError {
-        let place = self.entries.get(key).and_then(|entry| entry.place.clone());
+        let place = self.find(key).and_then(|(entry, _)| entry.place.clone());
         let value = self.value(key).unwrap_or(&Value::Null).to_string();
         ConfigError::Value { place, key: key.to_owned(), value, requirement }
     }

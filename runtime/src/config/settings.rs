@@ -122,7 +122,7 @@ impl Settings {
 
 impl ComponentSettings {
     fn new(component: &Component, shared: &Config) -> Result<Self, ConfigError> {
-        component.overrides.check_overrides(&component.name)?;
+        component.overrides.check_overrides()?;
         let config = shared.clone().merge(component.overrides.clone());
         let cap = config.number(keys::MAX_PARALLELISM, 1..=1 << 30)?.unwrap_or(usize::MAX);
         let (executors, tasks) = component.declared_counts();

@@ -1,6 +1,10 @@
 //! One value of a configuration.
 
-use std::{fmt, path::Path, str::FromStr};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +23,22 @@ pub enum Value {
     Map(Vec<(String, Value)>),
 }
 
+/// Each way to read `key` as an outer key and the key inside that, the longest outer one first.
+pub(super) fn splits(key: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+    let at_dots = key.rmatch_indices('.').map(|(dot, _)| (&key[..dot], Some(&key[dot + 1..])));
+    [(key, None)].into_iter().chain(at_dots)
+}
+
 impl Value {
+    /// Itself, or what it has under the dotted `key`.
+    pub(super) fn find(&self, key: Option<&str>) -> Option<&Self> {
+        let Some(key) = key else { return Some(self) };
+        let Self::Map(entries) = self else { return None };
+        splits(key).find_map(|(outer, inner)| {
+            entries.iter().find(|(name, _)| name == outer)?.1.find(inner)
+        })
+    }
+
     /// Parses it as written, and failing that as YAML means it: `10_000`, `yes`, `Off`.
     pub(super) fn parse<T: FromStr<Err: fmt::Display>>(&self) -> Result<T, String> {
         let Self::Text(text) = self else { return Err("it must be a single value".into()) };
@@ -63,11 +82,17 @@ macro_rules! text {
     )*};
 }
 
-text!(&str, String, bool, u16, u32, u64, usize, i32, i64, f64);
+text!(&str, String, &String, bool, u8, u16, u32, u64, usize, i32, i64, f32, f64);
 
 impl From<&Path> for Value {
     fn from(path: &Path) -> Self {
         Self::Text(path.display().to_string())
+    }
+}
+
+impl From<PathBuf> for Value {
+    fn from(path: PathBuf) -> Self {
+        path.as_path().into()
     }
 }
 

@@ -70,6 +70,7 @@ impl<I> Task<I> {
             directory: site.shared.plan.placement.directory.clone(),
             config: site.settings().config.clone(),
             signal: Arc::new(Signal::default()),
+            dependants: Arc::default(),
             gauges: site.task_gauges[(id - site.executor().tasks.start) as usize].clone(),
         };
         let ended = site.shared.ended.contains(&id);
@@ -217,6 +218,9 @@ impl<'a, I> Crew<'a, I> {
                     emitter.enter(index);
                     self.end_task(index, exit);
                     emitter.leave();
+                }
+                if !matches!(exit, Exit::Rewire { .. }) {
+                    self.tasks[index].context.end();
                 }
                 stays
             })

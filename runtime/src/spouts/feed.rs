@@ -1,9 +1,10 @@
 //! A bounded queue from other threads or async tasks to a spout.
 
 use std::{
+    error::Error,
     fmt,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
     task::Waker,
@@ -15,13 +16,16 @@ use eyewall_ring::{
     disruptor::RecvError,
 };
 
-use crate::{Context, Next, Result, lock::Lock};
+use crate::{BoxError, Context, Next, Result, lock::Lock, task::Dependant};
 
 /// Makes a queue of at least `capacity` messages that feeds one spout task and wakes it. When the
 /// topology is backed up the queue fills, and the feeders wait.
 ///
 /// Its two ends must be in one process. With [`Topology::run`](crate::Topology::run), make it and
 /// start the feeding thread where the spout is opened.
+///
+/// To end the run with every message emitted, drop the feeders. If it ends in any other way, their
+/// sends fail, and what was still queued is dropped with a warning.
 ///
 /// ```
 /// use eyewall_runtime::{spouts::{self, Inlet}, *};
@@ -55,7 +59,25 @@ pub fn feed<M: Send>(capacity: usize) -> (Feeder<M>, Feed<M>) {
     let (sender, receiver) = channel::bounded(capacity).unwrap_or_else(|error| panic!("{error}"));
     let relay = Arc::new(Relay::default());
     let feeder = Feeder { sender, relay: WakeOnDrop(relay.clone()) };
-    (feeder, Feed { receiver: Arc::new(Lock::new(Some(receiver))), relay })
+    let shelf = Arc::new(Shelf { receiver: Lock::new(Some(receiver)), capacity });
+    (feeder, Feed { shelf, relay })
+}
+
+/// Holds the receiver while no task has the feed open.
+struct Shelf<M> {
+    receiver: Lock<Option<Receiver<M>>>,
+    capacity: usize,
+}
+
+impl<M: Send> Dependant for Shelf<M> {
+    /// The topology may outlive its run, and with it the feed. Feeders must not wait for that.
+    fn task_ended(&self, task: &Context) {
+        let Some(mut receiver) = self.receiver.lock().take() else { return };
+        let left = (0..self.capacity).map_while(|_| receiver.try_recv().ok()).count();
+        if left > 0 {
+            tracing::warn!("{:?} ended with {left} messages still in its feed", task.component());
+        }
+    }
 }
 
 /// Passes wake-ups on to whichever task has the feed open.
@@ -65,6 +87,7 @@ struct Relay {
     /// first message after that costs a wake-up.
     woken: AtomicBool,
     task: Lock<Option<Waker>>,
+    error: OnceLock<Arc<dyn Error + Send + Sync>>,
 }
 
 impl Relay {
@@ -92,7 +115,7 @@ pub struct Feeder<M> {
     relay: WakeOnDrop,
 }
 
-/// The spout's topology is gone. The message is handed back.
+/// The spout's run has ended. The message is handed back.
 #[derive(thiserror::Error)]
 #[error("the feed's spout has gone")]
 pub struct FeedClosed<M>(pub M);
@@ -102,7 +125,7 @@ impl<M: Send> Feeder<M> {
     ///
     /// # Errors
     ///
-    /// Once the [`Feed`] and its spout have been dropped, as they are with their topology.
+    /// Once the spout's run has ended, or the [`Feed`] was dropped unopened.
     pub fn send(&mut self, message: M) -> Result<(), FeedClosed<M>> {
         self.sender.send(message).map_err(|error| FeedClosed(error.into_inner()))?;
         self.relay.0.wake();
@@ -119,6 +142,11 @@ impl<M: Send> Feeder<M> {
         self.relay.0.wake();
         Ok(())
     }
+
+    /// Says that the input has broken off. The spout gets `error` once it has taken what is queued.
+    pub fn fail(self, error: impl Into<BoxError>) {
+        self.relay.0.error.get_or_init(|| error.into().into());
+    }
 }
 
 impl<M: Send> Clone for Feeder<M> {
@@ -129,21 +157,24 @@ impl<M: Send> Clone for Feeder<M> {
 
 /// The receiving end of a [`feed`], until a task opens it.
 pub struct Feed<M> {
-    receiver: Arc<Lock<Option<Receiver<M>>>>,
+    shelf: Arc<Shelf<M>>,
     relay: Arc<Relay>,
 }
 
-impl<M: Send> Feed<M> {
+impl<M: Send + 'static> Feed<M> {
     /// Opens the feed for `task`. A task that is rebuilt can open it again, and misses nothing that
     /// was still queued.
     ///
     /// # Errors
     ///
-    /// If another task has it open.
+    /// If another task has it open, or it served a run that has ended.
     pub fn open(&self, task: &Context) -> Result<Inlet<M>> {
-        let receiver = self.receiver.lock().take().ok_or("another task has this feed open")?;
+        let receiver = self.shelf.receiver.lock().take();
+        let receiver =
+            receiver.ok_or("a feed serves one task in one run, and this one is taken")?;
+        task.add_dependant(Arc::<Shelf<M>>::downgrade(&self.shelf));
         *self.relay.task.lock() = Some(task.waker());
-        let feed = Self { receiver: self.receiver.clone(), relay: self.relay.clone() };
+        let feed = Self { shelf: self.shelf.clone(), relay: self.relay.clone() };
         Ok(Inlet { receiver: Some(receiver), feed })
     }
 }
@@ -161,7 +192,7 @@ impl<M: Send> Inlet<M> {
     ///
     /// # Errors
     ///
-    /// If a feeder's thread panicked, so that the input may be incomplete.
+    /// If a feeder has [failed](Feeder::fail) or its thread panicked, so that the input may be incomplete.
     pub fn poll(&mut self, take: impl FnOnce(M)) -> Result<Next> {
         let Some(receiver) = &mut self.receiver else { return Ok(Next::Finished) };
         let mut received = receiver.try_recv();
@@ -171,6 +202,7 @@ impl<M: Send> Inlet<M> {
         }
         match received.map(take) {
             Ok(()) => Ok(Next::Emitted),
+            Err(_) if let Some(error) = self.feed.relay.error.get() => Err(error.clone().into()),
             Err(RecvError::Empty) => Ok(Next::Idle),
             Err(RecvError::Gone(Gone::Closed)) => Ok(Next::Finished),
             Err(error) => Err(format!("its feed broke off: {error}").into()),
@@ -180,7 +212,7 @@ impl<M: Send> Inlet<M> {
 
 impl<M> Drop for Inlet<M> {
     fn drop(&mut self) {
-        *self.feed.receiver.lock() = self.receiver.take();
+        *self.feed.shelf.receiver.lock() = self.receiver.take();
     }
 }
 

@@ -34,7 +34,7 @@ const BLOCKS_AHEAD: usize = 8;
 pub struct Lines {
     /// Taken when the reading begins.
     reader: Option<Reader>,
-    blocks: Inlet<Result<Block, String>>,
+    blocks: Inlet<Block>,
     block: Arc<Block>,
     /// Where the next line starts in it.
     offset: usize,
@@ -110,11 +110,7 @@ impl Lines {
         if let Some(reader) = self.reader.take() {
             thread::Builder::new().name("eyewall-lines".into()).spawn(move || reader.run())?;
         }
-        let mut block = None;
-        let next = self.blocks.poll(|read| block = Some(read))?;
-        if let Some(block) = block {
-            (self.block, self.offset) = (Arc::new(block?), 0);
-        }
+        let next = self.blocks.poll(|block| (self.block, self.offset) = (Arc::new(block), 0))?;
         Ok(self.replay.as_ref().map_or(next, |replay| replay.or(next)))
     }
 }
@@ -185,7 +181,7 @@ struct Reader {
     sources: Vec<Option<PathBuf>>,
     times: usize,
     longest: usize,
-    feeder: Feeder<Result<Block, String>>,
+    feeder: Feeder<Block>,
 }
 
 impl Reader {
@@ -201,7 +197,7 @@ impl Reader {
                 self.read(name.into(), file)
             }
         });
-        let _ = read.map_err(|error| self.feeder.send(Err(error)));
+        read.unwrap_or_else(|error| self.feeder.fail(error));
     }
 
     fn read(&mut self, file: Arc<str>, source: impl Read) -> Result<(), String> {
@@ -218,7 +214,7 @@ impl Reader {
                 let block =
                     self.check(std::mem::take(&mut rest), &file, first_line, source.encoding())?;
                 first_line += newlines(block.text.as_bytes());
-                self.feeder.send(Ok(block)).map_err(|closed| closed.to_string())?;
+                self.feeder.send(block).map_err(|closed| closed.to_string())?;
             }
             rest.extend_from_slice(unfinished);
             self.check_length(&rest, &file, first_line)?;

@@ -1,10 +1,15 @@
 //! What a task knows about itself.
 
-use std::{ops::Range, sync::Arc, task::Waker};
+use std::{
+    ops::Range,
+    sync::{Arc, Weak},
+    task::Waker,
+};
 
 use crate::{
     Config,
     executor::{Signal, TaskGauges},
+    lock::Lock,
 };
 
 /// A task's number in its topology. Components are sorted by name, and their tasks numbered from 1.
@@ -12,6 +17,11 @@ pub type TaskId = u32;
 
 /// Each component's name and tasks.
 pub(crate) type Directory = Arc<[(Arc<str>, Range<TaskId>)]>;
+
+/// Something that outlasts a task's instances, but must end with the task.
+pub(crate) trait Dependant: Send + Sync {
+    fn task_ended(&self, task: &Context);
+}
 
 /// What a task knows about itself. Clone it to keep it.
 #[derive(Clone, Debug)]
@@ -23,6 +33,7 @@ pub struct Context {
     pub(crate) config: Arc<Config>,
     pub(crate) signal: Arc<Signal>,
     pub(crate) gauges: Arc<TaskGauges>,
+    pub(crate) dependants: Arc<Lock<Vec<Weak<dyn Dependant>>>>,
 }
 
 impl Context {
@@ -65,5 +76,17 @@ impl Context {
     /// be used to poll a future.
     pub fn waker(&self) -> Waker {
         self.signal.waker()
+    }
+
+    pub(crate) fn add_dependant(&self, new: Weak<dyn Dependant>) {
+        let mut dependants = self.dependants.lock();
+        dependants.retain(|old| old.strong_count() > 0 && !old.ptr_eq(&new));
+        dependants.push(new);
+    }
+
+    /// Says that the task will not be opened again.
+    pub(crate) fn end(&self) {
+        let dependants = std::mem::take(&mut *self.dependants.lock());
+        dependants.iter().filter_map(Weak::upgrade).for_each(|other| other.task_ended(self));
     }
 }

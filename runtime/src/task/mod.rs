@@ -10,8 +10,8 @@ mod spout;
 mod spout_output;
 
 pub use bolt::{Bolt, Drain, Flush};
-pub(crate) use context::Directory;
 pub use context::{Context, TaskId};
+pub(crate) use context::{Dependant, Directory};
 pub use emit::Emit;
 pub use held::Held;
 pub(crate) use metrics::Metrics;

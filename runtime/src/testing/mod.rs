@@ -38,5 +38,6 @@ pub fn context(component: &str, config: Config) -> Context {
         config: config.into(),
         signal: Arc::default(),
         gauges: Arc::default(),
+        dependants: Arc::default(),
     }
 }

@@ -50,7 +50,10 @@ impl<C, T: Tuple + ?Sized> Declarer<C, T> {
 
     /// Overrides a configuration key for this component alone.
     pub fn config(self, key: &str, value: impl Into<Value>) -> Self {
-        self.edit(|component| component.overrides = component.overrides.clone().set(key, value))
+        self.edit(|Component { name, overrides, .. }| {
+            let place = Some(format!("component {name:?}"));
+            *overrides = std::mem::take(overrides).set_at(place, key, value.into());
+        })
     }
 
     /// Calls each task's `tick` this often: a millisecond or more.
