@@ -3,4 +3,9 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod acks;
+mod flow;
 mod groupings;
+mod tasks;
+mod time;
+mod uses;
