@@ -59,6 +59,13 @@ impl<R: Read> Decoder<R> {
         let undecided =
             |raw: &[u8]| MARKS.iter().any(|(m, _)| m.len() > raw.len() && m.starts_with(raw));
         while undecided(&self.raw) && self.fill()? {}
+        // Latin letters in these are valid UTF-8 too, so no later check would notice.
+        if let [1..=255, 0, _, 0, ..] | [0, _, 0, 1..=255, ..] | [0xff, 0xfe, 0, 0, ..] =
+            self.raw[..]
+        {
+            let cause = "it looks like UTF-32, or UTF-16 with no byte order mark; save it as UTF-8";
+            return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
+        }
         let mark = MARKS.into_iter().find(|(mark, _)| self.raw.starts_with(mark));
         let (mark, encoding) = mark.unwrap_or((b"", Encoding::Utf8));
         self.raw.drain(..mark.len());

@@ -100,7 +100,7 @@ fn hosts(value: &Value, default_slots: &[u16]) -> Result<Vec<Host>, String> {
         }
         let name = &host.name;
         let port = host.address.rsplit_once(':').and_then(|(_, port)| port.parse::<u16>().ok());
-        if !(1..=limits::NAME_BYTES).contains(&name.len()) || name.contains(char::is_control) {
+        if !limits::is_name(name) {
             return Err(format!("each host needs a name of up to {} bytes", limits::NAME_BYTES));
         } else if port.is_none_or(|port| port == 0) {
             return Err(format!("{name:?} needs an address with its supervisor's port"));

@@ -8,11 +8,12 @@ use std::{
         atomic::{AtomicBool, Ordering},
     },
     task::Waker,
+    time::Duration,
 };
 
 use eyewall_ring::{
     Gone,
-    channel::{self, Receiver, Sender},
+    channel::{self, Receiver, SendError, Sender},
     disruptor::RecvError,
 };
 
@@ -130,6 +131,24 @@ impl<M: Send> Feeder<M> {
         self.sender.send(message).map_err(|error| FeedClosed(error.into_inner()))?;
         self.relay.0.wake();
         Ok(())
+    }
+
+    /// Like [`send`](Self::send), but hands the message back if no room came within `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// As for `send`.
+    pub fn send_timeout(
+        &mut self,
+        message: M,
+        timeout: Duration,
+    ) -> Result<Option<M>, FeedClosed<M>> {
+        match self.sender.send_timeout(message, timeout) {
+            Ok(()) => self.relay.0.wake(),
+            Err(SendError::TimedOut(message)) => return Ok(Some(message)),
+            Err(error) => return Err(FeedClosed(error.into_inner())),
+        }
+        Ok(None)
     }
 
     /// Like [`send`](Self::send), from async code under any executor. Safe to cancel.

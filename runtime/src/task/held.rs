@@ -30,6 +30,11 @@ impl Held {
         &self.edges
     }
 
+    /// Whether the input is part of a tree, so that a spout would hear of its failure.
+    pub fn is_tracked(&self) -> bool {
+        !self.edges.is_empty()
+    }
+
     /// Acks the input. Emit what is to be anchored to it first.
     pub fn ack<T: Tuple + ?Sized>(mut self, out: &mut Output<T>) {
         out.emitter().ack_kept(&self.edges);

@@ -68,8 +68,7 @@ pub(super) fn check(graph: &Graph) -> Result<(), BuildError> {
 }
 
 fn check_name(name: &str) -> Result<(), BuildError> {
-    let good = (1..=limits::NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control);
-    if good { Ok(()) } else { Err(BuildError::BadName { name: name.to_owned() }) }
+    if limits::is_name(name) { Ok(()) } else { Err(BuildError::BadName { name: name.to_owned() }) }
 }
 
 fn check_count(
