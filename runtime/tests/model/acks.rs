@@ -139,6 +139,7 @@ fn a_kept_input_can_be_acked_failed_or_dropped_on_another_thread() {
     on_each_transport(|config| {
         let keeper = || {
             each(|number, out| match (number, out.keep()) {
+                (_, input) if !input.is_tracked() => panic!("the spout tracks it"),
                 (0, input) => input.ack(out),
                 (1, input) => input.fail(out),
                 (_, input) => drop(thread::spawn(|| drop(input))),

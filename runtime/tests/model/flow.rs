@@ -94,7 +94,11 @@ fn an_ack_is_not_stranded_behind_a_call_that_blocks() {
             let gate = gate.clone();
             let stuck = topology.bolt("stuck", move |_| {
                 let gate = gate.clone();
-                each(move |number, _| (0..number).for_each(|_| gate.pass()))
+                each(move |number, _| {
+                    if number == 1 {
+                        gate.pass();
+                    }
+                })
             });
             stuck.shuffle(&roots.stream());
         });

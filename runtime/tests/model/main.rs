@@ -4,8 +4,19 @@
 mod support;
 
 mod acks;
+mod building;
+mod config;
+mod config_files;
+mod examples;
 mod flow;
 mod groupings;
+mod keys;
+mod limits;
+mod lines;
+mod processes;
+mod random;
 mod tasks;
 mod time;
+mod tuples;
 mod uses;
+mod word_count;

@@ -78,6 +78,19 @@ fn a_stalled_topology_holds_its_feeder_back() -> Result {
 }
 
 #[test]
+fn a_send_that_times_out_hands_its_message_back() -> Result {
+    let (mut feeder, feed) = spouts::feed(1);
+    let briefly = std::time::Duration::from_millis(1);
+    assert_eq!(
+        (feeder.send_timeout(1, briefly)?, feeder.send_timeout(2, briefly)?),
+        (None, Some(2))
+    );
+    drop(feed);
+    assert_eq!(feeder.send_timeout(3, briefly).unwrap_err().0, 3);
+    Ok(())
+}
+
+#[test]
 fn a_feeder_hears_that_the_run_has_failed_though_the_topology_is_kept() -> Result {
     let (mut feeder, feed) = spouts::feed(8);
     let topology = fed(feed, |_| bolt(|_, _| Err("no".into())));
