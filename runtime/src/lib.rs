@@ -100,3 +100,8 @@ pub use topology::{
 pub use tuple::Tuple;
 pub(crate) use tuple::TupleError;
 pub use worker::serve_if_worker;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/topologies.md")]
+#[doc = include_str!("../../docs/configuration.md")]
+struct Guides;
