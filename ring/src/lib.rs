@@ -8,6 +8,7 @@ mod doorbell;
 mod futex;
 mod gone;
 pub mod lane;
+mod prefetch;
 mod sequence;
 mod sync;
 mod tasks;

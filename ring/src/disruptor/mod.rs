@@ -52,7 +52,6 @@ mod graph;
 mod kind;
 mod leaders;
 mod pace;
-mod prefetch;
 mod producer;
 mod ring;
 mod roster;

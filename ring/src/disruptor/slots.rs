@@ -2,7 +2,7 @@
 
 use std::{cell::UnsafeCell, fmt, ptr::NonNull, sync::Arc};
 
-use super::prefetch;
+use crate::prefetch;
 
 /// How many bytes ahead a producer prefetches. The allocation has as many to spare.
 const AHEAD: usize = 2048;

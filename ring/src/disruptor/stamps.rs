@@ -1,6 +1,6 @@
 //! Which slots of a ring with many producers are published, and which were given up.
 
-use super::prefetch;
+use crate::prefetch;
 use crate::sync::{AtomicU8, Ordering};
 
 /// How many stamps ahead a producer prefetches. The allocation has as many to spare.

@@ -81,3 +81,8 @@ pub const MIN_CAPACITY: usize = 64;
 pub const MAX_CAPACITY: usize = 1 << 30;
 /// The longest message, in bytes, unless [`Builder::max_message`] says otherwise.
 pub const DEFAULT_MAX_MESSAGE: usize = 64 << 20;
+
+/// How far ahead each end prefetches, within the bytes that are its own.
+const AHEAD: usize = 1024;
+/// Shorter messages share their cache lines, and prefetching for each costs more than it saves.
+const LONG: usize = 48;

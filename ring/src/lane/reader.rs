@@ -6,13 +6,13 @@ use std::{
 };
 
 use super::{
-    Corrupt, Message, Meter, RecvError, Storage,
+    AHEAD, LONG,  Corrupt, Message, Meter, RecvError, Storage,
     assembly::Assembly,
     builder::Settings,
     record::{self, HEADER, Header, Kind},
     shadow::Reading,
 };
-use crate::{Doorbell, Gone, Interest, Look};
+use crate::{Doorbell, Gone, Interest, Look, prefetch};
 
 /// The reading end of a lane. Dropping it tells the writer.
 ///
@@ -312,6 +312,11 @@ impl Reader {
     fn lend(&mut self, next: Next) -> Message<'_> {
         match next {
             Next::InPlace(header) => {
+                if header.len() >= LONG && self.window >= AHEAD + 128 {
+                    let place = self.storage.at(self.tail).as_ptr();
+                    prefetch::for_reading::<AHEAD>(place);
+                    prefetch::for_reading::<{ AHEAD + 64 }>(place);
+                }
                 let (bytes, reading) = self.payload(header);
                 let size = record::size(header.len());
                 Message { reader: self, bytes, tag: header.tag(), size, reading }

@@ -7,12 +7,12 @@ use std::{
 };
 
 use super::{
-    Corrupt, SendError, Storage,
+    AHEAD, LONG,  Corrupt, SendError, Storage,
     builder::Settings,
     record::{self, HEADER, Header, Kind},
     shadow::Writing,
 };
-use crate::{Doorbell, Gone, Interest, Look};
+use crate::{Doorbell, Gone, Interest, Look, prefetch};
 
 /// The writing end of a lane. Dropping it publishes what was committed and closes the lane.
 ///
@@ -202,6 +202,11 @@ impl Writer {
     #[inline(always)]
     pub(super) fn slot(&mut self, kind: Kind, len: usize) -> Slot<'_> {
         assert!(self.has_room(len));
+        if len >= LONG && self.room >= AHEAD + 128 {
+            let place = self.storage.at(self.head).as_ptr();
+            prefetch::for_writing::<u8, AHEAD>(place);
+            prefetch::for_writing::<u8, { AHEAD + 64 }>(place);
+        }
         let writing = self.storage.shadow.write(self.storage.offset(self.head) + HEADER, len);
         Slot { writer: self, kind, len, tag: 0, writing }
     }
