@@ -6,6 +6,8 @@ use eyewall_runtime::status::{ComponentStatus, Counts, ExecutorStatus, Latency, 
 
 /// The least pressure that makes a bottleneck.
 const SATURATED: f64 = 0.75;
+/// The least share of the time blocked that is blamed on lanes, if nothing else is to blame.
+const HELD_UP: f64 = 0.5;
 
 pub struct Activity<'a> {
     pub component: &'a ComponentStatus,
@@ -95,10 +97,63 @@ fn load(before: &ExecutorStatus, now: &ExecutorStatus, queue: f64, span: Duratio
     Load { busy: (1.0 - idle - blocked).max(0.0), blocked, queue }
 }
 
-pub fn bottleneck<'a>(all: &[Activity<'a>]) -> Option<(&'a ComponentStatus, Load)> {
+pub enum Bottleneck<'a> {
+    Component(&'a ComponentStatus, Load),
+    /// It waits for room though its subscribers have time to spare, as behind a slow network.
+    LanesOf(&'a ComponentStatus, Load),
+    Unknown,
+    None,
+}
+
+pub fn bottleneck<'a>(all: &[Activity<'a>]) -> Bottleneck<'a> {
     let known = all.iter().filter_map(|activity| Some((activity.component, activity.load?)));
-    let saturated = known.filter(|(_, load)| load.pressure() >= SATURATED);
+    let saturated = known.clone().filter(|(_, load)| load.pressure() >= SATURATED);
     // Of two that are always busy, the one with a queue before it is the slower.
     let rank = |load: &Load| load.pressure() + load.queue / 4.0;
-    saturated.max_by(|(_, a), (_, b)| rank(a).total_cmp(&rank(b)))
+    if let Some((component, load)) = saturated.max_by(|a, b| rank(&a.1).total_cmp(&rank(&b.1))) {
+        return Bottleneck::Component(component, load);
+    } else if known.clone().count() < all.len() {
+        return Bottleneck::Unknown;
+    }
+    let held_up = known.filter(|(_, load)| load.blocked >= HELD_UP);
+    let sources: Vec<_> =
+        held_up.clone().flat_map(|(bolt, _)| &bolt.inputs).map(|input| &input.component).collect();
+    let lowest = held_up.into_iter().find(|(component, _)| !sources.contains(&&component.name));
+    lowest.map_or(Bottleneck::None, |(component, load)| Bottleneck::LanesOf(component, load))
+}
+
+#[test]
+fn the_blame_goes_to_the_lowest_part_that_is_not_itself_held_up() {
+    let chain = [("a", None), ("b", Some("a")), ("c", Some("b"))].map(|(name, source)| {
+        let input = |from| serde_json::json!({"component": from, "stream": "", "grouping": ""});
+        let component = serde_json::json!({
+            "name": name,
+            "is_spout": source.is_none(),
+            "tasks": 0..1,
+            "inputs": Vec::from_iter(source.map(input)),
+        });
+        serde_json::from_value::<ComponentStatus>(component).unwrap()
+    });
+    let blame = |loads: [Option<[f64; 3]>; 3]| {
+        let all = chain.iter().zip(loads).map(|(component, load)| Activity {
+            component,
+            executors: 1,
+            taken: 0.0,
+            emitted: 0.0,
+            failed: 0.0,
+            latency: Latency::default(),
+            load: load.map(|[busy, blocked, queue]| Load { busy, blocked, queue }),
+        });
+        match bottleneck(&all.collect::<Vec<_>>()) {
+            Bottleneck::Component(component, _) => component.name.clone(),
+            Bottleneck::LanesOf(component, _) => format!("lanes of {}", component.name),
+            Bottleneck::Unknown => "unknown".into(),
+            Bottleneck::None => "none".into(),
+        }
+    };
+    let (held_up, paused, easy) = (Some([0.2, 0.8, 1.0]), Some([0.0, 0.0, 1.0]), Some([0.2; 3]));
+    assert_eq!(blame([held_up, held_up, paused]), "c");
+    assert_eq!(blame([held_up, held_up, easy]), "lanes of b");
+    assert_eq!(blame([held_up, held_up, None]), "unknown");
+    assert_eq!(blame([easy; 3]), "none");
 }

@@ -11,7 +11,7 @@ use std::{
 use eyewall_runtime::{Control, ControlError, Result, status::Status};
 
 use crate::{
-    activity::{self, Load},
+    activity::{self, Bottleneck, Load},
     report,
     screen::{Input, Screen},
     table::Table,
@@ -72,15 +72,19 @@ fn frames(
 fn frame(before: &Status, now: &Status, span: Duration) -> String {
     let all = activity::between(before, now, span);
     let verdict = match activity::bottleneck(&all) {
-        Some((component, load)) if component.is_spout => {
+        Bottleneck::Component(component, load) if component.is_spout => {
             format!("{} (a spout, busy {})", plain(&component.name), percent(load.busy))
         }
-        Some((component, load)) => {
+        Bottleneck::Component(component, load) => {
             let (busy, queue) = (percent(load.busy), percent(load.queue));
             format!("{} (busy {busy}, queue {queue} full)", plain(&component.name))
         }
-        None if all.iter().any(|activity| activity.load.is_none()) => "unknown".to_owned(),
-        None => "none".to_owned(),
+        Bottleneck::LanesOf(component, load) => {
+            let (name, blocked) = (plain(&component.name), percent(load.blocked));
+            format!("the lanes out of {name} (blocked {blocked})")
+        }
+        Bottleneck::Unknown => "unknown".to_owned(),
+        Bottleneck::None => "none".to_owned(),
     };
     // The padding keeps the columns still from one frame to the next.
     let mut table = Table::new([
