@@ -1,0 +1,12 @@
+//! Operating a topology of real processes: deaths, stops, saved state, rebalances and hosts.
+
+mod counting;
+mod hosts;
+mod ledger;
+mod rebalancing;
+mod rig;
+mod state;
+mod stopping;
+mod supervision;
+#[path = "../support/mod.rs"]
+mod support;
