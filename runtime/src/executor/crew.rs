@@ -231,7 +231,7 @@ impl<'a, I> Crew<'a, I> {
         let Some(mut instance) = self.tasks[index].instance.take() else { return };
         let (site, hooks, id) = (self.site, self.hooks, self.tasks[index].context.id);
         let stored = guard(|| {
-            if *exit == Exit::Stop && site.shared.settings.state_dir.is_some() {
+            if *exit == Exit::Stop {
                 site.report(Report::saved(id, state::check_size((hooks.save)(&instance)?)?));
             }
             Ok(())

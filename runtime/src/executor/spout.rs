@@ -103,11 +103,12 @@ struct SpoutExecutor<'a, S: Spout> {
 impl<S: Spout> SpoutExecutor<'_, S> {
     fn run(&mut self) -> Result<Exit, Halt> {
         let site = self.crew.site;
+        // Before it says that it is ready: roots that it took over must not miss a death after that.
+        let (mut orders, mut next_sweep) = (site.orders().0, None);
         self.crew.start(&mut self.out.outlet.emitter)?;
         let mut pace = Pace::new();
         let mut ticker = Ticker::new(site.settings().tick, pace.now);
         let mut alarm = site.shared.clock.alarm(site.post.clone());
-        let (mut orders, mut next_sweep) = (site.orders().0, None);
         loop {
             let raised = site.post.take();
             if raised.has(Reason::Orders) {

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     ControlError, RunError, TaskId, Topology,
-    config::Settings,
+    config::{Settings, keys},
     plan::{Placement, Plan},
     protocol::{Exit, Orders, Report, ToWorker},
     state::{Saved, Store},
@@ -172,7 +172,14 @@ impl Coordinator {
         if let Some((Exit::EndOfInput, _)) = self.exit {
             self.saved = self.plan.placement.tasks().map(|task| (task, None)).collect();
         }
-        self.store.take().map_or(Ok(()), |store| store.write(&self.plan.placement, &self.saved))
+        if let Some(store) = self.store.take() {
+            return store.write(&self.plan.placement, &self.saved);
+        }
+        if let Some((&task, _)) = self.saved.iter().find(|(_, state)| state.is_some()) {
+            let (task, key) = (self.plan.placement.name_of(task), keys::STATE_DIR);
+            tracing::warn!("the state of {task} and any others is dropped, as {key} is not set");
+        }
+        Ok(())
     }
 
     /// Does what is due, and says whether the run is over.
