@@ -13,8 +13,7 @@ use crate::{
 fn ledger(folder: &TempDir, arguments: &[&str]) -> Program {
     let mut command = Command::new(example("ledger"));
     command.args(["-c", "supervisor.slots.ports=[0,0,0]", "-c", "topology.max.spout.pending=512"]);
-    command.args(["-c", "topology.message.timeout.secs=600", "-c"]);
-    command.arg(format!("supervisor.control.dir={}/control", folder.path().display()));
+    command.args(["-c", "topology.message.timeout.secs=600"]);
     Program::spawn(command.arg("--dir").arg(folder.path()).args(arguments))
 }
 

@@ -99,11 +99,9 @@ impl Rig {
     /// The test's own keys, which are a YAML map without its braces, over those of every run.
     fn yaml(&self, keys: &str) -> String {
         format!(
-            "{{test.dir: {folder:?}, supervisor.control.dir: {control:?}, \
-             supervisor.slots.ports: [0, 0, 0, 0], topology.message.timeout.secs: 600, \
+            "{{test.dir: {folder:?}, supervisor.slots.ports: [0, 0, 0, 0], topology.message.timeout.secs: 600, \
              topology.executor.receive.buffer.size: 256, topology.max.spout.pending: 512, {keys}}}",
             folder = self.path(),
-            control = self.path().join("control"),
         )
     }
 

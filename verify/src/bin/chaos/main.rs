@@ -44,11 +44,10 @@ struct Options {
 
 fn config(options: &Options, folder: &Path) -> Result<Config> {
     let free = |ip| TcpListener::bind((ip, 0))?.local_addr();
-    let (a, b, control) = (free("127.0.0.2")?, free("127.0.0.3")?, folder.join("control"));
+    let (a, b) = (free("127.0.0.2")?, free("127.0.0.3")?);
     Ok(Config::from_yaml(&format!(
         "topology.hosts: [{{name: a, address: '{a}'}}, {{name: b, address: '{b}'}}]
 supervisor.slots.ports: [0, 0, 0]
-supervisor.control.dir: {control:?}
 topology.workers: 4
 topology.worker.max.restarts: 1000000
 topology.enable.message.timeouts: false
