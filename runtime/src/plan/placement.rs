@@ -143,3 +143,39 @@ fn split(directory: &Directory, executors_of: impl Fn(ComponentId) -> usize) -> 
     executors.sort_by_key(|executor| executor.tasks.start);
     executors
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_task_moves_only_where_the_counts_force_it() {
+        const TASKS: [usize; 3] = [1, 4, 7];
+
+        let directory: Directory =
+            [("a".into(), 1..2), ("b".into(), 2..6), ("c".into(), 6..13)].into();
+        let executors = split(&directory, |_| 1);
+        let mut now = Placement { version: 0, workers: 1, executors, directory };
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..1000 {
+            let (workers, counts) =
+                (random.usize(1..=6), TASKS.map(|tasks| random.usize(1..=tasks)));
+            let next = now.rebalanced(workers, |id| counts[id], |id| id);
+            assert!(next.tasks().eq(1..13) && next.executors.iter().all(|e| e.worker < workers));
+            assert_eq!([0, 1, 2].map(|id| next.executors_of(id).count()), counts);
+
+            for executor in next.executors.iter().filter(|executor| executor.worker < now.workers) {
+                let from = |worker| {
+                    let tasks = executor.tasks.clone();
+                    tasks.filter(|&task| now.executor_of(task).worker == worker).count()
+                };
+                assert_eq!(Some(from(executor.worker)), (0..workers).map(from).max());
+            }
+            let loads: Vec<_> =
+                (0..workers).map(|worker| next.executors_in(worker).count()).collect();
+            let a_new_one_idles = loads.iter().skip(now.workers).any(|&load| load == 0);
+            assert!(!a_new_one_idles || loads.iter().all(|&load| load <= 1), "{loads:?}");
+            now = next;
+        }
+    }
+}

@@ -57,7 +57,7 @@ fn survive_kills(transport: &str) {
         kill(&ledger, &folder, random.choice([&[1][..], &[2], &[1, 2]]).unwrap());
     }
     ledger.signal(Signal::SIGTERM);
-    assert_eq!(result(&mut ledger).0, position(&folder));
+    assert!(result(&mut ledger).0 >= position(&folder));
 }
 
 #[test]

@@ -6,8 +6,8 @@ use eyewall_runtime::{Bolt, Context, Output, Result, RunError};
 
 use crate::{
     counting::{self, check_totals},
-    rig::{Notes, Rig, wait_for_flow},
-    support::{Numbers, finish},
+    rig::{Notes, Rig, kill_worker_of, wait_for_flow},
+    support::{Call, Numbers, bolt, each, finish},
 };
 
 /// The state `b"sample"` of the only task of a component, in version 1 of the format.
@@ -137,4 +137,30 @@ fn a_folder_that_is_taken_or_cannot_be_made_is_refused_at_the_start() {
 
     let error = rig.try_start(&format!("topology.state.dir: {path:?}")).unwrap_err();
     assert!(matches!(error, RunError::State { .. }), "{error}");
+}
+
+#[test]
+fn a_death_between_the_last_call_and_the_save_is_a_loss() {
+    let rig = Rig::new(|topology| {
+        let numbers = topology.spout("a", Numbers::new(0..u64::MAX).open()).stream();
+        let first = topology.bolt("b", |_| each(|_, _| {})).shuffle(&numbers).stream();
+        let last = topology.bolt("c", |task| {
+            let notes = Notes::of(task);
+            bolt::<u64, ()>(move |call, _| {
+                if let Call::Finish(_) = call {
+                    notes.add("finishing", "");
+                    notes.wait_for("go", 1);
+                }
+                Ok(())
+            })
+        });
+        last.shuffle(&first);
+    });
+    let running = rig.start(&keys(&rig, "topology.workers: 2, topology.stop.timeout.secs: 600"));
+    running.control().stop().unwrap();
+    rig.notes.wait_for("finishing", 1);
+    kill_worker_of(running.control(), "b");
+    rig.notes.add("go", "");
+    let error = finish(running).unwrap_err().to_string();
+    assert!(error.ends_with(r#"the state of "b" task 2 went with it"#), "{error}");
 }

@@ -2,12 +2,12 @@
 
 use std::{process, thread, time::Duration};
 
-use eyewall_runtime::{Bolt, Context, Drain, Output, Result, RunError};
+use eyewall_runtime::{Bolt, Context, Drain, Output, Rebalance, Result, RunError};
 use nix::sys::signal::Signal;
 
 use crate::{
     counting::{self, check_totals},
-    rig::{Notes, Rig, TRANSPORTS, catches, is_alive, send},
+    rig::{Notes, Rig, TRANSPORTS, catches, is_alive, send, wait_for_flow},
     support::{Numbers, finish, wait_until},
 };
 
@@ -137,4 +137,12 @@ fn a_death_while_tasks_are_closed_is_an_error() {
     let rig = troubled();
     let error = rig.start("test.trouble: exit, topology.workers: 2").stop();
     assert_eq!(error.unwrap_err().to_string(), "worker 0 exited with status 3");
+}
+
+#[test]
+fn a_worker_that_dies_as_it_is_retired_holds_no_rebalance_up() {
+    let rig = troubled();
+    let running = rig.start("test.trouble: exit, topology.workers: 3");
+    running.control().rebalance(Rebalance::new().workers(2).force(true)).unwrap();
+    wait_for_flow(running.control(), "d");
 }
