@@ -62,6 +62,7 @@ mod error;
 mod executor;
 mod grouping;
 mod key;
+mod latch;
 pub mod limits;
 mod lock;
 mod network;
@@ -72,6 +73,7 @@ pub mod spouts;
 mod state;
 pub mod status;
 mod supervisor;
+mod sync;
 mod task;
 pub mod testing;
 mod text;
@@ -105,3 +107,8 @@ pub use worker::serve_if_worker;
 #[doc = include_str!("../../docs/topologies.md")]
 #[doc = include_str!("../../docs/configuration.md")]
 struct Guides;
+
+/// Compiles the README's topology.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

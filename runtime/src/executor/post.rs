@@ -1,9 +1,9 @@
 //! How other threads get an executor's attention, whether it is busy or asleep.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-
 use crossbeam_utils::CachePadded;
 use eyewall_ring::Doorbell;
+
+use crate::sync::{AtomicBool, AtomicU32, Ordering};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Reason {

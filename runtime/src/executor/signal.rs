@@ -1,25 +1,25 @@
 //! What other threads can tell one task. It follows the task from executor to executor.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::Arc,
     task::{Wake, Waker},
 };
 
 use super::{Edge, Post, Reason};
-use crate::lock::Lock;
+use crate::{
+    latch::Latch,
+    lock::Lock,
+    sync::{AtomicBool, Ordering},
+};
 
 #[derive(Debug, Default)]
 pub(crate) struct Signal {
-    /// Wakers set it, and the executor clears it before it calls the task.
-    woken: AtomicBool,
+    woken: Latch,
     waker_taken: AtomicBool,
     executor: Lock<Option<Arc<Post>>>,
     /// The roots of kept inputs that were dropped.
     abandoned: Lock<Vec<u64>>,
-    any_abandoned: AtomicBool,
+    any_abandoned: Latch,
 }
 
 impl Signal {
@@ -40,20 +40,18 @@ impl Signal {
     }
 
     pub(crate) fn take_wake(&self) -> bool {
-        // Acquire: pairs with `wake_by_ref`, so the task sees what it was woken for.
-        self.woken.swap(false, Ordering::Acquire)
+        self.woken.take()
     }
 
     pub(crate) fn abandon(&self, edges: &[Edge]) {
         self.abandoned.lock().extend(edges.iter().map(|edge| edge.root));
-        // Release: pairs with `take_abandoned`, which so takes the lock after we did.
-        self.any_abandoned.store(true, Ordering::Release);
-        self.raise();
+        if self.any_abandoned.set() {
+            self.raise();
+        }
     }
 
     pub(crate) fn take_abandoned(&self) -> Vec<u64> {
-        // Acquire: pairs with `abandon`.
-        let any = self.any_abandoned.swap(false, Ordering::Acquire);
+        let any = self.any_abandoned.take();
         if any { std::mem::take(&mut self.abandoned.lock()) } else { Vec::new() }
     }
 
@@ -70,8 +68,7 @@ impl Wake for Signal {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        // Release: pairs with `take_wake`. Only the first wake since then goes further.
-        if !self.woken.swap(true, Ordering::Release) {
+        if self.woken.set() {
             self.raise();
         }
     }

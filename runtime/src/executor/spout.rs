@@ -19,8 +19,9 @@ use crate::{
     task::Ids,
 };
 
-/// How often an idle spout that cannot be woken is called.
-const POLL: Duration = Duration::from_millis(10);
+/// An idle spout that cannot be woken is called after the first of these, then ever more seldom.
+const FIRST_POLL: Duration = Duration::from_millis(1);
+const LONGEST_POLL: Duration = Duration::from_millis(50);
 
 pub(crate) struct SpoutRecipe<S>(Hooks<S>);
 
@@ -35,6 +36,8 @@ impl<S: Spout> SpoutRecipe<S> {
 struct Mood {
     wants: Wants,
     active: bool,
+    /// How long to wait if it is idle and cannot be woken.
+    poll: Duration,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -229,7 +232,7 @@ impl<S: Spout> SpoutExecutor<'_, S> {
         if self.moods[index].active != active {
             let change = if active { S::activate } else { S::deactivate };
             if self.call(index, |spout, _| change(spout))?.is_some() {
-                self.moods[index] = Mood { wants: Wants::Call, active };
+                self.moods[index] = Mood { active, ..Mood::default() };
             }
         }
         Ok(())
@@ -299,9 +302,13 @@ impl<S: Spout> SpoutExecutor<'_, S> {
         let task = &mut self.crew.tasks[index];
         let after = |delay| Instant::now().checked_add(delay).map_or(Wants::Wake, Wants::CallAt);
         task.ended = last == Some(Next::Finished);
-        self.moods[index].wants = match last {
+        let mood = &mut self.moods[index];
+        let fruitless = calls == 1 && last == Some(Next::Idle);
+        mood.poll = if fruitless { (2 * mood.poll).min(LONGEST_POLL) } else { Duration::ZERO }
+            .max(FIRST_POLL);
+        mood.wants = match last {
             Some(Next::Emitted) | None => return Ok(calls),
-            Some(Next::Idle) if !task.context.signal.can_be_woken() => after(POLL),
+            Some(Next::Idle) if !task.context.signal.can_be_woken() => after(mood.poll),
             Some(Next::IdleFor(delay)) => after(delay),
             Some(Next::Idle | Next::Finished) => Wants::Wake,
         };

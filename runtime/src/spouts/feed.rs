@@ -3,10 +3,7 @@
 use std::{
     error::Error,
     fmt,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, OnceLock},
     task::Waker,
     time::Duration,
 };
@@ -17,7 +14,7 @@ use eyewall_ring::{
     disruptor::RecvError,
 };
 
-use crate::{BoxError, Context, Next, Result, lock::Lock, task::Dependant};
+use crate::{BoxError, Context, Next, Result, latch::Latch, lock::Lock, task::Dependant};
 
 /// Makes a queue of at least `capacity` messages that feeds one spout task and wakes it. When the
 /// topology is backed up the queue fills, and the feeders wait.
@@ -86,15 +83,14 @@ impl<M: Send> Dependant for Shelf<M> {
 struct Relay {
     /// Feeders set it, and the spout clears it before its last look at an empty queue. So only the
     /// first message after that costs a wake-up.
-    woken: AtomicBool,
+    woken: Latch,
     task: Lock<Option<Waker>>,
     error: OnceLock<Arc<dyn Error + Send + Sync>>,
 }
 
 impl Relay {
     fn wake(&self) {
-        // Release: pairs with `Inlet::poll`, whose next look then finds the message.
-        if !self.woken.swap(true, Ordering::Release) {
+        if self.woken.set() {
             self.task.lock().iter().for_each(Waker::wake_by_ref);
         }
     }
@@ -215,8 +211,7 @@ impl<M: Send> Inlet<M> {
     pub fn poll(&mut self, take: impl FnOnce(M)) -> Result<Next> {
         let Some(receiver) = &mut self.receiver else { return Ok(Next::Finished) };
         let mut received = receiver.try_recv();
-        // Acquire: pairs with `Relay::wake`.
-        if received.is_err() && self.feed.relay.woken.swap(false, Ordering::Acquire) {
+        if received.is_err() && self.feed.relay.woken.take() {
             received = receiver.try_recv();
         }
         match received.map(take) {

@@ -87,7 +87,7 @@ pub enum Next {
     /// At once.
     Emitted,
     /// When its [waker](crate::Context::waker) is woken. A spout that never asked for its waker is
-    /// called every 10 ms instead.
+    /// polled instead: after 1 ms, and ever more seldom down to every 50 ms.
     Idle,
     /// After this long, or when it is woken.
     IdleFor(Duration),
