@@ -144,6 +144,10 @@ impl Table {
             return Err("there are more cells than headings".into());
         }
         let cell = |index| String::from_utf8_lossy(row.get(index).unwrap_or_default());
+        // A row of totals has a label there.
+        if !cell(self.time).contains(|c: char| c.is_ascii_digit()) {
+            return Err(format!("{:?} is no time", cell(self.time)).into());
+        }
         match cell(self.value).parse::<f64>() {
             Ok(value) if value.is_finite() => Ok((cell(self.time).into_owned(), value)),
             _ => Err(format!("{:?} is no number like 1234.5", cell(self.value)).into()),

@@ -37,7 +37,11 @@ pub(super) fn document(name: &str, bytes: &[u8]) -> Result<Config, ConfigError> 
                 }
             }
             Event::MappingStart(..) => return Err(reader.refuse("a second document begins here")),
-            _ => return Err(reader.refuse("expected `key: value`, with a space after the colon")),
+            _ => {
+                return Err(
+                    reader.refuse("expected `key: value`, with a plain space after the colon")
+                );
+            }
         }
     }
 }

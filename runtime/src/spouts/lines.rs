@@ -22,7 +22,7 @@ const BLOCKS_AHEAD: usize = 8;
 /// Emits each line of some files, or of standard input, without its line end.
 ///
 /// It takes UTF-8 with or without a byte order mark, UTF-16 with one, LF or CRLF, and a missing
-/// last newline. Anything else, a missing file, or a line over `topology.max.tuple.bytes` fails the
+/// last newline. Another encoding, a missing file, or a line over `topology.max.tuple.bytes` fails the
 /// task with the file and the line. A thread of its own does the reading.
 ///
 /// ```no_run

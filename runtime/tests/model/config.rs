@@ -116,19 +116,22 @@ fn the_network_buffers_bound_what_is_received_and_on_its_way() {
 
 #[test]
 fn a_worker_listens_on_the_first_of_its_slots_that_is_free() {
-    let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    let [busy, other] = listeners.each_ref().map(|listener| listener.local_addr().unwrap().port());
-    let config =
-        |slots: [u16; 2]| over(Transport::Tcp).set("topology.workers", 1).set(SLOTS, slots);
-    let error = two_by_four(config([busy, other])).unwrap_err().to_string();
+    let bind = || TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = |listener: &TcpListener| listener.local_addr().unwrap().port();
+    let topology = build(|t| drop(t.spout("idle", |_| spout::<u64>(|_, _| Ok(Next::Idle)))));
+    let listens_on = |slots: Vec<u16>| {
+        let config = over(Transport::Tcp).set("topology.workers", 1).set(SLOTS, slots);
+        let running = topology.start_local(config)?;
+        Ok::<_, RunError>(running.control().status().unwrap().workers[0].address.unwrap().port())
+    };
+    let busy = bind();
+    let error = listens_on(vec![port(&busy)]).unwrap_err().to_string();
     assert!(error.contains("no free slot"), "{error}");
-
-    let [_busy, freed] = listeners;
-    drop(freed);
-    let running = start(config([busy, other]), |topology| {
-        topology.spout("idle", |_| spout::<u64>(|_, _| Ok(Next::Idle)));
+    // Somebody else may take a port between its release and the worker's start.
+    wait_until("it takes the free slot", || {
+        let free = port(&bind());
+        listens_on(vec![port(&busy), free]) == Ok(free)
     });
-    assert_eq!(running.control().status().unwrap().workers[0].address.unwrap().port(), other);
 }
 
 #[test]

@@ -38,16 +38,16 @@ fn windowed_join_pairs_what_it_can_and_acks_everything() {
 #[test]
 fn spike_detection_reads_files_as_spreadsheets_save_them() {
     for csv in [
-        "timestamp,value\na,10\nb,12\nc,20\nd,17\n",
-        "\u{feff}Timestamp;Value\r\na;10\r\nb; 12\r\n;\r\nc;20\r\nd;17",
-        "Readings,,\n\nid,\"value\",timestamp\n1,10,a\n2,12,b\n3,\"20\",c\n4,17,d\n",
-        "timestamp\tvalue\ra\t10\rb\t12\rc\t20\rd\t17\r",
+        "timestamp,value\n9:00,10\n9:01,12\n9:02,20\n9:03,17\n",
+        "\u{feff}Timestamp;Value\r\n9:00;10\r\n9:01; 12\r\n;\r\n9:02;20\r\n9:03;17",
+        "Readings,,\n\nid,\"value\",timestamp\n1,10,9:00\n2,12,9:01\n3,\"20\",9:02\n4,17,9:03\n",
+        "timestamp\tvalue\r9:00\t10\r9:01\t12\r9:02\t20\r9:03\t17\r",
     ] {
         let Ended { stdout, stderr, .. } =
             run("spike_detection", "--window 2 readings.csv", csv.as_bytes());
         assert_eq!(
             (&*stdout, &*stderr),
-            ("c\t20.00\t11.00\n", "spikes: 1 of 4 readings\n"),
+            ("9:02\t20.00\t11.00\n", "spikes: 1 of 4 readings\n"),
             "{csv:?}"
         );
     }
@@ -56,10 +56,11 @@ fn spike_detection_reads_files_as_spreadsheets_save_them() {
 #[test]
 fn spike_detection_names_the_line_that_it_cannot_read() {
     for (csv, cause) in [
-        ("title\ntimestamp;value\na;1\nb;1,5\n", "line 4: \"1,5\" is no number"),
-        ("timestamp,value\r\na,1\r\nb,NaN\r\n", "line 3: \"NaN\" is no number"),
-        ("timestamp,value\n\na,1,5\n", "line 3: there are more cells"),
-        ("a,1\n", "found no headings"),
+        ("title\ntimestamp;value\n9:00;1\n9:01;1,5\n", "line 4: \"1,5\" is no number"),
+        ("timestamp,value\r\n9:00,1\r\n9:01,NaN\r\n", "line 3: \"NaN\" is no number"),
+        ("timestamp,value\n\n9:00,1,5\n", "line 3: there are more cells"),
+        ("9:00,1\n", "found no headings"),
+        ("timestamp,value\n9:00,1\nTotal,1", "line 3: \"Total\" is no time"),
     ] {
         let Ended { code, stderr, .. } = run("spike_detection", "readings.csv", csv.as_bytes());
         assert!(code == Some(1) && stderr.contains(&format!("readings.csv: {cause}")), "{stderr}");

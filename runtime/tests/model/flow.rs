@@ -1,6 +1,8 @@
 //! Batching and backpressure: nothing is stranded, dropped or queued without bound.
 
 use std::{
+    fs,
+    path::{Path, PathBuf},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -200,6 +202,44 @@ fn a_fast_spout_stays_one_lane_ahead_of_a_slow_bolt_in_another_worker() {
         running.control().stop().unwrap();
         assert_eq!(finish(running).unwrap().counts("slow").executed, emitted.add(0));
     }
+}
+
+#[test]
+fn two_hundred_idle_executors_never_run_until_a_tuple_wakes_them() {
+    on_each_transport(|config| {
+        let (threads, wakers, seen) = (Log::default(), Log::default(), Log::default());
+        let _running = start(config, |topology| {
+            let wakers = wakers.clone();
+            let rare = topology.spout("rare", move |task| {
+                wakers.push(task.waker());
+                spout::<u64>(|_, out| {
+                    out.emit(0);
+                    Ok(Next::Idle)
+                })
+            });
+            let (threads, open) = (threads.clone(), sink(&seen));
+            let idle = topology.bolt("idle", move |task| {
+                threads.push(Path::new("/proc").join(fs::read_link("/proc/thread-self").unwrap()));
+                open(task)
+            });
+            idle.executors(200).subscribe(&rare.stream(), Grouping::all());
+        });
+        seen.wait_for(200);
+        // A thread that is asleep both times, and was switched as often, has not run in between.
+        let snapshot = || {
+            let read = |thread: &PathBuf| fs::read_to_string(thread.join("status")).unwrap();
+            let all: String = threads.all().iter().map(read).collect();
+            let telling = |line: &&str| line.starts_with("State") || line.contains("ctxt_switches");
+            all.lines().filter(telling).collect::<String>()
+        };
+        wait_until("they all sleep", || {
+            let before = snapshot();
+            thread::sleep(Duration::from_millis(300));
+            before.matches("(sleeping)").count() == 200 && snapshot() == before
+        });
+        wakers.all()[0].wake_by_ref();
+        seen.wait_for(400);
+    });
 }
 
 #[test]

@@ -157,9 +157,9 @@ fn load_aware_delivers_each_tuple_once() {
 
 #[test]
 fn load_aware_goes_round_a_task_that_is_stuck() {
-    on_each_transport(|config| {
+    // Each lane holds 8,192 numbers, and under shuffle each task would get 10,000.
+    let taken_by_the_other = |config: Config| {
         let (gate, quick) = (Gate::default(), Log::default());
-        // Each lane holds 8,192 numbers, and the stuck task's share under shuffle is 10,000.
         let running = start(config.set("topology.executor.send.buffer.size", 4096), |topology| {
             let from = topology.spout("from", Numbers::new(0..20_000).open()).stream();
             let (gate, quick) = (gate.clone(), quick.clone());
@@ -169,9 +169,14 @@ fn load_aware_goes_round_a_task_that_is_stuck() {
             });
             to.executors(2).subscribe(&from, Grouping::load_aware());
         });
-        quick.wait_for(10_500);
+        settled(|| quick.count());
         gate.open();
         assert_eq!(finish(running).unwrap().counts("to").executed, 20_000);
+        quick.count()
+    };
+    // On a busy machine the other task can be just as stuck for a while.
+    on_each_transport(|config| {
+        wait_until("the other task takes most", || taken_by_the_other(config.clone()) > 11_000);
     });
 }
 
