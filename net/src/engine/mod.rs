@@ -118,7 +118,7 @@ impl Engine {
         let running = Running {
             shared: shared.clone(),
             protocol: Protocol::new(&builder, seed, tally.clone(), now),
-            resolver: Resolver::default(),
+            resolver: Resolver::new(),
             commands,
             on_event: builder.on_event.clone(),
             network: Network::new(io, listener, builder, tally),
