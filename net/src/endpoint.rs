@@ -56,6 +56,11 @@ impl Endpoint {
         Ok(Self { shared: started.recv().map_err(|_| Error::Stopped)??, thread })
     }
 
+    /// The name that its peers know it by.
+    pub fn name(&self) -> &str {
+        &self.shared.name
+    }
+
     /// The address that it listens on.
     pub fn local_addr(&self) -> SocketAddr {
         self.shared.address
@@ -74,7 +79,8 @@ impl Endpoint {
     ///
     /// # Errors
     ///
-    /// If the name or the address is not valid, or is [`Error::Insecure`].
+    /// If the name or the address is not valid or is [`Error::Insecure`], or the endpoint has
+    /// stopped.
     pub fn connect(&self, peer: &str, address: impl fmt::Display) -> Result<(), Error> {
         let address = Address::parse(&address.to_string())?;
         if let Address::Numeric(address) = address
@@ -87,7 +93,9 @@ impl Endpoint {
     }
 
     /// Stops waiting for `peer`: drops its connection and its address, and ends its lanes here
-    /// with [`Gone::Died`](crate::Gone::Died).
+    /// with [`Gone::Died`](crate::Gone::Died). It returns at once, and their ids are free soon after.
+    ///
+    /// This does not keep the peer out. If it dials again it takes this endpoint for a new process.
     ///
     /// # Errors
     ///
@@ -104,18 +112,18 @@ impl Endpoint {
     /// what it has committed and then ends the far reader. With `keep_open` it ends nothing, and
     /// the lane stays for this process's successor.
     ///
+    /// An id is free again a round trip after its lane has ended, which its ends see sooner. So to
+    /// open one lane after another without a retry, count the ids up.
+    ///
     /// # Errors
     ///
-    /// [`Error::LaneInUse`], [`Error::TooManyLanes`], or if the name or the capacity is not valid.
+    /// [`Error::LaneInUse`], [`Error::TooManyLanes`], [`Error::Stopped`], or if the name or the
+    /// capacity is not valid.
     pub fn writer(&self, peer: &str, id: u64, lane: lane::Builder) -> Result<Writer, Error> {
         let peer = self.shared.peer(peer)?;
         let (writer, tap) = Tap::new(lane, &self.shared.doorbell)?;
-        self.shared.lanes.claim(LaneKey {
-            peer: peer.clone(),
-            direction: Direction::Out,
-            lane: id,
-        })?;
-        self.shared.command(Command::OpenWriter(peer, id, tap))?;
+        let key = LaneKey { peer: peer.clone(), direction: Direction::Out, lane: id };
+        self.shared.open(key, Command::OpenWriter(peer, id, tap))?;
         Ok(writer)
     }
 
@@ -126,20 +134,18 @@ impl Endpoint {
     ///
     /// # Errors
     ///
-    /// [`Error::LaneInUse`], [`Error::TooManyLanes`], or if the name or the capacity is not valid.
+    /// [`Error::LaneInUse`], [`Error::TooManyLanes`], [`Error::Stopped`], or if the name or the
+    /// capacity is not valid.
     pub fn reader(&self, peer: &str, id: u64, lane: lane::Builder) -> Result<Reader, Error> {
         let peer = self.shared.peer(peer)?;
         let (feed, reader) = Feed::new(lane, &self.shared.doorbell)?;
-        self.shared.lanes.claim(LaneKey {
-            peer: peer.clone(),
-            direction: Direction::In,
-            lane: id,
-        })?;
-        self.shared.command(Command::OpenReader(peer, id, feed))?;
+        let key = LaneKey { peer: peer.clone(), direction: Direction::In, lane: id };
+        self.shared.open(key, Command::OpenReader(peer, id, feed))?;
         Ok(reader)
     }
 
-    /// The oldest event, waiting no longer than `timeout` for one. Up to 1,024 are kept.
+    /// The oldest event, waiting no longer than `timeout` for one. Up to 1,024 are kept. Once
+    /// the endpoint has stopped it does not wait.
     pub fn next_event(&self, timeout: Duration) -> Option<Event> {
         self.shared.events.pop(timeout)
     }
@@ -167,8 +173,9 @@ impl Endpoint {
     ///
     /// # Errors
     ///
-    /// As for [`flush`](Self::flush). A lane whose reader is never opened times out. The endpoint
-    /// stops in any case.
+    /// As for [`flush`](Self::flush), so [`Error::Undelivered`] may be from a restart long ago that
+    /// no flush has reported. A lane whose reader is never opened times out. The endpoint stops in
+    /// any case.
     pub fn close(self, timeout: Duration) -> Result<(), Error> {
         self.ask(timeout, Command::Close)
     }

@@ -8,7 +8,7 @@ use crate::{MAX_PEERS, PROTOCOL_VERSION};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
-    /// A handshake succeeded, and the peer's lanes flow.
+    /// A handshake succeeded, and the peer's lanes flow. This is told again after each break.
     #[non_exhaustive]
     Connected {
         /// The peer's name.
@@ -44,7 +44,8 @@ pub enum Event {
         /// Why.
         reason: Refusal,
     },
-    /// The peer is a new process. [`Connected`](Self::Connected) follows.
+    /// The peer is a new process, or one that no longer knows where the lanes stood: it has given
+    /// this endpoint up, or taken another for it. [`Connected`](Self::Connected) follows.
     #[non_exhaustive]
     Restarted {
         /// The peer's name.
@@ -78,7 +79,7 @@ pub struct InDoubt {
 }
 
 /// Why a connection ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Disconnect {
     /// The peer closed its endpoint gracefully, which ends its lanes.
@@ -98,7 +99,7 @@ pub enum Disconnect {
 }
 
 /// Why a handshake failed. Both sides give the same reason where the protocol can carry it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Refusal {
     /// The other side does not speak this protocol, or only one side uses TLS.
@@ -111,7 +112,7 @@ pub enum Refusal {
     Secret,
     /// The endpoint at the address is not the one that was dialled.
     Name,
-    /// A newer process is connected under the same name.
+    /// A newer process has connected under the same name.
     Superseded,
     /// There are too many peers, or too many unfinished handshakes.
     Busy,
@@ -186,7 +187,7 @@ impl fmt::Display for Refusal {
             Self::Identity => f.write_str("the two sides belong to different applications"),
             Self::Secret => f.write_str("the two sides have different secrets"),
             Self::Name => f.write_str("the endpoint there is not the one that was dialled"),
-            Self::Superseded => f.write_str("a newer process is connected under the same name"),
+            Self::Superseded => f.write_str("a newer process has connected under the same name"),
             Self::Busy => write!(f, "too many handshakes at once, or more than {MAX_PEERS} peers"),
             Self::TimedOut => f.write_str("the handshake took too long"),
             Self::Insecure => f.write_str("an address beyond loopback needs TLS or `insecure`"),

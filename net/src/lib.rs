@@ -23,13 +23,36 @@
 //! An endpoint has a thread of its own, or the caller drives its [`Engine`]. Either runs on
 //! io_uring, or on epoll where that is refused; see [`Driver`].
 //!
+//! # Many peers
+//!
+//! An endpoint accepts peers that it was never told of. Lanes that share a [`Doorbell`] can be
+//! waited on together.
+//!
+//! ```
+//! use std::time::Duration;
+//! use eyewall_net::{Builder, Doorbell, Event, Interest, Wait, lane};
+//!
+//! let (server, client) = (Builder::new("server").bind()?, Builder::new("client").bind()?);
+//! client.connect("server", server.local_addr())?;
+//! client.writer("server", 0, lane::Builder::new(4096))?.send(b"hello")?;
+//!
+//! let (doorbell, mut readers) = (Doorbell::new(), Vec::new());
+//! // This comes again after each break, when the peer's lanes are open already.
+//! if let Some(Event::Connected { peer, .. }) = server.next_event(Duration::from_secs(30)) {
+//!     let lane = lane::Builder::new(4096).reader_doorbell(doorbell.clone());
+//!     readers.push(server.reader(&peer, 0, lane)?);
+//! }
+//! let ready = doorbell.wait_until(Wait::Sleep, Interest::DATA, None, |look| {
+//!     readers.iter_mut().position(|reader| reader.ready(look) != Ok(false))
+//! });
+//! assert_eq!(&*readers[ready.unwrap()].try_recv()?, b"hello");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
 //! # Features
 //!
 //! `tls` adds mutual TLS, with rustls. Without TLS an endpoint keeps to loopback unless it is told
 //! to be [`insecure`](Builder::insecure).
-
-#[cfg(not(target_os = "linux"))]
-compile_error!("eyewall-net runs only on Linux");
 
 mod address;
 mod builder;
@@ -51,7 +74,7 @@ pub use endpoint::Endpoint;
 pub use engine::Engine;
 pub use error::Error;
 pub use event::{Disconnect, Event, InDoubt, Refusal};
-pub use eyewall_ring::{Doorbell, Gone, Wait, lane};
+pub use eyewall_ring::{Doorbell, Gone, Interest, Look, Wait, lane};
 #[cfg(feature = "tls")]
 pub use tls::Tls;
 

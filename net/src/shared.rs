@@ -82,6 +82,20 @@ impl Shared {
         Ok(())
     }
 
+    /// Claims a lane, and sends the command that opens it.
+    pub(crate) fn open(&self, key: LaneKey, command: Command) -> Result<(), Error> {
+        self.lanes.claim(key.clone())?;
+        self.command(command).inspect_err(|_| self.lanes.free(&key))
+    }
+
+    /// Shows that the engine has stopped, and with it every lane and connection.
+    pub(crate) fn stop(&self) {
+        lock(&self.lanes.0).clear();
+        self.tally.peers.set(0);
+        lock(&self.events.queue).ended = true;
+        self.events.arrived.notify_all();
+    }
+
     /// Sends a command that the engine answers within `timeout`.
     pub(crate) fn request(
         &self,
@@ -105,7 +119,7 @@ impl Shared {
 pub(crate) struct Lanes(Mutex<HashSet<LaneKey>>);
 
 impl Lanes {
-    pub(crate) fn claim(&self, key: LaneKey) -> Result<(), Error> {
+    fn claim(&self, key: LaneKey) -> Result<(), Error> {
         let mut lanes = lock(&self.0);
         if lanes.contains(&key) {
             return Err(Error::LaneInUse { peer: key.peer.to_string(), lane: key.lane });
@@ -129,15 +143,22 @@ impl Lanes {
 /// The events that the application has yet to take.
 #[derive(Debug, Default)]
 pub(crate) struct Events {
-    queue: Mutex<VecDeque<Event>>,
+    queue: Mutex<Queue>,
     arrived: Condvar,
+}
+
+#[derive(Debug, Default)]
+struct Queue {
+    events: VecDeque<Event>,
+    /// No more will come.
+    ended: bool,
 }
 
 impl Events {
     /// Adds `event`, and says whether an old one had to go: a refusal if there is one, since
     /// strangers can cause those, and a restart last of all, since nothing else tells of it.
     pub(crate) fn push(&self, event: Event) -> bool {
-        let mut queue = lock(&self.queue);
+        let queue = &mut lock(&self.queue).events;
         queue.push_back(event);
         let full = queue.len() > MAX_EVENTS;
         if full {
@@ -156,9 +177,10 @@ impl Events {
     }
 
     pub(crate) fn pop(&self, timeout: Duration) -> Option<Event> {
-        let waited =
-            self.arrived.wait_timeout_while(lock(&self.queue), timeout, |it| it.is_empty());
-        waited.unwrap_or_else(PoisonError::into_inner).0.pop_front()
+        let waited = self
+            .arrived
+            .wait_timeout_while(lock(&self.queue), timeout, |it| it.events.is_empty() && !it.ended);
+        waited.unwrap_or_else(PoisonError::into_inner).0.events.pop_front()
     }
 }
 

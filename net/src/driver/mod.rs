@@ -20,7 +20,7 @@ use crate::{Error, counters::Tally, protocol::Token, shared::Alarm};
 /// It takes io_uring if it can, and otherwise epoll, with a warning in the log that says why.
 /// [`Builder::driver`](crate::Builder::driver) demands one of them, and so does the environment
 /// variable `EYEWALL_NET_DRIVER`, set to `io_uring` or `epoll`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Driver {
     /// io_uring, which needs Linux 6.1.

@@ -251,6 +251,14 @@ impl Running {
     }
 }
 
+impl Drop for Running {
+    fn drop(&mut self) {
+        // Commands are turned away first, so that no lane can be claimed and kept after the stop.
+        self.commands = mpsc::channel().1;
+        self.shared.stop();
+    }
+}
+
 impl fmt::Debug for Engine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Engine").field("name", &self.shared.name).finish_non_exhaustive()

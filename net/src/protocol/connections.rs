@@ -219,10 +219,18 @@ impl Protocol {
     fn link(&mut self, token: Token, greeting: &Greeting, now: Instant) {
         let name = &greeting.name;
         self.deadline = now;
+        if greeting.ours != self.config.incarnation_for(name) {
+            return self.hang_up(token, Disconnect::Replaced, now);
+        }
         let (is_arbiter, is_full) = (self.config.is_arbiter_for(name), self.linked == MAX_PEERS);
         let peer = self.peer(name);
         let (old, dialling) = (peer.link.as_ref().map(|link| link.token), peer.dialling);
         if peer.has_superseded(greeting) {
+            // Its successor is gone, so it may come back, but only when it too knows of a restart.
+            if old.is_none() {
+                peer.start_afresh();
+                self.renew(name);
+            }
             return self.refuse(token, Refusal::Superseded, now);
         }
         if is_full && old.is_none() {

@@ -58,6 +58,8 @@ struct Hello {
 pub(super) struct Greeting {
     pub(super) name: Name,
     pub(super) incarnation: u64,
+    /// The incarnation that we told it we are.
+    pub(super) ours: u64,
     pub(super) silence_timeout: Duration,
     /// The dialler's nonce, which names the connection.
     pub(super) connection: Nonce,
@@ -87,6 +89,8 @@ pub(super) struct Handshake {
     /// The peer that we dialled, and our last connection with it.
     dialled: Option<(Name, Nonce)>,
     nonce: Nonce,
+    /// The one in our hello, once that is said.
+    incarnation: u64,
     /// How much of the other side's preamble has come.
     preamble: usize,
     awaiting: Awaiting,
@@ -98,8 +102,8 @@ pub(super) struct Handshake {
 
 impl Handshake {
     pub(super) fn new(dialled: Option<(Name, Nonce)>, nonce: Nonce) -> Self {
-        let (payload, transcript) = (Vec::new(), Vec::new());
-        Self { dialled, nonce, preamble: 0, awaiting: Awaiting::Hello, payload, transcript }
+        let (awaiting, payload, transcript) = (Awaiting::Hello, Vec::new(), Vec::new());
+        Self { dialled, nonce, incarnation: 0, preamble: 0, awaiting, payload, transcript }
     }
 
     /// The name that we dialled, or that the other side claims.
@@ -184,11 +188,12 @@ impl Handshake {
     }
 
     fn say_hello(&mut self, config: &Config, peer: &str, previous: Nonce, reply: &mut Vec<u8>) {
+        self.incarnation = config.incarnation_for(peer);
         let hello = Hello {
             identity: config.identity,
             nonce: self.nonce,
             previous,
-            incarnation: config.incarnation.into(),
+            incarnation: self.incarnation.into(),
             silence_ms: (config.silence_timeout.as_millis() as u32).into(),
             name_len: (config.name.len() as u32).into(),
         };
@@ -225,6 +230,7 @@ impl Handshake {
         self.awaiting = Awaiting::Proof(Greeting {
             name: name.into(),
             incarnation: hello.incarnation.get(),
+            ours: self.incarnation,
             silence_timeout: Duration::from_millis(hello.silence_ms.get().into()),
             connection: if self.is_dialler() { self.nonce } else { hello.nonce },
             previous: hello.previous,

@@ -41,7 +41,7 @@ use self::{
     random::Random,
 };
 pub(crate) use self::{connections::Failure, outbox::Output};
-use crate::{BATCH, Builder, Disconnect, Error, address::Address, counters::Tally};
+use crate::{BATCH, Builder, Disconnect, Error, MAX_PEERS, address::Address, counters::Tally};
 
 /// The least share of the transfer limit, in bytes.
 const MIN_WINDOW: usize = 1024;
@@ -83,6 +83,8 @@ struct Config {
     name: Name,
     /// Tells this process from others that have had its name.
     incarnation: u64,
+    /// What takes its place towards the peers that we have started afresh with.
+    renewed: BTreeMap<Name, u64>,
     identity: [u8; 32],
     secret: Vec<u8>,
     transfer_limit: usize,
@@ -93,6 +95,10 @@ struct Config {
 impl Config {
     fn is_arbiter_for(&self, peer: &str) -> bool {
         *self.name < *peer
+    }
+
+    fn incarnation_for(&self, peer: &str) -> u64 {
+        self.renewed.get(peer).copied().unwrap_or(self.incarnation)
     }
 }
 
@@ -118,6 +124,7 @@ impl Protocol {
         let config = Config {
             name: builder.name.as_str().into(),
             incarnation: random.number(),
+            renewed: BTreeMap::new(),
             identity: hmac_sha256::Hash::hash(&builder.identity),
             secret: builder.secret.clone(),
             transfer_limit: builder.transfer_limit.saturating_mul(BATCH),
@@ -156,6 +163,7 @@ impl Protocol {
         peer.session.end(Gone::Died, &mut self.outbox);
         let tokens = [peer.dialling, peer.link.as_ref().map(|link| link.token)];
         tokens.into_iter().flatten().for_each(|it| self.hang_up(it, Disconnect::GivenUp, now));
+        self.renew(name);
         self.deadline = now;
     }
 
@@ -235,6 +243,21 @@ impl Protocol {
     /// When [`handle_time`](Self::handle_time) and [`transmit`](Self::transmit) are next needed.
     pub(crate) fn deadline(&self) -> Instant {
         self.deadline
+    }
+
+    /// Makes a peer take us for a new process, because we no longer know where its lanes stood.
+    /// It would otherwise send again what was received and not yet released.
+    fn renew(&mut self, name: &Name) {
+        self.config.renewed.insert(name.clone(), self.random.number());
+        if self.config.renewed.len() > 2 * MAX_PEERS {
+            let other = self.config.renewed.keys().find(|it| *it != name);
+            let other = other.expect("there are many").clone();
+            // Going back to the first incarnation is a restart to that peer, so it must be to us.
+            self.config.renewed.remove(&other);
+            if let Some(peer) = self.peers.get_mut(&other) {
+                peer.start_afresh();
+            }
+        }
     }
 
     fn peer(&mut self, name: &Name) -> &mut Peer {

@@ -154,7 +154,8 @@ impl Outbound {
             return Err(Violation("an acknowledgement of what was never sent"));
         }
         let released = limit.saturating_sub(self.capacity());
-        if limit < received || released > received || self.tap.release(released).is_err() {
+        let least = if resuming { received } else { self.limit };
+        if limit < least || released > received || self.tap.release(released).is_err() {
             return Err(Violation("an impossible grant of credit"));
         }
         (self.received, self.limit) = (received, limit);
@@ -176,11 +177,11 @@ impl Outbound {
     }
 
     /// Passes over all that the peer's last process was sent. Returns the messages in doubt, and
-    /// whether it had confirmed receiving them.
+    /// whether it had confirmed receiving the whole of each.
     pub(super) fn on_restart(&mut self) -> (Range<u64>, bool) {
-        let confirmed = self.received == self.furthest;
         let in_doubt = self.tap.skip(self.furthest);
         let start = self.tap.released();
+        let confirmed = self.received == start && self.tap.is_between_messages();
         (self.received, self.sent, self.furthest) = (start, start, start);
         (in_doubt, confirmed)
     }

@@ -1,6 +1,9 @@
 //! What an endpoint knows of one peer: where it is, which process it is, and its connection.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
 
 use eyewall_ring::Look;
 
@@ -20,6 +23,8 @@ const MAX_BACKOFF: Duration = Duration::from_secs(1);
 const MAX_DOUBLINGS: usize = 7;
 /// No peer can ask for heartbeats more often.
 const MIN_HEARTBEAT: Duration = Duration::from_millis(5);
+/// How many of a peer's earlier processes are remembered.
+const MAX_SUPERSEDED: usize = 64;
 
 /// The connection that carries a peer's lanes.
 #[derive(Debug)]
@@ -43,8 +48,10 @@ pub(super) struct Peer {
     /// The dials since the last good connection.
     attempts: usize,
     incarnation: Option<u64>,
-    /// The process that `incarnation` replaced.
-    superseded: Option<u64>,
+    /// The processes before `incarnation`, which may still run and not know that they were replaced.
+    superseded: VecDeque<u64>,
+    /// Whichever process connects next counts as a new one.
+    afresh: bool,
     /// The name of the present connection, or of the last one.
     pub(super) connection: Nonce,
 }
@@ -60,7 +67,8 @@ impl Peer {
             next_dial: None,
             attempts: 0,
             incarnation: None,
-            superseded: None,
+            superseded: VecDeque::new(),
+            afresh: false,
             connection: Nonce::default(),
         }
     }
@@ -107,9 +115,15 @@ impl Peer {
         }
     }
 
-    /// Whether `greeting` is from a process whose successor is connected.
+    /// Whether `greeting` is from a process that another has replaced.
     pub(super) fn has_superseded(&self, greeting: &Greeting) -> bool {
-        self.link.is_some() && self.superseded == Some(greeting.incarnation)
+        self.superseded.contains(&greeting.incarnation)
+    }
+
+    /// Takes each of its processes for a new one, as each of them is about to take us.
+    pub(super) fn start_afresh(&mut self) {
+        self.superseded.clear();
+        self.afresh = true;
     }
 
     /// Whether `greeting` is from a dial that crossed the present connection. One that was made
@@ -128,8 +142,12 @@ impl Peer {
         outbox: &mut Outbox,
     ) {
         let last = self.incarnation.replace(greeting.incarnation);
-        if last.is_some_and(|last| last != greeting.incarnation) {
-            self.superseded = last;
+        let replaced = last.filter(|&last| last != greeting.incarnation);
+        if std::mem::take(&mut self.afresh) || replaced.is_some() {
+            if let Some(replaced) = replaced {
+                self.superseded.truncate(MAX_SUPERSEDED - 1);
+                self.superseded.push_front(replaced);
+            }
             let in_doubt = self.session.on_restart(outbox);
             outbox.tell(Event::Restarted { peer: self.name.to_string(), in_doubt });
         }

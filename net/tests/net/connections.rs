@@ -8,10 +8,9 @@ use std::{
 };
 
 use eyewall_net::{
-    Disconnect, Endpoint, Error, Event, Gone, Refusal,
-    lane::{Outgoing, RecvError, SendError},
+    Disconnect, Endpoint, Error, Event, Gone, Look,
+    lane::{RecvError, SendError},
 };
-use eyewall_ring::Look;
 
 use crate::rig::*;
 
@@ -19,29 +18,17 @@ on_both_drivers! {
     the_dialler_may_start_first,
     peers_that_all_dial_keep_one_connection_a_pair,
     peers_are_found_by_ipv6_and_by_name,
-    a_new_reader_starts_at_a_message_and_the_writer_hears_what_is_in_doubt,
-    a_new_writer_carries_on_after_the_last_whole_message,
-    lanes_that_are_kept_open_outlive_their_ends,
-    a_process_that_was_replaced_cannot_come_back,
     a_flush_returns_when_the_peer_has_everything,
     a_close_delivers_and_ends_every_lane,
     a_close_that_cannot_deliver_times_out,
     a_drop_frees_the_port_and_ends_the_lanes_here,
     giving_a_peer_up_ends_its_lanes,
+    an_endpoint_whose_engine_has_stopped_says_so,
     an_idle_endpoint_rests,
     a_callback_hears_the_events_and_may_panic,
     one_thread_can_drive_both_ends,
     an_engine_can_change_between_spinning_and_waiting_at_any_time,
     an_engine_that_unwinds_under_traffic_frees_its_port,
-}
-
-fn in_doubt(endpoint: &Endpoint) -> Vec<(u64, std::ops::Range<u64>)> {
-    event(endpoint, |event| match event {
-        Event::Restarted { in_doubt, .. } => {
-            Some(in_doubt.into_iter().map(|it| (it.lane, it.messages)).collect())
-        }
-        _ => None,
-    })
 }
 
 fn the_dialler_may_start_first(rig: Rig) {
@@ -90,75 +77,6 @@ fn peers_are_found_by_ipv6_and_by_name(rig: Rig) {
         let (mut writer, mut reader) = lane(&a, &b, 1, 4096);
         stream(&mut writer, &mut reader, 0..10, 100);
     }
-}
-
-fn a_new_reader_starts_at_a_message_and_the_writer_hears_what_is_in_doubt(rig: Rig) {
-    let (a, b) = rig.pair();
-    let (mut writer, mut old) = lane(&a, &b, 1, 4096);
-    // Messages 0 to 2 are read, which the writer knows once it has its quarter of the lane back.
-    (0..5).for_each(|_| writer.send(&[0; 400]).unwrap());
-    (0..3).for_each(|_| drop(old.recv().unwrap()));
-    eventually(|| writer.backlog() == 2 * 408);
-    // Messages 3 and 4 arrive and are not read. Message 5 is cut short.
-    let mut large = Outgoing::new(0, &[5; 10_000]);
-    assert!(!writer.advance(&mut large, Look::Everything).unwrap());
-    a.flush("b", PATIENCE).unwrap();
-    drop(b);
-
-    let b = rig.bind("b");
-    a.connect("b", b.local_addr()).unwrap();
-    let mut new = reader(&b, "a", 1, 4096);
-    assert_eq!(in_doubt(&a), [(1, 3..6)]);
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            eventually(|| writer.advance(&mut large, Look::Everything).unwrap());
-            send_all(&mut writer, 0..100, 5000);
-        });
-        expect_all(&mut new, 0..100, 5000);
-    });
-}
-
-fn a_new_writer_carries_on_after_the_last_whole_message(rig: Rig) {
-    let (a, b) = rig.pair();
-    let (mut old, mut reader) = lane(&a, &b, 1, 4096);
-    send_all(&mut old, 0..3, 300);
-    assert!(!old.advance(&mut Outgoing::new(0, &[5; 10_000]), Look::Everything).unwrap());
-    a.flush("b", PATIENCE).unwrap();
-    drop(a);
-
-    let a = rig.bind("a");
-    a.connect("b", b.local_addr()).unwrap();
-    assert_eq!(in_doubt(&b), []);
-    thread::scope(|scope| {
-        scope.spawn(|| send_all(&mut writer(&a, "b", 1, 4096), 0..100, 5000));
-        expect_all(&mut reader, 0..3, 300);
-        expect_all(&mut reader, 0..100, 5000);
-    });
-}
-
-fn lanes_that_are_kept_open_outlive_their_ends(rig: Rig) {
-    let b = rig.bind("b");
-    let (mut writer, mut reader) = (writer(&b, "a", 1, 4096), reader(&b, "a", 1, 4096));
-    for life in 0..3 {
-        let (a, kept) = (rig.bind("a"), eyewall_net::lane::Builder::new(4096).keep_open(true));
-        a.connect("b", b.local_addr()).unwrap();
-        a.writer("b", 1, kept.clone()).unwrap().send(&[life]).unwrap();
-        assert_eq!(*reader.recv().unwrap(), [life]);
-        writer.send(&[life]).unwrap();
-        assert_eq!(*a.reader("b", 1, kept).unwrap().recv().unwrap(), [life]);
-    }
-}
-
-fn a_process_that_was_replaced_cannot_come_back(rig: Rig) {
-    let (old, b) = rig.pair();
-    connected(&b);
-    let new = rig.bind("a");
-    new.connect("b", b.local_addr()).unwrap();
-    assert_eq!(refused(&b), Refusal::Superseded);
-    let (mut writer, mut reader) = lane(&new, &b, 1, 4096);
-    stream(&mut writer, &mut reader, 0..10, 100);
-    assert_eq!(b.counters().restarts, 1);
-    assert_eq!(refused(&old), Refusal::Superseded);
 }
 
 fn a_flush_returns_when_the_peer_has_everything(rig: Rig) {
@@ -229,6 +147,23 @@ fn giving_a_peer_up_ends_its_lanes(rig: Rig) {
     assert_eq!(reader.recv().unwrap_err(), RecvError::Gone(Gone::Died));
     assert_eq!(writer.send(b""), Err(SendError::Gone(Gone::Died)));
     assert_eq!(a.counters().lanes, 0);
+}
+
+fn an_endpoint_whose_engine_has_stopped_says_so(rig: Rig) {
+    let ((a, mut engine), b) = (rig.builder("a").bind_driven().unwrap(), rig.bind("b"));
+    b.connect(a.name(), a.local_addr()).unwrap();
+    let _open = writer(&a, "b", 1, 4096);
+    eventually(|| engine.turn(Duration::ZERO).is_ok() && a.counters().peers == 1);
+    thread::scope(|scope| {
+        let events = scope.spawn(|| std::iter::from_fn(|| a.next_event(Duration::MAX)).count());
+        drop(engine);
+        assert_eq!(events.join().unwrap(), 1);
+    });
+    for id in [1, 2, 2] {
+        let opened = a.writer("b", id, eyewall_net::lane::Builder::new(64));
+        assert!(matches!(opened, Err(Error::Stopped)), "{opened:?}");
+    }
+    assert_eq!((a.counters().lanes, a.counters().peers), (0, 0));
 }
 
 fn an_idle_endpoint_rests(rig: Rig) {

@@ -9,10 +9,9 @@ use std::{
 };
 
 use eyewall_net::{
-    Doorbell, Error, Event, Gone,
+    Doorbell, Error, Event, Gone, Interest, Wait,
     lane::{self, RecvError, SendError},
 };
-use eyewall_ring::{Interest, Wait};
 
 use crate::rig::*;
 

@@ -23,6 +23,7 @@ mod lanes;
 mod processes;
 mod raw;
 mod relay;
+mod restarts;
 mod rig;
 mod settings;
 mod strangers;

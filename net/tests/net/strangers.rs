@@ -108,9 +108,9 @@ fn a_peer_that_lies_about_its_records_cannot_harm_a_reader(rig: Rig) {
 
 fn a_peer_that_lies_about_what_it_has_cannot_harm_a_writer(rig: Rig) {
     let a = rig.bind("a");
-    let lies =
-        [(24, 256), (u64::MAX, u64::MAX), (16, 256 + 24), (16, 256 + 8), (16, 8), (0, 256 + 16)];
-    for (index, (received, limit)) in lies.into_iter().enumerate() {
+    let too_much = [(24, 256), (u64::MAX, u64::MAX), (16, 256 + 24), (16, 256 + 8), (0, 256 + 16)];
+    let too_little = [(16, 8), (16, 248)];
+    for (index, (received, limit)) in too_much.into_iter().chain(too_little).enumerate() {
         let name = format!("raw {index}");
         let (mut writer, mut raw) = (writer(&a, &name, 1, 256), Raw::greet(a.local_addr(), &name));
         writer.send(b"8 bytes.").unwrap();

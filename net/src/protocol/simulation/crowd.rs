@@ -1,4 +1,4 @@
-//! More peers than real sockets would allow a test.
+//! What real sockets would not allow a test: thousands of peers, or a handshake step by step.
 
 use std::time::Instant;
 
@@ -44,4 +44,34 @@ fn the_peer_after_the_last_is_refused() {
             other => panic!("{other:?}"),
         }
     }
+}
+
+#[test]
+fn a_handshake_that_a_renewal_overtakes_is_dropped() {
+    let now = Instant::now();
+    let start = |name| Protocol::new(&Builder::new(name), [0; 32], Default::default(), now);
+    for renews in [false, true] {
+        let (mut hub, mut peer, dialled) = (start("hub"), start("peer"), Token(1));
+        peer.connect(&"hub".into(), Address::Numeric(ADDRESS), now);
+        peer.handle_time(now);
+        peer.handle_connected(dialled);
+        let accepted = hub.handle_accepted(ADDRESS, now);
+        relay(&mut peer, &mut hub, accepted, now);
+        relay(&mut hub, &mut peer, dialled, now);
+        if renews {
+            hub.renew(&"peer".into());
+        }
+        relay(&mut peer, &mut hub, accepted, now);
+        assert_eq!((hub.linked, hub.connections.is_empty()), (usize::from(!renews), renews));
+    }
+}
+
+#[test]
+fn renewals_are_remembered_within_a_bound() {
+    let mut hub = Protocol::new(&Builder::new("hub"), [0; 32], Default::default(), Instant::now());
+    for count in (0..=2 * MAX_PEERS).rev() {
+        hub.renew(&format!("{count:04}").into());
+    }
+    assert_eq!(hub.config.renewed.len(), 2 * MAX_PEERS);
+    assert_ne!(hub.config.incarnation_for("0000"), hub.config.incarnation);
 }

@@ -67,6 +67,11 @@ impl Tap {
         self.walk.position
     }
 
+    /// Whether the released bytes end with a whole message, and not within a large one.
+    pub fn is_between_messages(&self) -> bool {
+        self.walk.missing == 0
+    }
+
     /// At most `len` bytes from `position` on, up to the written position or the end of the lap.
     /// There are none if `position` is released already.
     #[inline]
@@ -101,7 +106,7 @@ impl Tap {
     /// Releases every record that starts before `position`, and returns the messages that are cut
     /// short or left out by that. They are numbered from 0, in the order in which they were begun.
     pub fn skip(&mut self, position: u64) -> Range<u64> {
-        let first = self.walk.messages - u64::from(self.walk.missing != 0);
+        let first = self.walk.messages - u64::from(!self.is_between_messages());
         self.stand_at(self.walk_to(position));
         first..self.walk.messages
     }
