@@ -220,13 +220,14 @@ impl<T: Tuple + ?Sized> Subscription<T> {
     /// The one target, if the grouping can choose it without seeing the tuple.
     #[inline(always)]
     fn choose_blindly(&mut self, emitter: &mut Emitter) -> Option<Target> {
-        let mut any = || self.targets[scale(emitter.random(), self.targets.len())];
+        let tasks = self.targets.len();
         match self.choice {
             Choice::Only(target) => Some(target),
             Choice::InTurn | Choice::Any => Some(self.take_turn()),
-            Choice::Random => Some(any()),
+            Choice::Random => Some(self.targets[scale(emitter.random(), tasks)]),
             Choice::LoadAware => {
-                let other = any();
+                let other =
+                    self.targets[(self.next + 1 + scale(emitter.random(), tasks - 1)) % tasks];
                 let candidates = [self.take_turn(), other].into_iter();
                 candidates.min_by_key(|target| emitter.outbox.load(target.lane as usize))
             }
