@@ -142,15 +142,7 @@ impl Coordinator {
 
     pub(super) fn run(mut self, inbox: Receiver<Event>) -> Result<Status, RunError> {
         while !self.advance(Instant::now()) {
-            let deadlines = [
-                self.stop.map(|(deadline, _)| deadline),
-                self.exit.as_ref().and_then(|(_, deadline)| *deadline),
-                self.rebalancing.as_ref().and_then(Rebalancing::deadline),
-                self.census.deadline(),
-            ];
-            let workers =
-                self.workers.iter().filter_map(|worker| self.deadline_of(worker)).map(Some);
-            match next_event(&inbox, workers.chain(deadlines)) {
+            match self.fleet.news.pop_front().or_else(|| next_event(&inbox, self.deadlines())) {
                 Some(Event::Worker(worker, news)) => self.hear(worker, news),
                 Some(Event::Request(request, reply)) => self.serve(request, reply),
                 Some(Event::Host(host, dispatch)) => self.hear_host(host, dispatch),
@@ -165,6 +157,15 @@ impl Coordinator {
         // Watchers may be waiting to post, and dropping the fleet waits for them.
         drop(inbox);
         outcome
+    }
+
+    fn deadlines(&self) -> impl Iterator<Item = Option<Instant>> {
+        self.workers.iter().map(|worker| self.deadline_of(worker)).chain([
+            self.stop.map(|(deadline, _)| deadline),
+            self.exit.as_ref().and_then(|(_, deadline)| *deadline),
+            self.rebalancing.as_ref().and_then(Rebalancing::deadline),
+            self.census.deadline(),
+        ])
     }
 
     /// Writes what the tasks saved at a stop. A run that has finished leaves nothing to go on from.

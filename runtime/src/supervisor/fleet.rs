@@ -1,9 +1,12 @@
 //! The coordinator's way to every worker, on its own host or on another.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use super::{
-    WorkerId,
+    Event, WorkerId,
     control::Reply,
     host::{Host, Order},
     link::{Dispatch, Link, Message},
@@ -16,13 +19,16 @@ pub(super) struct Fleet {
     link: Option<Link>,
     /// The hosts that have joined.
     pub(super) sessions: BTreeMap<usize, u64>,
-    /// The first thing that could not be done.
+    /// What this host could not do. It cannot post that to its own thread's inbox, which may be full.
+    pub(super) news: VecDeque<Event>,
+    /// The first message that could not be sent to a host.
     pub(super) trouble: Option<RunError>,
 }
 
 impl Fleet {
     pub(super) fn new(settings: Arc<Settings>, host: Host, link: Option<Link>) -> Self {
-        let mut fleet = Self { settings, host, link, sessions: BTreeMap::new(), trouble: None };
+        let (sessions, news) = Default::default();
+        let mut fleet = Self { settings, host, link, sessions, news, trouble: None };
         for host in 1..fleet.settings.hosts.list.len() {
             fleet.send(host, 0, Message::Summons);
         }
@@ -37,7 +43,9 @@ impl Fleet {
         let host = self.settings.hosts.host_of(worker.number);
         match self.sessions.get(&host) {
             Some(&session) => self.send(host, session, Message::Order(worker, order)),
-            None => self.trouble = self.trouble.take().or(self.host.obey(worker, order).err()),
+            None => self.news.extend(
+                self.host.obey(worker, order).into_iter().map(|news| Event::Worker(worker, news)),
+            ),
         }
     }
 

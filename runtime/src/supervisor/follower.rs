@@ -114,8 +114,7 @@ impl Follower {
         if let Order::Spawn(_) = order {
             self.workers.insert(worker.number, (worker, Vec::new()));
         }
-        let obeyed = self.host.obey(worker, order);
-        obeyed.or_else(|error| self.pass_up(worker, News::Report(Report::Failed(error))))
+        self.host.obey(worker, order).into_iter().try_for_each(|news| self.pass_up(worker, news))
     }
 
     fn pass_up(&mut self, worker: WorkerId, news: News) -> Result<(), RunError> {

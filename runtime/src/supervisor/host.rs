@@ -5,12 +5,12 @@ use std::sync::Arc;
 use eyewall_shm::{LaneSpec, Mesh};
 use serde::{Deserialize, Serialize};
 
-use super::{Events, Launcher, WorkerId, process::Process};
+use super::{Events, Launcher, News, WorkerId, process::Process};
 use crate::{
     RunError, Topology,
     config::{Settings, Value, keys},
     plan::{Placement, Plan},
-    protocol::{self, Setup, ToWorker},
+    protocol::{self, Report, Setup, ToWorker},
 };
 
 /// What the coordinator has a host do with one worker.
@@ -42,19 +42,20 @@ impl Host {
         Self { topology, settings, launcher, events, processes: Vec::new(), mesh: None }
     }
 
-    pub(super) fn obey(&mut self, worker: WorkerId, order: Order) -> Result<(), RunError> {
+    /// Gives what cannot be done as that worker's news.
+    pub(super) fn obey(&mut self, worker: WorkerId, order: Order) -> Vec<News> {
+        let failed = |error| News::Report(Report::Failed(error));
         self.processes.retain(|process| !process.is_gone());
-        match order {
-            Order::Spawn(setup) => self.spawn(worker, *setup),
-            Order::Tell(message) => self.tell(worker, message),
+        let undone = match order {
+            Order::Spawn(setup) => (self.spawn(worker, *setup))
+                .map_err(|error| vec![failed(error), News::Exited("could not be started".into())]),
+            Order::Tell(message) => self.tell(worker, message).map_err(|error| vec![failed(error)]),
             Order::Kill => {
-                self.processes
-                    .iter()
-                    .filter(|process| process.id == worker)
-                    .for_each(Process::kill);
+                self.processes.iter().filter(|it| it.id == worker).for_each(Process::kill);
                 Ok(())
             }
-        }
+        };
+        undone.err().unwrap_or_default()
     }
 
     fn spawn(&mut self, worker: WorkerId, mut setup: Setup) -> Result<(), RunError> {

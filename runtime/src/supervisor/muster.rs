@@ -66,12 +66,16 @@ impl Coordinator {
         self.memory.orders.phase += 1;
         let version = self.plan.placement.version;
         for (id, news) in std::mem::take(&mut self.survivors) {
-            let current = |news: &News| matches!(news, News::Report(Report::Wired { version: v }) if *v == version);
+            let current = news.iter().any(|news| match news {
+                News::Report(Report::Wired { version: wired }) => *wired == version,
+                _ => false,
+            });
             match self.workers.get_mut(id.number) {
-                Some(worker) if self.memory.started && news.iter().any(current) => {
+                Some(worker) if self.memory.started && current => {
                     (worker.id, worker.stage) = (id, Stage::Wiring);
                     news.into_iter().for_each(|news| self.hear(id, news));
                 }
+                _ if matches!(news.last(), Some(News::Exited(_))) => {}
                 _ => self.retire(id, Order::Kill),
             }
         }

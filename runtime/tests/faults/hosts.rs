@@ -14,13 +14,17 @@ use crate::{
     support::{Event, ScriptedBolt, each, finish, spout, wait_until},
 };
 
+/// The start of loopback addresses that no other test has, so that a free port stays free.
+fn own_network() -> String {
+    format!("127.{}.{}", fastrand::u8(1..), fastrand::u8(..))
+}
+
 /// The hosts `a`, which leads, and `b`. Even workers are on `a`, and odd ones on `b`.
 struct Hosts(String);
 
 impl Hosts {
     fn new(keys: &str) -> Self {
-        // An address that no other test has, so that the port stays free.
-        let network = format!("127.{}.{}", fastrand::u8(1..), fastrand::u8(..));
+        let network = own_network();
         let address = |host| TcpListener::bind(format!("{network}.{host}:0"))?.local_addr();
         let (a, b) = (address(1).unwrap(), address(2).unwrap());
         Self(format!(
@@ -194,4 +198,23 @@ fn without_its_leader_a_host_refuses_commands_and_can_still_be_stopped() {
     assert!(matches!(refusal, ControlError::Unreachable { .. } | ControlError::Ended), "{refusal}");
     let error = finish(running).unwrap_err();
     assert!(matches!(error, RunError::System { .. }), "{error}");
+}
+
+#[test]
+fn a_worker_with_no_free_slot_calls_a_rebalance_off_and_the_next_one_works() {
+    let (rig, ip) = (Rig::new(counting::declare), format!("{}.1", own_network()));
+    let [first, second] = [(); 2].map(|()| TcpListener::bind((ip.as_str(), 0)).unwrap());
+    let slots = [&first, &second].map(|slot| slot.local_addr().unwrap().port());
+    drop(first);
+    let running = rig.start(&format!(
+        "topology.hosts: [{{name: a, address: '{ip}:1', slots: {slots:?}}}], \
+         supervisor.host.name: a, topology.transport: tcp"
+    ));
+    let grow = || running.control().rebalance(Rebalance::new().workers(2));
+    let refusal = grow().unwrap_err().to_string();
+    assert!(refusal.contains("called off: worker 1 found no free slot"), "{refusal}");
+    drop(second);
+    grow().unwrap();
+    running.stop().unwrap();
+    check_totals(&rig.notes);
 }
