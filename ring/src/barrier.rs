@@ -53,6 +53,10 @@ impl Barrier {
         self.asymmetric
     }
 
+    pub(crate) fn scope(&self) -> Scope {
+        self.scope
+    }
+
     /// Whether the heavy half is a system call that reaches this process alone.
     pub(crate) fn interrupts_process(&self) -> bool {
         self.is_asymmetric() && self.scope == Scope::Process

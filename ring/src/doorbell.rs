@@ -49,6 +49,7 @@ impl BitOr for Interest {
 
 /// How closely one side of a lane follows the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Look {
     /// Only at finished batches. This leaves the other side's working cache lines alone.
     Batches,
@@ -279,11 +280,16 @@ impl Doorbell {
         self.announce_task(interest, look, waker);
     }
 
-    /// Like [`register`](Self::register), for as long as the place is kept.
-    pub(crate) fn enlist(&self, interest: Interest, waker: &Waker) -> Place<'_> {
+    /// Like [`register`](Self::register), for as long as the place is kept. Another process
+    /// cannot call a waker, so on a doorbell that it may ring the task stays runnable instead.
+    pub(crate) fn enlist(&self, interest: Interest, waker: &Waker) -> Option<Place<'_>> {
+        if self.barrier.scope() != Scope::Process {
+            waker.wake_by_ref();
+            return None;
+        }
         let place = self.sleepers.tasks.hold(waker);
         self.announce_task(interest, Look::Everything, waker);
-        place
+        Some(place)
     }
 
     /// A task has no clock to nap by, and would run the heavy barrier at every wait. So it asks

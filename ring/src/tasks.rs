@@ -1,6 +1,6 @@
 //! The wakers of the tasks that wait on one doorbell.
 
-use std::{collections::VecDeque, task::Waker};
+use std::{collections::VecDeque, panic::catch_unwind, task::Waker};
 
 use crate::sync::{Mutex, lock};
 
@@ -55,10 +55,13 @@ impl Tasks {
     }
 
     /// Wakes those that are queued now, and none that they queue in turn.
+    ///
+    /// A waker's panic stops at the panic hook. The ringer may have others to wake, here and on
+    /// other doorbells, who would never be rung for again.
     pub(crate) fn wake_all(&self) {
         let end = lock(&self.0).next_key;
         let next = || lock(&self.0).entries.pop_front_if(|entry| entry.key < end);
-        std::iter::from_fn(next).for_each(|entry| entry.waker.wake());
+        std::iter::from_fn(next).for_each(|entry| drop(catch_unwind(|| entry.waker.wake())));
     }
 }
 

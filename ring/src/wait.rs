@@ -98,6 +98,8 @@ impl Doorbell {
     /// leaves nothing behind in the doorbell.
     ///
     /// `poll` is as in [`wait_until`](Self::wait_until), and is always told to look at everything.
+    /// On a doorbell that is shared between processes the future spins: it wakes itself each time
+    /// it is pending.
     pub async fn wait_until_async<T>(
         &self,
         interest: Interest,
@@ -107,7 +109,7 @@ impl Doorbell {
         std::future::poll_fn(|cx| {
             drop(place.take());
             let value = poll(Look::Everything).or_else(|| {
-                place = Some(self.enlist(interest, cx.waker()));
+                place = self.enlist(interest, cx.waker());
                 poll(Look::Everything)
             });
             value.map_or(Poll::Pending, Poll::Ready)

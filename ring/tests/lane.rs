@@ -193,3 +193,19 @@ fn a_meter_shows_the_fill_to_another_thread_and_outlives_the_lane() {
     drop((writer, reader));
     assert_eq!((meter.backlog(), meter.capacity()), (0, 4096));
 }
+
+#[test]
+fn padding_after_the_last_message_is_not_waited_for() {
+    let (mut writer, mut reader) = lane(64);
+    writer.send(&[0; 16]).unwrap();
+    writer.send(&[1; 16]).unwrap();
+    drop(reader.recv().unwrap());
+    let last = reader.recv().unwrap();
+    // This does not fit in the rest of the lap, and is then given up.
+    drop(writer.try_reserve(16).unwrap());
+    assert_eq!(writer.is_drained(), Ok(false));
+    drop(last);
+    assert_eq!(writer.is_drained(), Ok(true));
+    writer.send(&[2; 16]).unwrap();
+    assert_eq!(writer.is_drained(), Ok(false));
+}

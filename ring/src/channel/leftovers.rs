@@ -5,7 +5,6 @@ use std::mem::MaybeUninit;
 use crate::disruptor::{Consumer, Exclusive, Slots, Trail};
 
 /// Each end holds this, and lets go of it after it has left the ring.
-#[derive(Debug)]
 pub(super) struct Leftovers<T> {
     trail: Trail,
     slots: Slots<MaybeUninit<T>>,

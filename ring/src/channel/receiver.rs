@@ -1,6 +1,6 @@
 //! The receiving end of a channel.
 
-use std::{mem::MaybeUninit, time::Duration};
+use std::{fmt, mem::MaybeUninit, time::Duration};
 
 use super::{Leftovers, RecvError};
 use crate::{
@@ -13,10 +13,8 @@ use crate::{
 ///
 /// Receiving comes in four forms. Each fails with [`RecvError::Gone`] once the senders have left
 /// and all that they sent has been received.
-#[derive(Debug)]
 pub struct Receiver<T>(ByValue<Parts<T>>);
 
-#[derive(Debug)]
 struct Parts<T> {
     consumer: Consumer<MaybeUninit<T>, Exclusive>,
     _leftovers: Arc<Leftovers<T>>,
@@ -77,5 +75,11 @@ impl<T> Drop for Parts<T> {
                 drop(self.take());
             }
         }
+    }
+}
+
+impl<T> fmt::Debug for Receiver<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Receiver").finish_non_exhaustive()
     }
 }

@@ -14,10 +14,8 @@ use crate::{
 ///
 /// Sending comes in four forms. Each fails with [`SendError::Gone`] once the receiver has left or
 /// the channel is closed.
-#[derive(Debug)]
 pub struct Sender<T, P: Producers = Multi>(ByValue<Parts<T, P>>);
 
-#[derive(Debug)]
 struct Parts<T, P: Producers> {
     producer: Producer<MaybeUninit<T>, P>,
     leftovers: Arc<Leftovers<T>>,
@@ -96,6 +94,12 @@ impl<T, P: Producers> Sender<T, P> {
 impl<T> Clone for Sender<T, Multi> {
     fn clone(&self) -> Self {
         Self::new(self.0.producer.clone(), self.0.leftovers.clone())
+    }
+}
+
+impl<T, P: Producers> fmt::Debug for Sender<T, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sender").field("capacity", &self.capacity()).finish_non_exhaustive()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Slots that a producer has reserved and not yet published.
 
 use std::{
+    fmt,
     marker::PhantomData,
     ops::{Deref, DerefMut},
 };
@@ -27,7 +28,6 @@ use super::{Producers, Single, producer::Parts};
 /// assert_eq!(*consumer.recv()?, [1, 2, 3]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Debug)]
 #[must_use = "a claim sends nothing until it is published"]
 pub struct Claim<'a, T, P: Producers = Single> {
     producer: &'a mut Parts<T, P>,
@@ -88,7 +88,6 @@ impl<T, P: Producers> Drop for Claim<'_, T, P> {
 }
 
 /// One reserved slot: a [`Claim`] that dereferences to its event.
-#[derive(Debug)]
 #[must_use = "a slot sends nothing until it is published"]
 pub struct Slot<'a, T, P: Producers = Single>(pub(super) Claim<'a, T, P>);
 
@@ -121,5 +120,20 @@ impl<T, P: Producers> DerefMut for Slot<'_, T, P> {
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: as in `Claim::as_mut_slices`.
         unsafe { &mut self.0.producer.slots.get_mut(self.0.start, 1)[0] }
+    }
+}
+
+impl<T, P: Producers> fmt::Debug for Claim<'_, T, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Claim")
+            .field("sequence", &self.start)
+            .field("len", &self.len)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<T, P: Producers> fmt::Debug for Slot<'_, T, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Slot").field("sequence", &self.sequence()).finish_non_exhaustive()
     }
 }

@@ -1,6 +1,7 @@
 //! The handle of one stage, and the batches that it lends.
 
 use std::{
+    fmt,
     marker::PhantomData,
     ops::{Deref, DerefMut},
     time::Duration,
@@ -33,7 +34,6 @@ use super::{Exclusive, Follower, Patience, RecvError, Shared, Slots, Stage};
 /// assert_eq!(double.recv()?.sequence(), 2);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Debug)]
 pub struct Consumer<T, A = Shared> {
     pub(crate) follower: Follower,
     pub(crate) slots: Slots<T>,
@@ -88,7 +88,6 @@ impl<T, A> Consumer<T, A> {
 /// A batch ends at the [cap](super::Builder::max_batch), at the end of the ring and before a
 /// cancelled claim. Dropping it consumes nothing, and the same events come again. So a stage that
 /// fails half way never lets through what it has not finished.
-#[derive(Debug)]
 #[must_use = "the events come again until they are consumed"]
 pub struct Batch<'a, T, A = Shared> {
     consumer: &'a mut Consumer<T, A>,
@@ -134,5 +133,22 @@ impl<T> DerefMut for Batch<'_, T, Exclusive> {
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as in `deref`, and each other stage is either done with them or waits for us.
         unsafe { self.consumer.slots.get_mut(self.sequence(), self.len) }
+    }
+}
+
+impl<T, A> fmt::Debug for Consumer<T, A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Consumer")
+            .field("sequence", &self.follower.position())
+            .finish_non_exhaustive()
+    }
+}
+
+impl<T, A> fmt::Debug for Batch<'_, T, A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batch")
+            .field("sequence", &self.sequence())
+            .field("len", &self.len)
+            .finish_non_exhaustive()
     }
 }

@@ -1,6 +1,6 @@
 //! The stages of a ring and their order, checked as each is added.
 
-use std::{ptr, sync::Arc};
+use std::{fmt, ptr, sync::Arc};
 
 use super::{
     BuildError, Claimant, Consumer, Exclusive, Follower, Producer, Producers, Ring, Single, Slots,
@@ -24,7 +24,6 @@ use super::{
 /// let (producer, ring) = graph.start()?;
 /// # Ok::<(), BuildError>(())
 /// ```
-#[derive(Debug)]
 pub struct Graph<T, P: Producers = Single> {
     producer: Producer<T, P>,
     sequencer: Arc<Sequencer>,
@@ -122,5 +121,11 @@ impl<T, P: Producers> Graph<T, P> {
             }
         }
         Ok(())
+    }
+}
+
+impl<T, P: Producers> fmt::Debug for Graph<T, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Graph").field("stages", &self.nodes.len()).finish_non_exhaustive()
     }
 }

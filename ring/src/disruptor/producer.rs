@@ -1,6 +1,6 @@
 //! The handle that reserves slots.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use super::{Claim, Claimant, Multi, Patience, Producers, ReserveError, Single, Slot, Slots};
 use crate::by_value::ByValue;
@@ -30,10 +30,8 @@ use crate::by_value::ByValue;
 /// assert_eq!(*consumer.recv()?, ["whole"]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Debug)]
 pub struct Producer<T, P: Producers = Single>(pub(super) ByValue<Parts<T, P>>);
 
-#[derive(Debug)]
 pub(super) struct Parts<T, P: Producers> {
     pub(super) claimant: Claimant<P>,
     pub(super) slots: Slots<T>,
@@ -117,5 +115,11 @@ impl<T, P: Producers> Producer<T, P> {
 impl<T> Clone for Producer<T, Multi> {
     fn clone(&self) -> Self {
         Self::new(self.0.claimant.clone(), self.0.slots.clone())
+    }
+}
+
+impl<T, P: Producers> fmt::Debug for Producer<T, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Producer").field("capacity", &self.capacity()).finish_non_exhaustive()
     }
 }

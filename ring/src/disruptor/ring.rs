@@ -1,6 +1,6 @@
 //! A ring that has started: its threads, and the readers that join it.
 
-use std::{io, sync::Arc};
+use std::{fmt, io, sync::Arc};
 
 use super::{
     Batch, BuildError, Consumer, Exclusive, Follower, HandlerError, JoinError, RecvError, Slots,
@@ -12,7 +12,6 @@ use crate::Gone;
 ///
 /// To shut down, drop or [close](super::Producer::close) the producers and call
 /// [`join`](Self::join). If the `Ring` is dropped instead, its threads run on by themselves.
-#[derive(Debug)]
 pub struct Ring<T> {
     sequencer: Arc<Sequencer>,
     slots: Slots<T>,
@@ -156,4 +155,10 @@ fn handle_each<E>(
         sequence = sequence.wrapping_add(1);
     }
     last.map_or(Ok(()), |event| handler(event, sequence, true)).map_err(|error| (sequence, error))
+}
+
+impl<T> fmt::Debug for Ring<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Ring").field("threads", &self.threads.len()).finish_non_exhaustive()
+    }
 }

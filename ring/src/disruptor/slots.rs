@@ -1,6 +1,6 @@
 //! The memory of a ring's events.
 
-use std::{cell::UnsafeCell, fmt, ptr::NonNull, sync::Arc};
+use std::{cell::UnsafeCell, ptr::NonNull, sync::Arc};
 
 use crate::prefetch;
 
@@ -102,11 +102,5 @@ impl<T> Clone for Slots<T> {
             #[cfg(eyewall_loom)]
             shadows: self.shadows.clone(),
         }
-    }
-}
-
-impl<T> fmt::Debug for Slots<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Slots").field("capacity", &(self.mask + 1)).finish_non_exhaustive()
     }
 }

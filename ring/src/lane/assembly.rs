@@ -1,10 +1,9 @@
 //! A large message being put together from its fragments.
 
-use std::slice;
+use std::{fmt, slice};
 
 use super::Corrupt;
 
-#[derive(Debug)]
 pub(super) struct Assembly {
     pub(super) tag: u32,
     /// Words, so that the message is as well aligned as one in the lane.
@@ -43,5 +42,14 @@ impl Assembly {
     pub(super) fn bytes(&self) -> &[u8] {
         // SAFETY: the words are initialised and span at least `filled` bytes.
         unsafe { slice::from_raw_parts(self.words.as_ptr().cast(), self.filled) }
+    }
+}
+
+impl fmt::Debug for Assembly {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Assembly")
+            .field("filled", &self.filled)
+            .field("len", &self.len)
+            .finish_non_exhaustive()
     }
 }

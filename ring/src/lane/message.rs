@@ -1,11 +1,10 @@
 //! A message that is being read.
 
-use std::{ops::Deref, ptr::NonNull};
+use std::{fmt, ops::Deref, ptr::NonNull};
 
 use super::{Reader, shadow::Reading};
 
 /// A message, borrowed from the lane. Dropping it gives its bytes back to the writer.
-#[derive(Debug)]
 pub struct Message<'a> {
     pub(super) reader: &'a mut Reader,
     pub(super) bytes: NonNull<[u8]>,
@@ -51,5 +50,14 @@ impl Drop for Message<'_> {
     fn drop(&mut self) {
         self.reading.end();
         self.reader.finish_message(self.size);
+    }
+}
+
+impl fmt::Debug for Message<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Message")
+            .field("tag", &self.tag)
+            .field("len", &self.len())
+            .finish_non_exhaustive()
     }
 }

@@ -47,6 +47,8 @@ pub struct Writer {
     published: u64,
     /// The reader's position when we last looked.
     released: u64,
+    /// Where the last padding starts and ends. A reader passes it only as it looks for a message.
+    padding: (u64, u64),
     storage: Storage,
     pub(super) settings: Settings,
 }
@@ -54,7 +56,7 @@ pub struct Writer {
 impl Writer {
     pub(super) fn new(storage: Storage, settings: Settings, head: u64) -> Self {
         let released = head.wrapping_sub(storage.capacity() as u64);
-        Self { head, room: 0, published: head, released, storage, settings }
+        Self { head, room: 0, published: head, released, padding: (head, head), storage, settings }
     }
 
     /// The size of the lane, in bytes.
@@ -142,10 +144,14 @@ impl Writer {
         self.flush();
         let reader = &self.storage.control().reader;
         self.released = reader.follow(Look::Everything, self.released, self.head)?;
-        Ok(self.released == self.head)
+        Ok(self.released == self.head || (self.released, self.head) == self.padding)
     }
 
     /// Fails if the reader has left. Reserving asks this once a batch, and sending every time.
+    ///
+    /// # Errors
+    ///
+    /// [`SendError::Gone`] if it has, and [`SendError::Corrupt`] if its state is impossible.
     #[inline]
     pub fn check_reader(&self) -> Result<(), SendError> {
         self.storage.control().reader.gone()?.map_or(Ok(()), |why| Err(SendError::Gone(why)))
@@ -173,6 +179,7 @@ impl Writer {
                 return Ok(false);
             }
             self.room = rest;
+            self.padding = (self.head, self.head.wrapping_add(rest as u64));
             self.slot(Kind::Padding, rest - HEADER).commit();
             self.flush();
         }

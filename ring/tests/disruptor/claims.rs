@@ -144,3 +144,22 @@ fn sequences_run_on_across_two_to_the_32_and_the_end() {
         }
     });
 }
+
+#[test]
+fn handles_and_guards_can_be_printed_whatever_they_carry() {
+    struct Opaque;
+
+    let mut graph = Builder::new(4).single_producer(|| Opaque).unwrap();
+    let mut consumer = graph.consumer(&[]).unwrap();
+    assert_eq!(format!("{graph:?}"), "Graph { stages: 1, .. }");
+    let (mut producer, ring) = graph.start().unwrap();
+    producer.reserve().unwrap().publish();
+    assert_eq!(format!("{producer:?}"), "Producer { capacity: 4, .. }");
+    assert_eq!(format!("{ring:?}"), "Ring { threads: 0, .. }");
+    assert_eq!(format!("{consumer:?}"), "Consumer { sequence: 0, .. }");
+    assert_eq!(format!("{:?}", producer.reserve()), "Ok(Slot { sequence: 1, .. })");
+    assert_eq!(format!("{:?}", producer.reserve_batch(2)), "Ok(Claim { sequence: 1, len: 2, .. })");
+    assert_eq!(format!("{:?}", consumer.recv()), "Ok(Batch { sequence: 0, len: 1, .. })");
+    let ends = eyewall_ring::channel::bounded::<Opaque>(2).unwrap();
+    assert_eq!(format!("{ends:?}"), "(Sender { capacity: 2, .. }, Receiver { .. })");
+}

@@ -133,6 +133,28 @@ fn a_future_that_is_woken_and_then_cancelled_starves_no_other() {
 }
 
 #[test]
+fn a_waker_that_panics_harms_neither_the_ringer_nor_another_task() {
+    struct Faulty;
+
+    impl Wake for Faulty {
+        fn wake(self: Arc<Self>) {
+            panic!("on purpose");
+        }
+    }
+
+    let (mut first, mut receiver) = channel::bounded(1).unwrap();
+    let mut second = first.clone();
+    first.send(1).unwrap();
+    let (faulty, task) = (Waker::from(Arc::new(Faulty)), Arc::new(Wakes::default()));
+    let (mut broken, mut sound) = (pin!(first.send_async(2)), pin!(second.send_async(3)));
+    assert!(broken.as_mut().poll(&mut Context::from_waker(&faulty)).is_pending());
+    assert!(task.poll(sound.as_mut()).is_pending());
+
+    assert_eq!(receiver.recv(), Ok(1));
+    assert_eq!((task.count(), task.poll(sound)), (1, Poll::Ready(Ok(()))));
+}
+
+#[test]
 fn a_future_that_moves_to_another_task_wakes_only_that_one() {
     let (mut sender, mut receiver) = channel::bounded(1).unwrap();
     let tasks: [Arc<Wakes>; 2] = Default::default();
