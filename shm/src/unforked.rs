@@ -17,11 +17,6 @@ impl<T> Unforked<T> {
     pub(crate) fn new(value: T) -> Self {
         Self { value: ManuallyDrop::new(value), process: process::id() }
     }
-
-    /// False in a forked child.
-    pub(crate) fn is_ours(&self) -> bool {
-        self.process == process::id()
-    }
 }
 
 impl<T> Deref for Unforked<T> {
@@ -42,7 +37,7 @@ impl<T> DerefMut for Unforked<T> {
 
 impl<T> Drop for Unforked<T> {
     fn drop(&mut self) {
-        if self.is_ours() {
+        if self.process == process::id() {
             // SAFETY: this is the value's last use.
             unsafe { ManuallyDrop::drop(&mut self.value) }
         }

@@ -6,7 +6,8 @@
 use std::{
     io,
     ops::Range,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    process,
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
     thread::{self, JoinHandle},
     time::Duration,
 };
@@ -14,12 +15,18 @@ use std::{
 use eyewall_ring::Doorbell;
 use nix::sys::signal::SigSet;
 
-use crate::{Error, error::During, protocol::Occupancy, segment::Segment, unforked::Unforked};
+use crate::{Error, error::During, protocol::Occupancy, segment::Segment};
 
 const PERIOD: Duration = Duration::from_millis(20);
 
-/// `None` while there is no thread.
-static WATCHER: Mutex<Option<Unforked<Watcher>>> = Mutex::new(None);
+/// One process's watcher. A forked child has its parent's list and not its thread, which may have
+/// held the lock just then, so the child leaves all that alone and adds a home of its own.
+struct Home {
+    process: u32,
+    /// `None` while there is no thread.
+    watcher: Mutex<Option<Watcher>>,
+    after_fork: OnceLock<Box<Home>>,
+}
 
 #[derive(Default)]
 struct Watcher {
@@ -46,12 +53,10 @@ impl Watch {
     ) -> Result<Self, Error> {
         let peers = peers.map(|seat| (seat, segment.evict_dead(seat))).collect();
         let mut watcher = lock();
-        // A forked child has its parent's list and not its thread.
-        watcher.take_if(|watcher| !watcher.is_ours());
         if watcher.is_none() {
             spawn("eyewall-watcher", run).during("start the thread that watches for deaths")?;
         }
-        let watcher = watcher.get_or_insert_with(|| Unforked::new(Watcher::default()));
+        let watcher = watcher.get_or_insert_default();
         watcher.next_id += 1;
         let id = watcher.next_id;
         watcher.ends.push(Watched { id, segment: segment.clone(), peers, doorbell });
@@ -67,8 +72,17 @@ impl Drop for Watch {
     }
 }
 
-fn lock() -> MutexGuard<'static, Option<Unforked<Watcher>>> {
-    WATCHER.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock() -> MutexGuard<'static, Option<Watcher>> {
+    static FIRST: OnceLock<Box<Home>> = OnceLock::new();
+    let (mut next, process) = (&FIRST, process::id());
+    let new = || Box::new(Home { process, watcher: Mutex::new(None), after_fork: OnceLock::new() });
+    loop {
+        let home = next.get_or_init(new);
+        if home.process == process {
+            return home.watcher.lock().unwrap_or_else(PoisonError::into_inner);
+        }
+        next = &home.after_fork;
+    }
 }
 
 fn run() {
@@ -101,4 +115,26 @@ pub(super) fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Resu
     let thread = thread::Builder::new().name(name.into()).spawn(run);
     ours.thread_set_mask()?;
     thread
+}
+
+#[cfg(test)]
+mod tests {
+    use nix::{
+        libc,
+        sys::wait::{WaitStatus, waitpid},
+        unistd::{ForkResult, alarm, fork},
+    };
+
+    #[test]
+    fn a_child_that_is_forked_in_mid_check_can_start_watching() {
+        let _checking = super::lock();
+        // SAFETY: the child only allocates, which the C library keeps possible, locks and exits.
+        let ForkResult::Parent { child } = unsafe { fork() }.unwrap() else {
+            alarm::set(10);
+            let inherited = super::lock().is_some();
+            // SAFETY: `_exit` runs nothing of the parent's.
+            unsafe { libc::_exit(inherited.into()) }
+        };
+        assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0)));
+    }
 }
