@@ -18,8 +18,8 @@ pub use channel::{
 pub use directory::{Entry, list, list_in};
 pub use error::Error;
 pub use eyewall_ring::{
-    Gone, Wait,
-    lane::{CapacityError, Corrupt, SendError},
+    Doorbell, Gone, Wait,
+    lane::{self, CapacityError, Corrupt, SendError},
 };
 pub use mesh::Mesh;
 pub use segment::LaneSpec;

@@ -26,13 +26,15 @@ use crate::{
 ///
 /// An end has one holder. When that drops it, or the kernel confirms that its process died, a
 /// successor can claim it and goes on where the other stopped. A mesh tells nobody of a death: the
-/// survivor's end just carries on.
+/// survivor's end just carries on. An end that is dropped closes its lane, unless it was made to
+/// [keep it open](lane::Builder::keep_open).
+///
+/// Threads sleep on a mesh, but futures spin. For async code, use a [`Channel`](crate::Channel).
 ///
 /// ```
 /// use std::os::unix::net::UnixStream;
 ///
-/// use eyewall_ring::lane;
-/// use eyewall_shm::{LaneSpec, Mesh};
+/// use eyewall_shm::{LaneSpec, Mesh, lane};
 ///
 /// let (here, there) = UnixStream::pair()?;
 /// let mesh = Mesh::create(2, &[LaneSpec::new(4096, 0, 1)])?;

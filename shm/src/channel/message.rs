@@ -59,7 +59,8 @@ fn first_sequence<T: Payload + ?Sized>(record: &[u8]) -> Result<u64, Corrupt> {
 
 /// A message or a batch, borrowed from the channel. Dropping it releases it.
 ///
-/// If the receiver dies while it holds this, its successor receives it again.
+/// If the receiver dies while it holds this, its successor receives it again. A panic that unwinds
+/// drops it, and so releases it: to have it again then, build with `panic = "abort"`.
 pub struct Message<'a, T: ?Sized = [u8]> {
     record: ManuallyDrop<lane::Message<'a>>,
     /// The part of the record that this is.
@@ -112,6 +113,12 @@ impl<T: ?Sized> Message<'_, T> {
     #[inline]
     pub fn sender(&self) -> SenderId {
         self.sender
+    }
+
+    /// Ends the borrow but leaves the message in the channel, to be received again.
+    #[inline]
+    pub fn keep(self) {
+        std::mem::forget(self);
     }
 }
 

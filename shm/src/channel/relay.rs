@@ -4,6 +4,7 @@
 //! starts its relay the first time that a task or a selector has to wait for it.
 
 use std::{
+    panic::catch_unwind,
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
     task::Waker,
     thread::JoinHandle,
@@ -76,7 +77,8 @@ impl Shared {
             };
             self.doorbell.sleep(ticket, None);
             let waker = self.order().waker.take();
-            waker.into_iter().for_each(Waker::wake);
+            // A waker's panic must not end the thread that later waits rely on.
+            let _ = catch_unwind(|| waker.map(Waker::wake));
         }
     }
 }

@@ -230,6 +230,11 @@ impl<T: Payload + ?Sized> Sender<T> {
     ///
     /// A channel goes with its last party, and what is unread goes with it. So a sender that may
     /// finish before its receiver has started calls this before it is dropped.
+    ///
+    /// # Errors
+    ///
+    /// [`SendError::Gone`] if the single receiver leaves first. Calling again waits for its
+    /// successor. [`SendError::Corrupt`] for a damaged segment.
     pub fn drain(&mut self) -> Result<(), SendError> {
         self.drain_timeout(Duration::MAX)
     }

@@ -4,10 +4,15 @@ use std::{
     fs,
     io::{Read, Write},
     os::unix::net::UnixStream,
+    pin::pin,
+    sync::{Arc, mpsc},
+    task::{Context, Wake, Waker},
 };
 
-use eyewall_ring::lane::{self, RecvError};
-use eyewall_shm::{Error, LaneSpec, Mesh};
+use eyewall_shm::{
+    Error, LaneSpec, Mesh,
+    lane::{self, RecvError},
+};
 
 use crate::child::{Child, PATIENCE, in_child};
 
@@ -97,4 +102,28 @@ fn lanes_cost_no_descriptor_and_no_resident_memory_until_used() {
         assert!(kibibytes < 8 << 10, "{kibibytes} KiB of a 90 MB mesh are resident");
     });
     Child::spawn("").finish();
+}
+
+#[test]
+fn a_future_on_a_mesh_is_not_left_asleep_by_another_party() {
+    struct Log(mpsc::Sender<()>);
+
+    impl Wake for Log {
+        fn wake(self: Arc<Self>) {
+            self.0.send(()).unwrap();
+        }
+    }
+
+    let (here, there) = UnixStream::pair().unwrap();
+    let mesh = Mesh::create(2, &[LaneSpec::new(64, 0, 1)]).unwrap();
+    mesh.send(&here).unwrap();
+    let mut writer = Mesh::receive(&there).unwrap().writer(0, &settings()).unwrap();
+    let mut reader = mesh.reader(0, &settings()).unwrap();
+    let (log, woken) = mpsc::channel();
+    let waker = Waker::from(Arc::new(Log(log)));
+    let mut future = pin!(reader.recv_async());
+    assert!(future.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+    writer.send(b"hello").unwrap();
+    woken.recv_timeout(PATIENCE).unwrap();
+    assert_eq!(*pollster::block_on(future).unwrap(), *b"hello");
 }

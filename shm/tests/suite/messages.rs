@@ -230,3 +230,34 @@ fn ends_are_limited_by_the_shape() {
         Err(Error::Capacity(_))
     ));
 }
+
+#[test]
+fn a_drain_succeeds_once_all_is_released_though_a_later_slot_was_given_up() {
+    for builder in [Builder::one_to_one(), Builder::one_to_many(1)] {
+        let channel = builder.capacity(64).anonymous::<u64>().unwrap();
+        let (mut sender, mut receiver) = (channel.sender().unwrap(), channel.receiver().unwrap());
+        for n in 0..2 {
+            sender.send(&n).unwrap();
+            assert_eq!(*receiver.recv().unwrap(), n);
+        }
+        // This pads the rest of the lap.
+        drop(sender.reserve(1).unwrap());
+        assert_eq!(sender.drain_timeout(Duration::ZERO), Ok(()));
+        drop(receiver);
+        assert_eq!(sender.drain_timeout(Duration::ZERO), Ok(()));
+    }
+}
+
+#[test]
+fn a_message_that_is_kept_comes_again_also_to_a_successor() {
+    let channel = Builder::one_to_one().anonymous::<u64>().unwrap();
+    let (mut sender, mut receiver) = (channel.sender().unwrap(), channel.receiver().unwrap());
+    let mut batch = sender.reserve(3).unwrap();
+    batch.copy_from_slice(&[0, 1, 2]);
+    batch.publish();
+    receiver.try_recv_batch().unwrap().keep();
+    assert_eq!(*receiver.try_recv().unwrap(), 0);
+    receiver.try_recv().unwrap().keep();
+    drop(receiver);
+    assert_eq!(*channel.receiver().unwrap().try_recv_batch().unwrap(), [1, 2]);
+}

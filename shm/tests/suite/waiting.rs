@@ -4,7 +4,8 @@ use std::{
     fs,
     os::fd::AsFd,
     pin::pin,
-    task::{Context, Waker},
+    sync::{Arc, mpsc},
+    task::{Context, Wake, Waker},
     thread,
     time::{Duration, Instant},
 };
@@ -50,6 +51,29 @@ fn async_ends_wake_each_other_across_processes_and_hear_of_a_death() {
     assert_eq!(why_gone(block_on(receiver.recv_batch_async())), Gone::Died);
     drop(receiver);
     assert!(place.is_empty());
+}
+
+#[test]
+fn a_waker_that_panics_keeps_no_later_one_from_being_woken() {
+    struct Faulty(mpsc::Sender<()>);
+
+    impl Wake for Faulty {
+        fn wake(self: Arc<Self>) {
+            self.0.send(()).unwrap();
+            panic!("on purpose");
+        }
+    }
+
+    let channel = builder().anonymous::<u64>().unwrap();
+    let (mut sender, mut receiver) = (channel.sender().unwrap(), channel.receiver().unwrap());
+    let (log, woken) = mpsc::channel();
+    let waker = Waker::from(Arc::new(Faulty(log)));
+    for n in 0..2 {
+        assert!(pin!(receiver.recv_async()).poll(&mut Context::from_waker(&waker)).is_pending());
+        sender.send(&n).unwrap();
+        woken.recv_timeout(PATIENCE).unwrap();
+        assert_eq!(*receiver.try_recv().unwrap(), n);
+    }
 }
 
 #[test]
