@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    AHEAD, LONG,  Corrupt, Message, Meter, RecvError, Storage,
+    AHEAD, Corrupt, LONG, Message, Meter, RecvError, Storage,
     assembly::Assembly,
     builder::Settings,
     record::{self, HEADER, Header, Kind},

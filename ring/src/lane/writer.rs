@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    AHEAD, LONG,  Corrupt, SendError, Storage,
+    AHEAD, Corrupt, LONG, SendError, Storage,
     builder::Settings,
     record::{self, HEADER, Header, Kind},
     shadow::Writing,
