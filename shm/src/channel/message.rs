@@ -6,6 +6,7 @@ use std::{
     ops::Deref,
     ptr::NonNull,
     sync::atomic::{Ordering, compiler_fence},
+    thread,
 };
 
 use eyewall_ring::lane::{self, Corrupt};
@@ -59,8 +60,7 @@ fn first_sequence<T: Payload + ?Sized>(record: &[u8]) -> Result<u64, Corrupt> {
 
 /// A message or a batch, borrowed from the channel. Dropping it releases it.
 ///
-/// If the receiver dies while it holds this, its successor receives it again. A panic that unwinds
-/// drops it, and so releases it: to have it again then, build with `panic = "abort"`.
+/// If the receiver dies or panics while it holds this, it is received again, by a successor say.
 pub struct Message<'a, T: ?Sized = [u8]> {
     record: ManuallyDrop<lane::Message<'a>>,
     /// The part of the record that this is.
@@ -69,6 +69,8 @@ pub struct Message<'a, T: ?Sized = [u8]> {
     sender: SenderId,
     /// `None` if this is the whole record.
     part: Option<Part<'a>>,
+    /// A destructor received it while unwinding, so that panic is not its holder's failure.
+    lent_in_panic: bool,
 }
 
 /// What the release of one message of a batch, or of the rest of one, has to note.
@@ -98,7 +100,14 @@ impl<'a, T: FromBytes + KnownLayout + Immutable + ?Sized> Message<'a, T> {
         let payload = record.get(start..end).and_then(|bytes| T::ref_from_bytes(bytes).ok());
         let (payload, is_last) = (payload.ok_or(Corrupt::Record)?.into(), end == record.len());
         let part = (released != 0 || !is_last).then_some(Part { bookmark, is_last });
-        Ok(Self { record, payload, sequence, sender: *sender, part })
+        Ok(Self {
+            record,
+            payload,
+            sequence,
+            sender: *sender,
+            part,
+            lent_in_panic: thread::panicking(),
+        })
     }
 }
 
@@ -133,8 +142,11 @@ impl<T: ?Sized> Deref for Message<'_, T> {
 }
 
 impl<T: ?Sized> Drop for Message<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
+        if thread::panicking() && !self.lent_in_panic {
+            return;
+        }
         // SAFETY: this is the last use of `record`.
         unsafe {
             match &mut self.part {

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use eyewall_shm::{Builder, Error, Gone, RecvError, SendError};
+use eyewall_shm::{Builder, Error, Gone, Receiver, RecvError, SendError};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::{
@@ -260,4 +260,34 @@ fn a_message_that_is_kept_comes_again_also_to_a_successor() {
     receiver.try_recv().unwrap().keep();
     drop(receiver);
     assert_eq!(*channel.receiver().unwrap().try_recv_batch().unwrap(), [1, 2]);
+}
+
+#[test]
+fn a_message_that_is_held_in_a_panic_goes_to_the_successor() {
+    /// Receives while its thread unwinds, which must still make progress.
+    struct Tidy(Receiver<u64>);
+
+    impl Drop for Tidy {
+        fn drop(&mut self) {
+            drop(self.0.try_recv());
+        }
+    }
+
+    let channel = Builder::one_to_one().anonymous::<u64>().unwrap();
+    let mut sender = channel.sender().unwrap();
+    (0..2).for_each(|n| sender.send(&n).unwrap());
+    let mut receiver = channel.receiver().unwrap();
+    let handling = thread::spawn(move || assert_ne!(*receiver.recv().unwrap(), 0, "on purpose"));
+    assert!(handling.join().is_err());
+
+    let mut successor = channel.receiver().unwrap();
+    let again = successor.try_recv().unwrap();
+    assert_eq!(*again, 0);
+    again.keep();
+    let tidying = thread::spawn(move || {
+        let _tidy = Tidy(successor);
+        panic!("on purpose");
+    });
+    assert!(tidying.join().is_err());
+    assert_eq!(*channel.receiver().unwrap().try_recv().unwrap(), 1);
 }
