@@ -57,10 +57,15 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("eyewall-runtime runs only on Linux");
 
+#[cfg(feature = "kafka")]
+extern crate self as eyewall_runtime;
+
 mod config;
 mod error;
 mod executor;
 mod grouping;
+#[cfg(feature = "kafka")]
+pub mod kafka;
 mod key;
 mod latch;
 pub mod limits;

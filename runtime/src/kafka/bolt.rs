@@ -1,0 +1,164 @@
+//! A bolt that writes its tuples to a Kafka topic.
+
+use std::{
+    collections::VecDeque,
+    fmt,
+    time::{Duration, Instant},
+};
+
+use eyewall_runtime::{Bolt, Context, Drain, Flush, Held, Output, Result, Tuple};
+use rdkafka::error::KafkaResult;
+use slab::Slab;
+
+use super::{
+    Draft, OpenError,
+    courier::Courier,
+    properties::{PRODUCER, check_topic},
+};
+
+/// How often the tuples that wait for the broker are given more time.
+const EXTENSION: Duration = Duration::from_millis(500);
+
+type Fill<T> = Box<dyn FnMut(<T as Tuple>::View<'_>, &mut Draft) -> Result + Send>;
+
+/// Writes a record to one topic for each tuple, and acks the tuple when the broker has confirmed
+/// that record. A drain waits for all of them.
+///
+/// While the broker is down or the topic is missing, records wait and their tuples do not time out.
+/// When librdkafka's queue is full, the bolt takes no more input. A record that is refused for good
+/// fails its tuple; if that is untracked, so that nobody could replay it, it fails the task.
+///
+/// If its tuples are tracked, declare it [replaceable](eyewall_runtime::Declarer::replaceable).
+///
+/// ```no_run
+/// use eyewall_runtime::{Topology, kafka::KafkaBolt, spouts::Lines};
+///
+/// let mut topology = Topology::builder("ship-logs");
+/// let lines = topology.spout("lines", |task| Lines::stdin(task).map(|lines| lines.tracked(true)));
+/// let logs = topology.bolt("logs", |task| {
+///     let properties = [("bootstrap.servers", "localhost:9092"), ("compression.type", "lz4")];
+///     KafkaBolt::<str>::open(properties, "logs", task, |line, draft| {
+///         draft.value(line).header("source", "stdin");
+///         Ok(())
+///     })
+/// });
+/// logs.replaceable().shuffle(&lines.stream());
+/// ```
+pub struct KafkaBolt<T: Tuple + ?Sized> {
+    courier: Courier,
+    fill: Fill<T>,
+    draft: Draft,
+    /// The tuples whose records are not yet confirmed, by ticket.
+    held: Slab<Held>,
+    /// Records that the queue had no room for. Input is paused while there is one.
+    refused: VecDeque<(usize, Draft)>,
+    /// When the held tuples were last given more time.
+    extended: Instant,
+}
+
+impl<T: Tuple + ?Sized> KafkaBolt<T> {
+    /// A bolt whose records `fill` makes of its tuples. An error from `fill` fails the task. It does
+    /// not wait for a broker: one that is down, or a missing topic, is logged and tried again.
+    ///
+    /// `bootstrap.servers` is required. Three defaults are not librdkafka's: `message.timeout.ms` is
+    /// 0, for no limit; `topic.metadata.propagation.max.ms`, the wait for a missing topic, is 30
+    /// minutes; and `topic.metadata.refresh.interval.ms` is 10 s.
+    ///
+    /// # Errors
+    ///
+    /// If a property is missing, unknown or wrong, or the topic's name is. `acks` cannot be 0, and
+    /// `delivery.report.only.error` must stay off.
+    pub fn open(
+        properties: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+        topic: &str,
+        task: &Context,
+        fill: impl FnMut(T::View<'_>, &mut Draft) -> Result + Send + 'static,
+    ) -> Result<Self, OpenError> {
+        check_topic(topic)?;
+        Ok(Self {
+            courier: Courier::start(&PRODUCER.apply(properties, task)?, topic, task)?,
+            fill: Box::new(fill),
+            draft: Draft::default(),
+            held: Slab::new(),
+            refused: VecDeque::new(),
+            extended: Instant::now(),
+        })
+    }
+
+    /// Queues a record or fails its tuple. Gives `false` if it has to wait for room.
+    fn send(&mut self, ticket: usize, draft: &Draft, out: &mut Output<()>) -> Result<bool> {
+        let sent = self.courier.send(draft, ticket);
+        sent.or_else(|error| self.settle(ticket, Err(error), out).map(|()| true))
+    }
+
+    fn settle(&mut self, ticket: usize, outcome: KafkaResult<()>, out: &mut Output<()>) -> Result {
+        let tuple = self.held.remove(ticket);
+        let Err(error) = outcome else {
+            tuple.ack(out);
+            return Ok(());
+        };
+        if let Some(cause) = self.courier.fatal_error() {
+            return Err(format!("its Kafka producer cannot go on: {cause}").into());
+        }
+        let failure = format!("a record for {} was not written: {error}", self.courier.topic());
+        if !tuple.is_tracked() {
+            return Err(format!("{failure}; its tuple is untracked, so it would be lost").into());
+        }
+        self.courier.logger().warn("not written", failure);
+        tuple.fail(out);
+        Ok(())
+    }
+}
+
+impl<T: Tuple + ?Sized> Bolt for KafkaBolt<T> {
+    type In = T;
+    type Out = ();
+
+    fn execute(&mut self, input: T::View<'_>, out: &mut Output<()>) -> Result {
+        let mut draft = std::mem::take(&mut self.draft);
+        draft.clear();
+        (self.fill)(input, &mut draft)?;
+        let ticket = self.held.insert(out.keep());
+        if self.refused.is_empty() && self.send(ticket, &draft, out)? {
+            self.draft = draft;
+        } else {
+            self.refused.push_back((ticket, draft));
+            out.pause_input();
+        }
+        Ok(())
+    }
+
+    fn wake(&mut self, out: &mut Output<()>) -> Result {
+        for (ticket, outcome) in self.courier.take_receipts() {
+            self.settle(ticket, outcome, out)?;
+        }
+        if self.extended.elapsed() >= EXTENSION {
+            // Replays would only queue up behind them.
+            self.held.iter().for_each(|(_, tuple)| tuple.reset_timeout(out));
+            self.extended = Instant::now();
+        }
+        while let Some((ticket, draft)) = self.refused.pop_front() {
+            if !self.send(ticket, &draft, out)? {
+                self.refused.push_front((ticket, draft));
+                return Ok(());
+            }
+        }
+        out.resume_input();
+        Ok(())
+    }
+
+    fn flush(&mut self, why: Drain, out: &mut Output<()>) -> Result<Flush> {
+        self.wake(out)?;
+        // Nothing is being kept back, so a stalled spout has only the broker to wait for.
+        Ok(if self.held.is_empty() || why == Drain::Stalled { Flush::Done } else { Flush::Pending })
+    }
+}
+
+impl<T: Tuple + ?Sized> fmt::Debug for KafkaBolt<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KafkaBolt")
+            .field("topic", &self.courier.topic())
+            .field("unconfirmed", &self.held.len())
+            .finish_non_exhaustive()
+    }
+}

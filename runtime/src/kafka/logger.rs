@@ -1,0 +1,59 @@
+//! One task's log, which an outage does not flood.
+
+use std::{
+    collections::HashMap,
+    fmt::Display,
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use eyewall_runtime::Context;
+use rdkafka::{config::RDKafkaLogLevel, error::KafkaError, types::RDKafkaErrorCode};
+
+/// The least time between two warnings of one kind.
+const REPEAT: Duration = Duration::from_secs(10);
+
+pub(super) struct Logger {
+    task: String,
+    /// When each kind was last logged. The kinds are few: ours, and librdkafka's codes and facilities.
+    warned: Mutex<HashMap<String, Instant>>,
+}
+
+impl Logger {
+    pub(super) fn new(task: &Context) -> Self {
+        let task = format!("{:?} (task {})", task.component(), task.task_id());
+        Self { task, warned: Mutex::default() }
+    }
+
+    pub(super) fn info(&self, message: impl Display) {
+        tracing::info!("{}: {message}", self.task);
+    }
+
+    /// Logs a warning, unless one of its kind was logged lately.
+    pub(super) fn warn(&self, kind: &str, message: impl Display) {
+        let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
+        if warned.get(kind).is_none_or(|last| last.elapsed() >= REPEAT) {
+            warned.insert(kind.to_owned(), Instant::now());
+            tracing::warn!("{}: {message}", self.task);
+        }
+    }
+
+    /// A line of librdkafka's own log.
+    pub(super) fn line(&self, level: RDKafkaLogLevel, facility: &str, line: &str) {
+        match level {
+            RDKafkaLogLevel::Debug => tracing::debug!("{}: {facility} {line}", self.task),
+            RDKafkaLogLevel::Info | RDKafkaLogLevel::Notice => self.info(line),
+            // Each names another property, once.
+            _ if facility == "CONFWARN" => tracing::warn!("{}: {line}", self.task),
+            _ => self.warn(facility, line),
+        }
+    }
+
+    /// An error that librdkafka reports for the client as a whole.
+    pub(super) fn error(&self, error: &KafkaError, reason: &str) {
+        match error.rdkafka_error_code() {
+            Some(RDKafkaErrorCode::PartitionEOF) => {}
+            code => self.warn(&format!("{code:?}"), reason),
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! A spout of the records of Kafka topics.
+
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        mpsc::{self, Receiver, RecvTimeoutError},
+    },
+    thread,
+    time::Duration,
+};
+
+use eyewall_runtime::{
+    Context, Failure, Next, Port, Result, Spout, SpoutOutput,
+    spouts::{self, GivenUp, Inlet, Replay},
+};
+
+use super::{
+    OpenError, Record,
+    claim::Fetched,
+    logger::Logger,
+    member::Member,
+    properties::{CONSUMER, check_topic},
+};
+
+/// How many records the group's thread may be ahead, besides what librdkafka has fetched.
+const RECORDS_AHEAD: usize = 256;
+/// How long `close` waits for the last commit.
+const LEAVING: Duration = Duration::from_secs(10);
+
+/// Emits each record of some topics at least once. Its tasks share the partitions out through a
+/// consumer group, which they stay in while the topology is backed up or deactivated.
+///
+/// An offset is committed once its record and all before it in the partition are acked. A record
+/// that fails is [replayed](Replay), without end unless there are
+/// [dead letters](Self::dead_letters). When a partition is taken away, its records that are not yet
+/// acked are left to its next owner.
+///
+/// All its state is in Kafka, so declare it [replaceable](eyewall_runtime::Declarer::replaceable).
+///
+/// ```no_run
+/// use eyewall_runtime::{Port, Topology, kafka::{KafkaSpout, Record}};
+///
+/// const DEAD: Port<Record> = Port::new("dead-letters");
+///
+/// let mut topology = Topology::builder("billing");
+/// let orders = topology.spout("orders", |task| {
+///     let properties = [("bootstrap.servers", "localhost:9092"), ("group.id", "billing")];
+///     KafkaSpout::open(properties, ["orders"], task).map(|spout| spout.dead_letters(DEAD, 5))
+/// });
+/// let orders = orders.executors(2).replaceable();
+/// let (records, given_up) = (orders.stream(), orders.output(DEAD));
+/// ```
+pub struct KafkaSpout {
+    fetched: Inlet<Fetched>,
+    /// These two are by number, which counts what was added to either.
+    records: Replay<Fetched>,
+    letters: Replay<Fetched>,
+    number: u64,
+    letters_port: Option<Port<Record<'static>>>,
+    logger: Arc<Logger>,
+    /// The group's thread runs for as long as this lives.
+    open: Option<Arc<()>>,
+    /// Hangs up when that thread has left the group.
+    left: Receiver<()>,
+}
+
+/// A [`KafkaSpout`]'s name for a tuple tree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RecordId {
+    number: u64,
+    is_letter: bool,
+}
+
+impl KafkaSpout {
+    /// Subscribes to `topics`, where a name that starts with `^` is a regular expression. It does
+    /// not wait for a broker: one that is down, or a missing topic, is logged and tried again.
+    ///
+    /// `bootstrap.servers` and `group.id` are required. Two defaults are not librdkafka's:
+    /// `auto.offset.reset` is `earliest`, and `topic.metadata.refresh.interval.ms` is 10 s.
+    ///
+    /// # Errors
+    ///
+    /// If a property is missing, unknown or wrong, or a topic's name is. `enable.auto.commit` must
+    /// stay on, and `enable.auto.offset.store` off.
+    pub fn open(
+        properties: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+        topics: impl IntoIterator<Item: AsRef<str>>,
+        task: &Context,
+    ) -> Result<Self, OpenError> {
+        let config = CONSUMER.apply(properties, task)?;
+        let topics: Vec<_> = topics.into_iter().collect();
+        let topics: Vec<&str> = topics.iter().map(AsRef::as_ref).collect();
+        if topics.is_empty() {
+            return Err(OpenError::client("there is no topic to subscribe to"));
+        }
+        let is_pattern = |topic: &str| topic.starts_with('^') && !topic.contains('\0');
+        topics.iter().copied().filter(|topic| !is_pattern(topic)).try_for_each(check_topic)?;
+
+        let (logger, open) = (Arc::new(Logger::new(task)), Arc::new(()));
+        let member = Member::join(&config, &topics, logger.clone(), Arc::downgrade(&open));
+        let member = member.map_err(OpenError::kafka)?;
+        let ((feeder, feed), (leaving, left)) = (spouts::feed(RECORDS_AHEAD), mpsc::channel());
+        let fetched = feed.open(task).map_err(OpenError::client)?;
+        let run = move || {
+            member.run(feeder);
+            drop(leaving);
+        };
+        thread::Builder::new()
+            .name("eyewall-kafka".into())
+            .spawn(run)
+            .map_err(OpenError::client)?;
+        let [records, letters] = [(); 2].map(|()| Replay::new().attempts(u32::MAX));
+        Ok(Self {
+            fetched,
+            records,
+            letters,
+            number: 0,
+            letters_port: None,
+            logger,
+            open: Some(open),
+            left,
+        })
+    }
+
+    /// Gives a record up when it has failed `attempts` times, and emits it on `port`, which must be
+    /// [declared](eyewall_runtime::Declarer::output). It is tracked there too, and replayed without
+    /// end: its offset is committed only when the dead letter is acked.
+    #[must_use]
+    pub fn dead_letters(self, port: Port<Record<'static>>, attempts: u32) -> Self {
+        Self { records: self.records.attempts(attempts), letters_port: Some(port), ..self }
+    }
+
+    /// The wait before a first replay, and the most that doubling makes of it: 10 ms and 5 s by
+    /// default.
+    #[must_use]
+    pub fn backoff(self, first: Duration, longest: Duration) -> Self {
+        let [records, letters] = [self.records, self.letters].map(|r| r.backoff(first, longest));
+        Self { records, letters, ..self }
+    }
+
+    fn replay(&mut self, is_letter: bool) -> &mut Replay<Fetched> {
+        if is_letter { &mut self.letters } else { &mut self.records }
+    }
+
+    /// Emits a record or a dead letter for the first time.
+    fn add(&mut self, fetched: Fetched, is_letter: bool, out: &mut SpoutOutput<Self>) {
+        let (id, port) = (RecordId { number: self.number, is_letter }, self.letters_port);
+        self.number += 1;
+        emit(id, self.replay(is_letter).add(id.number, fetched), port, out);
+    }
+
+    /// Deals with one replay that is due, and says whether there was any.
+    fn replay_due(&mut self, is_letter: bool, out: &mut SpoutOutput<Self>) -> bool {
+        let replay = if is_letter { &mut self.letters } else { &mut self.records };
+        let Some((number, fetched)) = replay.due() else { return false };
+        if fetched.is_revoked() {
+            replay.ack(number);
+        } else {
+            let what = if is_letter { "dead letter" } else { "record" };
+            self.logger.warn(what, format_args!("replaying the {what} of {fetched}"));
+            emit(RecordId { number, is_letter }, fetched, self.letters_port, out);
+        }
+        true
+    }
+}
+
+fn emit(
+    id: RecordId,
+    fetched: &Fetched,
+    letters: Option<Port<Record<'static>>>,
+    out: &mut SpoutOutput<KafkaSpout>,
+) {
+    out.track(id, |out| match letters.filter(|_| id.is_letter) {
+        Some(port) => out.to(port).emit(fetched.record()),
+        None => out.emit(fetched.record()),
+    });
+}
+
+impl Spout for KafkaSpout {
+    type Out = Record<'static>;
+    type Id = RecordId;
+
+    fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next> {
+        if self.replay_due(true, out) || self.replay_due(false, out) {
+            return Ok(Next::Emitted);
+        }
+        let (mut next, mut new) = (Next::Idle, None);
+        if !self.records.is_full() && !self.letters.is_full() {
+            next = self.fetched.poll(|fetched| new = Some(fetched))?;
+        }
+        if let Some(fetched) = new.filter(|fetched| !fetched.is_revoked()) {
+            self.add(fetched, false, out);
+        }
+        Ok(self.letters.or(self.records.or(next)))
+    }
+
+    fn ack(&mut self, id: RecordId, _: &mut SpoutOutput<Self>) -> Result {
+        self.replay(id.is_letter).ack(id.number).into_iter().for_each(Fetched::ack);
+        Ok(())
+    }
+
+    fn fail(&mut self, id: RecordId, why: Failure, out: &mut SpoutOutput<Self>) -> Result {
+        if let Err(GivenUp { message, attempts, .. }) =
+            self.replay(id.is_letter).fail(id.number, why)
+            && !message.is_revoked()
+        {
+            let reason = format_args!("after {attempts} attempts; the last time {why}");
+            self.logger.warn("given up", format_args!("gave up on {message} {reason}"));
+            self.add(message, true, out);
+        }
+        Ok(())
+    }
+
+    fn close(&mut self) -> Result {
+        self.open = None;
+        if self.left.recv_timeout(LEAVING) == Err(RecvTimeoutError::Timeout) {
+            let outcome = "the broker has not taken the last commit, so records may be read again";
+            self.logger.warn("close", outcome);
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for KafkaSpout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let unresolved = self.records.unresolved() + self.letters.unresolved();
+        f.debug_struct("KafkaSpout").field("unresolved", &unresolved).finish_non_exhaustive()
+    }
+}
