@@ -1,7 +1,6 @@
 //! The spout that reads from the channel.
 
 use std::{
-    mem::ManuallyDrop,
     sync::mpsc::{self, TryRecvError},
     thread::{self, JoinHandle},
     time::Duration,
@@ -45,11 +44,11 @@ fn borrow(
     while acks.try_recv() != Err(TryRecvError::Disconnected) {
         match receiver.recv_timeout(TURN) {
             Ok(batch) => {
+                let lines = String::from_utf8_lossy(&batch).into_owned();
                 // Dropping it releases it. Without an ack it must stay, for a successor.
-                let batch = ManuallyDrop::new(batch);
-                let lines = str::from_utf8(&batch)?.to_owned();
-                if feeder.send(lines).is_ok() && acks.recv().is_ok() {
-                    drop(ManuallyDrop::into_inner(batch));
+                if feeder.send(lines).is_err() || acks.recv().is_err() {
+                    batch.keep();
+                    break;
                 }
             }
             Err(RecvError::TimedOut) => {}
