@@ -46,7 +46,7 @@ macro_rules! bytes {
             }
 
             #[inline(always)]
-fn read(bytes: &[u8]) -> Result<&[u8], TupleError> {
+            fn read(bytes: &[u8]) -> Result<&[u8], TupleError> {
                 Ok(bytes)
             }
         }
@@ -73,7 +73,7 @@ macro_rules! text {
             }
 
             #[inline(always)]
-fn read(bytes: &[u8]) -> Result<&str, TupleError> {
+            fn read(bytes: &[u8]) -> Result<&str, TupleError> {
                 eyewall_ring::lane::text(bytes).map_err(|_| TupleError::new("its text is not UTF-8"))
             }
         }

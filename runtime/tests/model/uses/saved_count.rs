@@ -59,7 +59,7 @@ fn a_count_goes_on_after_a_stop_and_starts_anew_after_the_end() {
         wait_until("the numbers are emitted", || emitted() == 10);
         running.control().stop().unwrap();
         assert_eq!(finish(running).unwrap().state, State::Stopped);
-        assert_eq!(totals.all(), []);
+        assert!(totals.all().is_empty());
 
         finish(count_ten(&config, Next::Finished, &totals)).unwrap();
         assert_eq!(totals.all(), [10, 10]);

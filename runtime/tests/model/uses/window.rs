@@ -52,7 +52,7 @@ fn a_window_can_be_ticked_by_hand() -> Result {
     let mut window = BoltHarness::new(Sum::default());
     window.execute(3)?;
     window.execute(4)?;
-    assert_eq!(window.acked(), []);
+    assert!(window.acked().is_empty());
     window.call(Bolt::tick)?;
     assert_eq!(window.emitted(), [7]);
     assert_eq!(window.acked(), [0, 1]);
