@@ -85,7 +85,7 @@ impl Numbers {
     }
 
     fn acked(&self) -> u64 {
-        self.replay.resume_at().unwrap_or(self.next)
+        self.replay.resume_at(self.next)
     }
 }
 

@@ -151,7 +151,7 @@ fn main() -> Result {
         .fields(&orders, |order| Key::of(order.id))
         .subscribe_with(&payments, Grouping::fields(|p: &Payment| Key::of(p.order)), Join::pay);
     topology.bolt("print", |_| Print).global(&join.stream()).subscribe_with(
-        &join.output(UNMATCHED),
+        &join.port(UNMATCHED),
         Grouping::global(),
         Print::unmatched,
     );

@@ -10,7 +10,7 @@
 ///
 /// assert_eq!(Key::of(("eu", 7_u8)), Key::of((String::from("eu"), 7_u64)));
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key(u64);
 
 /// What a [`Key`] can be made of: text, bytes, integers, and options and tuples of them.

@@ -61,6 +61,7 @@ compile_error!("eyewall-runtime runs only on Linux");
 extern crate self as eyewall_runtime;
 
 mod config;
+mod debug;
 mod error;
 mod executor;
 mod grouping;
@@ -89,6 +90,19 @@ mod worker;
 
 pub use config::{Config, ConfigError, Value};
 pub use error::{BoxError, ControlError, Result, RunError};
+/// It may have one lifetime, for what it borrows from the lane, and no other parameter. A field is
+/// written as its view: `&'a str`, not `str`. An enum may have up to 256 variants.
+///
+/// ```
+/// use eyewall_runtime::Tuple;
+///
+/// #[derive(Tuple)]
+/// enum Event<'a> {
+///     Visit { page: &'a str, tags: Vec<&'a str> },
+///     Purchase(u64),
+///     Leave,
+/// }
+/// ```
 pub use eyewall_derive::Tuple;
 pub use grouping::{Grouping, Targets};
 pub use key::{Key, KeyPart};
@@ -99,11 +113,13 @@ pub use task::{
     Bolt, Context, Counter, Drain, Emit, Failure, Flush, Gauge, Held, MetricError, Next, Output,
     Source, Spout, SpoutOutput, TaskId,
 };
+#[doc(hidden)]
 pub use tls::TLS_NAME;
 pub use topology::{
     BoltDeclarer, BuildError, Declarer, IntoBolt, IntoSpout, OnFailure, Port, SpoutDeclarer,
     Stream, Topology, TopologyBuilder,
 };
+#[doc(inline)]
 pub use tuple::Tuple;
 pub(crate) use tuple::TupleError;
 pub use worker::serve_if_worker;

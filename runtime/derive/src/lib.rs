@@ -1,10 +1,10 @@
 //! The `Tuple` derive. Use it through `eyewall-runtime`, which documents it.
 
 use proc_macro2::TokenStream;
-use quote::quote;
-use syn::{Data, DeriveInput, Error, Lifetime, Type, visit_mut::VisitMut};
+use quote::{format_ident, quote};
+use syn::{Data, DeriveInput, Error, Fields, Ident, Lifetime, Type, visit_mut::VisitMut};
 
-/// Lets a struct travel as a tuple. Each field must be a tuple type itself.
+/// Lets a struct or an enum travel as a tuple. Each field must be a tuple type itself.
 #[proc_macro_derive(Tuple)]
 pub fn derive_tuple(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     syn::parse(input).and_then(expand).unwrap_or_else(Error::into_compile_error).into()
@@ -19,42 +19,108 @@ impl VisitMut for MakeStatic {
     }
 }
 
-fn expand(input: DeriveInput) -> Result<TokenStream, Error> {
+/// A struct, or one variant of an enum.
+struct Shape {
+    label: String,
+    /// Binds its fields to `bindings`, or builds it from them.
+    pattern: TokenStream,
+    bindings: Vec<Ident>,
+    labels: Vec<String>,
+    types: Vec<Type>,
+}
+
+impl Shape {
+    fn new(name: &Ident, path: TokenStream, fields: &Fields) -> Self {
+        let members: Vec<_> = fields.members().collect();
+        let bindings: Vec<_> = (0..members.len()).map(|n| format_ident!("__field{n}")).collect();
+        let mut types: Vec<_> = fields.iter().map(|field| field.ty.clone()).collect();
+        types.iter_mut().for_each(|ty| MakeStatic.visit_type_mut(ty));
+        Self {
+            label: name.to_string(),
+            pattern: quote!(#path { #(#members: #bindings),* }),
+            labels: members.iter().map(|member| quote!(#member).to_string()).collect(),
+            bindings,
+            types,
+        }
+    }
+}
+
+fn shapes(input: &DeriveInput) -> Result<Vec<Shape>, Error> {
     let name = &input.ident;
-    let Data::Struct(data) = &input.data else {
-        let advice = "only a struct can derive `Tuple`; send an enum as `Serde<T>`";
-        return Err(Error::new_spanned(name, advice));
-    };
+    match &input.data {
+        Data::Struct(data) => Ok(vec![Shape::new(name, quote!(#name), &data.fields)]),
+        Data::Enum(data) if (1..=256).contains(&data.variants.len()) => {
+            let variants = data.variants.iter().map(|variant| (&variant.ident, &variant.fields));
+            Ok(variants.map(|(own, fields)| Shape::new(own, quote!(#name::#own), fields)).collect())
+        }
+        _ => {
+            let advice = "only a struct, or an enum of 1 to 256 variants, can derive `Tuple`";
+            Err(Error::new_spanned(name, advice))
+        }
+    }
+}
+
+fn expand(input: DeriveInput) -> Result<TokenStream, Error> {
+    let (name, shapes) = (&input.ident, shapes(&input)?);
     let (owner, view) = match (input.generics.params.len(), input.generics.lifetimes().count()) {
         (0, 0) => (quote!(#name), quote!(#name)),
         (1, 1) => (quote!(#name<'static>), quote!(#name<'lane>)),
         _ => {
-            let advice = "a `Tuple` struct may have one lifetime and no other parameter";
+            let advice = "a `Tuple` may have one lifetime and no other parameter";
             return Err(Error::new_spanned(&input.generics, advice));
         }
     };
-    let members: Vec<_> = data.fields.members().collect();
-    let labels = members.iter().map(|member| quote!(#member).to_string());
-    let mut types: Vec<Type> = data.fields.iter().map(|field| field.ty.clone()).collect();
-    types.iter_mut().for_each(|ty| MakeStatic.visit_type_mut(ty));
-    let label = name.to_string();
-    let tuple = quote!(::eyewall_runtime::tuple);
+    let (tuple, is_enum) = (quote!(::eyewall_runtime::tuple), matches!(input.data, Data::Enum(_)));
+    let fields = quote!(#tuple::fields);
+
+    let [mut schemas, mut sizes, mut writes, mut reads] = [const { Vec::new() }; 4];
+    for (Shape { label, pattern, bindings, labels, types }, index) in shapes.iter().zip(0..=u8::MAX)
+    {
+        let (start, tag) = (usize::from(is_enum), is_enum.then_some(index).into_iter());
+        schemas.push(quote! {
+            #fields::schema(#label, &[#((#labels, <#types as #tuple::Tuple>::schema())),*])
+        });
+        sizes.push(quote!(#pattern => {
+            let end = #start;
+            #(let end = #fields::end::<#types>(end, #bindings);)*
+            end
+        }));
+        writes.push(quote!(#pattern => {
+            #(#fields::write::<u8>(&#tag, bytes, at)?;)*
+            #(#fields::write::<#types>(#bindings, bytes, at)?;)*
+        }));
+        reads.push(quote!({
+            #(let #bindings = #fields::read::<#types>(bytes, at)?;)*
+            #pattern
+        }));
+    }
+    let (schema, read) = if is_enum {
+        let (label, indices) = (name.to_string(), 0..=u8::MAX);
+        let read = quote!(match #fields::read::<u8>(bytes, at)? {
+            #(#indices => #reads)*
+            #[allow(unreachable_patterns)]
+            _ => return ::std::result::Result::Err(#fields::no_variant()),
+        });
+        (quote!(::std::format!("{}({})", #label, [#(#schemas),*].join(" | "))), read)
+    } else {
+        (schemas.remove(0), reads.remove(0))
+    };
+    let types = shapes.iter().flat_map(|shape| &shape.types);
 
     Ok(quote! {
+        #[automatically_derived]
         impl #tuple::Tuple for #owner {
             type View<'lane> = #view;
 
-            const ALIGN: usize = #tuple::fields::align(&[#(<#types as #tuple::Tuple>::ALIGN),*]);
+            const ALIGN: usize = #fields::align(&[#(<#types as #tuple::Tuple>::ALIGN),*]);
 
             fn schema() -> ::std::string::String {
-                #tuple::fields::schema(#label, &[#((#labels, <#types as #tuple::Tuple>::schema())),*])
+                #schema
             }
 
             #[inline]
             fn size(value: &Self::View<'_>) -> usize {
-                let end = 0;
-                #(let end = #tuple::fields::end::<#types>(end, &value.#members);)*
-                end
+                match value { #(#sizes)* }
             }
 
             #[inline]
@@ -63,15 +129,15 @@ fn expand(input: DeriveInput) -> Result<TokenStream, Error> {
                 bytes: &mut [u8],
             ) -> ::std::result::Result<(), #tuple::TupleError> {
                 let at = &mut 0;
-                #(#tuple::fields::write::<#types>(&value.#members, bytes, at)?;)*
+                match value { #(#writes)* }
                 ::std::result::Result::Ok(())
             }
 
             #[inline]
             fn read(bytes: &[u8]) -> ::std::result::Result<Self::View<'_>, #tuple::TupleError> {
                 let at = &mut 0;
-                let value = #name { #(#members: #tuple::fields::read::<#types>(bytes, at)?),* };
-                #tuple::fields::finish(value, bytes, *at)
+                let value = #read;
+                #fields::finish(value, bytes, *at)
             }
         }
     })

@@ -44,18 +44,47 @@ struct Entry {
 }
 
 /// What is wrong with a configuration, and where.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "each message says what its fields are")]
 pub enum ConfigError {
+    /// A file cannot be read.
     #[error("cannot read {path}: {cause}")]
-    Unreadable { path: String, cause: String },
+    Unreadable {
+        /// The file.
+        path: String,
+        /// What went wrong.
+        cause: String,
+    },
+    /// A file or an argument is malformed, or past one of the [`limits`].
     #[error("{place}: {cause}")]
-    Syntax { place: String, cause: String },
+    Syntax {
+        /// The file and line, or the argument.
+        place: String,
+        /// What went wrong.
+        cause: String,
+    },
+    /// A key cannot have this value.
     #[error("{}{key} is {value}, but {requirement}", Place(.place))]
-    Value { place: Option<String>, key: String, value: String, requirement: String },
+    Value {
+        /// The file and line, or the component, that set it.
+        place: Option<String>,
+        /// The key.
+        key: String,
+        /// Its value, as text.
+        value: String,
+        /// What it would have to be.
+        requirement: String,
+    },
+    /// A key looks like a misspelling of one of the runtime's.
     #[error("{}there is no key {key:?}; did you mean {meant}?", Place(.place))]
-    NearMiss { place: Option<String>, key: String, meant: String },
+    NearMiss {
+        /// The file and line, or the component, that set it.
+        place: Option<String>,
+        /// The key.
+        key: String,
+        /// The key that it is close to.
+        meant: String,
+    },
 }
 
 struct Place<'a>(&'a Option<String>);

@@ -37,8 +37,9 @@ impl<T: Tuple + ?Sized> Outlet<T> {
         let router = router.and_then(|(_, router)| router.downcast_mut());
         if router.is_none() {
             let (name, schema) = (port.name, U::schema());
-            self.emitter
-                .refuse(format!("no stream {name:?} of {schema} was declared; use `output`"));
+            self.emitter.refuse(format!(
+                "no stream {name:?} of {schema} was declared; use `Declarer::port`"
+            ));
         }
         Emit::new(&mut self.emitter, router)
     }

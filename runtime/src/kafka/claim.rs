@@ -49,7 +49,10 @@ impl Holding {
         let latest = self.claims.pop()?;
         self.claims.retain(|claim| claim.offsets().iter().any(|offsets| offsets.unresolved() > 0));
         self.claims.push(latest);
-        let offset = self.claims.iter().filter_map(|c| c.offsets().as_ref()?.resume_at()).min()?;
+        let next = self.last_fetched.cast_unsigned() + 1;
+        let offsets =
+            self.claims.iter().filter_map(|c| Some(c.offsets().as_ref()?.resume_at(next)));
+        let offset = offsets.min()?;
         (self.last_given.replace(offset) != Some(offset)).then_some(offset.cast_signed())
     }
 }

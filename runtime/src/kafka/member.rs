@@ -7,7 +7,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use eyewall_runtime::{Result, spouts::Feeder};
+use eyewall_runtime::{
+    Result,
+    spouts::{Feeder, SendError},
+};
 use rdkafka::{
     ClientConfig, ClientContext, Message, Offset, TopicPartitionList,
     config::RDKafkaLogLevel,
@@ -86,7 +89,9 @@ impl Member {
         let (mut patience, mut may_fetch) = (PATIENCE, true);
         while let Some(record) = self.waiting.pop_front().filter(|_| self.spout.strong_count() > 0)
         {
-            let Ok(Some(refused)) = feeder.send_timeout(record, TURN) else { continue };
+            let Err(SendError::TimedOut(refused)) = feeder.send_timeout(record, TURN) else {
+                continue;
+            };
             self.waiting.push_front(refused);
             self.waiting.retain(|record| !record.is_revoked());
             patience = patience.saturating_sub(TURN);

@@ -6,16 +6,35 @@ use rdkafka::{ClientConfig, config::RDKafkaLogLevel, error::KafkaError};
 /// Why a Kafka spout or bolt could not be opened. A broker that is down is no reason.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "each message says what its fields are")]
 pub enum OpenError {
+    /// A required property is not set.
     #[error("the Kafka property {property} must be set")]
-    Missing { property: &'static str },
+    Missing {
+        /// The property's name.
+        property: &'static str,
+    },
+    /// A property has a value that would break a guarantee.
     #[error("the Kafka property {property} cannot be {value}: {reason}")]
-    Forbidden { property: &'static str, value: &'static str, reason: &'static str },
+    Forbidden {
+        /// The property's name.
+        property: &'static str,
+        /// Its value.
+        value: &'static str,
+        /// What would go wrong.
+        reason: &'static str,
+    },
+    /// No broker would have a topic of this name.
     #[error("{topic:?} is no name for a topic, which has 1 to 249 of a-z, A-Z, 0-9, . _ and -")]
-    Topic { topic: String },
+    Topic {
+        /// The name.
+        topic: String,
+    },
+    /// librdkafka refused a property, or could not start.
     #[error("cannot make a Kafka client: {cause}")]
-    Client { cause: String },
+    Client {
+        /// What went wrong.
+        cause: String,
+    },
 }
 
 impl OpenError {

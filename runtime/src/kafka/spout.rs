@@ -49,7 +49,7 @@ const LEAVING: Duration = Duration::from_secs(10);
 ///     KafkaSpout::open(properties, ["orders"], task).map(|spout| spout.dead_letters(DEAD, 5))
 /// });
 /// let orders = orders.executors(2).replaceable();
-/// let (records, given_up) = (orders.stream(), orders.output(DEAD));
+/// let (records, given_up) = (orders.stream(), orders.port(DEAD));
 /// ```
 pub struct KafkaSpout {
     fetched: Inlet<Fetched>,
@@ -124,7 +124,7 @@ impl KafkaSpout {
     }
 
     /// Gives a record up when it has failed `attempts` times, and emits it on `port`, which must be
-    /// [declared](eyewall_runtime::Declarer::output). It is tracked there too, and replayed without
+    /// [declared](eyewall_runtime::Declarer::port). It is tracked there too, and replayed without
     /// end: its offset is committed only when the dead letter is acked.
     #[must_use]
     pub fn dead_letters(self, port: Port<Record<'static>>, attempts: u32) -> Self {

@@ -10,17 +10,17 @@ use std::{
 
 use eyewall_ring::{
     Gone,
-    channel::{self, Receiver, SendError, Sender},
+    channel::{self, Receiver, Sender},
     disruptor::RecvError,
 };
 
-use crate::{BoxError, Context, Next, Result, latch::Latch, lock::Lock, task::Dependant};
+use crate::{BoxError, Context, Next, Result, latch::Latch, lock::Lock, task::Dependant, worker};
 
 /// Makes a queue of at least `capacity` messages that feeds one spout task and wakes it. When the
 /// topology is backed up the queue fills, and the feeders wait.
 ///
 /// Its two ends must be in one process. With [`Topology::run`](crate::Topology::run), make it and
-/// start the feeding thread where the spout is opened.
+/// start the feeding thread where the spout is opened: a feed from `main` is [refused](Feed::open).
 ///
 /// To end the run with every message emitted, drop the feeders. If it ends in any other way, their
 /// sends fail, and what was still queued is dropped with a warning.
@@ -57,7 +57,8 @@ pub fn feed<M: Send>(capacity: usize) -> (Feeder<M>, Feed<M>) {
     let (sender, receiver) = channel::bounded(capacity).unwrap_or_else(|error| panic!("{error}"));
     let relay = Arc::new(Relay::default());
     let feeder = Feeder { sender, relay: WakeOnDrop(relay.clone()) };
-    let shelf = Arc::new(Shelf { receiver: Lock::new(Some(receiver)), capacity });
+    let (receiver, is_workers_own) = (Lock::new(Some(receiver)), worker::is_serving());
+    let shelf = Arc::new(Shelf { receiver, capacity, is_workers_own });
     (feeder, Feed { shelf, relay })
 }
 
@@ -65,6 +66,8 @@ pub fn feed<M: Send>(capacity: usize) -> (Feeder<M>, Feed<M>) {
 struct Shelf<M> {
     receiver: Lock<Option<Receiver<M>>>,
     capacity: usize,
+    /// Whether a worker process made it after it had left `main`.
+    is_workers_own: bool,
 }
 
 impl<M: Send> Dependant for Shelf<M> {
@@ -112,39 +115,45 @@ pub struct Feeder<M> {
     relay: WakeOnDrop,
 }
 
-/// The spout's run has ended. The message is handed back.
-#[derive(thiserror::Error)]
-#[error("the feed's spout has gone")]
-pub struct FeedClosed<M>(pub M);
+/// Why a message was not queued. It is handed back.
+#[derive(PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SendError<M> {
+    /// No room came in time. Only [`Feeder::send_timeout`] gives this.
+    #[error("the feed stayed full")]
+    TimedOut(M),
+    /// The spout's run has ended, or the [`Feed`] was dropped unopened.
+    #[error("the feed's spout has gone")]
+    Gone(M),
+}
+
+impl<M> SendError<M> {
+    /// The message.
+    pub fn into_inner(self) -> M {
+        let (Self::TimedOut(message) | Self::Gone(message)) = self;
+        message
+    }
+}
 
 impl<M: Send> Feeder<M> {
     /// Queues a message, waiting for room.
     ///
     /// # Errors
     ///
-    /// Once the spout's run has ended, or the [`Feed`] was dropped unopened.
-    pub fn send(&mut self, message: M) -> Result<(), FeedClosed<M>> {
-        self.sender.send(message).map_err(|error| FeedClosed(error.into_inner()))?;
-        self.relay.0.wake();
-        Ok(())
+    /// [`SendError::Gone`] once no spout will take it.
+    pub fn send(&mut self, message: M) -> Result<(), SendError<M>> {
+        let sent = self.sender.send(message);
+        self.announce(sent)
     }
 
-    /// Like [`send`](Self::send), but hands the message back if no room came within `timeout`.
+    /// Like [`send`](Self::send), but waits no longer than `timeout`.
     ///
     /// # Errors
     ///
-    /// As for `send`.
-    pub fn send_timeout(
-        &mut self,
-        message: M,
-        timeout: Duration,
-    ) -> Result<Option<M>, FeedClosed<M>> {
-        match self.sender.send_timeout(message, timeout) {
-            Ok(()) => self.relay.0.wake(),
-            Err(SendError::TimedOut(message)) => return Ok(Some(message)),
-            Err(error) => return Err(FeedClosed(error.into_inner())),
-        }
-        Ok(None)
+    /// As for `send`, and [`SendError::TimedOut`].
+    pub fn send_timeout(&mut self, message: M, timeout: Duration) -> Result<(), SendError<M>> {
+        let sent = self.sender.send_timeout(message, timeout);
+        self.announce(sent)
     }
 
     /// Like [`send`](Self::send), from async code under any executor. Safe to cancel.
@@ -152,10 +161,16 @@ impl<M: Send> Feeder<M> {
     /// # Errors
     ///
     /// As for `send`.
-    pub async fn send_async(&mut self, message: M) -> Result<(), FeedClosed<M>> {
-        self.sender.send_async(message).await.map_err(|error| FeedClosed(error.into_inner()))?;
-        self.relay.0.wake();
-        Ok(())
+    pub async fn send_async(&mut self, message: M) -> Result<(), SendError<M>> {
+        let sent = self.sender.send_async(message).await;
+        self.announce(sent)
+    }
+
+    fn announce(&self, sent: Result<(), channel::SendError<M>>) -> Result<(), SendError<M>> {
+        sent.map(|()| self.relay.0.wake()).map_err(|error| match error {
+            channel::SendError::TimedOut(message) => SendError::TimedOut(message),
+            error => SendError::Gone(error.into_inner()),
+        })
     }
 
     /// Says that the input has broken off. The spout gets `error` once it has taken what is queued.
@@ -182,8 +197,16 @@ impl<M: Send + 'static> Feed<M> {
     ///
     /// # Errors
     ///
-    /// If another task has it open, or it served a run that has ended.
+    /// If another task has it open, or it served a run that has ended. And in a worker process, if
+    /// `main` made it: that process has a feed of its own, which the program's feeders never reach.
     pub fn open(&self, task: &Context) -> Result<Inlet<M>> {
+        if worker::is_serving() && !self.shelf.is_workers_own {
+            return Err(
+                "a feed that `main` made cannot reach a worker process; make it where the \
+                        spout is opened, or use `start_local`"
+                    .into(),
+            );
+        }
         let receiver = self.shelf.receiver.lock().take();
         let receiver =
             receiver.ok_or("a feed serves one task in one run, and this one is taken")?;
@@ -240,4 +263,4 @@ macro_rules! opaque_debug {
     )*};
 }
 
-opaque_debug!(Feeder, FeedClosed, Feed, Inlet);
+opaque_debug!(Feeder, Feed, Inlet);

@@ -25,6 +25,8 @@ const BLOCKS_AHEAD: usize = 8;
 /// last newline. Another encoding, a missing file, or a line over `topology.max.tuple.bytes` fails the
 /// task with the file and the line. A thread of its own does the reading.
 ///
+/// It saves no position: after a stop, the next start reads from the beginning.
+///
 /// ```no_run
 /// use eyewall_runtime::{Topology, spouts::Lines};
 ///

@@ -4,6 +4,6 @@ mod feed;
 mod lines;
 mod replay;
 
-pub use feed::{Feed, FeedClosed, Feeder, Inlet, feed};
+pub use feed::{Feed, Feeder, Inlet, SendError, feed};
 pub use lines::Lines;
 pub use replay::{GivenUp, Replay};

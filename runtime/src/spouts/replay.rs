@@ -20,7 +20,8 @@ const MOST_WAITING: usize = 16_384;
 /// use eyewall_runtime::{spouts::Replay, *};
 ///
 /// struct Orders {
-///     source: std::iter::Enumerate<std::vec::IntoIter<String>>,
+///     log: Vec<String>,
+///     next: u64,
 ///     replay: Replay<String>,
 /// }
 ///
@@ -33,8 +34,9 @@ const MOST_WAITING: usize = 16_384;
 ///             out.emit_tracked(position, order);
 ///         } else if self.replay.is_full() {
 ///             return Ok(self.replay.or(Next::Idle));
-///         } else if let Some((position, order)) = self.source.next() {
-///             out.emit_tracked(position as u64, self.replay.add(position as u64, order));
+///         } else if let Some(order) = self.log.get(self.next as usize) {
+///             out.emit_tracked(self.next, self.replay.add(self.next, order.clone()));
+///             self.next += 1;
 ///         } else {
 ///             return Ok(self.replay.or(Next::Finished));
 ///         }
@@ -48,6 +50,15 @@ const MOST_WAITING: usize = 16_384;
 ///
 ///     fn fail(&mut self, position: u64, why: Failure, _: &mut SpoutOutput<Self>) -> Result {
 ///         Ok(self.replay.fail(position, why)?)
+///     }
+///
+///     fn save(&self) -> Result<Option<Vec<u8>>> {
+///         Ok(Some(self.replay.resume_at(self.next).to_le_bytes().into()))
+///     }
+///
+///     fn restore(&mut self, state: &[u8]) -> Result {
+///         self.next = u64::from_le_bytes(state.try_into()?);
+///         Ok(())
 ///     }
 /// }
 /// ```
@@ -210,10 +221,10 @@ impl<M> Replay<M> {
         self.unresolved
     }
 
-    /// The position to resume from: every message before it is acked or given up. `None` until the
-    /// first is added.
-    pub fn resume_at(&self) -> Option<u64> {
-        self.entries.front().map(|entry| entry.position).or(self.end)
+    /// The position to resume from: that of the first message that is neither acked nor given up.
+    /// If there is none it is `next`, the position of the next message that the spout would read.
+    pub fn resume_at(&self, next: u64) -> u64 {
+        self.entries.front().map_or(next, |entry| entry.position)
     }
 
     #[inline]

@@ -39,7 +39,7 @@ pub struct Status {
 }
 
 impl Status {
-    /// The sum of the counts of a component's tasks.
+    /// The sum of the counts of a component's tasks. All are zero if there is no such component.
     pub fn counts(&self, component: &str) -> Counts {
         let tasks = self.tasks.iter().filter(|task| task.name.component == component);
         tasks.fold(Counts::default(), |sum, task| sum + task.counts)
@@ -78,7 +78,7 @@ impl Status {
 }
 
 /// What a topology is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum State {
@@ -251,7 +251,7 @@ pub struct LaneStatus {
 }
 
 /// What lies between the ends of a lane.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Transport {

@@ -51,8 +51,29 @@ pub(super) type Reply = Box<dyn FnOnce(Response) + Send>;
 /// The program that runs the topology has one from [`Running::control`](crate::Running::control).
 /// Another program gets one from [`connect`](Self::connect).
 ///
-/// Each call fails with [`ControlError::Ended`] once the topology has, and from another program
-/// with [`ControlError::Socket`] if the supervisor does not answer.
+/// ```
+/// # use eyewall_runtime::{status::State, *};
+/// # struct Quiet;
+/// # impl Spout for Quiet {
+/// #     type Out = ();
+/// #     type Id = ();
+/// #     fn next(&mut self, _: &mut SpoutOutput<Self>) -> Result<Next> { Ok(Next::Idle) }
+/// # }
+/// let mut topology = Topology::builder("quiet");
+/// topology.spout("in", |_| Quiet).tasks(4);
+/// let running = topology.build()?.start_local(Config::new())?;
+///
+/// running.control().rebalance(Rebalance::new().executors("in", 2))?;
+/// assert_eq!(running.control().status()?.executors.len(), 2);
+/// assert_eq!(running.stop()?.state, State::Stopped);
+/// # Ok::<(), BoxError>(())
+/// ```
+///
+/// # Errors
+///
+/// Every call fails with [`ControlError::Ended`] once the topology has, with
+/// [`ControlError::Unreachable`] while the leading host is away, and from another program with
+/// [`ControlError::Socket`] if the supervisor does not answer.
 #[derive(Clone)]
 pub struct Control(pub(crate) Arc<dyn Fn(Command) -> Response + Send + Sync>);
 
@@ -85,27 +106,47 @@ impl Control {
 
     /// Asks every worker for its figures. One that does not answer within half a second is shown
     /// with its last.
+    ///
+    /// # Errors
+    ///
+    /// Only [those of every call](Self#errors).
     pub fn status(&self) -> Result<Status, ControlError> {
         self.ask_for_status(Command::Ask(Request::Status))
     }
 
     /// Has the spouts asked for tuples again.
+    ///
+    /// # Errors
+    ///
+    /// [`ControlError::Busy`] if the topology is stopping.
     pub fn activate(&self) -> Result<(), ControlError> {
         self.ask(Request::SetActive(true))
     }
 
     /// Has the spouts no longer asked for tuples. Bolts, acks and time-outs go on.
+    ///
+    /// # Errors
+    ///
+    /// [`ControlError::Busy`] if the topology is stopping.
     pub fn deactivate(&self) -> Result<(), ControlError> {
         self.ask(Request::SetActive(false))
     }
 
     /// Begins to stop: the spouts are deactivated, the topology drains, and tasks save their state.
     /// If that takes longer than `topology.stop.timeout.secs`, the run ends with an error.
+    ///
+    /// # Errors
+    ///
+    /// Only [those of every call](Self#errors). How the run ends is for its supervisor to say.
     pub fn stop(&self) -> Result<(), ControlError> {
         self.ask(Request::Stop(None))
     }
 
     /// Like [`stop`](Self::stop), with this time-out.
+    ///
+    /// # Errors
+    ///
+    /// As for `stop`.
     pub fn stop_within(&self, timeout: Duration) -> Result<(), ControlError> {
         self.ask(Request::Stop(Some(timeout)))
     }
@@ -121,6 +162,10 @@ impl Control {
     }
 
     /// Ends the run without draining it. Tasks are closed, and nothing is saved.
+    ///
+    /// # Errors
+    ///
+    /// Only [those of every call](Self#errors).
     pub fn abort(&self) -> Result<(), ControlError> {
         self.ask(Request::Abort)
     }

@@ -78,7 +78,7 @@ pub trait Bolt: Send + 'static {
 }
 
 /// Why a topology is being drained.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Drain {
     /// Every spout has finished.
@@ -94,7 +94,7 @@ pub enum Drain {
 }
 
 /// A bolt's answer to a flush.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Flush {
     /// The drain may move on.

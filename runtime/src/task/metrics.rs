@@ -83,20 +83,27 @@ impl Gauge {
 }
 
 /// Why a task cannot have a counter or a gauge.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "each message says what its fields are")]
 pub enum MetricError {
+    /// The name is empty, too long, or has control characters.
     #[error(
         "{name:?} cannot name a metric: use 1 to {} bytes and no control characters",
         limits::NAME_BYTES
     )]
-    BadName { name: String },
+    BadName {
+        /// The name that was given.
+        name: String,
+    },
+    /// The task has [as many](limits::METRICS_PER_TASK) of that kind as it may.
     #[error(
         "there is no room for {name:?}: a task can have {} metrics of each kind",
         limits::METRICS_PER_TASK
     )]
-    TooMany { name: String },
+    TooMany {
+        /// The name that was given.
+        name: String,
+    },
 }
 
 /// All of one task's own figures.

@@ -72,7 +72,7 @@ impl<T: Tuple + ?Sized> Output<T> {
     }
 
     /// Begins an emit on another stream. A port that was not
-    /// [declared](crate::Declarer::output) fails the current call.
+    /// [declared](crate::Declarer::port) fails the current call.
     pub fn to<U: Tuple + ?Sized>(&mut self, port: Port<U>) -> Emit<'_, U> {
         self.outlet.to(port)
     }
@@ -80,6 +80,16 @@ impl<T: Tuple + ?Sized> Output<T> {
     /// Short for `to_default().anchored(inputs)`.
     pub fn anchored<'h>(&mut self, inputs: impl IntoIterator<Item = &'h Held>) -> Emit<'_, T> {
         self.to_default().anchored(inputs)
+    }
+
+    /// Short for `to_default().unanchored()`.
+    pub fn unanchored(&mut self) -> Emit<'_, T> {
+        self.to_default().unanchored()
+    }
+
+    /// Short for `to_default().direct(task)`.
+    pub fn direct(&mut self, task: TaskId) -> Emit<'_, T> {
+        self.to_default().direct(task)
     }
 
     /// Where the tuple that is being executed came from. `None` in any other call.

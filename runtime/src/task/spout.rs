@@ -81,7 +81,7 @@ pub trait Spout: Sized + Send + 'static {
 }
 
 /// When a spout wants its next call. An ack or failure ends each of the waits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Next {
     /// At once.
@@ -97,7 +97,7 @@ pub enum Next {
 }
 
 /// Why a tracked message failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Failure {
     /// A bolt failed or dropped a tuple of its tree, or failed while it had one.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use slab::Slab;
 
-use crate::{Emit, Port, Spout, Tuple, executor::Outlet};
+use crate::{Emit, Port, Spout, TaskId, Tuple, executor::Outlet};
 
 /// A task's pending message ids, by the ticket that their roots carry, each with when it was
 /// emitted.
@@ -53,9 +53,14 @@ impl<S: Spout> SpoutOutput<S> {
     }
 
     /// Begins an emit on another stream. A port that was not
-    /// [declared](crate::Declarer::output) fails the current call.
+    /// [declared](crate::Declarer::port) fails the current call.
     pub fn to<U: Tuple + ?Sized>(&mut self, port: Port<U>) -> Emit<'_, U> {
         self.outlet.to(port)
+    }
+
+    /// Short for `to_default().direct(task)`.
+    pub fn direct(&mut self, task: TaskId) -> Emit<'_, S::Out> {
+        self.to_default().direct(task)
     }
 }
 

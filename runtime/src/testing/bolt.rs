@@ -59,7 +59,7 @@ impl<B: Bolt> BoltHarness<B> {
 
     /// Declares a further output.
     #[must_use]
-    pub fn output<U: Tuple + ?Sized>(mut self, port: Port<U>) -> Self {
+    pub fn port<U: Tuple + ?Sized>(mut self, port: Port<U>) -> Self {
         self.bench.declare(&mut self.out.outlet, port);
         self
     }
@@ -137,7 +137,7 @@ impl<B: Bolt> BoltHarness<B> {
     ///
     /// # Panics
     ///
-    /// If it was not [declared](Self::output).
+    /// If it was not [declared](Self::port).
     pub fn emitted_on<U: Tuple + ?Sized>(&self, port: Port<U>) -> Vec<U::View<'_>> {
         self.bench.emitted::<U>(port.name)
     }

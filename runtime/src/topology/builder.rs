@@ -1,13 +1,13 @@
 //! Collects a topology's components.
 
-use std::{cell::RefCell, fmt, rc::Rc, sync::Arc};
+use std::{any::TypeId, cell::RefCell, fmt, rc::Rc, sync::Arc};
 
 use super::{
-    BoltDeclarer, BuildError, Component, Declarer, Graph, OnFailure, OutputStream, SpoutDeclarer,
-    Topology, check,
+    BoltDeclarer, BuildError, Component, Declarer, Graph, IntoBolt, IntoSpout, OnFailure,
+    OutputStream, SpoutDeclarer, Topology, check, opened::Token,
 };
 use crate::{
-    Bolt, BoxError, Config, Context, Result, Spout, Tuple,
+    Config, Context, Result, Tuple,
     executor::{BoltRecipe, Launch, Router, SpoutRecipe},
 };
 
@@ -50,18 +50,18 @@ impl TopologyBuilder {
         name: &str,
         open: impl Fn(&Context) -> S + Send + Sync + 'static,
     ) -> SpoutDeclarer<S::Spout> {
-        let recipe = SpoutRecipe::new(move |task| open(task).into_spout());
+        let recipe = SpoutRecipe::new(move |task| open(task).into_result(Token));
         self.add(name, true, false, recipe)
     }
 
-    /// Adds a bolt. `prepare` runs once for each task, on its executor's thread, and returns the
+    /// Adds a bolt. `open` runs once for each task, on its executor's thread, and returns the
     /// bolt or a `Result` of it.
     pub fn bolt<B: IntoBolt>(
         &mut self,
         name: &str,
-        prepare: impl Fn(&Context) -> B + Send + Sync + 'static,
+        open: impl Fn(&Context) -> B + Send + Sync + 'static,
     ) -> BoltDeclarer<B::Bolt> {
-        let recipe = BoltRecipe::new(move |task| prepare(task).into_bolt());
+        let recipe = BoltRecipe::new(move |task| open(task).into_result(Token));
         self.add(name, false, size_of::<B::Bolt>() == 0, recipe)
     }
 
@@ -111,38 +111,11 @@ impl fmt::Debug for TopologyBuilder {
 
 impl OutputStream {
     pub(super) fn new<T: Tuple + ?Sized>(name: &'static str) -> Self {
-        Self { name, schema: T::schema(), make_router: Router::<T>::boxed }
+        Self {
+            name,
+            tuple: TypeId::of::<T>(),
+            schema: T::schema(),
+            make_router: Router::<T>::boxed,
+        }
     }
 }
-
-macro_rules! or_result {
-    ($into:ident, $method:ident, $role:ident) => {
-        #[doc = concat!("A [`", stringify!($role), "`], or a `Result` of one.")]
-        pub trait $into {
-            #[doc = concat!("The [`", stringify!($role), "`] itself.")]
-            type $role: $role;
-
-            #[doc(hidden)]
-            fn $method(self) -> Result<Self::$role>;
-        }
-
-        impl<T: $role> $into for T {
-            type $role = T;
-
-            fn $method(self) -> Result<T> {
-                Ok(self)
-            }
-        }
-
-        impl<T: $role, E: Into<BoxError>> $into for Result<T, E> {
-            type $role = T;
-
-            fn $method(self) -> Result<T> {
-                self.map_err(Into::into)
-            }
-        }
-    };
-}
-
-or_result!(IntoSpout, into_spout, Spout);
-or_result!(IntoBolt, into_bolt, Bolt);

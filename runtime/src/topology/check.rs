@@ -2,39 +2,104 @@
 
 use std::collections::HashSet;
 
-use super::{Component, ComponentId, Graph};
+use super::{Component, ComponentId, Graph, OnFailure};
 use crate::{grouping::DIRECT, limits};
 
 /// Why a topology cannot be built.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "each message says what its fields are")]
 pub enum BuildError {
+    /// A name is empty, too long, or has control characters.
     #[error(
         "{name:?} cannot be a name: use 1 to {} bytes and no control characters",
         limits::NAME_BYTES
     )]
-    BadName { name: String },
+    BadName {
+        /// The name that was given.
+        name: String,
+    },
+    /// There is no spout.
     #[error("the topology has no spout")]
     NoSpout,
+    /// Two components have one name.
     #[error("two components are named {component:?}")]
-    DuplicateComponent { component: String },
+    DuplicateComponent {
+        /// The component's name.
+        component: String,
+    },
+    /// Two ports of a component have one name but not one type, or one is named `"default"`.
     #[error("{component:?} declares the stream {stream:?} twice")]
-    DuplicateStream { component: String, stream: String },
+    DuplicateStream {
+        /// The component's name.
+        component: String,
+        /// The stream's name.
+        stream: String,
+    },
+    /// A bolt subscribes to nothing.
     #[error("the bolt {bolt:?} has no input: subscribe it to a stream")]
-    NoInput { bolt: String },
+    NoInput {
+        /// The bolt's name.
+        bolt: String,
+    },
+    /// A bolt subscribes to a stream of another topology.
     #[error("the bolt {bolt:?} subscribes to {component:?}, which belongs to another topology")]
-    ForeignStream { bolt: String, component: String },
+    ForeignStream {
+        /// The bolt's name.
+        bolt: String,
+        /// The component that emits the stream.
+        component: String,
+    },
+    /// Tuples could come back to a component.
     #[error("the topology has a cycle, which could deadlock: {}", .components.join(" -> "))]
-    Cycle { components: Vec<String> },
+    Cycle {
+        /// The way round, which ends where it began.
+        components: Vec<String>,
+    },
+    /// A component has no tasks or no executors.
     #[error("{component:?} has zero tasks or executors")]
-    ZeroTasks { component: String },
+    ZeroTasks {
+        /// The component's name.
+        component: String,
+    },
+    /// Some executors of a component would have no task.
     #[error("{component:?} has {executors} executors but only {tasks} tasks to run on them")]
-    MoreExecutorsThanTasks { component: String, executors: usize, tasks: usize },
+    MoreExecutorsThanTasks {
+        /// The component's name.
+        component: String,
+        /// How many executors it has.
+        executors: usize,
+        /// How many tasks it has.
+        tasks: usize,
+    },
+    /// A stream has both direct and other subscribers.
     #[error("the stream {stream:?} of {component:?} has both direct and other subscribers")]
-    MixedDirect { component: String, stream: String },
+    MixedDirect {
+        /// The component's name.
+        component: String,
+        /// The stream's name.
+        stream: String,
+    },
+    /// A component has [`OnFailure::Rebuild`], but is not [replaceable](crate::Declarer::replaceable).
+    #[error(
+        "{component:?} is to be rebuilt after a failure, which would lose what it holds in memory; \
+         declare it `replaceable` if that does no harm"
+    )]
+    NotReplaceable {
+        /// The component's name.
+        component: String,
+    },
+    /// The topology is past one of the [`limits`].
     #[error("{name:?} has {count} {what}; the limit is {limit}")]
-    TooMany { name: String, what: &'static str, count: usize, limit: usize },
+    TooMany {
+        /// The topology or the component.
+        name: String,
+        /// What there are too many of.
+        what: &'static str,
+        /// How many there would be.
+        count: usize,
+        /// How many there may be.
+        limit: usize,
+    },
 }
 
 impl Component {
@@ -94,6 +159,8 @@ fn check_component(component: &Component) -> Result<(), BuildError> {
         Err(BuildError::MoreExecutorsThanTasks { component: name, executors, tasks })
     } else if !component.is_spout && component.inputs.is_empty() {
         Err(BuildError::NoInput { bolt: name })
+    } else if component.on_failure == OnFailure::Rebuild && !component.replaceable {
+        Err(BuildError::NotReplaceable { component: name })
     } else {
         Ok(())
     }

@@ -1,6 +1,14 @@
 //! Sets one component's parallelism, outputs and subscriptions.
 
-use std::{any::Any, cell::RefCell, fmt, marker::PhantomData, rc::Rc, sync::Arc, time::Duration};
+use std::{
+    any::{Any, TypeId},
+    cell::RefCell,
+    fmt,
+    marker::PhantomData,
+    rc::Rc,
+    sync::Arc,
+    time::Duration,
+};
 
 use super::{
     BuildError, Component, ComponentId, Input, OnFailure, OutputStream, Port, Stream,
@@ -13,6 +21,24 @@ use crate::{
 };
 
 /// Declares the component `C`, whose default stream carries `T`.
+///
+/// ```
+/// # use eyewall_runtime::{spouts::Lines, *};
+/// # struct Parse;
+/// # impl Bolt for Parse {
+/// #     type In = str;
+/// #     type Out = u64;
+/// #     fn execute(&mut self, _: &str, _: &mut Output<u64>) -> Result { Ok(()) }
+/// # }
+/// const MALFORMED: Port<str> = Port::new("malformed");
+///
+/// let mut topology = Topology::builder("numbers");
+/// let lines = topology.spout("lines", Lines::stdin).stream();
+/// let parse = topology.bolt("parse", |_| Parse).executors(2).tasks(8).shuffle(&lines);
+/// let (numbers, malformed) = (parse.stream(), parse.port(MALFORMED));
+/// topology.build()?;
+/// # Ok::<(), BuildError>(())
+/// ```
 ///
 /// # Panics
 ///
@@ -48,7 +74,7 @@ impl<C, T: Tuple + ?Sized> Declarer<C, T> {
         self.edit(|component| component.tasks = Some(tasks))
     }
 
-    /// Overrides a configuration key for this component alone.
+    /// Overrides a configuration key for this component alone. It is checked when the topology starts.
     pub fn config(self, key: &str, value: impl Into<Value>) -> Self {
         self.edit(|Component { name, overrides, .. }| {
             let place = Some(format!("component {name:?}"));
@@ -61,7 +87,8 @@ impl<C, T: Tuple + ?Sized> Declarer<C, T> {
         self.config(keys::TICK, period.as_secs_f64())
     }
 
-    /// What happens when one of its tasks panics or returns an error.
+    /// What happens when one of its tasks panics or returns an error. [`OnFailure::Rebuild`] is only
+    /// for a component that is [replaceable](Self::replaceable).
     pub fn on_failure(self, policy: OnFailure) -> Self {
         self.edit(|component| component.on_failure = policy)
     }
@@ -80,20 +107,20 @@ impl<C, T: Tuple + ?Sized> Declarer<C, T> {
         self.stream_at(0)
     }
 
-    /// Declares a further output, and gives its stream.
-    pub fn output<U: Tuple + ?Sized>(&self, port: Port<U>) -> Stream<U> {
-        let index = {
-            let mut draft = self.draft.borrow_mut();
-            let component = &mut draft.graph().components[self.id];
-            if component.outputs.iter().any(|output| output.name == port.name) {
-                let component = component.name.to_string();
-                let stream = port.name.to_owned();
-                draft.error.get_or_insert(BuildError::DuplicateStream { component, stream });
-            }
-            let outputs = &mut draft.graph().components[self.id].outputs;
+    /// Declares a further output, and gives its stream. Asking again gives the same stream.
+    pub fn port<U: Tuple + ?Sized>(&self, port: Port<U>) -> Stream<U> {
+        let mut draft = self.draft.borrow_mut();
+        let Component { name, outputs, .. } = &mut draft.graph().components[self.id];
+        let index = outputs.iter().position(|output| output.name == port.name);
+        let index = index.unwrap_or_else(|| {
             outputs.push(OutputStream::new::<U>(port.name));
             outputs.len() - 1
-        };
+        });
+        if index == 0 || outputs[index].tuple != TypeId::of::<U>() {
+            let (component, stream) = (name.to_string(), port.name.to_owned());
+            draft.error.get_or_insert(BuildError::DuplicateStream { component, stream });
+        }
+        drop(draft);
         self.stream_at(index)
     }
 
@@ -106,7 +133,7 @@ impl<C, T: Tuple + ?Sized> Declarer<C, T> {
 }
 
 impl<B: Bolt<Out = T>, T: Tuple + ?Sized> Declarer<B, T> {
-    /// Feeds `stream` to [`Bolt::execute`].
+    /// Feeds `stream` to [`Bolt::execute`], by any grouping. The commonest have methods of their own.
     pub fn subscribe(self, stream: &Stream<B::In>, grouping: Grouping<B::In>) -> Self {
         self.add_input(stream, grouping, None)
     }
@@ -140,6 +167,11 @@ impl<B: Bolt<Out = T>, T: Tuple + ?Sized> Declarer<B, T> {
     /// Subscribes with [`Grouping::global`].
     pub fn global(self, stream: &Stream<B::In>) -> Self {
         self.subscribe(stream, Grouping::global())
+    }
+
+    /// Subscribes with [`Grouping::all`].
+    pub fn all(self, stream: &Stream<B::In>) -> Self {
+        self.subscribe(stream, Grouping::all())
     }
 
     fn add_input<U: Tuple + ?Sized>(

@@ -3,13 +3,20 @@
 mod builder;
 mod check;
 mod declarer;
+mod opened;
 mod stream;
 
-use std::{any::Any, fmt, fmt::Write, sync::Arc};
+use std::{
+    any::{Any, TypeId},
+    fmt,
+    fmt::Write,
+    sync::Arc,
+};
 
-pub use builder::{IntoBolt, IntoSpout, TopologyBuilder};
+pub use builder::TopologyBuilder;
 pub use check::BuildError;
 pub use declarer::{BoltDeclarer, Declarer, SpoutDeclarer};
+pub use opened::{IntoBolt, IntoSpout};
 pub use stream::{Port, Stream};
 
 use crate::{
@@ -17,7 +24,21 @@ use crate::{
     executor::{Launch, MakeRouter},
 };
 
+/// The version of all that hosts send each other: tuples, keys, acks and the supervisors' messages.
+const FORMAT: u32 = 1;
+
 /// A checked graph of spouts and bolts, ready to run. Clones are cheap.
+///
+/// ```
+/// use eyewall_runtime::{spouts::Lines, status::State, *};
+///
+/// let mut topology = Topology::builder("manifest");
+/// topology.spout("lines", |task| Lines::open(["Cargo.toml"], task));
+/// let status = topology.build()?.run_local(Config::new())?;
+/// assert_eq!(status.state, State::Finished);
+/// assert!(status.counts("lines").emitted > 0);
+/// # Ok::<(), BoxError>(())
+/// ```
 #[derive(Clone)]
 pub struct Topology(pub(crate) Arc<Graph>);
 
@@ -46,6 +67,7 @@ pub(crate) struct Component {
 
 pub(crate) struct OutputStream {
     pub(crate) name: &'static str,
+    pub(crate) tuple: TypeId,
     pub(crate) schema: String,
     pub(crate) make_router: MakeRouter,
 }
@@ -62,15 +84,18 @@ pub(crate) struct Input {
 }
 
 /// What happens when a task panics or returns an error.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum OnFailure {
     /// The run ends, with an error that names the task.
     #[default]
     EndRun,
     /// The failure is logged and the task is opened anew, after 10 ms at first and up to 5 s if it
-    /// keeps failing. Meanwhile its tuples fail and its executor's other tasks go on. What the old
-    /// instance held is gone. A failure at the start or in the last call still ends the run.
+    /// keeps failing. Meanwhile its tuples fail and its executor's other tasks go on. A failure at
+    /// the start or in the last call still ends the run.
+    ///
+    /// What the old instance held is gone, so the component must be
+    /// [replaceable](Declarer::replaceable), or the topology is not built.
     Rebuild,
 }
 
@@ -117,7 +142,8 @@ impl Graph {
         (0..above.len()).filter(|&id| above[id] && self.components[id].is_spout).collect()
     }
 
-    /// What peers must agree on: the name, the user's version, the shape and the tuple types.
+    /// What peers must agree on: the name, the user's version, the shape, the tuple types and the
+    /// runtime's own formats.
     pub(crate) fn identity(&self) -> String {
         let mut shape = String::new();
         for Component { name, executors, tasks, outputs, inputs, .. } in &self.components {
@@ -126,6 +152,7 @@ impl Graph {
                 inputs.iter().map(|i| (i.source, i.stream, i.grouping_name)).collect();
             let _ = write!(shape, "{name:?} {executors:?} {tasks:?} {outputs:?} {inputs:?};");
         }
-        format!("{} version {:?} shape {:016x}", self.name, self.version, Key::of(shape).bits())
+        let (Self { name, version, .. }, shape) = (self, Key::of(shape).bits());
+        format!("{name} version {version:?} shape {shape:016x} format {FORMAT}")
     }
 }

@@ -1,7 +1,8 @@
 //! The layout of a tuple's fields, shared by Rust's tuples, `Option` and the derive.
 //!
 //! Fields follow each other in order. One of varying size is preceded by that size, a
-//! little-endian `u32`. Zero bytes then pad to the field's alignment.
+//! little-endian `u32`. Zero bytes then pad to the field's alignment. An enum's first field
+//! is the index of its variant, a `u8`.
 
 use super::{Tuple, TupleError};
 
@@ -67,4 +68,9 @@ pub fn read<'a, T: Tuple + ?Sized>(
 #[inline]
 pub fn finish<V>(value: V, bytes: &[u8], at: usize) -> Result<V, TupleError> {
     if at == bytes.len() { Ok(value) } else { Err(TupleError::length()) }
+}
+
+#[cold]
+pub fn no_variant() -> TupleError {
+    TupleError::new("it is no variant of its enum")
 }

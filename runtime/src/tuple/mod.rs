@@ -5,11 +5,15 @@
 //! | Tuple type | View |
 //! | --- | --- |
 //! | `str`, `[u8]` | `&str`, `&[u8]`, in the lane |
-//! | numbers, `bool`, `()` | the value |
+//! | numbers, `bool`, `char`, `()`, `Duration`, `[u8; N]` | the value |
 //! | `Option<A>`, `(A, B, ...)` | the same of views; write `&'static str` for a string in one |
-//! | a struct that derives [`Tuple`](macro@crate::Tuple), as `Name<'static>` | `Name<'_>` |
+//! | a struct or enum that derives [`Tuple`](macro@crate::Tuple), as `Name<'static>` | `Name<'_>` |
 //! | [`Plain<T>`] | `&T`, in the lane |
+//! | `String`, `Vec<A>` | a `String`, a `Vec` of views; these allocate |
 //! | [`Serde<T>`] | `T`, deserialised |
+//!
+//! A struct that borrows is `Name<'static>` wherever it names a stream, as in `type Out` and in
+//! `Output<Name<'static>>`. Writing `Output<Self::Out>` is shorter.
 //!
 //! ```
 //! use eyewall_runtime::{Bolt, Output, Result, Tuple};
@@ -38,6 +42,7 @@
 mod compound;
 #[doc(hidden)]
 pub mod fields;
+mod owned;
 mod plain;
 mod scalar;
 mod serde;
@@ -48,7 +53,12 @@ pub use self::{plain::Plain, serde::Serde};
 
 /// A type that names what a stream carries, and says how it lies in a lane.
 ///
-/// Derive it for a struct whose fields are tuple types, or see the [module](self) for the rest.
+/// Derive it for a struct or an enum whose fields are tuple types, or see the [module](self) for
+/// the rest. An encoding of your own must read what it writes, or the task that reads it fails.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot travel on a stream",
+    note = "derive `Tuple` for a type of your own, or name the stream `Serde<T>` for any serde type"
+)]
 pub trait Tuple: 'static {
     /// What is emitted, and what a bolt receives. It may borrow from the lane.
     type View<'a>;
@@ -69,6 +79,10 @@ pub trait Tuple: 'static {
     /// # Errors
     ///
     /// If the value has no encoding. That fails the task that emitted it.
+    ///
+    /// # Panics
+    ///
+    /// It may, if `bytes` has another length.
     fn write(value: &Self::View<'_>, bytes: &mut [u8]) -> Result<(), TupleError>;
 
     /// Reads a value from exactly its bytes.

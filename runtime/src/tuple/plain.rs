@@ -6,9 +6,25 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use super::{Tuple, TupleError, short_name};
 
-/// A [`zerocopy`] type, or a slice of them, as a tuple. A bolt receives a `&T` into the lane.
+/// A [`zerocopy`] 0.8 type, or a slice of them, as a tuple. A bolt receives a `&T` into the lane.
 ///
 /// The bytes are in the host's byte order. A type aligned to more than 8 bytes does not compile.
+///
+/// ```
+/// use eyewall_runtime::{Bolt, Output, Result, tuple::Plain};
+///
+/// struct Peak;
+///
+/// impl Bolt for Peak {
+///     type In = Plain<[f32]>;
+///     type Out = f32;
+///
+///     fn execute(&mut self, samples: &[f32], out: &mut Output<f32>) -> Result {
+///         out.emit(samples.iter().copied().fold(0.0, f32::max));
+///         Ok(())
+///     }
+/// }
+/// ```
 #[derive(Debug)]
 pub struct Plain<T: ?Sized>(PhantomData<T>);
 

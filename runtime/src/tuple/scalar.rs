@@ -1,4 +1,6 @@
-//! Strings, bytes and numbers as tuples.
+//! Strings, bytes, numbers and durations as tuples.
+
+use std::time::Duration;
 
 use super::{Tuple, TupleError};
 
@@ -128,3 +130,33 @@ fixed!(isize, 8, |n| (n as i64).to_le_bytes(), |b| isize::try_from(i64::from_le_
 fixed!(char, 4, |c| u32::from(c).to_le_bytes(), |b| char::from_u32(u32::from_le_bytes(b)));
 fixed!(bool, 1, |flag| [u8::from(flag)], |[byte]: [u8; 1]| (byte < 2).then_some(byte == 1));
 fixed!((), 0, |()| [], |[]: [u8; 0]| Some(()));
+fixed!(Duration, 16, |time: Duration| time.as_nanos().to_le_bytes(), |bytes| {
+    let nanos = u128::from_le_bytes(bytes);
+    (nanos <= Duration::MAX.as_nanos()).then(|| Duration::from_nanos_u128(nanos))
+});
+
+impl<const N: usize> Tuple for [u8; N] {
+    type View<'a> = Self;
+
+    const SIZE: Option<usize> = Some(N);
+
+    fn schema() -> String {
+        format!("[u8; {N}]")
+    }
+
+    #[inline]
+    fn size(_: &Self) -> usize {
+        N
+    }
+
+    #[inline]
+    fn write(value: &Self, bytes: &mut [u8]) -> Result<(), TupleError> {
+        bytes.copy_from_slice(value);
+        Ok(())
+    }
+
+    #[inline]
+    fn read(bytes: &[u8]) -> Result<Self, TupleError> {
+        bytes.try_into().map_err(|_| TupleError::length())
+    }
+}

@@ -9,6 +9,24 @@ use super::{Tuple, TupleError, short_name};
 /// Any serde type as a tuple. A bolt receives a `T` of its own, which may allocate.
 ///
 /// It travels as MessagePack with named fields, so flattened and untagged types work too.
+///
+/// ```
+/// use std::collections::BTreeMap;
+///
+/// use eyewall_runtime::{Bolt, Output, Result, tuple::Serde};
+///
+/// struct Keys;
+///
+/// impl Bolt for Keys {
+///     type In = Serde<BTreeMap<String, u64>>;
+///     type Out = str;
+///
+///     fn execute(&mut self, map: BTreeMap<String, u64>, out: &mut Output<str>) -> Result {
+///         map.keys().for_each(|key| out.emit(key));
+///         Ok(())
+///     }
+/// }
+/// ```
 #[derive(Debug)]
 pub struct Serde<T>(PhantomData<T>);
 

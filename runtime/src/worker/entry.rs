@@ -8,7 +8,7 @@ use std::{
         unix::net::{SocketAddr, UnixStream},
     },
     process,
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use nix::sys::{
@@ -24,6 +24,13 @@ use crate::{
 };
 
 const PROGRAM: &str = "eyewall-worker";
+
+static SERVING: OnceLock<()> = OnceLock::new();
+
+/// Whether this is a worker process that has left `main`.
+pub(crate) fn is_serving() -> bool {
+    SERVING.get().is_some()
+}
 
 /// What makes a process a worker. It stands in place of the program's name, where `ps` shows it
 /// and no child of the worker inherits it. It holds no secret: both ends check who the other is.
@@ -110,6 +117,7 @@ impl fmt::Display for Ticket {
 /// ```
 pub fn serve_if_worker(topologies: &[&Topology]) {
     let Some(ticket) = Ticket::own() else { return };
+    SERVING.get_or_init(|| ());
     match ticket.serve(topologies) {
         Ok(()) => process::exit(0),
         Err(error) => {

@@ -17,8 +17,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub(crate) use entry::Ticket;
 pub use entry::serve_if_worker;
+pub(crate) use entry::{Ticket, is_serving};
 use eyewall_shm::Mesh;
 
 use self::{executors::Executors, peers::Peers};

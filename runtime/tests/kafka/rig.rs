@@ -207,7 +207,7 @@ pub struct Reader(pub SpoutHarness<KafkaSpout>);
 impl Reader {
     pub fn new(spout: KafkaSpout) -> Self {
         let quick = Duration::from_millis(1);
-        Self(SpoutHarness::new(spout.backoff(quick, quick)).output(DEAD))
+        Self(SpoutHarness::new(spout.backoff(quick, quick)).port(DEAD))
     }
 
     /// What the last call emitted.

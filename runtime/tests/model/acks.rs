@@ -86,7 +86,7 @@ fn failed_leaves_fail_their_root_once_and_no_other() {
 #[test]
 fn an_unanchored_tuple_is_no_part_of_the_tree() {
     on_each_transport(|config| {
-        let detach = || each(|number, out| out.to_default().unanchored().emit(number));
+        let detach = || each(|number, out| out.unanchored().emit(number));
         assert_eq!(outcomes_of(chain(config, 1, detach, |_, out| out.fail())), [(0, None)]);
     });
 }
@@ -269,7 +269,7 @@ fn one_tree_can_span_streams_and_have_an_id_of_any_type() {
                     Ok(())
                 })
             });
-            text.shuffle(&both.output(TEXT));
+            text.shuffle(&both.port(TEXT));
         });
         assert_eq!(failures.wait_for(1)[0], "both: a bolt failed it");
         assert_eq!(running.control().status().unwrap().counts("both").acked, 0);

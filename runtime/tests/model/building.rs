@@ -23,7 +23,7 @@ fn a_duplicate_component_or_stream_is_named() {
     let error = refusal(|topology, input| drop(topology.bolt("in", idle).shuffle(input)));
     assert_eq!(error.unwrap(), "two components are named \"in\"");
     let error = refusal(|topology, input| {
-        topology.bolt("b", idle).shuffle(input).output(Port::<str>::new("default"));
+        topology.bolt("b", idle).shuffle(input).port(Port::<str>::new("default"));
     });
     assert_eq!(error.unwrap(), "\"b\" declares the stream \"default\" twice");
 }
@@ -76,4 +76,44 @@ fn a_stream_cannot_be_both_direct_and_not() {
         topology.bolt("b", idle).subscribe(input, Grouping::direct());
     });
     assert!(error.unwrap().contains("of \"in\" has both direct and other subscribers"));
+}
+
+#[test]
+fn a_port_is_one_stream_however_often_it_is_asked_for() {
+    const SIDE: Port<u64> = Port::new("side");
+    let status = run(Config::new(), |topology| {
+        let from = topology.spout("from", |_| {
+            spout::<u64>(|_, out| {
+                out.to(SIDE).emit(0);
+                Ok(Next::Finished)
+            })
+        });
+        topology.bolt("one", idle).shuffle(&from.port(SIDE));
+        topology.bolt("all", idle).tasks(3).all(&from.port(SIDE));
+    });
+    let status = status.unwrap();
+    assert_eq!(["one", "all"].map(|bolt| status.counts(bolt).executed), [1, 3]);
+
+    let error = refusal(|topology, input| {
+        let bolt = topology.bolt("b", idle).shuffle(input);
+        drop((bolt.port(SIDE), bolt.port(Port::<str>::new("side"))));
+    });
+    assert_eq!(error.unwrap(), "\"b\" declares the stream \"side\" twice");
+}
+
+#[test]
+fn a_task_whose_memory_matters_cannot_be_rebuilt() {
+    let error = refusal(|topology, input| {
+        topology.bolt("count", idle).on_failure(OnFailure::Rebuild).shuffle(input);
+    });
+    assert!(error.unwrap().starts_with("\"count\" is to be rebuilt after a failure, which would"));
+}
+
+#[test]
+fn an_error_that_main_returns_shows_its_message() {
+    let error: BoxError = Topology::builder("empty").build().unwrap_err().into();
+    assert_eq!(format!("{error:?}"), "the topology has no spout");
+    let topology = build(|topology| drop(topology.spout("in", Numbers::new(0..0).open())));
+    let error = topology.run_local(Config::new().set("topology.worker", 2)).unwrap_err();
+    assert!(format!("{error:?}").ends_with("did you mean topology.workers?"));
 }

@@ -77,7 +77,7 @@ fn a_tuple_on_the_rare_output_of_a_bolt_that_never_goes_idle_arrives() {
                         _ => thread::sleep(Duration::from_micros(100)),
                     })
                 });
-                let watch = watch.shuffle(&busy.shuffle(&flood).output(RARE));
+                let watch = watch.shuffle(&busy.shuffle(&flood).port(RARE));
                 if flooded {
                     watch.shuffle(&flood);
                 }

@@ -201,7 +201,7 @@ fn direct_takes_a_tuple_to_the_task_that_is_named() {
             let from = topology.spout("from", Numbers::new(0..500).tracked(&outcomes).open());
             let route = topology.bolt("route", |task| {
                 let first = task.tasks_of("to").unwrap().start;
-                each(move |n, out| out.to_default().direct(first + n as u32 / 100).emit(n))
+                each(move |n, out| out.direct(first + n as u32 / 100).emit(n))
             });
             let to = topology.bolt("to", record(&log)).executors(3).tasks(TASKS);
             to.subscribe(&route.shuffle(&from.stream()).stream(), Grouping::direct());
@@ -219,7 +219,7 @@ fn a_tuple_that_no_task_can_take_is_an_error() {
             let from = topology.spout("from", move |_| {
                 spout::<u64>(move |_, out| {
                     match task {
-                        Some(task) => out.to_default().direct(task).emit(0),
+                        Some(task) => out.direct(task).emit(0),
                         None => out.emit(0),
                     }
                     Ok(Next::Finished)

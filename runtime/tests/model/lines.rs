@@ -145,13 +145,13 @@ fn replays_back_off_until_the_message_is_given_up() {
     assert_eq!(replay.due(), Some((7, &"poison")));
     let given_up = replay.fail(7, Failure::TimedOut).unwrap_err();
     assert_eq!((given_up.position, given_up.message, given_up.attempts), (7, "poison", 4));
-    assert_eq!((replay.resume_at(), replay.or(Next::Finished)), (Some(8), Next::Finished));
+    assert_eq!((replay.resume_at(20), replay.or(Next::Finished)), (20, Next::Finished));
 }
 
 #[test]
 fn the_position_to_resume_at_never_passes_an_unacked_message() {
     let (mut replay, mut rng) = (Replay::new(), fastrand::Rng::with_seed(1));
-    assert_eq!(replay.resume_at(), None);
+    assert_eq!(replay.resume_at(0), 0);
     let (mut pending, mut position) = (vec![0], 0);
     replay.add(0, 0);
     for step in 0..40_000 {
@@ -163,7 +163,7 @@ fn the_position_to_resume_at_never_passes_an_unacked_message() {
             let acked = pending.remove(rng.usize(spared..pending.len()));
             assert_eq!((replay.ack(acked), replay.ack(acked)), (Some(acked), None));
         }
-        assert_eq!(replay.resume_at(), Some(pending.first().copied().unwrap_or(position + 1)));
+        assert_eq!(replay.resume_at(position + 1), *pending.first().unwrap_or(&(position + 1)));
         assert_eq!(replay.unresolved(), pending.len());
     }
 }

@@ -20,7 +20,7 @@ fn every_grouping_and_its_acks_work_between_processes() {
         fields.executors(2).tasks(4).fields(&from, key);
         let route = topology.bolt("route", |task| {
             let last = task.tasks_of("direct").unwrap().end - 1;
-            each(move |number, out| out.to_default().direct(last).emit(number))
+            each(move |number, out| out.direct(last).emit(number))
         });
         let direct = topology.bolt("direct", |_| {
             each(|number, out| {

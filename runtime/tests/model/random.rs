@@ -247,17 +247,19 @@ fn run_shape(shape: &Arc<Shape>, config: Config) -> (Vec<Arrival>, Vec<Outcome>)
             let mut bolt = topology
                 .bolt(NAMES[id], move |task| shape.bolt(id, task, arrivals.clone()))
                 .executors(node.executors)
-                .tasks(node.tasks)
-                .on_failure(if node.crashes { OnFailure::Rebuild } else { OnFailure::EndRun });
+                .tasks(node.tasks);
+            if node.crashes {
+                bolt = bolt.replaceable().on_failure(OnFailure::Rebuild);
+            }
             if node.keeps {
                 bolt = bolt.tick(Duration::from_millis(1));
             }
             for &(source, rule) in &node.inputs {
                 let port = Port::new(NAMES[id]);
                 let stream = match (source.checked_sub(spouts.len()), rule) {
-                    (None, Rule::Direct) => spouts[source].output(port),
+                    (None, Rule::Direct) => spouts[source].port(port),
                     (None, _) => spouts[source].stream(),
-                    (Some(source), Rule::Direct) => bolts[source].output(port),
+                    (Some(source), Rule::Direct) => bolts[source].port(port),
                     (Some(source), _) => bolts[source].stream(),
                 };
                 bolt = bolt.subscribe(&stream, grouping(rule));

@@ -187,7 +187,7 @@ fn a_bolt_learns_the_component_task_and_stream_of_a_tuple() {
                     Ok(())
                 })
             });
-            to.shuffle(&from.stream()).shuffle(&from.output(SIDE));
+            to.shuffle(&from.stream()).shuffle(&from.port(SIDE));
         });
         status.unwrap();
         let expected = ["from 1 default", "from 1 side", "from 2 default", "from 2 side"];
@@ -267,7 +267,8 @@ fn a_task_is_rebuilt_with_back_off_while_its_neighbour_goes_on() {
                 each(move |_, _| assert!(healthy, "as this test intends"))
             });
             let by_parity = Grouping::custom(|n: &u64, to: &mut Targets| to.add(*n as usize % 2));
-            frail.tasks(2).on_failure(OnFailure::Rebuild).subscribe(&roots.stream(), by_parity);
+            let frail = frail.tasks(2).replaceable().on_failure(OnFailure::Rebuild);
+            frail.subscribe(&roots.stream(), by_parity);
         });
         let lives = opened.wait_for(6);
         assert!(lives[1..].iter().all(|(index, _)| *index == 1));
@@ -291,7 +292,7 @@ fn an_untracked_tuple_that_a_rebuild_loses_makes_the_run_an_error() {
     let error = run(Config::new(), |topology| {
         let numbers = topology.spout("numbers", Numbers::new(0..10).open()).stream();
         let frail = topology.bolt("frail", |_| each(|n, _| assert_ne!(n, 5, "as intended")));
-        frail.on_failure(OnFailure::Rebuild).shuffle(&numbers);
+        frail.replaceable().on_failure(OnFailure::Rebuild).shuffle(&numbers);
     });
     assert!(matches!(error, Err(RunError::Lost { cause }) if cause.contains("\"frail\" task 1")));
 }

@@ -1,6 +1,6 @@
 //! Each kind of tuple comes out of a lane as it went in, and other bytes are refused.
 
-use std::{collections::BTreeMap, fmt::Debug, marker::PhantomData};
+use std::{collections::BTreeMap, fmt::Debug, marker::PhantomData, time::Duration};
 
 use eyewall_runtime::{
     testing::BoltHarness,
@@ -90,6 +90,42 @@ fn derived_structs_nest_and_borrow() {
     assert_eq!(Name::schema(), schema);
 }
 
+#[derive(Debug, Tuple)]
+enum Order<'a> {
+    Placed { items: Vec<(&'a str, u16)>, note: String },
+    Late(Duration, [u8; 3]),
+    Dropped,
+}
+
+#[test]
+fn enums_and_owned_fields_travel() {
+    survives::<Order>(Order::Placed { items: vec![("tea", 2), ("", 0)], note: "é".into() });
+    survives::<Vec<Order>>(vec![Order::Dropped, Order::Late(Duration::MAX, [1, 2, 3])]);
+    survives::<Vec<Vec<Beat>>>(vec![vec![], vec![Beat, Beat]]);
+    survives::<(u8, Vec<Plain<[u64]>>)>((1, vec![&[7], &[]]));
+    let placed = "Placed { items: Vec<(str, u16)>, note: str }";
+    let schema = format!("Order({placed} | Late {{ 0: Duration, 1: [u8; 3] }} | Dropped {{  }})");
+    assert_eq!(Order::schema(), schema);
+}
+
+/// Hosts of different builds read each other's tuples.
+#[test]
+fn the_layout_is_that_of_the_first_release() {
+    type All = (Order<'static>, Option<bool>, Plain<u32>);
+    let sample = [
+        &b"\x17\0\0\0\0"[..],                       // the order's size, and its variant
+        b"\x0d\0\0\0\x09\0\0\0\x03\0\0\0tea\x02\0", // the list's, its item's, and the text's
+        b"\x01\0\0\0n",                             // the note
+        b"\x02\0\0\0\x01\x01",                      // the option
+        b"\0\0\0\x07\x07\x07\x07",                  // padding, and the plain number
+    ];
+    let order = Order::Placed { items: vec![("tea", 2)], note: "n".into() };
+    let value = (order, Some(true), &0x0707_0707);
+    let mut bytes = vec![0xff; All::size(&value)];
+    All::write(&value, &mut bytes).unwrap();
+    assert_eq!(bytes, sample.concat());
+}
+
 #[test]
 fn any_serde_type_travels() {
     #[derive(Debug, Serialize, Deserialize)]
@@ -107,6 +143,9 @@ fn any_serde_type_travels() {
 #[test]
 fn bytes_that_are_no_value_are_refused() {
     assert!(str::read(b"\xff").is_err());
+    assert!(Order::read(&[3]).is_err());
+    assert!(Duration::read(&[255; 16]).is_err());
+    assert!(Vec::<u16>::read(&[0; 3]).is_err());
     assert!(bool::read(&[2]).is_err());
     assert!(char::read(&0xd800_u32.to_le_bytes()).is_err());
     assert!(u32::read(&[0; 5]).is_err());

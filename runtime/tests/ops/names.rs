@@ -21,7 +21,7 @@ fn an_odd_name_is_escaped_for_each_reader() {
             Ok(each(|_, _| std::thread::sleep(std::time::Duration::from_millis(1))))
         };
         let odd = topology.bolt(ODD, open).tasks(2).shuffle(&numbers);
-        let stream = odd.output(Port::<u64>::new("\"side\""));
+        let stream = odd.port(Port::<u64>::new("\"side\""));
         topology.bolt("end", |_| each(|_, _| {})).global(&stream);
     });
     let running = topology.start_local(served(gentle(Config::new()))).unwrap();

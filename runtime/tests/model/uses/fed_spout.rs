@@ -3,7 +3,7 @@
 use std::thread;
 
 use eyewall_runtime::{
-    spouts::{self, Feed, Inlet},
+    spouts::{self, Feed, Inlet, SendError},
     *,
 };
 
@@ -81,12 +81,10 @@ fn a_stalled_topology_holds_its_feeder_back() -> Result {
 fn a_send_that_times_out_hands_its_message_back() -> Result {
     let (mut feeder, feed) = spouts::feed(1);
     let briefly = std::time::Duration::from_millis(1);
-    assert_eq!(
-        (feeder.send_timeout(1, briefly)?, feeder.send_timeout(2, briefly)?),
-        (None, Some(2))
-    );
+    feeder.send_timeout(1, briefly)?;
+    assert_eq!(feeder.send_timeout(2, briefly), Err(SendError::TimedOut(2)));
     drop(feed);
-    assert_eq!(feeder.send_timeout(3, briefly).unwrap_err().0, 3);
+    assert_eq!(feeder.send_timeout(3, briefly), Err(SendError::Gone(3)));
     Ok(())
 }
 
@@ -117,4 +115,11 @@ fn a_feeder_that_fails_or_panics_is_no_end_of_input() -> Result {
     });
     assert!(finish(running).unwrap_err().to_string().contains("its feed broke off"));
     Ok(())
+}
+
+#[test]
+fn a_feed_from_main_is_refused_in_a_worker_process() {
+    let (_feeder, feed) = spouts::feed(8);
+    let error = testing::start_workers(&fed(feed, sink(&Log::default())), Config::new());
+    assert!(error.unwrap_err().to_string().contains("a feed that `main` made cannot reach"));
 }

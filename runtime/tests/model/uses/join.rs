@@ -86,7 +86,7 @@ fn a_bolt_joins_two_streams_into_two_others() {
                 .subscribe_with(&visits, Grouping::fields(|id| Key::of(id)), Join::visit);
             let names = names.clone();
             topology.bolt("names", move |_| Names(names.clone())).shuffle(&join.stream());
-            topology.bolt("absent", sink(&absent)).shuffle(&join.output(NEVER_VISITED));
+            topology.bolt("absent", sink(&absent)).shuffle(&join.port(NEVER_VISITED));
         });
         status.unwrap();
         assert!(names.sorted().into_iter().eq((100..300).map(|id| format!("user {id}"))));

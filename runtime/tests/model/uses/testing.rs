@@ -29,7 +29,7 @@ impl Bolt for Halve {
 
 #[test]
 fn one_bolt_runs_with_no_threads() -> Result {
-    let mut halve = BoltHarness::new(Halve).output(ODD);
+    let mut halve = BoltHarness::new(Halve).port(ODD);
     halve.execute(8)?;
     assert_eq!(halve.emitted(), [4]);
     halve.execute(7)?;
@@ -59,7 +59,7 @@ fn a_topology_runs_in_two_worker_processes() -> Result {
         let numbers = Numbers::new(0..1000).tracked(&Log::default());
         let numbers = topology.spout("numbers", numbers.open()).stream();
         let halve = topology.bolt("halve", |_| Halve).executors(2).shuffle(&numbers);
-        halve.output(ODD);
+        halve.port(ODD);
         topology.bolt("halves", |_| each(|_, _| ())).shuffle(&halve.stream());
     });
     for transport in [Transport::Shm, Transport::Tcp] {

@@ -91,7 +91,7 @@ impl Spout for Numbers {
 
     fn tick(&mut self) -> Result {
         self.ending = self.position.is_ending();
-        self.position.write(self.replay.resume_at().unwrap_or(self.next))
+        self.position.write(self.replay.resume_at(self.next))
     }
 
     fn close(&mut self) -> Result {
