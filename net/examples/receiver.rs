@@ -1,7 +1,7 @@
 //! Prints the lines that the `sender` example sends, until that closes.
 //!
 //! ```text
-//! cargo run --example receiver -- 127.0.0.1:6700
+//! cargo run -p eyewall-net --example receiver -- 127.0.0.1:6700
 //! ```
 
 use std::{

@@ -1,7 +1,7 @@
 //! Sends each line of standard input to the `receiver` example, which may start later.
 //!
 //! ```text
-//! cargo run --example sender -- localhost:6700 < FILE
+//! cargo run -p eyewall-net --example sender -- localhost:6700 < FILE
 //! ```
 
 use std::{error::Error, io::BufRead, process::ExitCode, time::Duration};

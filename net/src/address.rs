@@ -26,7 +26,7 @@ impl Address {
             valid.then_some(Self::Named(host.to_owned(), port.parse().ok()?))
         };
         let address = text.parse().ok().map(Self::Numeric).or_else(named);
-        address.filter(|it| it.port() != 0).ok_or_else(|| Error::Address(text.to_owned()))
+        address.filter(|it| it.port() != 0).ok_or_else(|| Error::InvalidAddress(text.to_owned()))
     }
 
     fn port(&self) -> u16 {

@@ -72,7 +72,8 @@ impl Builder {
         }
     }
 
-    /// The address to listen on; port 0 is any free one. The default is `127.0.0.1:0`.
+    /// The address to listen on; port 0 is any free one. The default is `127.0.0.1:0`. For text,
+    /// write `text.parse::<SocketAddr>()?`.
     pub fn listen(self, address: impl Into<SocketAddr>) -> Self {
         Self { address: address.into(), ..self }
     }
@@ -110,7 +111,8 @@ impl Builder {
         Self { driver: Some(driver), ..self }
     }
 
-    /// How the endpoint's own thread waits. Each lane's builder says how its user does.
+    /// How the endpoint's own thread waits. Each lane's builder says how its user does, and the
+    /// time-out of [`Engine::turn`] how a driven engine does.
     pub fn wait(self, wait: Wait) -> Self {
         Self { wait, ..self }
     }
@@ -144,6 +146,27 @@ impl Builder {
 
     /// Hands each event to `callback`, and none to [`Endpoint::next_event`]. It runs on the thread
     /// that drives the endpoint, so it must not wait. A panic in it is caught and logged.
+    ///
+    /// One thread can wait for events and messages at once, if the callback rings the
+    /// [`Doorbell`](crate::Doorbell) that its readers share:
+    ///
+    /// ```
+    /// use eyewall_net::{Builder, Doorbell, Event, Interest, Wait};
+    ///
+    /// let (doorbell, (sender, events)) = (Doorbell::new(), std::sync::mpsc::channel());
+    /// let bell = doorbell.clone();
+    /// let forward = move |event| {
+    ///     let _ = sender.send(event);
+    ///     bell.ring();
+    /// };
+    /// let server = Builder::new("server").on_event(forward).bind()?;
+    /// let client = Builder::new("client").bind()?;
+    /// client.connect("server", server.local_addr())?;
+    ///
+    /// let event = doorbell.wait_until(Wait::Sleep, Interest::DATA, None, |_| events.try_recv().ok());
+    /// assert!(matches!(event, Some(Event::Connected { peer, .. }) if peer == "client"));
+    /// # Ok::<(), eyewall_net::Error>(())
+    /// ```
     pub fn on_event(self, callback: impl Fn(Event) + Send + Sync + 'static) -> Self {
         Self { on_event: Some(Arc::new(callback)), ..self }
     }
@@ -153,7 +176,8 @@ impl Builder {
     /// # Errors
     ///
     /// [`Error::AddressInUse`] if the port is taken, [`Error::Insecure`] for plain text beyond
-    /// loopback, [`Error::Driver`] if a demanded driver is refused, or one that names a setting.
+    /// loopback, [`Error::InvalidName`] or [`Error::Setting`] for a value that is not allowed, and
+    /// [`Error::Driver`] or [`Error::Io`] for what the system refuses.
     pub fn bind(self) -> Result<Endpoint, Error> {
         Endpoint::spawn(self)
     }
@@ -215,7 +239,11 @@ impl Builder {
 }
 
 pub(crate) fn check_name(name: &str) -> Result<(), Error> {
-    if (1..=MAX_NAME).contains(&name.len()) { Ok(()) } else { Err(Error::Name(name.to_owned())) }
+    if (1..=MAX_NAME).contains(&name.len()) {
+        Ok(())
+    } else {
+        Err(Error::InvalidName(name.to_owned()))
+    }
 }
 
 fn require(

@@ -29,7 +29,22 @@ const GRACE: Duration = Duration::from_secs(2);
 /// Dropping it returns at once and frees the port. What has not been sent by then never is, and the
 /// lanes' ends here see [`Gone::Died`](crate::Gone::Died). To its peers that is a process that has
 /// died: their lanes wait for its successor. [`close`](Self::close) is the graceful way.
-#[derive(Debug)]
+///
+/// ```
+/// use std::time::Duration;
+/// use eyewall_net::{Builder, Gone, lane::{self, RecvError}};
+///
+/// let (job, sink) = (Builder::new("job").bind()?, Builder::new("sink").bind()?);
+/// let mut reader = sink.reader("job", 0, lane::Builder::new(4096))?;
+///
+/// job.connect("sink", sink.local_addr())?;
+/// job.writer("sink", 0, lane::Builder::new(4096))?.send(b"result")?;
+/// job.close(Duration::from_secs(30))?;
+///
+/// assert_eq!(&*reader.recv()?, b"result");
+/// assert_eq!(reader.recv().unwrap_err(), RecvError::Gone(Gone::Closed));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Endpoint {
     shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
@@ -52,7 +67,7 @@ impl Endpoint {
             Err(error) => drop(report.send(Err(error))),
         };
         let thread = thread::Builder::new().name("eyewall-net".into()).spawn(run);
-        let thread = Some(thread.map_err(Error::System)?);
+        let thread = Some(thread.map_err(|error| Error::io("start the endpoint's thread", error))?);
         Ok(Self { shared: started.recv().map_err(|_| Error::Stopped)??, thread })
     }
 
@@ -79,8 +94,8 @@ impl Endpoint {
     ///
     /// # Errors
     ///
-    /// If the name or the address is not valid or is [`Error::Insecure`], or the endpoint has
-    /// stopped.
+    /// [`Error::InvalidAddress`], [`Error::Insecure`] for plain text beyond loopback, and those of
+    /// [`give_up`](Self::give_up). A dial that fails is an [`Event`].
     pub fn connect(&self, peer: &str, address: impl fmt::Display) -> Result<(), Error> {
         let address = Address::parse(&address.to_string())?;
         if let Address::Numeric(address) = address
@@ -89,6 +104,7 @@ impl Endpoint {
         {
             return Err(Error::Insecure(address));
         }
+        self.shared.commands.check_room()?;
         self.shared.command(Command::Connect(self.shared.peer(peer)?, address))
     }
 
@@ -99,8 +115,10 @@ impl Endpoint {
     ///
     /// # Errors
     ///
-    /// If the name is not valid, or the endpoint has stopped.
+    /// [`Error::InvalidName`] or [`Error::OwnName`] if that cannot be a peer, [`Error::Stopped`] once
+    /// the engine has stopped, and [`Error::Backlog`] if it is not being driven.
     pub fn give_up(&self, peer: &str) -> Result<(), Error> {
+        self.shared.commands.check_room()?;
         self.shared.command(Command::GiveUp(self.shared.peer(peer)?))
     }
 
@@ -117,8 +135,8 @@ impl Endpoint {
     ///
     /// # Errors
     ///
-    /// [`Error::LaneInUse`], [`Error::TooManyLanes`], [`Error::Stopped`], or if the name or the
-    /// capacity is not valid.
+    /// [`Error::LaneInUse`], [`Error::TooManyLanes`], [`Error::Capacity`], [`Error::InvalidName`],
+    /// [`Error::OwnName`] or [`Error::Stopped`].
     pub fn writer(&self, peer: &str, id: u64, lane: lane::Builder) -> Result<Writer, Error> {
         let peer = self.shared.peer(peer)?;
         let (writer, tap) = Tap::new(lane, &self.shared.doorbell)?;
@@ -134,8 +152,7 @@ impl Endpoint {
     ///
     /// # Errors
     ///
-    /// [`Error::LaneInUse`], [`Error::TooManyLanes`], [`Error::Stopped`], or if the name or the
-    /// capacity is not valid.
+    /// Those of [`writer`](Self::writer).
     pub fn reader(&self, peer: &str, id: u64, lane: lane::Builder) -> Result<Reader, Error> {
         let peer = self.shared.peer(peer)?;
         let (feed, reader) = Feed::new(lane, &self.shared.doorbell)?;
@@ -156,14 +173,17 @@ impl Endpoint {
     }
 
     /// Waits until `peer` has received all that is now committed to its lanes. It need not have
-    /// read it. The thread that drives an [`Engine`] calls [`Engine::flush`] instead.
+    /// read it. With no lane to `peer` there is nothing to wait for, connected or not. The thread
+    /// that drives an [`Engine`] calls [`Engine::flush`] instead.
     ///
     /// # Errors
     ///
     /// [`Error::TimedOut`], after which delivery goes on, or [`Error::Undelivered`] if since the
-    /// last flush a reader left or was replaced before it had confirmed a message.
+    /// last flush a reader left or was replaced before it had confirmed a message. Also those of
+    /// [`give_up`](Self::give_up).
     pub fn flush(&self, peer: &str, timeout: Duration) -> Result<(), Error> {
         let peer = self.shared.peer(peer)?;
+        self.shared.commands.check_room()?;
         self.ask(timeout, |request| Command::Flush(peer, request))
     }
 
@@ -198,5 +218,15 @@ impl Drop for Endpoint {
         if let Some(thread) = self.thread.take_if(|it| it.thread().id() != thread::current().id()) {
             let _ = thread.join();
         }
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Endpoint")
+            .field("name", &self.name())
+            .field("address", &self.local_addr())
+            .field("driver", &self.driver())
+            .finish_non_exhaustive()
     }
 }

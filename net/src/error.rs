@@ -4,7 +4,7 @@ use std::{io, net::SocketAddr};
 
 use eyewall_ring::lane::CapacityError;
 
-use crate::{Driver, MAX_LANES, MAX_NAME};
+use crate::{Driver, MAX_LANES, MAX_NAME, shared::MAX_COMMANDS};
 
 /// Why a call failed. What happens to connections is an [`Event`](crate::Event) instead.
 #[derive(Debug, thiserror::Error)]
@@ -13,18 +13,15 @@ pub enum Error {
     /// Another socket listens on this address.
     #[error("cannot listen on {0}: the address is in use")]
     AddressInUse(SocketAddr),
-    /// The address cannot be listened on for another reason.
-    #[error("cannot listen on {0}: {1}")]
-    Bind(SocketAddr, io::Error),
     /// The text is not a host and a port.
     #[error("{0:?} is not an address: write host:port, or [address]:port for IPv6")]
-    Address(String),
+    InvalidAddress(String),
     /// The address is not on loopback, and the endpoint has no TLS.
     #[error("{0} is not a loopback address: set up TLS, or allow plain text with `insecure`")]
     Insecure(SocketAddr),
     /// A name is empty or too long.
     #[error("{0:?} cannot name an endpoint: a name has 1 to {MAX_NAME} bytes")]
-    Name(String),
+    InvalidName(String),
     /// The peer's name is the endpoint's own.
     #[error("{0:?} is this endpoint's own name, so it cannot name a peer")]
     OwnName(String),
@@ -45,9 +42,15 @@ pub enum Error {
     /// The driver cannot start, or has failed.
     #[error("cannot use {0}: {1}")]
     Driver(Driver, io::Error),
-    /// The system refused a thread, a descriptor or random bytes.
-    #[error("cannot start the endpoint: {0}")]
-    System(io::Error),
+    /// The system refused a call.
+    #[error("cannot {action}: {cause}")]
+    #[non_exhaustive]
+    Io {
+        /// What was being done, and to what.
+        action: String,
+        /// The system's answer.
+        cause: io::Error,
+    },
     /// The lane cannot have that capacity.
     #[error(transparent)]
     Capacity(#[from] CapacityError),
@@ -84,4 +87,14 @@ pub enum Error {
     /// The endpoint's engine has stopped, or is not being driven.
     #[error("the endpoint is not running")]
     Stopped,
+    /// Too many calls wait for an [`Engine`](crate::Engine) that is not being driven. This one has
+    /// done nothing, and can be made again after a turn.
+    #[error("{MAX_COMMANDS} calls wait for the endpoint's engine: give it a turn")]
+    Backlog,
+}
+
+impl Error {
+    pub(crate) fn io(action: impl ToString, cause: impl Into<io::Error>) -> Self {
+        Self::Io { action: action.to_string(), cause: cause.into() }
+    }
 }

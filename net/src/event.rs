@@ -34,7 +34,8 @@ pub enum Event {
         /// How the last dial failed. `NotFound` is a host name that could not be looked up.
         error: io::ErrorKind,
     },
-    /// A handshake failed. The side that dialled tries again.
+    /// A handshake failed. The side that dialled tries again. The log warns of 20 in a minute, and
+    /// has the others at the debug level.
     #[non_exhaustive]
     Refused {
         /// The peer that was dialled, or the name that the caller claimed if it came so far.
@@ -122,17 +123,6 @@ pub enum Refusal {
     Insecure,
     /// TLS failed, as described.
     Tls(String),
-}
-
-impl Event {
-    pub(crate) fn log(&self, endpoint: &str) {
-        match self {
-            Self::Connected { .. } | Self::Disconnected { reason: Disconnect::Closed, .. } => {
-                tracing::info!(endpoint, "{self}");
-            }
-            _ => tracing::warn!(endpoint, "{self}"),
-        }
-    }
 }
 
 impl fmt::Display for Event {

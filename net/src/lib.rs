@@ -54,6 +54,8 @@
 //! `tls` adds mutual TLS, with rustls. Without TLS an endpoint keeps to loopback unless it is told
 //! to be [`insecure`](Builder::insecure).
 
+#![warn(clippy::missing_errors_doc, clippy::missing_panics_doc)]
+
 mod address;
 mod builder;
 mod counters;

@@ -26,6 +26,8 @@ use crate::{
 };
 
 const MAX_EVENTS: usize = 1024;
+/// Enough to open every lane before the first turn, and as many other calls.
+pub(crate) const MAX_COMMANDS: usize = 2 * MAX_LANES;
 
 /// Something for the engine to do.
 pub(crate) enum Command {
@@ -70,14 +72,14 @@ pub(crate) struct Shared {
     pub(crate) doorbell: Doorbell,
     pub(crate) alarm: Arc<Alarm>,
     pub(crate) tally: Arc<Tally>,
-    pub(crate) commands: Sender<Command>,
+    pub(crate) commands: Commands,
     pub(crate) lanes: Lanes,
     pub(crate) events: Events,
 }
 
 impl Shared {
     pub(crate) fn command(&self, command: Command) -> Result<(), Error> {
-        self.commands.send(command).map_err(|_| Error::Stopped)?;
+        self.commands.send(command)?;
         self.alarm.wake_by_ref();
         Ok(())
     }
@@ -90,6 +92,7 @@ impl Shared {
 
     /// Shows that the engine has stopped, and with it every lane and connection.
     pub(crate) fn stop(&self) {
+        *lock(&self.commands.waiting) = 0;
         lock(&self.lanes.0).clear();
         self.tally.peers.set(0);
         lock(&self.events.queue).ended = true;
@@ -111,6 +114,40 @@ impl Shared {
     pub(crate) fn peer(&self, name: &str) -> Result<Name, Error> {
         crate::builder::check_name(name)?;
         if *name == *self.name { Err(Error::OwnName(name.to_owned())) } else { Ok(name.into()) }
+    }
+}
+
+/// The way to the engine.
+#[derive(Debug)]
+pub(crate) struct Commands {
+    sender: Sender<Command>,
+    waiting: Mutex<usize>,
+}
+
+impl Commands {
+    pub(crate) fn new(sender: Sender<Command>) -> Self {
+        Self { sender, waiting: Mutex::new(0) }
+    }
+
+    /// Comes before each call that can be repeated without end while the engine takes no turn. The
+    /// others have bounds of their own, and some must not fail: one for each lane or address, and
+    /// one stop.
+    pub(crate) fn check_room(&self) -> Result<(), Error> {
+        if *lock(&self.waiting) < MAX_COMMANDS { Ok(()) } else { Err(Error::Backlog) }
+    }
+
+    fn send(&self, command: Command) -> Result<(), Error> {
+        // Held across the send, so that a command is counted before it can be counted off.
+        let mut waiting = lock(&self.waiting);
+        let sent = self.sender.send(command);
+        *waiting += usize::from(sent.is_ok());
+        // A refused command ends its lane as it is dropped, which may run a task's waker.
+        drop(waiting);
+        sent.map_err(|_| Error::Stopped)
+    }
+
+    pub(crate) fn count_off(&self, taken: usize) {
+        *lock(&self.waiting) -= taken;
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// What a sleeper waits for, so that it is not woken for anything else. Combine with `|`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Interest(u32);
 
 impl Interest {
@@ -48,7 +48,7 @@ impl BitOr for Interest {
 }
 
 /// How closely one side of a lane follows the other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Look {
     /// Only at finished batches. This leaves the other side's working cache lines alone.
@@ -80,6 +80,28 @@ const UNFENCED_SLEEP: Duration = Duration::from_millis(10);
 ///
 /// One doorbell can serve any number of lanes, which is how a thread waits on several at once; see
 /// [`wait_until`](Self::wait_until). Ringing makes no system call unless somebody sleeps.
+///
+/// A condition of your own can share the wait, if whoever makes it true then rings:
+///
+/// ```
+/// use std::sync::atomic::{AtomicBool, Ordering};
+/// use eyewall_ring::{Doorbell, Interest, Wait, lane};
+///
+/// let (doorbell, stop) = (Doorbell::new(), AtomicBool::new(false));
+/// let (_writer, mut reader) = lane::Builder::new(4096).reader_doorbell(doorbell.clone()).build()?;
+/// let woken_by = std::thread::scope(|scope| {
+///     scope.spawn(|| {
+///         stop.store(true, Ordering::Release);
+///         doorbell.ring();
+///     });
+///     doorbell.wait_until(Wait::Adaptive, Interest::DATA, None, |look| match reader.ready(look) {
+///         Ok(false) => stop.load(Ordering::Acquire).then_some("the flag"),
+///         _ => Some("the lane"),
+///     })
+/// });
+/// assert_eq!(woken_by, Some("the flag"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Doorbell {
     /// Sleepers set bits in it; a waker clears them all and counts up. Every access is relaxed:
@@ -108,6 +130,7 @@ unsafe impl Send for Doorbell {}
 unsafe impl Sync for Doorbell {}
 
 /// An announced sleep: the proof that [`Doorbell::arm`] came before [`Doorbell::sleep`].
+#[doc(hidden)]
 #[derive(Debug)]
 #[must_use = "look once more, then pass this to `Doorbell::sleep`"]
 pub struct Ticket {
@@ -129,6 +152,7 @@ impl Doorbell {
     ///
     /// `word` must be aligned, valid for reads and writes while `owner` lives, and accessed only
     /// atomically. Any value will do.
+    #[doc(hidden)]
     #[cfg(all(target_os = "linux", not(eyewall_loom)))]
     pub unsafe fn from_raw(word: NonNull<u32>, owner: Arc<dyn Send + Sync>) -> Self {
         Self::over(word.cast(), Scope::Host, owner)
@@ -173,6 +197,7 @@ impl Doorbell {
 
     /// Like [`ring`](Self::ring), but does not trust the word to say who sleeps. A process that
     /// died while ringing may have cleared it and woken nobody.
+    #[doc(hidden)]
     pub fn ring_regardless(&self) {
         self.ring();
         self.sleepers.futex.wake_all(self.word());
@@ -260,11 +285,13 @@ impl Doorbell {
     /// `look`, and then call [`sleep`](Self::sleep).
     ///
     /// With [`Look::Batches`] only a flush is sure to end the sleep, so give it a time-out.
+    #[doc(hidden)]
     pub fn arm(&self, interest: Interest, look: Look) -> Ticket {
         self.announce(THREAD | interest.bits(look), look)
     }
 
     /// Sleeps until the bell rings or `timeout` passes. It may also return for no reason.
+    #[doc(hidden)]
     pub fn sleep(&self, ticket: Ticket, timeout: Option<Duration>) {
         let bound = (!ticket.fenced).then_some(UNFENCED_SLEEP);
         self.sleepers.futex.wait(self.word(), ticket.word, timeout.into_iter().chain(bound).min());

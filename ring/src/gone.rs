@@ -3,10 +3,11 @@
 use std::fmt;
 
 /// Why the other side has left.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Gone {
-    /// It was closed or dropped.
+    /// It was closed, or dropped outside a panic. The two are one, since dropping is how most ends
+    /// close. To tell a finished stream from an abandoned one, end it with a message of your own.
     Closed,
     /// Its thread panicked.
     Panicked,

@@ -1,4 +1,7 @@
 #![doc = include_str!("../README.md")]
+#![warn(clippy::missing_errors_doc, clippy::missing_panics_doc)]
+
+// What is `#[doc(hidden)]` serves Eyewall's other crates, which ask for this exact version.
 
 mod barrier;
 mod by_value;
@@ -14,6 +17,8 @@ mod sync;
 mod tasks;
 mod wait;
 
-pub use doorbell::{Doorbell, Interest, Look, Ticket};
+#[doc(hidden)]
+pub use doorbell::Ticket;
+pub use doorbell::{Doorbell, Interest, Look};
 pub use gone::Gone;
 pub use wait::Wait;

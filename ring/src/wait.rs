@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// How a thread waits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Wait {
     /// Keep the core: the lowest latency, where each thread has a core to itself.
@@ -98,8 +98,6 @@ impl Doorbell {
     /// leaves nothing behind in the doorbell.
     ///
     /// `poll` is as in [`wait_until`](Self::wait_until), and is always told to look at everything.
-    /// On a doorbell that is shared between processes the future spins: it wakes itself each time
-    /// it is pending.
     pub async fn wait_until_async<T>(
         &self,
         interest: Interest,

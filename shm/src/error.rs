@@ -4,7 +4,7 @@ use std::{io, path::PathBuf};
 
 use eyewall_ring::lane::{CapacityError, Corrupt};
 
-/// Why a channel or a mesh could not be made, found or joined.
+/// Why a channel could not be made, found or joined.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -19,6 +19,7 @@ pub enum Error {
     SymbolicLink(PathBuf),
     /// The file is another user's, and not of a group that was named.
     #[error("{path:?} belongs to user {owner}: to share a channel, name a group on both sides")]
+    #[non_exhaustive]
     ForeignOwner {
         /// The file.
         path: PathBuf,
@@ -27,6 +28,7 @@ pub enum Error {
     },
     /// The file can be written by users whom this side has not agreed to trust.
     #[error("{path:?} has mode {mode:04o}, which lets users outside the named group write to it")]
+    #[non_exhaustive]
     Exposed {
         /// The file.
         path: PathBuf,
@@ -41,6 +43,7 @@ pub enum Error {
     WrongMagic,
     /// The segment was made by a release with another layout.
     #[error("the segment has layout version {found}, and this program needs {expected}")]
+    #[non_exhaustive]
     WrongVersion {
         /// The segment's version.
         found: u32,
@@ -49,6 +52,7 @@ pub enum Error {
     },
     /// The segment carries another type of message, or one of another size or alignment.
     #[error("the channel carries {found}, not {expected}")]
+    #[non_exhaustive]
     WrongType {
         /// What the segment carries.
         found: String,
@@ -57,6 +61,7 @@ pub enum Error {
     },
     /// The segment has another shape or capacity.
     #[error("the segment is {found}, not {expected}")]
+    #[non_exhaustive]
     WrongShape {
         /// What the segment is.
         found: String,
@@ -64,13 +69,14 @@ pub enum Error {
         expected: String,
     },
     /// Only an anonymous segment, which is sealed against shrinking, can travel as a descriptor.
-    #[error("the descriptor is not of an anonymous segment, sealed against shrinking")]
+    #[error("only an anonymous segment, sealed against shrinking, can travel as a descriptor")]
     Unsealed,
     /// The segment holds what no party would have put there.
     #[error("the segment is corrupt: {0}")]
     Corrupt(&'static str),
     /// Living parties hold every end of the kind that was asked for.
     #[error("no {end} can join: the limit is {limit}, and living parties hold that many")]
+    #[non_exhaustive]
     Taken {
         /// The kind of end.
         end: &'static str,
@@ -82,6 +88,7 @@ pub enum Error {
     Busy(PathBuf),
     /// The segment's space could not be reserved.
     #[error("no space for a segment of {bytes} bytes: free some, or ask for less capacity")]
+    #[non_exhaustive]
     NoSpace {
         /// The size of the segment.
         bytes: u64,
@@ -90,7 +97,8 @@ pub enum Error {
     #[error(transparent)]
     Capacity(#[from] CapacityError),
     /// A count, a size or an index is outside its limits.
-    #[error("{what} is {value}, but must be at least {min} and less than {end}")]
+    #[error("{what} must be from {min} to {max}, not {value}")]
+    #[non_exhaustive]
     OutOfRange {
         /// What it counts.
         what: &'static str,
@@ -98,11 +106,11 @@ pub enum Error {
         value: usize,
         /// The least that is allowed.
         min: usize,
-        /// The least that is too much.
-        end: usize,
+        /// The most that is allowed.
+        max: usize,
     },
     /// The system refused a call.
-    #[error("could not {action}: {cause}")]
+    #[error("cannot {action}: {cause}")]
     #[non_exhaustive]
     Io {
         /// What was being done, and to what.
@@ -118,7 +126,8 @@ impl Error {
         value: usize,
         range: std::ops::Range<usize>,
     ) -> Result<(), Self> {
-        let error = || Self::OutOfRange { what, value, min: range.start, end: range.end };
+        let (min, max) = (range.start, range.end.saturating_sub(1));
+        let error = || Self::OutOfRange { what, value, min, max };
         range.contains(&value).then_some(()).ok_or_else(error)
     }
 }

@@ -1,7 +1,5 @@
 #![doc = include_str!("../README.md")]
-
-#[cfg(not(target_os = "linux"))]
-compile_error!("eyewall-shm works only on Linux");
+#![warn(clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
 mod channel;
 mod directory;
@@ -18,8 +16,9 @@ pub use channel::{
 pub use directory::{Entry, list, list_in};
 pub use error::Error;
 pub use eyewall_ring::{
-    Doorbell, Gone, Wait,
-    lane::{self, CapacityError, Corrupt, SendError},
+    Gone, Wait,
+    lane::{CapacityError, Corrupt, SendError},
 };
-pub use mesh::Mesh;
-pub use segment::LaneSpec;
+// These serve `eyewall-runtime`, which asks for this exact version.
+#[doc(hidden)]
+pub use {mesh::Mesh, segment::LaneSpec};

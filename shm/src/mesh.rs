@@ -34,19 +34,21 @@ use crate::{
 /// ```
 /// use std::os::unix::net::UnixStream;
 ///
-/// use eyewall_shm::{LaneSpec, Mesh, lane};
+/// use eyewall_ring::lane;
+/// use eyewall_shm::{LaneSpec, Mesh};
 ///
 /// let (here, there) = UnixStream::pair()?;
 /// let mesh = Mesh::create(2, &[LaneSpec::new(4096, 0, 1)])?;
-/// mesh.send(&here)?;
+/// mesh.share_over(&here)?;
 /// let settings = lane::Builder::new(4096);
 /// mesh.writer(0, &settings)?.send(b"hello")?;
 ///
 /// // In another process:
-/// let mut reader = Mesh::receive(&there)?.reader(0, &settings)?;
+/// let mut reader = Mesh::adopt_from(&there)?.reader(0, &settings)?;
 /// assert_eq!(&*reader.recv()?, b"hello");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[doc(hidden)]
 pub struct Mesh {
     segment: Arc<Segment>,
     /// One handle on each, so that this party's lanes wake the tasks that it registers.
@@ -70,7 +72,7 @@ impl Mesh {
     /// # Errors
     ///
     /// [`Error::Io`] if the socket fails.
-    pub fn send(&self, socket: &UnixStream) -> Result<(), Error> {
+    pub fn share_over(&self, socket: &UnixStream) -> Result<(), Error> {
         socket::send(socket, self.segment.as_fd())
     }
 
@@ -80,7 +82,7 @@ impl Mesh {
     ///
     /// [`Error::Io`] if the socket fails, ends or brings no descriptor, and an error that names the
     /// fault if the descriptor is not of a sound mesh.
-    pub fn receive(socket: &UnixStream) -> Result<Self, Error> {
+    pub fn adopt_from(socket: &UnixStream) -> Result<Self, Error> {
         Self::join(backing::check_sealed(socket::receive(socket)?)?)
     }
 

@@ -18,9 +18,9 @@ use crate::{
 impl Running {
     /// Takes the application's commands, and says whether there were any.
     pub(super) fn obey(&mut self, now: Instant) -> bool {
-        let mut any = false;
+        let mut taken = 0;
         while let Ok(command) = self.commands.try_recv() {
-            any = true;
+            taken += 1;
             match command {
                 Command::Connect(peer, address) => self.protocol.connect(&peer, address, now),
                 Command::GiveUp(peer) => self.protocol.give_up(&peer, now),
@@ -39,7 +39,10 @@ impl Running {
                 Command::Stop => self.stopping = true,
             }
         }
-        any
+        if taken > 0 {
+            self.shared.commands.count_off(taken);
+        }
+        taken > 0
     }
 
     /// Does what the protocol has asked for.
@@ -110,8 +113,8 @@ impl Running {
         }
     }
 
-    fn tell(&self, event: Event) {
-        event.log(&self.shared.name);
+    fn tell(&mut self, event: Event) {
+        self.log.write(&event);
         match &self.on_event {
             Some(callback) => {
                 if panic::catch_unwind(AssertUnwindSafe(|| callback(event))).is_err() {

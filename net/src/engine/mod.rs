@@ -1,6 +1,7 @@
 //! The loop that runs the protocol on a driver.
 
 mod commands;
+mod log;
 mod network;
 mod resolver;
 mod socket;
@@ -20,13 +21,13 @@ use std::{
 use eyewall_ring::{Doorbell, Interest, Look, Wait};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
-use self::{network::Network, resolver::Resolver};
+use self::{log::Log, network::Network, resolver::Resolver};
 use crate::{
     Builder, Error, Event,
     counters::Tally,
     driver::{self, Parts},
     protocol::{Marks, Protocol},
-    shared::{Alarm, Command, Request, Shared},
+    shared::{Alarm, Command, Commands, Request, Shared},
 };
 
 /// How long the endpoint's own thread keeps yielding before it sleeps: about twice what it costs to
@@ -71,6 +72,7 @@ struct Running {
     resolver: Resolver,
     commands: Receiver<Command>,
     on_event: Option<Arc<dyn Fn(Event) + Send + Sync>>,
+    log: Log,
     waker: Waker,
     flushes: Vec<(Marks, Request)>,
     close: Option<Request>,
@@ -86,11 +88,12 @@ impl Engine {
         builder.check()?;
         let demanded = builder.demanded_driver()?;
         let mut seed = [0; 32];
-        getrandom::fill(&mut seed).map_err(|it| Error::System(io::Error::other(it.to_string())))?;
+        getrandom::fill(&mut seed)
+            .map_err(|it| Error::io("draw random bytes", io::Error::other(it.to_string())))?;
         let alarm = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
-        let alarm = Arc::new(Alarm(alarm.map_err(|error| Error::System(error.into()))?));
+        let alarm = Arc::new(Alarm(alarm.map_err(|error| Error::io("create an eventfd", error))?));
         let listener = Arc::new(tcp::listen(&builder)?);
-        let address = listener.local_addr().map_err(|error| Error::Bind(builder.address, error))?;
+        let address = listener.local_addr().map_err(|error| Error::io("find the port", error))?;
         let tally = Arc::<Tally>::default();
         let parts = Parts {
             listener: listener.clone(),
@@ -109,7 +112,7 @@ impl Engine {
             doorbell: Doorbell::new(),
             alarm: alarm.clone(),
             tally: tally.clone(),
-            commands: sender,
+            commands: Commands::new(sender),
             lanes: Default::default(),
             events: Default::default(),
         });
@@ -122,6 +125,7 @@ impl Engine {
             commands,
             on_event: builder.on_event.clone(),
             network: Network::new(io, listener, builder, tally),
+            log: Log::new(shared.name.clone(), now),
             waker: alarm.into(),
             flushes: Vec::new(),
             close: None,

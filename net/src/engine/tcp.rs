@@ -26,7 +26,7 @@ pub(super) fn listen(builder: &Builder) -> Result<TcpListener, Error> {
         match attempt() {
             Ok(listener) => return Ok(listener),
             Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
-                return Err(Error::Bind(address, error));
+                return Err(Error::io(format_args!("listen on {address}"), error));
             }
             Err(_) if started.elapsed() >= builder.bind_timeout => {
                 return Err(Error::AddressInUse(address));

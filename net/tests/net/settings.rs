@@ -29,15 +29,18 @@ fn bad_settings_are_named() {
     assert!(message(a().socket_buffer(usize::MAX)).starts_with("socket_buffer must"));
     assert!(message(a().silence_timeout(Duration::MAX)).starts_with("silence_timeout must"));
     assert!(message(a().handshake_timeout(Duration::ZERO)).starts_with("handshake_timeout must"));
-    assert!(matches!(Builder::new("").bind(), Err(Error::Name(_))));
+    assert!(matches!(Builder::new("").bind(), Err(Error::InvalidName(_))));
 
     let endpoint = a().transfer_limit(usize::MAX).bind().unwrap();
     for address in ["", "localhost", ":80", "localhost:0", "localhost:65536", "::1:80", "a b:80"] {
-        assert!(matches!(endpoint.connect("b", address), Err(Error::Address(_))), "{address}");
+        assert!(
+            matches!(endpoint.connect("b", address), Err(Error::InvalidAddress(_))),
+            "{address}"
+        );
     }
     let open = |peer: &str, capacity| endpoint.writer(peer, 1, lane::Builder::new(capacity));
     assert!(matches!(open("a", 64), Err(Error::OwnName(_))));
-    assert!(matches!(open(&"b".repeat(MAX_NAME + 1), 64), Err(Error::Name(_))));
+    assert!(matches!(open(&"b".repeat(MAX_NAME + 1), 64), Err(Error::InvalidName(_))));
     assert!(matches!(open("b", 100), Err(Error::Capacity(_))));
     open("b", 64).unwrap();
     endpoint.flush("b", Duration::MAX).unwrap();
@@ -49,6 +52,20 @@ fn the_number_of_lanes_is_limited() {
     let open = |id| endpoint.reader("b", id as u64, lane::Builder::new(64)).map(drop);
     (0..MAX_LANES).try_for_each(open).unwrap();
     assert!(matches!(open(MAX_LANES), Err(Error::TooManyLanes)));
+}
+
+#[test]
+fn calls_that_wait_for_an_idle_engine_are_limited() {
+    let (endpoint, mut engine) = Builder::new("a").bind_driven().unwrap();
+    let fill = || (0..1 << 18).take_while(|_| endpoint.give_up("b").is_ok()).count();
+    assert_eq!(fill(), 131_072);
+    assert!(matches!(endpoint.give_up("b"), Err(Error::Backlog)));
+    assert!(matches!(endpoint.connect("b", endpoint.local_addr()), Err(Error::Backlog)));
+    assert!(matches!(endpoint.flush("b", Duration::ZERO), Err(Error::Backlog)));
+    engine.flush("b", PATIENCE).unwrap();
+    assert_eq!(fill(), 131_072);
+    drop(engine);
+    assert!(matches!(endpoint.give_up("b"), Err(Error::Stopped)));
 }
 
 fn a_busy_port_is_an_error_of_its_own(rig: Rig) {

@@ -9,6 +9,7 @@ use crate::{raw::*, rig::*};
 on_both_drivers! {
     another_identity_secret_or_name_is_refused_on_both_sides,
     garbage_closes_only_its_own_connection,
+    refusals_do_not_flood_the_log,
     a_peer_that_lies_about_its_records_cannot_harm_a_reader,
     a_peer_that_lies_about_what_it_has_cannot_harm_a_writer,
     unfinished_handshakes_are_bounded_and_displace_nobody,
@@ -35,6 +36,18 @@ fn another_identity_secret_or_name_is_refused_on_both_sides(rig: Rig) {
         assert_eq!(connected(&b), "friend");
     }
     assert!(!log().contains("sesame"));
+}
+
+fn refusals_do_not_flood_the_log(rig: Rig) {
+    let name = format!("flooded-{}", rig.driver);
+    let endpoint = rig.bind(&name);
+    for _ in 0..50 {
+        let mut raw = Raw::dial(endpoint.local_addr());
+        raw.send(b"EYEWALL\x02");
+        event(&endpoint, |event| matches!(event, Event::Refused { .. }).then_some(()));
+    }
+    assert_eq!(log().lines().filter(|line| line.contains(&name)).count(), 20);
+    assert_eq!(endpoint.counters().refusals, 50);
 }
 
 fn garbage_closes_only_its_own_connection(rig: Rig) {

@@ -21,12 +21,8 @@ pub use receiver::Receiver;
 pub use sender::{SendError, Sender};
 
 use self::leftovers::Leftovers;
-pub use crate::disruptor::{BuildError, RecvError};
-use crate::{
-    Wait,
-    disruptor::{self, Multi, Producers, Single},
-    sync::Arc,
-};
+pub use crate::disruptor::{BuildError, Multi, Producers, RecvError, Single};
+use crate::{Wait, disruptor, sync::Arc};
 
 /// Makes a channel for `capacity` values, a power of two. Its sender can be cloned.
 ///

@@ -10,9 +10,6 @@ use crate::{
 };
 
 /// The receiving end of a channel. Dropping it tells the senders, and drops what they had sent.
-///
-/// Receiving comes in four forms. Each fails with [`RecvError::Gone`] once the senders have left
-/// and all that they sent has been received.
 pub struct Receiver<T>(ByValue<Parts<T>>);
 
 struct Parts<T> {
@@ -29,24 +26,40 @@ impl<T> Receiver<T> {
     }
 
     /// The next value, if there is one now.
+    ///
+    /// # Errors
+    ///
+    /// [`RecvError::Empty`], and those of [`recv`](Self::recv).
     #[inline]
     pub fn try_recv(&mut self) -> Result<T, RecvError> {
         self.0.consumer.follower.find(Patience::None).map(|()| self.0.take())
     }
 
     /// The next value, waiting for it.
+    ///
+    /// # Errors
+    ///
+    /// [`RecvError::Gone`] once the senders have left and all that they sent has been received.
     #[inline]
     pub fn recv(&mut self) -> Result<T, RecvError> {
         self.0.consumer.follower.find(Patience::ENDLESS).map(|()| self.0.take())
     }
 
     /// The next value, waiting no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`RecvError::TimedOut`], and those of [`recv`](Self::recv).
     #[inline]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<T, RecvError> {
         self.0.consumer.follower.find_within(timeout).map(|()| self.0.take())
     }
 
     /// The next value, from async code. Safe to cancel.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Result<T, RecvError> {
         self.0.consumer.follower.find_async().await.map(|()| self.0.take())
     }

@@ -11,9 +11,6 @@ use crate::{
 };
 
 /// The sending end of a channel. Dropping the last one closes the channel.
-///
-/// Sending comes in four forms. Each fails with [`SendError::Gone`] once the receiver has left or
-/// the channel is closed.
 pub struct Sender<T, P: Producers = Multi>(ByValue<Parts<T, P>>);
 
 struct Parts<T, P: Producers> {
@@ -44,24 +41,41 @@ impl<T, P: Producers> Sender<T, P> {
     }
 
     /// Sends `value`, if there is room now.
+    ///
+    /// # Errors
+    ///
+    /// [`SendError::Full`], and those of [`send`](Self::send).
     #[inline]
     pub fn try_send(&mut self, value: T) -> Result<(), SendError<T>> {
         Self::put(self.0.producer.try_reserve(), value)
     }
 
     /// Sends `value`, waiting for room.
+    ///
+    /// # Errors
+    ///
+    /// [`SendError::Gone`] once the receiver has left or the channel is closed. Each error holds
+    /// the value.
     #[inline]
     pub fn send(&mut self, value: T) -> Result<(), SendError<T>> {
         Self::put(self.0.producer.reserve(), value)
     }
 
     /// Sends `value`, waiting for room no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`SendError::TimedOut`], and those of [`send`](Self::send).
     #[inline]
     pub fn send_timeout(&mut self, value: T, timeout: Duration) -> Result<(), SendError<T>> {
         Self::put(self.0.producer.reserve_timeout(timeout), value)
     }
 
     /// Sends `value` from async code. A cancelled send delivers nothing, and drops the value.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`send`](Self::send).
     pub async fn send_async(&mut self, value: T) -> Result<(), SendError<T>> {
         Self::put(self.0.producer.reserve_async().await, value)
     }

@@ -32,8 +32,8 @@ impl Builder {
 
     /// How producers and stages wait.
     ///
-    /// With [`Wait::Spin`] or [`Wait::Yield`] nobody sleeps, so publishing wakes nobody and costs
-    /// no fence. A future on such a ring spins too: it wakes itself each time it is pending.
+    /// With [`Wait::Spin`] or [`Wait::Yield`] nobody sleeps, so publishing wakes nobody. A
+    /// future on such a ring spins too: it wakes itself each time it is pending.
     #[must_use]
     pub fn wait(self, wait: Wait) -> Self {
         Self { wait, ..self }

@@ -11,9 +11,6 @@ use super::{Exclusive, Follower, Patience, RecvError, Shared, Slots, Stage};
 
 /// One stage of a ring. Poll it, or give it to [`Ring::spawn`](super::Ring::spawn).
 ///
-/// Receiving comes in four forms. Once nothing more can come, each fails with
-/// [`RecvError::Gone`] or [`RecvError::Broken`].
-///
 /// Dropping a consumer closes it. If the ring is still open that breaks the ring, unless the
 /// consumer is a [reader that joined](super::Ring::reader).
 ///
@@ -51,6 +48,10 @@ impl<T, A> Consumer<T, A> {
     }
 
     /// The next events, if there are any now.
+    ///
+    /// # Errors
+    ///
+    /// [`RecvError::Empty`], and those of [`recv`](Self::recv).
     #[inline]
     pub fn try_recv(&mut self) -> Result<Batch<'_, T, A>, RecvError> {
         self.follower.find(Patience::None)?;
@@ -58,6 +59,10 @@ impl<T, A> Consumer<T, A> {
     }
 
     /// The next events, waiting for at least one.
+    ///
+    /// # Errors
+    ///
+    /// [`RecvError::Gone`] or [`RecvError::Broken`], once nothing more can come.
     #[inline]
     pub fn recv(&mut self) -> Result<Batch<'_, T, A>, RecvError> {
         self.follower.find(Patience::ENDLESS)?;
@@ -65,12 +70,20 @@ impl<T, A> Consumer<T, A> {
     }
 
     /// The next events, waiting no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`RecvError::TimedOut`], and those of [`recv`](Self::recv).
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Batch<'_, T, A>, RecvError> {
         self.follower.find_within(timeout)?;
         Ok(self.lend())
     }
 
     /// The next events, from async code. Safe to cancel.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Result<Batch<'_, T, A>, RecvError> {
         self.follower.find_async().await?;
         Ok(self.lend())

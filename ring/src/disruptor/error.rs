@@ -48,7 +48,8 @@ pub enum ReserveError {
         /// The ring's capacity.
         limit: usize,
     },
-    /// A stage has left, or another producer has closed the ring.
+    /// A stage has left, or another producer has closed the ring. If a handler failed,
+    /// [`Ring::join`](super::Ring::join) gives its error.
     Gone(Gone),
 }
 
@@ -75,15 +76,17 @@ pub type HandlerError = Box<dyn Error + Send + Sync>;
 #[non_exhaustive]
 pub enum JoinError {
     /// A handler returned an error.
+    #[non_exhaustive]
     Failed {
         /// The name of its thread.
         thread: String,
         /// The event that it failed on.
         sequence: u64,
         /// What it returned.
-        source: HandlerError,
+        cause: HandlerError,
     },
     /// A handler panicked.
+    #[non_exhaustive]
     Panicked {
         /// The name of its thread.
         thread: String,
@@ -91,6 +94,7 @@ pub enum JoinError {
         message: String,
     },
     /// A producer panicked, or a stage that the caller polls left too soon.
+    #[non_exhaustive]
     Stopped {
         /// The name of a thread that was stopped by it.
         thread: String,
@@ -129,7 +133,8 @@ impl fmt::Display for ReserveError {
             Self::TooLarge { len, limit } => {
                 write!(f, "a batch of {len} slots is larger than the ring of {limit}")
             }
-            Self::Gone(gone) => gone.fmt(f),
+            Self::Gone(Gone::Panicked) => f.write_str("a stage panicked"),
+            Self::Gone(_) => f.write_str("a stage has failed or left, or the ring was closed"),
         }
     }
 }
@@ -149,8 +154,8 @@ impl fmt::Display for RecvError {
 impl fmt::Display for JoinError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Failed { thread, sequence, source } => {
-                write!(f, "stage {thread:?} failed at event {sequence}: {source}")
+            Self::Failed { thread, sequence, cause } => {
+                write!(f, "stage {thread:?} failed at event {sequence}: {cause}")
             }
             Self::Panicked { thread, message } => write!(f, "stage {thread:?} panicked: {message}"),
             Self::Stopped { thread, cause } => write!(f, "stage {thread:?} stopped: {cause}"),

@@ -1,6 +1,6 @@
 //! The types that say how many producers a ring has, and what a stage may do to an event.
 
-/// How many producers a ring has: [`Single`] or [`Multi`].
+/// How many producers a ring has: [`Single`] or [`Multi`]. It is sealed.
 pub trait Producers: sealed::Producers + Send + Sync + 'static {}
 
 /// One producer, which publishes with plain stores. It cannot be cloned.
@@ -24,6 +24,7 @@ impl Producers for Multi {}
 
 mod sealed {
     pub trait Producers {
+        #[doc(hidden)]
         const MULTI: bool;
     }
 

@@ -7,10 +7,6 @@ use crate::by_value::ByValue;
 
 /// Writes events into a ring. Dropping the last producer closes the ring, which the stages drain.
 ///
-/// Reserving comes in four forms, for one slot and for a batch. Each fails with
-/// [`ReserveError::Gone`] once a stage has left or the ring is closed, and a batch that is larger
-/// than the ring with [`ReserveError::TooLarge`].
-///
 /// ```
 /// use eyewall_ring::disruptor::Builder;
 ///
@@ -48,29 +44,49 @@ impl<T, P: Producers> Producer<T, P> {
     }
 
     /// Reserves the next slot, if it is free now.
+    ///
+    /// # Errors
+    ///
+    /// [`ReserveError::Full`], and those of [`reserve`](Self::reserve).
     #[inline]
     pub fn try_reserve(&mut self) -> Result<Slot<'_, T, P>, ReserveError> {
         self.try_reserve_batch(1).map(Slot)
     }
 
     /// Reserves the next slot, waiting for it.
+    ///
+    /// # Errors
+    ///
+    /// [`ReserveError::Gone`] once a stage has left or the ring is closed.
     #[inline]
     pub fn reserve(&mut self) -> Result<Slot<'_, T, P>, ReserveError> {
         self.reserve_batch(1).map(Slot)
     }
 
     /// Reserves the next slot, waiting no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`ReserveError::TimedOut`], and those of [`reserve`](Self::reserve).
     #[inline]
     pub fn reserve_timeout(&mut self, timeout: Duration) -> Result<Slot<'_, T, P>, ReserveError> {
         self.reserve_batch_timeout(1, timeout).map(Slot)
     }
 
     /// Reserves the next slot from async code. Safe to cancel.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`reserve`](Self::reserve).
     pub async fn reserve_async(&mut self) -> Result<Slot<'_, T, P>, ReserveError> {
         self.reserve_batch_async(1).await.map(Slot)
     }
 
     /// Reserves `len` slots in a row, if they are free now.
+    ///
+    /// # Errors
+    ///
+    /// [`ReserveError::Full`], and those of [`reserve_batch`](Self::reserve_batch).
     #[inline]
     pub fn try_reserve_batch(&mut self, len: usize) -> Result<Claim<'_, T, P>, ReserveError> {
         self.0.claimant.claim(len, Patience::None)?;
@@ -78,6 +94,11 @@ impl<T, P: Producers> Producer<T, P> {
     }
 
     /// Reserves `len` slots in a row, waiting for them.
+    ///
+    /// # Errors
+    ///
+    /// [`ReserveError::TooLarge`] for more slots than the ring has, and [`ReserveError::Gone`] once
+    /// a stage has left or the ring is closed.
     #[inline]
     pub fn reserve_batch(&mut self, len: usize) -> Result<Claim<'_, T, P>, ReserveError> {
         self.0.claimant.claim(len, Patience::ENDLESS)?;
@@ -85,6 +106,10 @@ impl<T, P: Producers> Producer<T, P> {
     }
 
     /// Reserves `len` slots in a row, waiting no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`ReserveError::TimedOut`], and those of [`reserve_batch`](Self::reserve_batch).
     #[inline]
     pub fn reserve_batch_timeout(
         &mut self,
@@ -96,6 +121,10 @@ impl<T, P: Producers> Producer<T, P> {
     }
 
     /// Reserves `len` slots in a row from async code. Safe to cancel.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`reserve_batch`](Self::reserve_batch).
     pub async fn reserve_batch_async(
         &mut self,
         len: usize,

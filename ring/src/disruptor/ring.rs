@@ -129,8 +129,8 @@ impl<T: Send + 'static> Ring<T> {
                     Err(RecvError::Gone(Gone::Closed)) => return Ok(()),
                     Err(cause) => return Err(JoinError::Stopped { thread, cause }),
                 };
-                if let Err((sequence, source)) = handle(&mut batch) {
-                    return Err(JoinError::Failed { thread, sequence, source });
+                if let Err((sequence, cause)) = handle(&mut batch) {
+                    return Err(JoinError::Failed { thread, sequence, cause });
                 }
                 batch.consume();
             }

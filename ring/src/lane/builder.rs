@@ -4,9 +4,17 @@ use super::{CapacityError, Corrupt, DEFAULT_MAX_MESSAGE, Reader, Storage, Writer
 use crate::{Doorbell, Wait};
 
 /// Makes a lane.
+///
+/// ```
+/// use eyewall_ring::{Wait, lane::{Builder, SendError}};
+///
+/// let (mut writer, _reader) = Builder::new(4096).wait(Wait::Sleep).max_message(10_000).build()?;
+/// assert_eq!(writer.send(&[0; 10_001]), Err(SendError::TooLarge { len: 10_001, limit: 10_000 }));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Builder {
-    capacity: usize,
+    pub(super) capacity: usize,
     max_message: usize,
     wait: Wait,
     keep_open: bool,
@@ -25,7 +33,7 @@ pub(super) struct Settings {
 }
 
 impl Builder {
-    /// A lane of `capacity` bytes, a power of two.
+    /// A lane of `capacity` bytes, a power of two from 64 B to 1 GiB.
     pub fn new(capacity: usize) -> Self {
         Self {
             capacity,
@@ -37,12 +45,8 @@ impl Builder {
         }
     }
 
-    /// The capacity that was given to [`new`](Self::new).
-    pub fn capacity(&self) -> usize {
-        self.capacity
-    }
-
     /// The longest message that may travel in fragments, in bytes. What fits in place always may.
+    /// The default is [`DEFAULT_MAX_MESSAGE`].
     #[must_use]
     pub fn max_message(self, bytes: usize) -> Self {
         Self { max_message: bytes, ..self }
@@ -54,8 +58,9 @@ impl Builder {
         Self { wait, ..self }
     }
 
-    /// Whether dropping an end leaves the lane open for a successor to
-    /// [attach](Self::attach_writer) to. The other end then carries on and is told nothing.
+    /// Whether dropping an end leaves the lane open for a successor, such as the next process of
+    /// the same name in `eyewall-net`. The other end then carries on and is told nothing. A lane from
+    /// [`build`](Self::build) can have no successor, so its other end would wait for good.
     #[must_use]
     pub fn keep_open(self, keep_open: bool) -> Self {
         Self { keep_open, ..self }
@@ -96,6 +101,7 @@ impl Builder {
     /// # Safety
     ///
     /// No other writer of this lane may be alive, in any process.
+    #[doc(hidden)]
     pub unsafe fn attach_writer(&self, storage: Storage) -> Result<Writer, Corrupt> {
         let position = storage.control().writer.resume()?;
         Ok(Writer::new(storage, self.writer_settings(), position))
@@ -104,6 +110,9 @@ impl Builder {
     /// Opens the reading end of `storage`, after the last message that was consumed from it. The
     /// capacity is the storage's. Both doorbells must be the ones that the writer was given.
     ///
+    /// Fragments are consumed as they come, so a message in fragments is lost if its reader is
+    /// replaced before it has dropped it.
+    ///
     /// # Errors
     ///
     /// [`Corrupt`] if that position is impossible.
@@ -111,6 +120,7 @@ impl Builder {
     /// # Safety
     ///
     /// No other reader of this lane may be alive, in any process.
+    #[doc(hidden)]
     pub unsafe fn attach_reader(&self, storage: Storage) -> Result<Reader, Corrupt> {
         let position = storage.control().reader.resume()?;
         Ok(Reader::new(storage, self.reader_settings(), position))

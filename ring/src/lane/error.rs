@@ -33,7 +33,7 @@ pub enum Corrupt {
 pub enum SendError {
     /// There is no room now. Only the `try_` forms give this.
     Full,
-    /// No room came in time.
+    /// The time was up before the receiving side had done its part.
     TimedOut,
     /// The message can never be written this way.
     TooLarge {
@@ -96,7 +96,7 @@ impl fmt::Display for SendError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Full => f.write_str("the lane is full"),
-            Self::TimedOut => f.write_str("timed out waiting for room in the lane"),
+            Self::TimedOut => f.write_str("timed out waiting for the receiving side"),
             Self::TooLarge { len, limit } => {
                 write!(f, "a message of {len} bytes is over the limit of {limit}")
             }

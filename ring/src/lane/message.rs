@@ -45,6 +45,13 @@ impl Deref for Message<'_> {
     }
 }
 
+impl AsRef<[u8]> for Message<'_> {
+    #[inline]
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
 impl Drop for Message<'_> {
     #[inline]
     fn drop(&mut self) {

@@ -42,19 +42,13 @@
 //! assert_eq!(readers[ready.unwrap()].take().as_deref(), Some(&b"hello"[..]));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
-//!
-//! # Successors
-//!
-//! A transport can [attach](Builder::attach_writer) a new end where the last one stopped. A writer
-//! goes on after the last commit, and a reader after the last message that was dropped. Fragments
-//! are consumed as they come, so a message in fragments is lost if its reader is replaced before it
-//! has dropped it.
 
 mod assembly;
 mod builder;
 mod error;
 mod message;
 mod meter;
+#[doc(hidden)]
 pub mod mirror;
 mod outgoing;
 mod progress;
@@ -71,7 +65,9 @@ pub use message::Message;
 pub use meter::Meter;
 pub use outgoing::Outgoing;
 pub use reader::Reader;
+#[doc(hidden)]
 pub use storage::Storage;
+#[doc(hidden)]
 pub use text::text;
 pub use writer::{Slot, Writer};
 

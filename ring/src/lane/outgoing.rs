@@ -12,6 +12,20 @@ use crate::Look;
 ///
 /// If the writer turns to another message before this one is whole, the reader discards the part
 /// that it has, and the next `advance` starts this one again.
+///
+/// ```
+/// use eyewall_ring::{Look, lane::{self, Outgoing, RecvError}};
+///
+/// // One thread passes a message that is longer than the whole lane.
+/// let (mut writer, mut reader) = lane::Builder::new(256).build()?;
+/// let mut message = Outgoing::new(7, &[1; 1000]);
+/// while !writer.advance(&mut message, Look::Everything)? {
+///     assert_eq!(reader.try_recv().unwrap_err(), RecvError::Empty);
+/// }
+/// let whole = reader.try_recv()?;
+/// assert_eq!((whole.tag(), whole.len()), (7, 1000));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Outgoing<'a> {
     tag: u32,
@@ -41,18 +55,32 @@ impl<'a> Outgoing<'a> {
 impl Writer {
     /// Copies `bytes` into the lane and publishes them, waiting for room. A message that does not
     /// fit [in place](Self::max_in_place) goes in fragments, as the reader takes them.
+    ///
+    /// # Errors
+    ///
+    /// [`SendError::TooLarge`] for more than the [limit](super::Builder::max_message),
+    /// [`SendError::Gone`] if the reader has left, and [`SendError::Corrupt`] if the lane is
+    /// damaged.
     #[inline]
     pub fn send(&mut self, bytes: &[u8]) -> Result<(), SendError> {
         self.send_until(bytes, || None)
     }
 
     /// Like [`send`](Self::send), but gives up after `timeout`, having delivered nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`SendError::TimedOut`], and those of [`send`](Self::send).
     pub fn send_timeout(&mut self, bytes: &[u8], timeout: Duration) -> Result<(), SendError> {
         self.send_until(bytes, || Instant::now().checked_add(timeout))
     }
 
     /// Like [`send`](Self::send), if there is room now. The message must fit
     /// [in place](Self::max_in_place).
+    ///
+    /// # Errors
+    ///
+    /// [`SendError::Full`], and those of [`send`](Self::send).
     #[inline]
     pub fn try_send(&mut self, bytes: &[u8]) -> Result<(), SendError> {
         self.check_reader()?;
@@ -63,6 +91,10 @@ impl Writer {
     }
 
     /// Like [`send`](Self::send), from async code. A cancelled send delivers nothing.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`send`](Self::send).
     pub async fn send_async(&mut self, bytes: &[u8]) -> Result<(), SendError> {
         let mut message = Outgoing::new(0, bytes);
         self.wait_async(|writer, look| writer.advance(&mut message, look)).await
@@ -83,6 +115,10 @@ impl Writer {
 
     /// Publishes as much of `message` as there is room for, and says whether that was all of it.
     /// This is [`send`](Self::send) for a caller that does its own waiting.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`send`](Self::send).
     #[inline]
     pub fn advance(&mut self, message: &mut Outgoing<'_>, look: Look) -> Result<bool, SendError> {
         if matches!(message.stage, Stage::Done) {

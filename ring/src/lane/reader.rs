@@ -16,11 +16,17 @@ use crate::{Doorbell, Gone, Interest, Look, prefetch};
 
 /// The reading end of a lane. Dropping it tells the writer.
 ///
-/// # Errors
+/// ```
+/// use eyewall_ring::{Gone, lane::{self, RecvError}};
 ///
-/// Each way to receive gives [`RecvError::Gone`] once the writer has left and all that it committed
-/// has been read, [`RecvError::TooLarge`] in place of a message that is over this end's
-/// [limit](super::Builder::max_message), and [`RecvError::Corrupt`] if the lane is damaged.
+/// let (mut writer, mut reader) = lane::Builder::new(4096).build()?;
+/// writer.send(b"last words")?;
+/// drop(writer);
+///
+/// assert_eq!(&*reader.recv()?, b"last words");
+/// assert_eq!(reader.recv().unwrap_err(), RecvError::Gone(Gone::Closed));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Reader {
     /// Where the next record starts.
@@ -84,24 +90,42 @@ impl Reader {
         &self.settings.own
     }
 
-    /// The next message, or [`RecvError::Empty`] if there is none now.
+    /// The next message, if there is one now.
+    ///
+    /// # Errors
+    ///
+    /// [`RecvError::Empty`], and those of [`recv`](Self::recv).
     #[inline]
     pub fn try_recv(&mut self) -> Result<Message<'_>, RecvError> {
         self.recv_with(|reader| reader.find(Look::Everything)?.ok_or(RecvError::Empty))
     }
 
     /// The next message, waiting for it.
+    ///
+    /// # Errors
+    ///
+    /// [`RecvError::Gone`] once the writer has left and all that it committed has been read,
+    /// [`RecvError::TooLarge`] in place of a message that is over this end's
+    /// [limit](super::Builder::max_message), and [`RecvError::Corrupt`] if the lane is damaged.
     #[inline]
     pub fn recv(&mut self) -> Result<Message<'_>, RecvError> {
         self.recv_with(|reader| reader.wait(None))
     }
 
-    /// The next message, or [`RecvError::TimedOut`] if none comes within `timeout`.
+    /// The next message, waiting no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`RecvError::TimedOut`], and those of [`recv`](Self::recv).
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Message<'_>, RecvError> {
         self.recv_with(|reader| reader.wait(Instant::now().checked_add(timeout)))
     }
 
     /// The next message, from async code. Safe to cancel.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Result<Message<'_>, RecvError> {
         let next = match self.next(Look::Everything)? {
             Some(next) => next,
@@ -117,6 +141,10 @@ impl Reader {
 
     /// Whether there is a message now, for a caller that does its own waiting. If so,
     /// [`take`](Self::take) gives it and the rest of its batch.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`recv`](Self::recv).
     #[inline]
     pub fn ready(&mut self, look: Look) -> Result<bool, RecvError> {
         Ok(self.next(look)?.is_some())
@@ -132,6 +160,7 @@ impl Reader {
     }
 
     /// The tag of the message that [`take`](Self::take) would give, if it lies in place.
+    #[doc(hidden)]
     #[inline]
     pub fn next_tag(&self) -> Option<u32> {
         self.peek_header().map(Header::tag)
@@ -140,6 +169,7 @@ impl Reader {
     /// The cheapest look, for a spin loop: whether a finished batch holds anything unread. If that
     /// starts with a message in place, [`take`](Self::take) gives it. Anything else, such as the
     /// writer's leaving, only [`ready`](Self::ready) finds.
+    #[doc(hidden)]
     #[inline]
     pub fn glance(&mut self) -> bool {
         let published = self.storage.control().writer.position(Look::Batches);
@@ -157,12 +187,14 @@ impl Reader {
     }
 
     /// Whether this reader holds a large message, or part of one.
+    #[doc(hidden)]
     pub fn is_assembling(&self) -> bool {
         self.assembly.is_some()
     }
 
     /// While set, the lane looks empty from its next large message on. A thread that reads many
     /// lanes can so bound its memory by assembling one message at a time.
+    #[doc(hidden)]
     pub fn defer_large(&mut self, defer: bool) {
         self.large_deferred = defer;
     }

@@ -28,6 +28,7 @@ const _: () = assert!(size_of::<Control>() == Storage::CONTROL_SIZE);
 /// The memory of one lane: a control block and a ring of bytes. Clones refer to the same lane.
 ///
 /// Only a transport needs this; [`Builder::build`](super::Builder::build) makes its own.
+#[doc(hidden)]
 #[derive(Clone)]
 pub struct Storage {
     control: NonNull<Control>,

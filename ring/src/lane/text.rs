@@ -13,6 +13,7 @@ use std::str::Utf8Error;
 /// # Errors
 ///
 /// If the bytes are not UTF-8.
+#[doc(hidden)]
 #[inline]
 pub fn text(bytes: &[u8]) -> Result<&str, Utf8Error> {
     if is_ascii(bytes) {

@@ -30,13 +30,7 @@ use crate::{Doorbell, Gone, Interest, Look, prefetch};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
-/// # Errors
-///
-/// A call that fails has delivered nothing. Each way to reserve gives [`SendError::TooLarge`] for
-/// more than [`max_in_place`](Self::max_in_place), and each way to send for more than the
-/// [limit](super::Builder::max_message). All give [`SendError::Gone`] when they
-/// [notice](Self::check_reader) that the reader has left, and [`SendError::Corrupt`] if the lane is
-/// damaged.
+/// A call that fails has delivered nothing.
 #[derive(Debug)]
 pub struct Writer {
     /// Where the next record goes.
@@ -81,8 +75,11 @@ impl Writer {
         &self.settings.own
     }
 
-    /// Reserves `len` bytes to write a message in, or gives [`SendError::Full`] if there is no room
-    /// now.
+    /// Reserves `len` bytes to write a message in, if there is room now.
+    ///
+    /// # Errors
+    ///
+    /// [`SendError::Full`], and those of [`reserve`](Self::reserve).
     #[inline(always)]
     pub fn try_reserve(&mut self, len: usize) -> Result<Slot<'_>, SendError> {
         if !self.has_room(len) && !self.make_room(len, Look::Everything)? {
@@ -92,6 +89,12 @@ impl Writer {
     }
 
     /// Reserves `len` bytes, waiting for room.
+    ///
+    /// # Errors
+    ///
+    /// [`SendError::TooLarge`] for more than [`max_in_place`](Self::max_in_place),
+    /// [`SendError::Gone`] once it [notices](Self::check_reader) that the reader has left, and
+    /// [`SendError::Corrupt`] if the lane is damaged.
     #[inline]
     pub fn reserve(&mut self, len: usize) -> Result<Slot<'_>, SendError> {
         if !self.has_room(len) {
@@ -100,7 +103,11 @@ impl Writer {
         Ok(self.slot(Kind::Message, len))
     }
 
-    /// Reserves `len` bytes, or gives [`SendError::TimedOut`] if no room comes within `timeout`.
+    /// Reserves `len` bytes, waiting no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`SendError::TimedOut`], and those of [`reserve`](Self::reserve).
     pub fn reserve_timeout(
         &mut self,
         len: usize,
@@ -114,6 +121,10 @@ impl Writer {
     }
 
     /// Reserves `len` bytes from async code. Safe to cancel.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`reserve`](Self::reserve).
     pub async fn reserve_async(&mut self, len: usize) -> Result<Slot<'_>, SendError> {
         self.wait_async(|writer, look| writer.ready(len, look)).await?;
         Ok(self.slot(Kind::Message, len))
@@ -121,6 +132,10 @@ impl Writer {
 
     /// Whether `len` bytes can be reserved now, for a caller that does its own waiting. It publishes
     /// the batch before it says no.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`reserve`](Self::reserve).
     #[inline(always)]
     pub fn ready(&mut self, len: usize, look: Look) -> Result<bool, SendError> {
         Ok(self.has_room(len) || self.make_room(len, look)?)

@@ -85,7 +85,7 @@ impl Host {
         if let Some((process, socket)) =
             process.and_then(|process| Some((process, process.socket()?)))
             && (protocol::send(socket, &message).is_err()
-                || mesh.is_some_and(|m| m.send(socket).is_err()))
+                || mesh.is_some_and(|m| m.share_over(socket).is_err()))
         {
             // It is dead or deaf. Its exit will be reported either way.
             process.cut_off();

@@ -86,7 +86,8 @@ pub(crate) fn serve(topology: &Topology, socket: UnixStream, on_hangup: fn()) ->
 fn read_orders(socket: &UnixStream, events: &SyncSender<Event>) {
     while let Ok(message) = protocol::receive(socket) {
         let has_mesh = matches!(&message, ToWorker::Wire(wiring) if wiring.has_mesh);
-        if events.send(Event::Message(message, has_mesh.then(|| Mesh::receive(socket)))).is_err() {
+        if events.send(Event::Message(message, has_mesh.then(|| Mesh::adopt_from(socket)))).is_err()
+        {
             return;
         }
     }

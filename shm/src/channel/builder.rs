@@ -126,8 +126,8 @@ impl Builder {
         self.join(named::open(path.as_ref(), group, &self.plan::<T>()?)?)
     }
 
-    /// Makes a channel that has no name, in a sealed memfd. Hand it on with [`Channel::send`] or
-    /// [`Channel::descriptor`].
+    /// Makes a channel that has no name, in a sealed memfd. Hand it on with
+    /// [`Channel::share_over`] or [`Channel::descriptor`].
     ///
     /// # Errors
     ///
@@ -147,13 +147,17 @@ impl Builder {
         self.join(backing::check_sealed(descriptor)?)
     }
 
-    /// Joins the anonymous channel that comes with the next byte of `socket`.
+    /// Joins the anonymous channel that comes with the next byte of `socket`, waiting as a read of
+    /// it would. [`Channel::share_over`] passes one.
     ///
     /// # Errors
     ///
     /// [`Error::Io`] if the socket fails, ends or brings no descriptor, and those of
     /// [`adopt`](Self::adopt).
-    pub fn receive<T: Payload + ?Sized>(&self, socket: &UnixStream) -> Result<Channel<T>, Error> {
+    pub fn adopt_from<T: Payload + ?Sized>(
+        &self,
+        socket: &UnixStream,
+    ) -> Result<Channel<T>, Error> {
         self.adopt(socket::receive(socket)?)
     }
 

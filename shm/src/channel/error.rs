@@ -20,7 +20,7 @@ pub enum RecvError {
     TimedOut,
     /// A sender has left, and all that it committed has been received. This is said once: the next
     /// call goes on with other senders, or waits for a successor.
-    #[error("sender {sender} is gone: {why}")]
+    #[error("sender {sender} {}", how(*.why))]
     Gone {
         /// Who has left.
         sender: SenderId,
@@ -36,6 +36,14 @@ pub enum RecvError {
     /// The segment is damaged.
     #[error(transparent)]
     Corrupt(#[from] Corrupt),
+}
+
+fn how(why: Gone) -> &'static str {
+    match why {
+        Gone::Closed => "has closed",
+        Gone::Panicked => "panicked",
+        _ => "died",
+    }
 }
 
 /// A channel's lanes never close and carry no fragments, so any failure of one is damage.

@@ -120,13 +120,25 @@ impl<T: Payload + ?Sized> Channel<T> {
         self.capacity
     }
 
-    /// Passes an anonymous channel over `socket`, for [`Builder::receive`], as one byte of the
+    /// Passes an anonymous channel over `socket`, for [`Builder::adopt_from`], as one byte of the
     /// stream with a descriptor attached.
+    ///
+    /// ```
+    /// let (here, there) = std::os::unix::net::UnixStream::pair()?;
+    /// let builder = eyewall_shm::Builder::one_to_one();
+    /// let channel = builder.anonymous::<u64>()?;
+    /// channel.share_over(&here)?;
+    /// channel.sender()?.send(&7)?;
+    ///
+    /// // In another process:
+    /// assert_eq!(*builder.adopt_from::<u64>(&there)?.receiver()?.recv()?, 7);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     ///
     /// Those of [`descriptor`](Self::descriptor), and [`Error::Io`] if the socket fails.
-    pub fn send(&self, socket: &UnixStream) -> Result<(), Error> {
+    pub fn share_over(&self, socket: &UnixStream) -> Result<(), Error> {
         socket::send(socket, self.descriptor()?.as_fd())
     }
 

@@ -11,6 +11,24 @@ use crate::{Error, segment::Schema};
 
 /// What a channel carries: `[u8]` for byte messages of any length, or a type of fixed size that
 /// derives these four traits of `zerocopy`. Its size must not be zero, nor its alignment over 128.
+/// Every such type is a payload already, and no other can be made one.
+///
+/// ```
+/// use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+///
+/// #[derive(FromBytes, IntoBytes, KnownLayout, Immutable)]
+/// #[repr(C)]
+/// struct Reading {
+///     value: f64,
+///     sensor: u32,
+///     // `IntoBytes` allows no hidden padding.
+///     spare: u32,
+/// }
+/// eyewall_shm::Builder::one_to_one().anonymous::<Reading>()?;
+/// # Ok::<(), eyewall_shm::Error>(())
+/// ```
+///
+/// A type that breaks the limits is refused when the program is built:
 ///
 /// ```compile_fail,E0080
 /// eyewall_shm::Builder::one_to_one().anonymous::<()>();

@@ -36,11 +36,6 @@ use crate::{Error, unforked::Unforked};
 /// assert!(matches!(receiver.recv(), Err(RecvError::Gone { why: Gone::Closed, .. })));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-///
-/// # Errors
-///
-/// [`RecvError::Gone`] and [`RecvError::Lagged`] are news, given once and in their place among the
-/// messages; the receiver goes on after them. [`RecvError::Corrupt`] is for a damaged segment.
 pub struct Receiver<T: Payload + ?Sized = [u8]> {
     rota: Unforked<Rota>,
     end: Unforked<End>,
@@ -78,26 +73,44 @@ impl<T: Payload + ?Sized> Receiver<T> {
     }
 
     /// The next message, waiting for it.
+    ///
+    /// # Errors
+    ///
+    /// [`RecvError::Gone`] and [`RecvError::Lagged`] are news, given once and in their place among
+    /// the messages; the receiver goes on after them. [`RecvError::Corrupt`] is for a damaged
+    /// segment.
     #[inline(always)]
     pub fn recv(&mut self) -> Result<Message<'_, T>, RecvError> {
         self.recv_timeout(Duration::MAX)
     }
 
-    /// Like [`recv`](Self::recv), but fails with [`RecvError::TimedOut`] after `timeout`.
+    /// The next message, waiting no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`RecvError::TimedOut`], and those of [`recv`](Self::recv).
     #[inline(always)]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Message<'_, T>, RecvError> {
         self.find(timeout)?;
         self.lend(!T::TYPED)
     }
 
-    /// Like [`recv`](Self::recv), but fails with [`RecvError::Empty`] if there is none now.
+    /// The next message, if there is one now.
+    ///
+    /// # Errors
+    ///
+    /// [`RecvError::Empty`], and those of [`recv`](Self::recv).
     #[inline(always)]
     pub fn try_recv(&mut self) -> Result<Message<'_, T>, RecvError> {
         self.try_find()?;
         self.lend(!T::TYPED)
     }
 
-    /// Like [`recv`](Self::recv), from async code. Safe to cancel.
+    /// The next message, from async code. Safe to cancel.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Result<Message<'_, T>, RecvError> {
         self.find_async().await?;
         self.lend(!T::TYPED)
@@ -138,21 +151,31 @@ impl<T: Payload + ?Sized> Receiver<T> {
 impl<T: Payload> Receiver<T> {
     /// The next typed messages that were sent in one [`Slot`](crate::Slot), waiting for them. There
     /// is at least one.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`recv`](Self::recv).
     #[inline(always)]
     pub fn recv_batch(&mut self) -> Result<Message<'_, [T]>, RecvError> {
         self.recv_batch_timeout(Duration::MAX)
     }
 
-    /// Like [`recv_batch`](Self::recv_batch), but fails with [`RecvError::TimedOut`] after
-    /// `timeout`.
+    /// Like [`recv_batch`](Self::recv_batch), waiting no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`RecvError::TimedOut`], and those of [`recv`](Self::recv).
     #[inline(always)]
     pub fn recv_batch_timeout(&mut self, timeout: Duration) -> Result<Message<'_, [T]>, RecvError> {
         self.find(timeout)?;
         self.lend(true)
     }
 
-    /// Like [`recv_batch`](Self::recv_batch), but fails with [`RecvError::Empty`] if there is none
-    /// now.
+    /// Like [`recv_batch`](Self::recv_batch), if there are any now.
+    ///
+    /// # Errors
+    ///
+    /// [`RecvError::Empty`], and those of [`recv`](Self::recv).
     #[inline(always)]
     pub fn try_recv_batch(&mut self) -> Result<Message<'_, [T]>, RecvError> {
         self.try_find()?;
@@ -160,6 +183,10 @@ impl<T: Payload> Receiver<T> {
     }
 
     /// Like [`recv_batch`](Self::recv_batch), from async code. Safe to cancel.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`recv`](Self::recv).
     pub async fn recv_batch_async(&mut self) -> Result<Message<'_, [T]>, RecvError> {
         self.find_async().await?;
         self.lend(true)

@@ -21,11 +21,13 @@ const SPINS: usize = 256;
 
 /// What a [`Selector`] can wait for. A [`Receiver`](crate::Receiver) is ready when `try_recv` would
 /// give anything but `Empty`. A [`Sender`](crate::Sender) is ready when the last `try_send` or
-/// `try_reserve` that found it `Full` no longer would.
+/// `try_reserve` that found it `Full` no longer would. It is sealed.
 pub trait Source: Wakeful {}
 
 pub trait Wakeful {
+    #[doc(hidden)]
     fn is_ready(&mut self, look: Look) -> bool;
+    #[doc(hidden)]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()>;
 }
 

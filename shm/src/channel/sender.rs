@@ -57,12 +57,7 @@ impl fmt::Display for SenderId {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
-/// # Errors
-///
-/// A call that fails has sent nothing. [`SendError::TooLarge`] is for more than
-/// [`max_len`](Self::max_len), and [`SendError::Corrupt`] for a damaged segment.
-/// [`SendError::Gone`] says, once, that the single receiver has left or died: what it had not
-/// released stays for a successor, and so does what is sent next.
+/// A call that fails has sent nothing.
 pub struct Sender<T: Payload + ?Sized = [u8]> {
     route: Unforked<Route>,
     end: Unforked<End>,
@@ -163,12 +158,23 @@ impl<T: Payload + ?Sized> Sender<T> {
     }
 
     /// Reserves `len` bytes, or `len` typed messages, waiting for room.
+    ///
+    /// # Errors
+    ///
+    /// [`SendError::Gone`] says, once, that the single receiver has left or died: what it had not
+    /// released stays for a successor, and so does what is sent next. [`SendError::TooLarge`],
+    /// which counts in bytes, is for more than [`max_len`](Self::max_len), and
+    /// [`SendError::Corrupt`] for a damaged segment.
     #[inline(always)]
     pub fn reserve(&mut self, len: usize) -> Result<Slot<'_, T>, SendError> {
         self.reserve_within(len, Duration::MAX)
     }
 
-    /// Like [`reserve`](Self::reserve), but fails with [`SendError::TimedOut`] after `timeout`.
+    /// Like [`reserve`](Self::reserve), waiting no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`SendError::TimedOut`], and those of [`reserve`](Self::reserve).
     pub fn reserve_timeout(
         &mut self,
         len: usize,
@@ -177,7 +183,11 @@ impl<T: Payload + ?Sized> Sender<T> {
         self.reserve_within(len, timeout)
     }
 
-    /// Like [`reserve`](Self::reserve), but fails with [`SendError::Full`] if there is no room now.
+    /// Like [`reserve`](Self::reserve), if there is room now.
+    ///
+    /// # Errors
+    ///
+    /// [`SendError::Full`], and those of [`reserve`](Self::reserve).
     #[inline(always)]
     pub fn try_reserve(&mut self, len: usize) -> Result<Slot<'_, T>, SendError> {
         let size = self.size(len)?;
@@ -189,6 +199,10 @@ impl<T: Payload + ?Sized> Sender<T> {
     }
 
     /// Like [`reserve`](Self::reserve), from async code. Safe to cancel.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`reserve`](Self::reserve).
     pub async fn reserve_async(&mut self, len: usize) -> Result<Slot<'_, T>, SendError> {
         let size = self.size(len)?;
         poll_fn(|cx| self.end.poll(cx, |look| self.route.ready(size, look))).await?;
@@ -196,23 +210,39 @@ impl<T: Payload + ?Sized> Sender<T> {
     }
 
     /// Copies `message` into the channel and publishes it, waiting for room.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`reserve`](Self::reserve).
     #[inline(always)]
     pub fn send(&mut self, message: &T) -> Result<(), SendError> {
         self.reserve(len_of(message)).map(|slot| publish(slot, message))
     }
 
-    /// Like [`send`](Self::send), but fails with [`SendError::TimedOut`] after `timeout`.
+    /// Like [`send`](Self::send), waiting no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`SendError::TimedOut`], and those of [`reserve`](Self::reserve).
     pub fn send_timeout(&mut self, message: &T, timeout: Duration) -> Result<(), SendError> {
         self.reserve_timeout(len_of(message), timeout).map(|slot| publish(slot, message))
     }
 
-    /// Like [`send`](Self::send), but fails with [`SendError::Full`] if there is no room now.
+    /// Like [`send`](Self::send), if there is room now.
+    ///
+    /// # Errors
+    ///
+    /// [`SendError::Full`], and those of [`reserve`](Self::reserve).
     #[inline(always)]
     pub fn try_send(&mut self, message: &T) -> Result<(), SendError> {
         self.try_reserve(len_of(message)).map(|slot| publish(slot, message))
     }
 
     /// Like [`send`](Self::send), from async code. A cancelled send delivers nothing.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`reserve`](Self::reserve).
     pub async fn send_async(&mut self, message: &T) -> Result<(), SendError> {
         self.reserve_async(len_of(message)).await.map(|slot| publish(slot, message))
     }
@@ -239,12 +269,20 @@ impl<T: Payload + ?Sized> Sender<T> {
         self.drain_timeout(Duration::MAX)
     }
 
-    /// Like [`drain`](Self::drain), but fails with [`SendError::TimedOut`] after `timeout`.
+    /// Like [`drain`](Self::drain), waiting no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`SendError::TimedOut`], and those of [`drain`](Self::drain).
     pub fn drain_timeout(&mut self, timeout: Duration) -> Result<(), SendError> {
         in_time(self.end.wait(after(timeout), |_| self.route.is_drained()))
     }
 
     /// Like [`drain`](Self::drain), from async code. Safe to cancel.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`drain`](Self::drain).
     pub async fn drain_async(&mut self) -> Result<(), SendError> {
         poll_fn(|cx| self.end.poll(cx, |_| self.route.is_drained())).await
     }

@@ -23,6 +23,7 @@ const MAX_LANES: usize = 1 << 20;
 const MAX_DOORBELLS: usize = 1 << 16;
 
 /// One lane of a [`Mesh`](crate::Mesh).
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LaneSpec {
     pub(crate) capacity: usize,

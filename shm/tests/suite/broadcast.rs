@@ -24,7 +24,7 @@ fn each_process_sees_every_message() {
     let children = [(); 3].map(|()| Child::spawn(&place.path));
     let channel = builder().open_path::<[u8]>(&place.path).unwrap();
     let mut sender = channel.sender().unwrap();
-    assert!(matches!(channel.sender(), Err(Error::Taken { end: "sender", limit: 1 })));
+    assert!(matches!(channel.sender(), Err(Error::Taken { end: "sender", limit: 1, .. })));
     sender.wait_for_receivers(3, PATIENCE).unwrap();
     (0..500).for_each(|n| sender.send_timeout(&message(n), PATIENCE).unwrap());
     drop((sender, channel));

@@ -88,15 +88,15 @@ fn a_stopped_producer_is_not_taken_for_dead() {
 fn a_wait_on_an_empty_or_full_channel_ends_when_the_unreaped_peer_dies() {
     let builder = Builder::one_to_one().capacity(64);
     in_child(|_, link| {
-        let _sender = builder.receive::<u128>(&link.0).unwrap().sender().unwrap();
-        let _receiver = builder.receive::<u128>(&link.0).unwrap().receiver().unwrap();
+        let _sender = builder.adopt_from::<u128>(&link.0).unwrap().sender().unwrap();
+        let _receiver = builder.adopt_from::<u128>(&link.0).unwrap().receiver().unwrap();
         link.pause();
     });
     for wait in [Wait::Spin, Wait::Yield, Wait::Sleep, Wait::Adaptive] {
         let mut child = Child::spawn("");
         let [empty, full] =
             [(); 2].map(|()| builder.clone().wait(wait).anonymous::<u128>().unwrap());
-        empty.send(&child.link.0).and(full.send(&child.link.0)).unwrap();
+        empty.share_over(&child.link.0).and(full.share_over(&child.link.0)).unwrap();
         child.link.hear();
         let (mut receiver, mut sender) = (empty.receiver().unwrap(), full.sender().unwrap());
         while sender.try_send(&0).is_ok() {}

@@ -9,10 +9,8 @@ use std::{
     task::{Context, Wake, Waker},
 };
 
-use eyewall_shm::{
-    Error, LaneSpec, Mesh,
-    lane::{self, RecvError},
-};
+use eyewall_ring::lane::{self, RecvError};
+use eyewall_shm::{Error, LaneSpec, Mesh};
 
 use crate::child::{Child, PATIENCE, in_child};
 
@@ -23,7 +21,7 @@ fn settings() -> lane::Builder {
 #[test]
 fn a_successor_resumes_both_ends_of_a_dead_party() {
     in_child(|_, link| {
-        let mesh = Mesh::receive(&link.0).unwrap();
+        let mesh = Mesh::adopt_from(&link.0).unwrap();
         let mut writer = mesh.writer(0, &settings()).unwrap();
         let mut reader = mesh.reader(1, &settings()).unwrap();
         drop(mesh);
@@ -36,7 +34,7 @@ fn a_successor_resumes_both_ends_of_a_dead_party() {
     let mut reader = mesh.reader(0, &settings()).unwrap();
     let mut writer = mesh.writer(1, &settings()).unwrap();
     let mut child = Child::spawn("");
-    mesh.send(&child.link.0).unwrap();
+    mesh.share_over(&child.link.0).unwrap();
     writer.send(b"released").unwrap();
     writer.send(b"held").unwrap();
     child.link.hear();
@@ -55,10 +53,10 @@ fn a_successor_resumes_both_ends_of_a_dead_party() {
 fn parties_in_one_process_exclude_each_other_and_take_one_byte_of_the_stream() {
     let (mut here, mut there) = UnixStream::pair().unwrap();
     let first = Mesh::create(1, &[LaneSpec::new(64, 0, 0)]).unwrap();
-    first.send(&here).unwrap();
+    first.share_over(&here).unwrap();
     here.write_all(b"ab").unwrap();
     drop(here);
-    let second = Mesh::receive(&there).unwrap();
+    let second = Mesh::adopt_from(&there).unwrap();
     let writer = first.writer(0, &settings()).unwrap();
     assert!(matches!(first.writer(0, &settings()), Err(Error::Taken { .. })));
     assert!(matches!(second.writer(0, &settings()), Err(Error::Taken { .. })));
@@ -68,8 +66,8 @@ fn parties_in_one_process_exclude_each_other_and_take_one_byte_of_the_stream() {
     let mut next = [0];
     there.read_exact(&mut next).unwrap();
     assert_eq!(next, *b"a");
-    assert!(Mesh::receive(&there).unwrap_err().to_string().contains("came without one"));
-    assert!(Mesh::receive(&there).unwrap_err().to_string().contains("has closed"));
+    assert!(Mesh::adopt_from(&there).unwrap_err().to_string().contains("came without one"));
+    assert!(Mesh::adopt_from(&there).unwrap_err().to_string().contains("has closed"));
 }
 
 #[test]
@@ -116,8 +114,8 @@ fn a_future_on_a_mesh_is_not_left_asleep_by_another_party() {
 
     let (here, there) = UnixStream::pair().unwrap();
     let mesh = Mesh::create(2, &[LaneSpec::new(64, 0, 1)]).unwrap();
-    mesh.send(&here).unwrap();
-    let mut writer = Mesh::receive(&there).unwrap().writer(0, &settings()).unwrap();
+    mesh.share_over(&here).unwrap();
+    let mut writer = Mesh::adopt_from(&there).unwrap().writer(0, &settings()).unwrap();
     let mut reader = mesh.reader(0, &settings()).unwrap();
     let (log, woken) = mpsc::channel();
     let waker = Waker::from(Arc::new(Log(log)));

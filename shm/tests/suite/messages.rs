@@ -47,7 +47,7 @@ fn an_anonymous_channel_reaches_a_child_by_socket_or_by_inheritance() {
     let builder = Builder::one_to_one();
     in_child(|way, link| {
         let channel = match way {
-            "socket" => builder.receive::<u64>(&link.0),
+            "socket" => builder.adopt_from::<u64>(&link.0),
             _ => builder.adopt(io::stdin().as_fd().try_clone_to_owned().unwrap()),
         };
         channel.unwrap().sender().unwrap().send(&(way.len() as u64)).unwrap();
@@ -62,7 +62,7 @@ fn an_anonymous_channel_reaches_a_child_by_socket_or_by_inheritance() {
         });
         let child = child.unwrap();
         if way == "socket" {
-            channel.send(&child.link.0).unwrap();
+            channel.share_over(&child.link.0).unwrap();
         }
         assert_eq!(*receiver.recv_timeout(PATIENCE).unwrap(), way.len() as u64);
         assert_eq!(why_gone(receiver.recv_timeout(PATIENCE)), Gone::Closed);
@@ -215,11 +215,11 @@ fn a_sender_hears_once_that_its_receiver_left_and_goes_on_for_the_next() {
 fn ends_are_limited_by_the_shape() {
     let channel = Builder::many_to_one(256).capacity(64).anonymous::<[u8]>().unwrap();
     let receiver = channel.receiver().unwrap();
-    assert!(matches!(channel.receiver(), Err(Error::Taken { end: "receiver", limit: 1 })));
+    assert!(matches!(channel.receiver(), Err(Error::Taken { end: "receiver", limit: 1, .. })));
     assert!(matches!(channel.lossy_receiver(), Err(Error::WrongShape { .. })));
     let mut senders: Vec<_> = (0..256).map(|_| channel.sender().unwrap()).collect();
     assert_eq!((receiver.senders(), senders[0].receivers()), (256, 1));
-    assert!(matches!(channel.sender(), Err(Error::Taken { end: "sender", limit: 256 })));
+    assert!(matches!(channel.sender(), Err(Error::Taken { end: "sender", limit: 256, .. })));
     senders.swap_remove(100);
     channel.sender().unwrap();
     for builder in [Builder::many_to_one(0), Builder::one_to_many(257)] {

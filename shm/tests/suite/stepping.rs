@@ -63,7 +63,7 @@ fn builder() -> Builder {
 /// The channel as a death after each instruction of the child would leave it, without repeats.
 fn aftermaths(channel: &Channel<u64>) -> Vec<Channel<u64>> {
     let child = Child::spawn("");
-    channel.send(&child.link.0).unwrap();
+    channel.share_over(&child.link.0).unwrap();
     let mut tracer = Tracer::attach(child);
     let mut images = vec![image(channel)];
     while tracer.advance(ptrace::step) {
@@ -111,7 +111,7 @@ fn read_out(channel: &Channel<u64>) -> (Vec<u64>, Gone) {
 #[test]
 fn a_sender_that_dies_at_any_instruction_leaves_whole_batches() {
     in_child(|_, link| {
-        let mut sender = builder().receive::<u64>(&link.0).unwrap().sender().unwrap();
+        let mut sender = builder().adopt_from::<u64>(&link.0).unwrap().sender().unwrap();
         traced(link, || [0, 3].into_iter().for_each(|first| send_batch(&mut sender, first, 3)));
     });
     let mut seen: Vec<_> = aftermaths(&near_the_end_of_a_lap()).iter().map(read_out).collect();
@@ -123,7 +123,7 @@ fn a_sender_that_dies_at_any_instruction_leaves_whole_batches() {
 #[test]
 fn a_receiver_that_dies_at_any_instruction_is_followed_without_gap_or_step_back() {
     in_child(|_, link| {
-        let mut receiver = builder().receive::<u64>(&link.0).unwrap().receiver().unwrap();
+        let mut receiver = builder().adopt_from::<u64>(&link.0).unwrap().receiver().unwrap();
         traced(link, || (0..6).for_each(|_| drop(receiver.try_recv().unwrap())));
     });
     let channel = near_the_end_of_a_lap();

@@ -79,8 +79,8 @@ fn a_waker_that_panics_keeps_no_later_one_from_being_woken() {
 #[test]
 fn one_thread_waits_on_channels_of_different_types() {
     in_child(|_, link| {
-        let mut numbers = builder().receive::<u64>(&link.0).unwrap().sender().unwrap();
-        let mut words = builder().receive::<[u8]>(&link.0).unwrap().sender().unwrap();
+        let mut numbers = builder().adopt_from::<u64>(&link.0).unwrap().sender().unwrap();
+        let mut words = builder().adopt_from::<[u8]>(&link.0).unwrap().sender().unwrap();
         loop {
             match link.hear() {
                 0 => numbers.reserve(1).unwrap().commit(),
@@ -91,7 +91,7 @@ fn one_thread_waits_on_channels_of_different_types() {
     let (numbers, words) =
         (builder().anonymous::<u64>().unwrap(), builder().anonymous::<[u8]>().unwrap());
     let mut child = Child::spawn("");
-    numbers.send(&child.link.0).and(words.send(&child.link.0)).unwrap();
+    numbers.share_over(&child.link.0).and(words.share_over(&child.link.0)).unwrap();
     let (mut numbers, mut words) = (numbers.receiver().unwrap(), words.receiver().unwrap());
     let mut selector = Selector::new().unwrap();
     for which in [0, 1, 1, 0, 0, 1] {

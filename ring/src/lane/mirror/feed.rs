@@ -38,7 +38,7 @@ impl Feed {
     ///
     /// If the capacity is not valid, or there is no memory for it.
     pub fn new(lane: Builder, transport: &Doorbell) -> Result<(Self, Reader), CapacityError> {
-        let storage = Storage::new(lane.capacity())?;
+        let storage = Storage::new(lane.capacity)?;
         // SAFETY: the storage is new, and no other reader is made from it.
         let reader =
             unsafe { lane.writer_doorbell(transport.clone()).attach_reader(storage.clone()) };

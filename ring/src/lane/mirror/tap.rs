@@ -27,7 +27,7 @@ impl Tap {
     ///
     /// If the capacity is not valid, or there is no memory for it.
     pub fn new(lane: Builder, transport: &Doorbell) -> Result<(Writer, Self), CapacityError> {
-        let storage = Storage::new(lane.capacity())?;
+        let storage = Storage::new(lane.capacity)?;
         // SAFETY: the storage is new, and no other writer is made from it.
         let writer =
             unsafe { lane.reader_doorbell(transport.clone()).attach_writer(storage.clone()) };
