@@ -51,11 +51,37 @@
 //!     Ok(())
 //! }
 //! ```
+//!
+//! # Where to look
+//!
+//! | To | See |
+//! | --- | --- |
+//! | Send types of your own | [`tuple`](mod@tuple) |
+//! | Set parallelism, subscriptions and further outputs | [`Declarer`], [`Grouping`], [`Port`] |
+//! | Write a reliable spout, or feed one from a thread | [`spouts::Replay`], [`spouts::feed`] |
+//! | Keep tuples for a window or a slow call | [`Output::keep`], [`Bolt::tick`], [`Bolt::wake`] |
+//! | Keep state from a stop to the next start | [`Bolt::save`], and the key `topology.state.dir` |
+//! | Watch, rebalance or stop a run | [`Control`], or the `eyewall` command that this crate installs |
+//! | Test | [`testing`] |
+//!
+//! Warnings go to the `tracing` crate, and are lost unless the program installs a subscriber.
+//!
+//! # Features
+//!
+//! | Feature (none is a default) | Adds |
+//! | --- | --- |
+//! | `metrics` | `/metrics` for Prometheus and `/health`, at `topology.metrics.address` |
+//! | `tls` | Mutual TLS between hosts, with the keys in `topology.tls.dir` |
+//! | `keys` | The command `eyewall keys`, which makes them |
+//! | `kafka` | The module `kafka` |
+//!
+//! # Stability
+//!
+//! Configuration keys, metric names, saved state, the task of a [`Key`] and the serde form of
+//! [`status`] are kept like the API. Other types have serde forms only to reach worker processes,
+//! and those may change. So may the wording of errors, and [`limits`] may rise.
 
 #![forbid(unsafe_code)]
-
-#[cfg(not(target_os = "linux"))]
-compile_error!("eyewall-runtime runs only on Linux");
 
 #[cfg(feature = "kafka")]
 extern crate self as eyewall_runtime;
@@ -125,11 +151,5 @@ pub(crate) use tuple::TupleError;
 pub use worker::serve_if_worker;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/topologies.md")]
-#[doc = include_str!("../../docs/configuration.md")]
-struct Guides;
-
-/// Compiles the README's topology.
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../README.md")]
 struct Readme;

@@ -1,1 +1,14 @@
 //! Tests that hold Eyewall to its promises. The loom models are the packages in `models`.
+
+/// Compiles the README's topology, and the code in the runtime's guides.
+#[cfg(doctest)]
+mod guides {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../docs/topologies.md")]
+    struct Topologies;
+    #[doc = include_str!("../../docs/configuration.md")]
+    struct Configuration;
+    #[doc = include_str!("../../docs/metrics.md")]
+    struct Metrics;
+}

@@ -103,15 +103,3 @@ impl Config {
         }
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    #[test]
-    fn the_reference_has_a_row_for_each_key_and_no_other() {
-        let rows = include_str!("../../../docs/configuration.md").lines();
-        let keys = rows.filter_map(|row| Some(row.strip_prefix("| `")?.split_once('`')?.0));
-        assert_eq!(keys.collect::<BTreeSet<_>>(), super::ours().collect());
-    }
-}

@@ -1,5 +1,6 @@
 //! The `eyewall` command, the control socket and the metrics endpoint, against running topologies.
 
+mod arguments;
 mod command;
 mod hosts;
 mod keys;

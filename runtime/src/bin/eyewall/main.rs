@@ -3,125 +3,35 @@
 #![forbid(unsafe_code)]
 
 mod activity;
+mod arguments;
 mod graph;
+#[cfg(feature = "keys")]
 mod keys;
 mod report;
 mod screen;
+mod syntax;
 mod table;
 mod text;
 mod top;
 
 use std::{
     io::{self, ErrorKind, Write},
-    num::NonZeroU64,
-    path::PathBuf,
     process::ExitCode,
     time::Duration,
 };
 
-use clap::{ArgGroup, Args, Parser};
-use eyewall_runtime::{Control, ControlError, Rebalance, Result, RunError};
+use arguments::{Action, Command};
+use eyewall_runtime::{BoxError, Control, ControlError, Result, RunError};
 
-/// Shows and steers the Eyewall topologies that you run on this host.
-#[derive(Parser)]
-#[command(name = "eyewall", version)]
-enum Command {
-    /// Lists the running topologies
-    List,
-    /// Shows a topology's workers, executors, tasks and lanes
-    Status {
-        #[command(flatten)]
-        topology: Topology,
-        /// Print it all as JSON
-        #[arg(long)]
-        json: bool,
-    },
-    /// Shows live rates, queues and latencies, and names the bottleneck
-    Top {
-        #[command(flatten)]
-        topology: Topology,
-        /// The time between two frames
-        #[arg(short = 'd', long, value_name = "SECS", default_value = "1", value_parser = delay)]
-        delay: Duration,
-        /// Print this many frames, one below the other, and exit
-        #[arg(short = 'n', long, value_name = "N")]
-        frames: Option<NonZeroU64>,
-    },
-    /// Prints a topology's graph, for Mermaid or for Graphviz
-    Graph {
-        #[command(flatten)]
-        topology: Topology,
-        /// Print Graphviz's DOT instead of Mermaid
-        #[arg(long)]
-        dot: bool,
-    },
-    /// Has the spouts asked for tuples again
-    Activate(Topology),
-    /// Has the spouts no longer asked for tuples
-    Deactivate(Topology),
-    /// Stops the spouts, drains the topology and waits for its end
-    Kill {
-        #[command(flatten)]
-        topology: Topology,
-        /// How long the drain may take; 0 skips it [default: topology.stop.timeout.secs]
-        #[arg(short, long, value_name = "SECS", value_parser = seconds)]
-        wait: Option<Duration>,
-    },
-    /// Changes the number of workers and executors
-    #[command(group = ArgGroup::new("changes").required(true).multiple(true))]
-    Rebalance {
-        #[command(flatten)]
-        topology: Topology,
-        /// The number of workers
-        #[arg(short = 'n', long = "num-workers", value_name = "WORKERS", group = "changes")]
-        workers: Option<usize>,
-        /// The number of a component's executors; may be repeated
-        #[arg(short, long = "executor", value_name = "COMPONENT=N", group = "changes")]
-        #[arg(value_parser = executors, allow_hyphen_values = true)]
-        executors: Vec<(String, usize)>,
-        /// How long the drain may take [default: topology.stop.timeout.secs]
-        #[arg(short, long, value_name = "SECS", value_parser = seconds)]
-        wait: Option<Duration>,
-        /// Let tasks that cannot save their state change process, and start anew there
-        #[arg(long)]
-        force: bool,
-    },
-    /// Makes the TLS keys for a topology's hosts: ca.pem, cert.pem and key.pem
-    Keys {
-        /// The folder to make them in
-        dir: PathBuf,
-    },
-}
-
-#[derive(Args)]
-struct Topology {
-    /// The topology's name, or its id from `eyewall list`
-    name: String,
-}
-
-impl Topology {
-    fn connect(&self) -> Result<Control, ControlError> {
-        Control::connect(&self.name)
+fn main() -> ExitCode {
+    match arguments::parse().map(run) {
+        Ok(Ok(())) => ExitCode::SUCCESS,
+        Ok(Err(error)) => fail(&error, 1),
+        Err(error) => fail(&error, 2),
     }
 }
 
-fn seconds(text: &str) -> Result<Duration> {
-    let seconds = text.parse().ok().filter(|seconds| (0.0..=1e9).contains(seconds));
-    Ok(Duration::from_secs_f64(seconds.ok_or("it must be a number of seconds up to 1000000000")?))
-}
-
-fn delay(text: &str) -> Result<Duration> {
-    let delay = Some(seconds(text)?).filter(|delay| delay.as_millis() >= 100);
-    Ok(delay.ok_or("it must be 0.1 or more")?)
-}
-
-fn executors(text: &str) -> Result<(String, usize)> {
-    let (component, count) = text.rsplit_once('=').ok_or("it must be like count=4")?;
-    Ok((component.to_owned(), count.parse()?))
-}
-
-fn main() -> ExitCode {
-    let Err(error) = run(Command::parse()) else { return ExitCode::SUCCESS };
+fn fail(error: &BoxError, status: u8) -> ExitCode {
     if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
@@ -131,36 +41,42 @@ fn main() -> ExitCode {
         _ => "",
     };
     let _ = writeln!(io::stderr(), "eyewall: {}{hint}", text::plain(&error.to_string()));
-    ExitCode::FAILURE
+    status.into()
 }
 
 fn run(command: Command) -> Result {
-    let output = match command {
-        Command::List => report::list(&Control::list()?),
-        Command::Status { topology, json: false } => report::status(&topology.connect()?.status()?),
-        Command::Status { topology, json: true } => {
-            text::plain_json(&serde_json::to_string_pretty(&topology.connect()?.status()?)?) + "\n"
+    match command {
+        Command::Print(text) => print(&text),
+        Command::List => print(&report::list(&Control::list()?)),
+        #[cfg(feature = "keys")]
+        Command::Keys(folder) => keys::write(&folder),
+        #[cfg(not(feature = "keys"))]
+        Command::Keys(folder) => {
+            let advice = "install the command with `--features keys`";
+            Err(format!("cannot make keys in {folder:?}: {advice}").into())
         }
-        Command::Top { topology, delay, frames } => {
-            return top::run(topology.connect()?, delay, frames);
+        Command::On(name, action) => act(Control::connect(&name)?, action),
+    }
+}
+
+fn act(control: Control, action: Action) -> Result {
+    match action {
+        Action::Status { json: false } => print(&report::status(&control.status()?)),
+        Action::Status { json: true } => {
+            print(&(text::plain_json(&serde_json::to_string_pretty(&control.status()?)?) + "\n"))
         }
-        Command::Graph { topology, dot: false } => graph::mermaid(&topology.connect()?.status()?),
-        Command::Graph { topology, dot: true } => graph::dot(&topology.connect()?.status()?),
-        Command::Activate(topology) => return Ok(topology.connect()?.activate()?),
-        Command::Deactivate(topology) => return Ok(topology.connect()?.deactivate()?),
-        Command::Kill { topology, wait } => return Ok(kill(&topology.connect()?, wait)?),
-        Command::Rebalance { topology, workers, executors, wait, force } => {
-            let mut changes = Rebalance::new().force(force);
-            changes = workers.into_iter().fold(changes, Rebalance::workers);
-            changes = wait.into_iter().fold(changes, Rebalance::timeout);
-            for (component, count) in executors {
-                changes = changes.executors(&component, count);
-            }
-            return Ok(topology.connect()?.rebalance(changes)?);
-        }
-        Command::Keys { dir } => return keys::write(&dir),
-    };
-    Ok(io::stdout().write_all(output.as_bytes())?)
+        Action::Top { delay, frames } => top::run(control, delay, frames),
+        Action::Graph { dot: false } => print(&graph::mermaid(&control.status()?)),
+        Action::Graph { dot: true } => print(&graph::dot(&control.status()?)),
+        Action::Activate => Ok(control.activate()?),
+        Action::Deactivate => Ok(control.deactivate()?),
+        Action::Kill { wait } => Ok(kill(&control, wait)?),
+        Action::Rebalance(changes) => Ok(control.rebalance(changes)?),
+    }
+}
+
+fn print(text: &str) -> Result {
+    Ok(io::stdout().write_all(text.as_bytes())?)
 }
 
 fn kill(control: &Control, wait: Option<Duration>) -> Result<(), ControlError> {

@@ -3,10 +3,11 @@
 use std::{
     env,
     io::{self, IsTerminal, Read, Write},
+    process::{Command, Stdio},
     thread,
 };
 
-use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
+use nix::sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH},
     iterator::Signals,
@@ -39,8 +40,8 @@ impl Screen {
         let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH])?;
         let screen = Self { found: tcgetattr(io::stdin())?, first_line: 0 };
         let mut raw = screen.found.clone();
-        raw.make_raw();
-        tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
+        cfmakeraw(&mut raw);
+        tcsetattr(io::stdin(), SetArg::TCSANOW, &raw)?;
         io::stdout().write_all(ENTER.as_bytes())?;
 
         let hear_keys = hear.clone();
@@ -56,10 +57,8 @@ impl Screen {
 
     /// Shows as much of `text` as fits, above a line of help.
     pub fn draw(&mut self, text: &str) -> io::Result<()> {
-        let size =
-            tcgetwinsize(io::stdout()).ok().filter(|size| size.ws_row > 0 && size.ws_col > 0);
-        let (rows, columns) = size.map_or((24, 80), |size| (size.ws_row, size.ws_col));
-        let (rows, columns) = (usize::from(rows) - 1, usize::from(columns));
+        let (rows, columns) = size().unwrap_or((24, 80));
+        let rows = rows - 1;
         let hidden = text.lines().count().saturating_sub(rows);
         self.first_line = self.first_line.min(hidden);
         let help = match hidden {
@@ -86,8 +85,16 @@ impl Screen {
 impl Drop for Screen {
     fn drop(&mut self) {
         let _ = io::stdout().write_all(LEAVE.as_bytes()).and_then(|()| io::stdout().flush());
-        let _ = tcsetattr(io::stdin(), OptionalActions::Now, &self.found);
+        let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &self.found);
     }
+}
+
+/// The terminal's rows and columns. Asking the kernel would take `unsafe`, or crates that every
+/// user of the library would have to build.
+fn size() -> Option<(usize, usize)> {
+    let answer = Command::new("stty").arg("size").stdin(Stdio::inherit()).output().ok()?;
+    let (rows, columns) = str::from_utf8(&answer.stdout).ok()?.trim().split_once(' ')?;
+    Some((rows.parse().ok()?, columns.parse().ok()?)).filter(|size| size.0 > 0 && size.1 > 0)
 }
 
 fn read_keys(hear: impl Fn(Input)) {
