@@ -66,6 +66,7 @@ mod error;
 mod event;
 mod protocol;
 mod shared;
+mod sync;
 #[cfg(feature = "tls")]
 mod tls;
 

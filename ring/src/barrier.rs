@@ -4,6 +4,11 @@
 //! sleeps for good. `membarrier(2)` makes every running thread pass a full fence, so the light half
 //! only has to hold the compiler back.
 
+#[cfg(not(eyewall_loom))]
+use std::sync::atomic::compiler_fence;
+
+#[cfg(eyewall_loom)]
+pub use self::system::with_membarrier;
 use crate::sync::{Ordering, fence};
 
 /// Whose threads the two halves must reach.
@@ -20,33 +25,20 @@ pub(crate) enum Scope {
 #[derive(Clone, Debug)]
 pub(crate) struct Barrier {
     scope: Scope,
-    /// The kernel accepted this process's registration. Without it both halves are plain fences,
-    /// which is also what loom checks.
+    /// The kernel accepted this process's registration. Without it both halves are plain fences.
     asymmetric: bool,
-    /// Loom's `membarrier`. Both halves update it, so that one of any two comes first, while a
-    /// light half pairs with no plain fence.
     #[cfg(eyewall_loom)]
-    meeting: Option<std::sync::Arc<crate::sync::AtomicU32>>,
+    meeting: system::Meeting,
 }
 
 impl Barrier {
     pub(crate) fn new(scope: Scope) -> Self {
         Self {
             scope,
-            asymmetric: membarrier::register(scope),
+            asymmetric: system::register(scope),
             #[cfg(eyewall_loom)]
-            meeting: None,
+            meeting: system::Meeting::default(),
         }
-    }
-
-    #[cfg(eyewall_loom)]
-    pub(crate) fn modelled() -> Self {
-        Self { scope: Scope::Process, asymmetric: true, meeting: Some(Default::default()) }
-    }
-
-    #[cfg(eyewall_loom)]
-    fn meet(&self) -> bool {
-        self.meeting.as_ref().map(|meeting| meeting.fetch_add(1, Ordering::AcqRel)).is_some()
     }
 
     pub(crate) fn is_asymmetric(&self) -> bool {
@@ -64,15 +56,21 @@ impl Barrier {
 
     #[inline]
     pub(crate) fn light(&self) {
-        #[cfg(eyewall_loom)]
-        self.meet();
         if self.asymmetric {
-            // SeqCst: keeps the store before the load in the program; `heavy` does so in the CPU.
-            std::sync::atomic::compiler_fence(Ordering::SeqCst);
+            self.light_if_asymmetric();
         } else {
             // SeqCst: pairs with the fence that precedes each `heavy`.
             fence(Ordering::SeqCst);
         }
+    }
+
+    /// The light half less its branch, for a caller that finds out later whether this was enough.
+    #[inline]
+    pub(crate) fn light_if_asymmetric(&self) {
+        #[cfg(eyewall_loom)]
+        let compiler_fence = |ordering| self.meeting.compiler_fence(self.asymmetric, ordering);
+        // SeqCst: keeps the store before the load in the program; `heavy` does so in the CPU.
+        compiler_fence(Ordering::SeqCst);
     }
 
     /// Call it after a `SeqCst` fence, which is all of the heavy half that some systems have.
@@ -81,15 +79,15 @@ impl Barrier {
     /// another process can be granted `membarrier` where this one is refused it.
     pub(crate) fn heavy(&self) -> bool {
         #[cfg(eyewall_loom)]
-        if self.meet() {
-            return true;
-        }
-        if self.asymmetric { membarrier::run(self.scope) } else { self.scope == Scope::Process }
+        let membarrier = |_| self.meeting.membarrier();
+        #[cfg(not(eyewall_loom))]
+        use system::membarrier;
+        if self.asymmetric { membarrier(self.scope) } else { self.scope == Scope::Process }
     }
 }
 
 #[cfg(all(target_os = "linux", not(any(eyewall_loom, miri))))]
-mod membarrier {
+mod system {
     use std::sync::OnceLock;
 
     use super::Scope;
@@ -107,7 +105,7 @@ mod membarrier {
         }
     }
 
-    pub(super) fn run(scope: Scope) -> bool {
+    pub(super) fn membarrier(scope: Scope) -> bool {
         call(match scope {
             Scope::Process => libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED,
             Scope::Host => libc::MEMBARRIER_CMD_GLOBAL_EXPEDITED,
@@ -120,15 +118,58 @@ mod membarrier {
     }
 }
 
-#[cfg(not(all(target_os = "linux", not(any(eyewall_loom, miri)))))]
-mod membarrier {
+#[cfg(all(not(eyewall_loom), any(miri, not(target_os = "linux"))))]
+mod system {
     use super::Scope;
 
     pub(super) fn register(_: Scope) -> bool {
         false
     }
 
-    pub(super) fn run(_: Scope) -> bool {
+    pub(super) fn membarrier(_: Scope) -> bool {
         false
+    }
+}
+
+/// Loom has neither `membarrier` nor a compiler fence, so this models the two as a pair.
+#[cfg(eyewall_loom)]
+mod system {
+    use std::{cell::Cell, sync::Arc};
+
+    use super::Scope;
+    use crate::sync::{AtomicU32, Ordering};
+
+    // The threads of a model all run on the one that checks it.
+    thread_local!(static GRANTED: Cell<bool> = const { Cell::new(false) });
+
+    /// Runs `check` as on a kernel that grants `membarrier`. Otherwise a model is refused it.
+    pub fn with_membarrier<T>(check: impl FnOnce() -> T) -> T {
+        let before = GRANTED.replace(true);
+        let checked = check();
+        GRANTED.set(before);
+        checked
+    }
+
+    pub(super) fn register(_: Scope) -> bool {
+        GRANTED.get()
+    }
+
+    /// Both halves update it, so that one of any two comes first, while a light half pairs with no
+    /// plain fence.
+    #[derive(Clone, Debug, Default)]
+    pub(super) struct Meeting(Arc<AtomicU32>);
+
+    impl Meeting {
+        /// No weaker compiler fence keeps a store before a load.
+        pub(super) fn compiler_fence(&self, registered: bool, ordering: Ordering) {
+            if registered && ordering == Ordering::SeqCst {
+                self.0.fetch_add(1, Ordering::AcqRel);
+            }
+        }
+
+        pub(super) fn membarrier(&self) -> bool {
+            self.0.fetch_add(1, Ordering::AcqRel);
+            true
+        }
     }
 }

@@ -108,7 +108,6 @@ pub struct Doorbell {
     /// the word publishes nothing, and the fences around it decide who sees whom.
     word: NonNull<AtomicU32>,
     /// What a nudge looks at first: the word, or `EVERYONE` if it has to fence before it may.
-    #[cfg_attr(eyewall_loom, expect(dead_code, reason = "loom has no compiler fence"))]
     probe: NonNull<AtomicU32>,
     barrier: Barrier,
     sleepers: Arc<Sleepers>,
@@ -162,12 +161,6 @@ impl Doorbell {
     pub(crate) fn sleepless() -> Self {
         let doorbell = Self::new();
         Self { probe: doorbell.word, ..doorbell }
-    }
-
-    /// A doorbell on a model of `membarrier`, where loom's usual one is on plain fences.
-    #[cfg(eyewall_loom)]
-    pub fn asymmetric() -> Self {
-        Self { barrier: Barrier::modelled(), ..Self::new() }
     }
 
     fn over(word: NonNull<AtomicU32>, scope: Scope, owner: Arc<dyn Send + Sync>) -> Self {
@@ -229,16 +222,20 @@ impl Doorbell {
             Look::Batches => interest.batches(),
             Look::Everything => interest.each(),
         };
-        #[cfg(not(eyewall_loom))]
-        {
-            // This is how `nudge_slowly` starts where the barrier is asymmetric, less a branch.
-            std::sync::atomic::compiler_fence(Ordering::SeqCst);
-            // SAFETY: it points to the word or to a static. Relaxed: see `word`.
-            if unsafe { self.probe.as_ref() }.load(Ordering::Relaxed) & (bits | FENCE) == 0 {
-                return;
-            }
+        self.barrier.light_if_asymmetric();
+        if self.probe() & (bits | FENCE) != 0 {
+            self.nudge_slowly(bits);
         }
-        self.nudge_slowly(bits);
+    }
+
+    #[inline]
+    fn probe(&self) -> u32 {
+        // Loom's atomics cannot be static, so it has no `EVERYONE`.
+        if cfg!(eyewall_loom) && !self.barrier.is_asymmetric() {
+            return u32::MAX;
+        }
+        // SAFETY: it points to the word or to a static. Relaxed: see `word`.
+        unsafe { self.probe.as_ref() }.load(Ordering::Relaxed)
     }
 
     #[cold]

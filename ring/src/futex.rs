@@ -39,7 +39,7 @@ mod imp {
 }
 
 /// The same contract from a mutex and a condition variable, for loom and for other systems. Loom's
-/// `wait_timeout` never times out, so a lost wake-up shows as a deadlock.
+/// `wait_timeout` never times out, so a lost wake-up shows as a deadlock. A model holds it to that.
 #[cfg(not(all(target_os = "linux", not(eyewall_loom))))]
 mod imp {
     #[cfg(not(eyewall_loom))]

@@ -17,6 +17,8 @@ mod sync;
 mod tasks;
 mod wait;
 
+#[cfg(eyewall_loom)]
+pub use barrier::with_membarrier;
 #[doc(hidden)]
 pub use doorbell::Ticket;
 pub use doorbell::{Doorbell, Interest, Look};

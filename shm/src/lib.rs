@@ -7,6 +7,7 @@ mod error;
 mod mesh;
 mod protocol;
 mod segment;
+mod sync;
 mod unforked;
 
 pub use channel::{

@@ -1,14 +1,14 @@
 //! The buffers that io_uring receives into, and the ring through which it is given them.
 
-use std::{
-    io, slice,
-    sync::atomic::{AtomicU16, Ordering},
-};
+use std::{io, slice};
 
 use io_uring::{Submitter, types::BufRingEntry};
 use memmap2::{MmapMut, MmapRaw};
 
-use crate::BATCH;
+use crate::{
+    BATCH,
+    sync::{AtomicU16, Ordering},
+};
 
 pub(super) const GROUP: u16 = 0;
 

@@ -1,19 +1,16 @@
 //! Messages that are being read, and how far a receiver has come within a batch.
 
-use std::{
-    fmt,
-    mem::ManuallyDrop,
-    ops::Deref,
-    ptr::NonNull,
-    sync::atomic::{Ordering, compiler_fence},
-    thread,
-};
+use std::{fmt, mem::ManuallyDrop, ops::Deref, ptr::NonNull, thread};
 
 use eyewall_ring::lane::{self, Corrupt};
 use zerocopy::{FromBytes, Immutable, KnownLayout};
 
 use super::{Payload, SenderId, inlet::Inlet, payload};
-use crate::{protocol::Journal, segment::Mapped};
+use crate::{
+    protocol::Journal,
+    segment::Mapped,
+    sync::{Ordering, compiler_fence},
+};
 
 /// How much of the lane's next record has been released, when a batch is read singly.
 #[derive(Debug)]

@@ -5,14 +5,14 @@
 
 use std::{
     panic::catch_unwind,
-    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, PoisonError},
     task::Waker,
-    thread::JoinHandle,
 };
 
 use eyewall_ring::{Doorbell, Ticket};
 
 use super::watcher;
+use crate::sync::{Condvar, JoinHandle, Mutex, MutexGuard, current};
 
 #[derive(Debug)]
 pub(super) struct Relay {
@@ -68,13 +68,17 @@ impl Shared {
         self.order.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Waits for an order, and gives `None` for that to stop.
+    fn next_ticket(&self) -> Option<Ticket> {
+        let mut order = self.order();
+        while order.ticket.is_none() && !order.stop {
+            order = self.ordered.wait(order).unwrap_or_else(PoisonError::into_inner);
+        }
+        order.ticket.take()
+    }
+
     fn run(&self) {
-        loop {
-            let idle = |order: &mut Order| order.ticket.is_none() && !order.stop;
-            let order = self.ordered.wait_while(self.order(), idle);
-            let Some(ticket) = order.unwrap_or_else(PoisonError::into_inner).ticket.take() else {
-                return;
-            };
+        while let Some(ticket) = self.next_ticket() {
             self.doorbell.sleep(ticket, None);
             let waker = self.order().waker.take();
             // A waker's panic must not end the thread that later waits rely on.
@@ -92,7 +96,7 @@ impl Drop for Relay {
         self.shared.doorbell.ring_regardless();
         // The thread keeps the segment open, so a clean close waits for it, unless a waker has
         // brought the drop onto that very thread.
-        if thread.thread().id() != std::thread::current().id() {
+        if thread.thread().id() != current().id() {
             let _ = thread.join();
         }
     }

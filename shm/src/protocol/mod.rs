@@ -1,7 +1,6 @@
 //! The part of coming, going and taking over that lives in atomics.
 //!
-//! This module stands alone, so that loom can build it as a crate of its own. Every type in it
-//! overlays shared memory: all zeros is its first state, and any bits are valid.
+//! Every type in it overlays shared memory: all zeros is its first state, and any bits are valid.
 
 mod journal;
 mod seat;

@@ -1,19 +1,29 @@
 //! Models of the doorbell. No sleep here has a time-out, so a lost wake-up is a deadlock.
 
-use std::{future::poll_fn, pin::pin, sync::Arc};
+use std::{future::poll_fn, pin::pin, sync::Arc, time::Duration};
 
 use loom::{
     future::block_on,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
 };
-use loom_ring::{Doorbell, Interest, Look, Wait, lane};
+use loom_rig::model;
+use loom_ring::{Doorbell, Interest, Look, Wait, lane, with_membarrier};
+
+/// All the other models rest on this.
+#[test]
+#[should_panic(expected = "deadlock")]
+fn a_sleep_that_nobody_ends_is_a_deadlock_whatever_its_time_out() {
+    loom::model(|| {
+        let doorbell = Doorbell::new();
+        doorbell
+            .sleep(doorbell.arm(Interest::DATA, Look::Everything), Some(Duration::from_nanos(1)));
+    });
+}
 
 #[test]
 fn a_ring_reaches_every_sleeper() {
-    let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(2);
-    model.check(|| {
+    model(2, || {
         let (doorbell, flag) = (Doorbell::new(), Arc::new(AtomicBool::new(false)));
         let sleepers = [Interest::DATA, Interest::SPACE].map(|interest| {
             let (doorbell, flag) = (doorbell.clone(), flag.clone());
@@ -53,18 +63,17 @@ fn a_flush_ends_a_nap() {
 /// runs out and they need the barrier again.
 #[test]
 fn a_task_that_skips_the_heavy_barrier_is_still_woken() {
-    let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(2);
-    model.check(|| {
-        let doorbell = Doorbell::asymmetric();
+    model(2, || {
+        let doorbell = with_membarrier(Doorbell::new);
         let lane = lane::Builder::new(256).reader_doorbell(doorbell.clone());
-        let (mut writer, mut reader) = lane.build().unwrap();
+        let (mut writer, reader) = lane.build().unwrap();
+        let meter = reader.meter();
         let writing = thread::spawn(move || {
             (0..3).for_each(|_| writer.reserve(0).unwrap().commit());
             writer
         });
-        for _ in 0..3 {
-            let poll = |_| reader.try_recv().ok().map(drop);
+        for bytes in [8, 16, 24] {
+            let poll = |_| (meter.backlog() >= bytes).then_some(());
             block_on(doorbell.wait_until_async(Interest::DATA, poll));
         }
         writing.join().unwrap();
@@ -73,7 +82,7 @@ fn a_task_that_skips_the_heavy_barrier_is_still_woken() {
 
 #[test]
 fn a_cancelled_wait_takes_only_its_own_waker_away() {
-    loom::model(|| {
+    model(5, || {
         let (doorbell, flag) = (Doorbell::new(), Arc::new(AtomicBool::new(false)));
         let ringing = thread::spawn({
             let (doorbell, flag) = (doorbell.clone(), flag.clone());

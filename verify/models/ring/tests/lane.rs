@@ -4,15 +4,24 @@ use loom::thread;
 use loom_ring::{
     Gone, Wait,
     lane::{Builder, MIN_CAPACITY, Reader, RecvError, SendError, Writer},
+    with_membarrier,
 };
 
+fn lane() -> (Writer, Reader) {
+    Builder::new(MIN_CAPACITY).wait(Wait::Sleep).build().unwrap()
+}
+
 fn model(preemptions: usize, body: fn(Writer, Reader)) {
-    let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(preemptions);
-    model.check(move || {
-        let (writer, reader) = Builder::new(MIN_CAPACITY).wait(Wait::Sleep).build().unwrap();
+    loom_rig::model(preemptions, move || {
+        let (writer, reader) = lane();
         body(writer, reader);
     });
+}
+
+/// For a wake-up that rests on the barrier: with plain fences, and then with `membarrier`.
+fn model_both_barriers(preemptions: usize, body: fn(Writer, Reader)) {
+    model(preemptions, body);
+    with_membarrier(|| model(preemptions, body));
 }
 
 fn commit(writer: &mut Writer, bytes: &[u8]) {
@@ -35,7 +44,7 @@ fn published_messages_arrive_whole_across_a_wrap() {
 
 #[test]
 fn a_commit_that_is_never_flushed_wakes_the_reader() {
-    model(4, |mut writer, mut reader| {
+    model_both_barriers(4, |mut writer, mut reader| {
         let writing = thread::spawn(move || {
             commit(&mut writer, &[7]);
             writer
@@ -46,8 +55,17 @@ fn a_commit_that_is_never_flushed_wakes_the_reader() {
 }
 
 #[test]
+fn a_published_message_wakes_the_reader() {
+    model_both_barriers(4, |mut writer, mut reader| {
+        let writing = thread::spawn(move || (writer.send(&[7]).unwrap(), writer));
+        assert_eq!(*reader.recv().unwrap(), [7]);
+        writing.join().unwrap();
+    });
+}
+
+#[test]
 fn room_freed_in_mid_batch_wakes_the_writer() {
-    model(3, |mut writer, mut reader| {
+    model_both_barriers(3, |mut writer, mut reader| {
         (0..MIN_CAPACITY / 8).for_each(|_| commit(&mut writer, &[]));
         let reading = thread::spawn(move || {
             assert!(reader.recv().unwrap().is_empty());
@@ -90,7 +108,8 @@ fn fragments_arrive_as_one_message() {
 
 #[test]
 fn a_glance_opens_only_what_is_published_and_a_drain_waits_for_the_borrow() {
-    model(3, |mut writer, mut reader| {
+    let drained = loom_rig::outcomes(3, || {
+        let (mut writer, mut reader) = lane();
         let reading = thread::spawn(move || {
             if reader.glance() {
                 reader.take().unwrap().keep();
@@ -99,10 +118,13 @@ fn a_glance_opens_only_what_is_published_and_a_drain_waits_for_the_borrow() {
             reader
         });
         writer.send(&[7; 24]).unwrap();
-        if writer.is_drained().unwrap() {
+        let drained = writer.is_drained().unwrap();
+        if drained {
             // The second of these lies where the reader was reading.
             (0..2).for_each(|_| writer.try_send(&[8; 24]).unwrap());
         }
         reading.join().unwrap();
+        drained
     });
+    assert_eq!(drained, [false, true]);
 }

@@ -44,9 +44,7 @@ impl Transport {
 }
 
 fn model(preemptions: usize, body: fn(Builder, Transport)) {
-    let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(preemptions);
-    model.check(move || {
+    loom_rig::model(preemptions, move || {
         let transport =
             Transport { doorbell: Doorbell::new(), alarm: Arc::new(Alarm(Notify::new())) };
         body(Builder::new(MIN_CAPACITY).wait(Wait::Sleep), transport);
@@ -76,6 +74,24 @@ fn a_tap_sees_each_commit_and_its_release_lets_the_writer_wrap() {
             tap.release(32).unwrap();
         }
         writing.join().unwrap();
+    });
+}
+
+/// The transport asks for fences when it first waits, and the writer's credit for them runs out.
+#[test]
+fn a_transport_that_is_granted_membarrier_is_woken_by_each_commit() {
+    loom_ring::with_membarrier(|| {
+        model(2, |lane, transport| {
+            let (mut writer, mut tap) = Tap::new(lane, &transport.doorbell).unwrap();
+            let writing = thread::spawn(move || {
+                (0..2).for_each(|_| writer.reserve(0).unwrap().commit());
+                writer
+            });
+            for position in [0, 8] {
+                transport.wait_until(|look| tap.follow(look).is_none() && tap.written() > position);
+            }
+            writing.join().unwrap();
+        });
     });
 }
 

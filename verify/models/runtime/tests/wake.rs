@@ -4,6 +4,7 @@ extern crate loom_ring as eyewall_ring;
 
 #[path = "../../../../runtime/src/latch.rs"]
 mod latch;
+mod lock;
 #[path = "../../../../runtime/src/executor/post.rs"]
 mod post;
 #[path = "../../../../runtime/src/executor/signal.rs"]
@@ -12,17 +13,6 @@ mod signal;
 /// What those files take from the rest of the runtime.
 mod sync {
     pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-}
-
-mod lock {
-    #[derive(Debug, Default)]
-    pub(crate) struct Lock<T>(loom::sync::Mutex<T>);
-
-    impl<T> Lock<T> {
-        pub(crate) fn lock(&self) -> loom::sync::MutexGuard<'_, T> {
-            self.0.lock().unwrap()
-        }
-    }
 }
 
 struct Edge {
@@ -38,9 +28,7 @@ use signal::Signal;
 use sync::{AtomicU32, Ordering::Relaxed};
 
 fn model(body: fn(Arc<Post>, Arc<Signal>)) {
-    let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(3);
-    model.check(move || {
+    loom_rig::model(3, move || {
         let (post, signal) = (Arc::new(Post::new(Doorbell::new())), Arc::<Signal>::default());
         signal.attach(post.clone());
         post.take();

@@ -11,7 +11,7 @@ use loom_ring::{
     Doorbell, Interest, Look, Wait,
     lane::{self, MIN_CAPACITY, Storage},
 };
-use loom_shm::{Fate, Journal, Occupancy, PartyId, Seat};
+use loom_shm::protocol::{Fate, Journal, Occupancy, PartyId, Seat};
 
 /// One seat of a segment, and the kernel's view of party 0, the only one that dies.
 #[derive(Default)]
@@ -56,9 +56,11 @@ impl World {
 }
 
 fn model(preemptions: usize, body: fn(&Arc<World>)) {
-    let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(preemptions);
-    model.check(move || body(&Arc::default()));
+    loom_rig::model(preemptions, move || body(&Arc::default()));
+}
+
+fn outcomes<T: Ord + Send + 'static>(preemptions: usize, body: fn(&Arc<World>) -> T) -> Vec<T> {
+    loom_rig::outcomes(preemptions, move || body(&Arc::default()))
 }
 
 fn spawn<T: Send + 'static>(
@@ -95,7 +97,7 @@ fn parties_that_come_and_go_hold_a_seat_one_at_a_time() {
 
 #[test]
 fn one_successor_takes_a_dead_holders_seat_and_a_late_eviction_spares_it() {
-    model(3, |world| {
+    let taken = outcomes(3, |world| {
         world.claim(0).unwrap();
         let succeed = |party| {
             move |world: &World| world.claim(party).inspect(|_| assert_eq!(world.work(), 1))
@@ -105,31 +107,39 @@ fn one_successor_takes_a_dead_holders_seat_and_a_late_eviction_spares_it() {
         world.work();
         world.die();
         watcher.join().unwrap();
-        match successors.map(|successor| successor.join().unwrap()) {
+        let tenures = successors.map(|successor| successor.join().unwrap());
+        match tenures {
             [Some(tenure), None] | [None, Some(tenure)] => assert_eq!(world.seat.get(), tenure),
             both => assert_eq!(both, [None, None]),
         }
+        tenures.map(|tenure| tenure.is_some())
     });
+    assert_eq!(taken, [[false, false], [false, true], [true, false]]);
 }
 
 #[test]
 fn a_close_is_never_reported_as_a_death_even_once_it_is_forgotten() {
-    model(4, |world| {
+    let ended = outcomes(4, |world| {
         let fates = [Fate::Closed, Fate::Panicked, Fate::Panicked];
         let holders = spawn(world, move |world| {
             fates.into_iter().for_each(|fate| world.close(world.claim(1).unwrap(), fate));
         });
-        let (mut next, unended) = (1, world.seat.get().first_unended());
-        while let Some((generation, fate)) = world.journal.next_fate(&mut next, unended) {
-            assert_eq!(fate, fates[generation as usize - 1]);
-        }
+        let looking = spawn(world, move |world| {
+            let (mut next, unended) = (1, world.seat.get().first_unended());
+            while let Some((generation, fate)) = world.journal.next_fate(&mut next, unended) {
+                assert_eq!(fate, fates[generation as usize - 1]);
+            }
+            unended - 1
+        });
         holders.join().unwrap();
+        looking.join().unwrap()
     });
+    assert_eq!(ended, [0, 1, 2, 3]);
 }
 
 #[test]
 fn whoever_hears_of_a_death_finds_all_that_was_committed() {
-    model(3, |world| {
+    let heard = outcomes(3, |world| {
         let doorbell = Doorbell::new();
         let (builder, storage) = lane(&doorbell);
         world.claim(0).unwrap();
@@ -147,14 +157,20 @@ fn whoever_hears_of_a_death_finds_all_that_was_committed() {
             writer
         });
         let watcher = spawn(world, World::evict_dead);
-        if world.seat.get().has_ended(1) {
-            assert_eq!(reader.try_recv().unwrap().len(), 1);
-            assert!(reader.try_recv().is_err());
-            assert_eq!(world.journal.next_fate(&mut 1, 2), Some((1, Fate::Died)));
-        }
+        let looking = spawn(world, move |world| {
+            let heard = world.seat.get().has_ended(1);
+            if heard {
+                assert_eq!(reader.try_recv().unwrap().len(), 1);
+                assert!(reader.try_recv().is_err());
+                assert_eq!(world.journal.next_fate(&mut 1, 2), Some((1, Fate::Died)));
+            }
+            heard
+        });
+        let _writer = dying.join().unwrap();
         watcher.join().unwrap();
-        dying.join().unwrap();
+        looking.join().unwrap()
     });
+    assert_eq!(heard, [false, true]);
 }
 
 #[test]
@@ -208,9 +224,9 @@ fn a_departure_wakes_a_sleeping_peer() {
 #[test]
 fn a_lossy_receiver_is_told_of_each_gap_in_its_place() {
     model(3, |world| {
-        // With the usual doorbell, the fence of each send would order the count as well.
-        let builder = lane::Builder::new(MIN_CAPACITY).reader_doorbell(Doorbell::asymmetric());
-        let (mut writer, mut reader) = builder.build().unwrap();
+        // Without `membarrier`, the fence of each send would order the count as well.
+        let build = || lane::Builder::new(MIN_CAPACITY).build().unwrap();
+        let (mut writer, mut reader) = loom_ring::with_membarrier(build);
         let sending = spawn(world, move |world| {
             // The second message finds no room.
             for sequence in 0..3 {

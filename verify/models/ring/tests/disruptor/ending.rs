@@ -38,7 +38,7 @@ fn closing_wakes_a_stage_whose_leader_is_idle() {
 
 #[test]
 fn the_last_producer_to_leave_closes_the_ring_behind_them_all() {
-    model(2, || {
+    let early = outcomes(2, || {
         let (producer, mut consumer) = ends(multi(2, Spin));
         let producers = [producer.clone(), producer]
             .map(|mut producer| thread::spawn(move || assert!(try_send(&mut producer, 1))));
@@ -47,12 +47,14 @@ fn the_last_producer_to_leave_closes_the_ring_behind_them_all() {
         producers.into_iter().for_each(|producer| producer.join().unwrap());
         let (late, end) = take_ready(&mut consumer);
         assert_eq!((early.len() + late.len(), end), (2, RecvError::Gone(Closed)));
+        early.len()
     });
+    assert_eq!(early, [0, 1, 2]);
 }
 
 #[test]
 fn a_stage_that_sees_the_end_sees_all_that_the_producers_did() {
-    model(3, || {
+    let ended = outcomes(3, || {
         let (producer, mut consumer) = ends(multi(1, Spin));
         let leaving = [producer.clone(), producer].map(|producer| {
             let done = Rc::new(Cell::new(false));
@@ -66,12 +68,14 @@ fn a_stage_that_sees_the_end_sees_all_that_the_producers_did() {
         let ended = take_ready(&mut consumer).1 == RecvError::Gone(Closed);
         assert!(!ended || leaving.iter().all(|(done, _)| done.get()));
         leaving.into_iter().for_each(|(_, thread)| thread.join().unwrap());
+        ended
     });
+    assert_eq!(ended, [false, true]);
 }
 
 #[test]
 fn a_send_that_races_with_a_close_is_either_refused_or_delivered() {
-    model(4, || {
+    let delivered = outcomes(4, || {
         let (mut producer, mut consumer) = ends(multi(2, Spin));
         let closer = producer.clone();
         let sending = thread::spawn(move || {
@@ -80,7 +84,9 @@ fn a_send_that_races_with_a_close_is_either_refused_or_delivered() {
         closer.close();
         let received = Vec::from_iter(iter::from_fn(|| recv(&mut consumer).ok()));
         assert_eq!(received, sending.join().unwrap().0);
+        received.len()
     });
+    assert_eq!(delivered, [0, 1, 2]);
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn look_once(mut stage: Consumer<u32>) -> JoinHandle<(Vec<u32>, Consumer<u32>)> 
     thread::spawn(move || (take_ready(&mut stage).0, stage))
 }
 
-fn pipeline<P: Producers>(mut graph: Graph<u32, P>) {
+fn pipeline<P: Producers>(mut graph: Graph<u32, P>) -> bool {
     let mut front = graph.consumer_mut(&[]).unwrap();
     let back = graph.consumer(&[front.stage()]).unwrap();
     let (mut producer, _) = graph.start().unwrap();
@@ -36,17 +36,18 @@ fn pipeline<P: Producers>(mut graph: Graph<u32, P>) {
     add_ten(&mut front);
     seen.extend(take_ready(&mut back).0);
     assert_eq!(seen, [11, 12][..1 + usize::from(lapped)]);
+    lapped
 }
 
 #[test]
 fn a_pipeline_hands_each_event_on() {
-    model(3, || pipeline(single(1, Spin)));
-    model(3, || pipeline(multi(1, Spin)));
+    assert_eq!(outcomes(3, || pipeline(single(1, Spin))), [false, true]);
+    assert_eq!(outcomes(3, || pipeline(multi(1, Spin))), [false, true]);
 }
 
 #[test]
 fn the_last_stage_of_a_diamond_waits_for_both_sides() {
-    model(2, || {
+    let lapped = outcomes(2, || {
         let mut graph = single(1, Spin);
         let sides = [(); 2].map(|()| graph.consumer(&[]).unwrap());
         let mut last = graph.consumer_mut(&[sides[0].stage(), sides[1].stage()]).unwrap();
@@ -64,12 +65,14 @@ fn the_last_stage_of_a_diamond_waits_for_both_sides() {
             seen.extend(take_ready(&mut side).0);
             assert_eq!(seen, [1, 2][..1 + usize::from(lapped)]);
         }
+        lapped
     });
+    assert_eq!(lapped, [false, true]);
 }
 
 #[test]
 fn a_stage_behind_another_passes_over_a_cancelled_claim_too() {
-    model(2, || {
+    let sent = outcomes(2, || {
         let mut graph = multi(2, Spin);
         let front = graph.consumer(&[]).unwrap();
         let back = graph.consumer(&[front.stage()]).unwrap();
@@ -83,5 +86,7 @@ fn a_stage_behind_another_passes_over_a_cancelled_claim_too() {
             seen.extend(take_ready(stage).0);
             assert_eq!(*seen, sent);
         }
+        sent.len()
     });
+    assert_eq!(sent, [1, 2]);
 }

@@ -4,6 +4,7 @@ use loom::thread;
 use loom_ring::{
     Wait::{Sleep, Spin},
     disruptor::{Graph, Producers},
+    with_membarrier,
 };
 
 use crate::rig::*;
@@ -48,6 +49,8 @@ fn a_reader_that_joins_is_never_lapped() {
     for behind_mut in [false, true] {
         model(3, move || join(single(1, Spin), behind_mut));
         model(3, move || join(multi(1, Spin), behind_mut));
+        with_membarrier(|| model(3, move || join(single(1, Spin), behind_mut)));
+        with_membarrier(|| model(3, move || join(multi(1, Spin), behind_mut)));
     }
 }
 

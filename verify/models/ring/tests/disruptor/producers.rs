@@ -37,7 +37,7 @@ fn a_batch_goes_round_the_end_of_the_ring() {
 
 #[test]
 fn rival_producers_never_share_a_slot() {
-    model(3, || {
+    let sent = outcomes(3, || {
         let (mut producer, mut consumer) = ends(multi(2, Spin));
         assert!(try_send(&mut producer, 1));
         let rivals = [2, 3].map(|number| {
@@ -49,9 +49,10 @@ fn rival_producers_never_share_a_slot() {
         received.extend(take_ready(&mut consumer).0);
         received[1..].sort_unstable();
         let sent = Vec::from_iter([1].into_iter().chain(sent.iter().filter_map(|rival| rival.0)));
-        assert!(sent.len() > 1);
         assert_eq!(received, sent);
+        sent
     });
+    assert_eq!(sent, [&[1, 2][..], &[1, 2, 3], &[1, 3]]);
 }
 
 #[test]

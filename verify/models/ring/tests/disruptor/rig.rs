@@ -1,16 +1,10 @@
 //! What the models are made of.
 
+pub use loom_rig::{model, outcomes};
 use loom_ring::{
     Wait,
     disruptor::{Builder, Consumer, Graph, Multi, Producer, Producers, RecvError, ReserveError},
 };
-
-pub fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
-    let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(preemptions);
-    model.max_branches = 10_000;
-    model.check(body);
-}
 
 fn builder(capacity: usize, wait: Wait) -> Builder {
     Builder::new(capacity).max_batch(capacity).wait(wait).first_sequence(u64::MAX)

@@ -5,6 +5,7 @@ use loom::{future::block_on, thread};
 use loom_ring::{
     Wait::Sleep,
     disruptor::{Graph, Producers},
+    with_membarrier,
 };
 
 use crate::rig::*;
@@ -23,6 +24,7 @@ fn take_turns<P: Producers>(graph: Graph<u32, P>) {
 fn a_producer_and_a_stage_wake_each_other() {
     model(2, || take_turns(single(1, Sleep)));
     model(2, || take_turns(multi(1, Sleep)));
+    with_membarrier(|| model(2, || take_turns(single(1, Sleep))));
 }
 
 #[test]
