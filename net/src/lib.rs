@@ -78,6 +78,9 @@ pub use engine::Engine;
 pub use error::Error;
 pub use event::{Disconnect, Event, InDoubt, Refusal};
 pub use eyewall_ring::{Doorbell, Gone, Interest, Look, Wait, lane};
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use protocol::hostile;
 #[cfg(feature = "tls")]
 pub use tls::Tls;
 

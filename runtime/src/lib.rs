@@ -91,6 +91,9 @@ mod debug;
 mod error;
 mod executor;
 mod grouping;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod hostile;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 mod key;

@@ -8,6 +8,8 @@ mod connections;
 mod decoder;
 mod frame;
 mod handshake;
+#[cfg(any(test, fuzzing))]
+pub mod hostile;
 mod inbound;
 mod outbound;
 mod outbox;

@@ -65,7 +65,7 @@ const STORM_SECTIONS: &[&str] = &[
     "zmq",
 ];
 
-fn ours() -> impl Iterator<Item = &'static str> {
+pub(super) fn ours() -> impl Iterator<Item = &'static str> {
     TOPOLOGY_WIDE.iter().chain(PER_COMPONENT).copied()
 }
 

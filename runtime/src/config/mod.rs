@@ -1,5 +1,7 @@
 //! Configuration from code, from a `storm.yaml` and from `key=value` arguments.
 
+#[cfg(any(test, fuzzing))]
+pub mod hostile;
 mod hosts;
 pub(crate) mod keys;
 mod settings;
@@ -108,14 +110,15 @@ impl Config {
     /// If it cannot be read, is no map of keys to values, or is past one of the [`limits`].
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let name = path.as_ref().display().to_string();
+        Self::read_file(name, File::open(&path))
+    }
+
+    fn read_file(name: String, file: std::io::Result<impl Read>) -> Result<Self, ConfigError> {
         let mut bytes = Vec::new();
         let most = limits::CONFIG_BYTES as u64 + 1;
-        File::open(&path)
-            .and_then(|file| text::Decoder::new(file).take(most).read_to_end(&mut bytes))
-            .map_err(|error| ConfigError::Unreadable {
-                path: name.clone(),
-                cause: error.to_string(),
-            })?;
+        file.and_then(|file| text::Decoder::new(file).take(most).read_to_end(&mut bytes)).map_err(
+            |error| ConfigError::Unreadable { path: name.clone(), cause: error.to_string() },
+        )?;
         yaml::document(&name, &bytes)
     }
 

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{Control, Result};
 
-const REQUEST_BYTES: usize = 8 << 10;
+pub(super) const REQUEST_BYTES: usize = 8 << 10;
 const OK: &str = "200 OK";
 const UNAVAILABLE: &str = "503 Service Unavailable";
 
@@ -49,7 +49,7 @@ pub(super) fn serve(
 }
 
 /// The method and the path, unless the request is malformed or too long.
-fn receive(mut client: impl Read) -> io::Result<Option<(String, String)>> {
+pub(super) fn receive(mut client: impl Read) -> io::Result<Option<(String, String)>> {
     let (mut bytes, mut len) = ([0; REQUEST_BYTES], 0);
     while len < REQUEST_BYTES {
         match client.read(&mut bytes[len..]) {

@@ -1,6 +1,8 @@
 //! A supervisor's doors to the outside: its control socket, and its metrics endpoint.
 
 mod client;
+#[cfg(any(test, fuzzing))]
+pub mod hostile;
 #[cfg(feature = "metrics")]
 mod http;
 #[cfg(feature = "metrics")]

@@ -19,7 +19,7 @@ use crate::{Control, protocol, supervisor::Command};
 /// The last byte is the version of what follows.
 pub(super) const GREETING: [u8; 8] = *b"eyewall\x01";
 /// Enough for a rebalance that names every component.
-const COMMAND_BYTES: u64 = 128 << 10;
+pub(super) const COMMAND_BYTES: u64 = 128 << 10;
 const COMMAND_DEPTH: usize = 16;
 
 /// How the addresses of this user's supervisors begin.
@@ -52,7 +52,7 @@ pub(super) fn serve(name: &str, control: Control) -> io::Result<(String, Server)
 }
 
 /// Like `protocol::receive`, for a peer that may send anything.
-fn receive(mut client: impl Read) -> io::Result<Command> {
+pub(super) fn receive(mut client: impl Read) -> io::Result<Command> {
     let mut len = [0; 8];
     client.read_exact(&mut len)?;
     let len = u64::from_le_bytes(len);

@@ -25,16 +25,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub(crate) use control::{Command, Response};
+pub(crate) use control::{Command, Request, Response};
 pub use control::{Control, Rebalance};
 pub(crate) use process::Launcher;
 pub use running::Running;
 use serde::{Deserialize, Serialize};
 
-use self::{
-    control::{Reply, Request},
-    link::Dispatch,
-};
+use self::{control::Reply, link::Dispatch};
 use crate::protocol::Report;
 
 /// All that a supervisor's thread acts on.

@@ -1,0 +1,148 @@
+//! The other end of one connection. It can shake hands properly, and it follows what it is told so
+//! that its frames are right or nearly so.
+
+use eyewall_ring::Gone;
+
+use super::{CAPACITY, LANES, NAMES, PATIENCE, SECRET, script::Script};
+use crate::protocol::{
+    Config, Token,
+    decoder::{Decoder, take},
+    frame::{Frame, PREAMBLE, Parting, Place},
+    handshake::{Handshake, Outcome},
+};
+
+pub(super) struct FarEnd {
+    pub(super) token: Token,
+    pub(super) unsent: Vec<u8>,
+    pub(super) has_secret: bool,
+    config: Config,
+    handshake: Option<(Handshake, Decoder)>,
+    /// Reads all that the endpoint says, from the end of its preamble.
+    decoder: Decoder,
+    preamble: usize,
+    /// Where the next byte goes in each lane that it writes, and comes in each that it reads.
+    writing: [Place; LANES],
+    reading: [Place; LANES],
+    /// The released position that it last gave for each lane that it reads.
+    released: [u64; LANES],
+}
+
+impl FarEnd {
+    pub(super) fn new(token: Token, name: &str, dials: bool, script: &mut Script<'_>) -> Self {
+        let has_secret = !script.seldom();
+        let config = Config {
+            name: name.into(),
+            incarnation: script.byte() as u64 / 100,
+            renewed: Default::default(),
+            identity: hmac_sha256::Hash::hash(if script.seldom() { b"other" } else { b"" }),
+            secret: if has_secret { SECRET.into() } else { Vec::new() },
+            transfer_limit: 0,
+            silence_timeout: PATIENCE,
+            handshake_timeout: PATIENCE,
+        };
+        let [nonce, previous] = [(); 2].map(|()| [script.byte() % 2; 16]);
+        let mut handshake = Handshake::new(dials.then(|| (NAMES[2].into(), previous)), nonce);
+        let places = std::array::from_fn(|lane| Place { lane: lane as u64, ..Place::default() });
+        Self {
+            token,
+            unsent: handshake.open(&config),
+            has_secret,
+            config,
+            handshake: Some((handshake, Decoder::default())),
+            decoder: Decoder::default(),
+            preamble: 0,
+            writing: places,
+            reading: places,
+            released: [0; LANES],
+        }
+    }
+
+    /// Takes what the endpoint has said, which must be well formed, and shows `data` the lanes' bytes.
+    pub(super) fn hear(&mut self, mut input: &[u8], mut data: impl FnMut(Place, &[u8])) {
+        if let Some((handshake, decoder)) = &mut self.handshake
+            && let Some(outcome) =
+                handshake.read(&self.config, decoder, &mut { input }, &mut self.unsent)
+        {
+            if matches!(outcome, Outcome::Done(_)) && self.config.is_arbiter_for(NAMES[2]) {
+                self.unsent.extend(Frame::Welcome.encode());
+            }
+            self.handshake = None;
+        }
+        let preamble = take(&mut input, PREAMBLE.len() - self.preamble);
+        assert!(PREAMBLE[self.preamble..].starts_with(preamble));
+        self.preamble += preamble.len();
+        while let Some(piece) = self.decoder.next(&mut input).expect("the endpoint keeps the rules")
+        {
+            match piece.frame {
+                Frame::Offer { at, .. } => {
+                    self.reading[at.lane as usize] = at;
+                    self.released[at.lane as usize] = at.position;
+                }
+                Frame::Data { at, .. } => {
+                    let position = at.position + piece.offset as u64;
+                    data(Place { position, ..at }, piece.payload);
+                    let position = position + piece.payload.len() as u64;
+                    self.reading[at.lane as usize] = Place { position, ..at };
+                }
+                Frame::Ack { at, limit, .. } => {
+                    assert!((at.position..=at.position + CAPACITY).contains(&limit));
+                    self.writing[at.lane as usize] = at;
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Adds a frame of the session to what is unsent.
+    pub(super) fn say(&mut self, script: &mut Script<'_>) {
+        let lane = script.below(LANES);
+        let (kind, mut payload) = (script.below(32), Vec::new());
+        let right = if kind < 18 { self.writing[lane] } else { self.reading[lane] };
+        let mut at = Place { position: script.near(right.position), ..right };
+        if script.seldom() {
+            (at.lane, at.stream) = (script.near(at.lane), script.below(4) as u32);
+        }
+        let why = [Gone::Closed, Gone::Panicked, Gone::Died][script.below(3)];
+        let frame = match kind {
+            0..12 => {
+                payload = record(script);
+                let position = at.position.wrapping_add(payload.len() as u64);
+                self.writing[lane].position = position;
+                Frame::Data { at, len: payload.len(), urgent: script.seldom() }
+            }
+            12..16 => {
+                self.writing[lane] = at;
+                Frame::Offer { at, capacity: script.near(CAPACITY) }
+            }
+            16 => Frame::End { at, why },
+            17 => Frame::Forget { at },
+            18..27 => {
+                if kind % 2 == 0 {
+                    self.released[lane] = at.position;
+                }
+                let limit = script.near(self.released[lane].wrapping_add(CAPACITY));
+                Frame::Ack { at, limit, ended: script.seldom() }
+            }
+            27 => Frame::Want { lane: at.lane },
+            28 => Frame::Leave { at, why: Parting::Gone(why) },
+            29 => Frame::Leave { at, why: Parting::Mismatch(script.near(CAPACITY)) },
+            30 => Frame::Heartbeat,
+            _ => [Frame::Goodbye, Frame::Welcome, Frame::Refuse { code: script.byte() }]
+                [script.below(3)],
+        };
+        self.unsent.extend(frame.encode().into_iter().chain(payload));
+    }
+}
+
+/// A record of any kind, or its start.
+fn record(script: &mut Script<'_>) -> Vec<u8> {
+    let kind = script.below(4) as u64;
+    let (len, word) = (if kind == 2 { 8 } else { script.below(64) }, script.below(100) as u64);
+    let mut record =
+        [script.near(len as u64 | kind << 30), script.near(word)].map(u64::to_le_bytes).concat();
+    record.resize(8 + len.next_multiple_of(8), 0);
+    if script.seldom() {
+        record.truncate(1 + script.below(record.len()));
+    }
+    record
+}

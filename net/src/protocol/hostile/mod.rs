@@ -1,0 +1,269 @@
+//! One endpoint against peers that say anything, before their handshakes and after them.
+//!
+//! Any bytes are a script for it. They come from a seed here, and from the fuzzer in `verify/fuzz`.
+
+mod far_end;
+mod script;
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    io::{ErrorKind, IoSlice},
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use eyewall_ring::{
+    Doorbell, Look,
+    lane::{
+        self, Outgoing, Reader, RecvError, SendError, Writer,
+        mirror::{Feed, Tap},
+    },
+};
+
+use self::{far_end::FarEnd, script::Script};
+use super::{Direction, Failure, LaneKey, Output, Protocol, Token, Wire};
+use crate::{Builder, Counters, address::Address, counters::Tally};
+
+/// A peer that is the arbiter, one that is not, and the endpoint itself.
+const NAMES: [&str; 3] = ["a", "z", "m"];
+const SECRET: &str = "sesame";
+const PATIENCE: Duration = Duration::from_secs(4);
+const LANES: usize = 2;
+const CAPACITY: u64 = 256;
+const MAX_MESSAGE: usize = 300;
+
+/// Plays `script`, and panics if the endpoint breaks a promise.
+pub fn play(script: &[u8]) -> Counters {
+    let (now, tally) = (Instant::now(), Arc::<Tally>::default());
+    let builder = Builder::new(NAMES[2]).secret(SECRET).silence_timeout(PATIENCE);
+    let mut stage = Stage {
+        script: Script(script),
+        now,
+        protocol: Protocol::new(&builder, [0; 32], tally.clone(), now),
+        network: Network::default(),
+        open: HashSet::new(),
+        writers: BTreeMap::new(),
+        readers: BTreeMap::new(),
+    };
+    while !stage.script.0.is_empty() {
+        stage.step();
+    }
+    tally.read()
+}
+
+struct Stage<'a> {
+    script: Script<'a>,
+    now: Instant,
+    protocol: Protocol,
+    network: Network,
+    /// The lanes that the protocol has not freed.
+    open: HashSet<LaneKey>,
+    writers: BTreeMap<(usize, usize), Writer>,
+    readers: BTreeMap<(usize, usize), Reader>,
+}
+
+#[derive(Default)]
+struct Network {
+    ends: Vec<FarEnd>,
+    /// The first byte of each word that has been sent, by its stream and position.
+    sent: BTreeMap<(u32, u64), u8>,
+}
+
+impl Network {
+    fn find(&mut self, token: Token) -> usize {
+        self.ends.iter().position(|end| end.token == token).expect("the connection is open")
+    }
+
+    fn send(&mut self, token: Token, bytes: &[u8]) {
+        let index = self.find(token);
+        self.ends[index].hear(bytes, |at, data| {
+            for (position, &byte) in (at.position..).zip(data).filter(|it| it.0 % 8 == 0) {
+                let first = *self.sent.entry((at.stream, position)).or_insert(byte);
+                assert_eq!(byte, first, "a byte has changed before it was sent again");
+            }
+        });
+    }
+}
+
+impl Wire for Network {
+    fn is_writable(&self, _: Token) -> bool {
+        true
+    }
+
+    fn write(&mut self, token: Token, slices: &[IoSlice<'_>]) {
+        let index = self.find(token);
+        assert!(self.ends[index].has_secret, "a stranger has been let in");
+        slices.iter().for_each(|slice| self.send(token, slice));
+    }
+}
+
+impl Stage<'_> {
+    fn step(&mut self) {
+        let (action, choice) = (self.script.below(64), self.script.byte() as usize);
+        let (peer, lane) = (usize::from(choice >= 192), choice % LANES);
+        let name = NAMES[peer].into();
+        match action {
+            0..4 => self.accept(choice),
+            4 => self.protocol.connect(&name, Address::Numeric(address(peer)), self.now),
+            5..14 => self.write(peer, lane),
+            14..22 => self.read(peer, lane),
+            22 => drop(self.writers.remove(&(peer, lane))),
+            23 => drop(self.readers.remove(&(peer, lane))),
+            24..26 => self.now += Duration::from_millis(4 * choice as u64),
+            26 if choice % 8 == 0 => self.protocol.give_up(&name, self.now),
+            26 if choice % 8 == 1 => self.protocol.close(),
+            26 => {
+                let mut marks = self.protocol.marks(name);
+                assert!(self.protocol.poll_flush(&mut marks, true).is_some());
+                assert!(self.protocol.poll_close(true).is_some());
+            }
+            _ if self.network.ends.is_empty() => self.accept(choice),
+            // The latest connection gets the most.
+            _ => self.use_connection(
+                action,
+                self.network.ends.len().saturating_sub(1 + choice / 64 % 3),
+            ),
+        }
+        self.protocol.handle_time(self.now);
+        self.carry_out();
+        if !self.script.seldom() {
+            let look = [Look::Everything, Look::Batches][choice / 2 % 2];
+            self.protocol.transmit(self.now, look, &mut self.network);
+            self.carry_out();
+        }
+        let Protocol { peers, connections, linked, .. } = &self.protocol;
+        assert_eq!(peers.values().filter(|peer| peer.link.is_some()).count(), *linked);
+        assert_eq!(connections.len(), self.network.ends.len());
+    }
+
+    fn accept(&mut self, choice: usize) {
+        let token = self.protocol.handle_accepted(address(0), self.now);
+        let name = NAMES[usize::from(choice >= 192) + usize::from(choice >= 248)];
+        self.network.ends.push(FarEnd::new(token, name, true, &mut self.script));
+        self.carry_out();
+        if !self.script.seldom() {
+            self.deliver_all(token);
+        }
+    }
+
+    fn use_connection(&mut self, action: usize, index: usize) {
+        let (end, script) = (&mut self.network.ends[index], &mut self.script);
+        let token = end.token;
+        match action {
+            27 => self.protocol.handle_failure(
+                token,
+                Failure::Broken(ErrorKind::ConnectionReset),
+                self.now,
+            ),
+            28 => end.unsent.extend(script.bytes(255)),
+            29..32 => {
+                let len = script.below(end.unsent.len() + 1);
+                let bytes: Vec<_> = end.unsent.drain(..len).collect();
+                self.protocol.handle_bytes(token, &bytes, self.now);
+            }
+            32 => {
+                let start = script.below(end.unsent.len() + 1);
+                end.unsent[start..]
+                    .iter_mut()
+                    .zip(script.bytes(8))
+                    .for_each(|(old, new)| *old = *new);
+            }
+            33 => end.say(script),
+            34..37 => self.deliver_all(token),
+            _ => {
+                end.say(script);
+                self.deliver_all(token);
+            }
+        }
+    }
+
+    /// Delivers what is unsent, and the rest of a handshake that follows from it.
+    fn deliver_all(&mut self, token: Token) {
+        while let Some(end) = self.network.ends.iter_mut().find(|end| end.token == token)
+            && !end.unsent.is_empty()
+        {
+            self.protocol.handle_bytes(token, &std::mem::take(&mut end.unsent), self.now);
+            self.carry_out();
+        }
+    }
+
+    fn carry_out(&mut self) {
+        while let Some(output) = self.protocol.poll_output() {
+            match output {
+                Output::Dial { token, address: dialled, .. } => {
+                    let peer = usize::from(dialled == Address::Numeric(address(1)));
+                    let name = NAMES[peer ^ usize::from(self.script.seldom())];
+                    self.network.ends.push(FarEnd::new(token, name, false, &mut self.script));
+                    self.protocol.handle_resolved(token, address(peer));
+                    self.protocol.handle_connected(token);
+                }
+                Output::Send(token, bytes) => self.network.send(token, &bytes),
+                Output::Close(token) => {
+                    let index = self.network.find(token);
+                    self.network.ends.remove(index);
+                }
+                Output::Freed(key) => assert!(self.open.remove(&key), "{key:?} is freed twice"),
+                Output::Event(_) => {}
+            }
+        }
+    }
+
+    /// The settings of a lane that can be opened now.
+    fn claim(&mut self, peer: usize, lane: usize, direction: Direction) -> Option<lane::Builder> {
+        let key = LaneKey { peer: NAMES[peer].into(), direction, lane: lane as u64 };
+        (!self.protocol.closing && self.open.insert(key))
+            .then(|| lane::Builder::new(CAPACITY as usize).max_message(MAX_MESSAGE))
+    }
+
+    fn write(&mut self, peer: usize, lane: usize) {
+        if let Some(settings) = self.claim(peer, lane, Direction::Out) {
+            let (writer, tap) = Tap::new(settings, &Doorbell::new()).unwrap();
+            self.protocol.open_writer(&NAMES[peer].into(), lane as u64, tap);
+            self.writers.insert((peer, lane), writer);
+        }
+        if let Some(writer) = self.writers.get_mut(&(peer, lane)) {
+            let len = self.script.byte();
+            let bytes = vec![len; usize::from(len >> (len % 4))];
+            let sent = writer.advance(&mut Outgoing::new(0, &bytes), Look::Everything);
+            assert!(matches!(sent, Ok(_) | Err(SendError::Gone(_))), "{sent:?}");
+        }
+    }
+
+    fn read(&mut self, peer: usize, lane: usize) {
+        if let Some(settings) = self.claim(peer, lane, Direction::In) {
+            let (feed, reader) = Feed::new(settings, &Doorbell::new()).unwrap();
+            self.protocol.open_reader(&NAMES[peer].into(), lane as u64, feed);
+            self.readers.insert((peer, lane), reader);
+        }
+        match self.readers.get_mut(&(peer, lane)).map(Reader::try_recv) {
+            Some(Ok(message)) => assert!(message.to_vec().len() <= MAX_MESSAGE),
+            Some(Err(RecvError::Corrupt(corrupt))) => panic!("a peer got this through: {corrupt}"),
+            _ => {}
+        }
+    }
+}
+
+fn address(peer: usize) -> SocketAddr {
+    ([127, 0, 0, 1], 1 + peer as u16).into()
+}
+
+#[test]
+fn whatever_peers_say_the_endpoint_keeps_its_promises() {
+    let mut reached = [0; 6];
+    for seed in 0..200 {
+        let mut script = [0; 2000];
+        fastrand::Rng::with_seed(seed).fill(&mut script);
+        let it = play(&script);
+        let counts = [
+            it.connects,
+            it.refusals,
+            it.restarts,
+            it.violations,
+            it.bytes_sent,
+            it.bytes_received,
+        ];
+        reached.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+    }
+    assert!(reached.iter().all(|&count| count > 100), "the scripts reach little: {reached:?}");
+}
