@@ -61,6 +61,17 @@ fn limits_are_refused_just_past_and_met_just_under() {
 }
 
 #[test]
+fn the_longest_message_is_64_mib_unless_that_is_changed() {
+    let ((mut writer, mut reader), limit) = (lane(1 << 20), 64 << 20);
+    let bytes = vec![7; limit + 1];
+    assert_eq!(writer.send(&bytes), Err(SendError::TooLarge { len: limit + 1, limit }));
+    thread::scope(|scope| {
+        scope.spawn(|| writer.send_timeout(&bytes[..limit], PATIENCE).unwrap());
+        assert!(*reader.recv_timeout(PATIENCE).unwrap() == bytes[..limit]);
+    });
+}
+
+#[test]
 fn a_full_or_empty_lane_refuses_or_times_out() {
     let (mut writer, mut reader) = lane(64);
     let moment = Duration::from_millis(1);

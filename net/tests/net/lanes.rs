@@ -29,6 +29,7 @@ on_both_drivers! {
     a_readers_max_message_holds,
     lanes_can_be_waited_on_together,
     lanes_work_from_async_code,
+    a_forgotten_slot_sends_nothing_and_a_forgotten_message_comes_again,
 }
 
 fn commit(writer: &mut lane::Writer, bytes: &[u8]) {
@@ -207,4 +208,23 @@ fn lanes_work_from_async_code(rig: Rig) {
         (0..100).for_each(|it| block_on(writer.send_async(&message(it, 9000))).unwrap())
     });
     (0..100).for_each(|it| assert_eq!(*block_on(reader.recv_async()).unwrap(), message(it, 9000)));
+}
+
+fn a_forgotten_slot_sends_nothing_and_a_forgotten_message_comes_again(rig: Rig) {
+    let (a, b) = rig.pair();
+    let (mut writer, mut reader) = lane(&a, &b, 1, 256);
+    for number in 0..50 {
+        std::mem::forget(writer.reserve_timeout(100, PATIENCE).unwrap());
+        send_all(&mut writer, number..number + 1, 100);
+        std::mem::forget(reader.recv_timeout(PATIENCE).unwrap());
+        expect_all(&mut reader, number..number + 1, 100);
+    }
+
+    // Guards outlast both endpoints.
+    send_all(&mut writer, 0..1, 100);
+    let (held, mut slot) = (reader.recv_timeout(PATIENCE).unwrap(), writer.reserve(8).unwrap());
+    drop((a, b));
+    slot.fill(1);
+    slot.publish();
+    assert_eq!(*held, message(0, 100));
 }

@@ -4,6 +4,7 @@ use std::{
     env,
     fs::File,
     net::SocketAddr,
+    panic::AssertUnwindSafe,
     process::{Child, Command, Stdio},
     thread,
     time::Duration,
@@ -16,6 +17,7 @@ use crate::{raw::Raw, rig::*};
 on_both_drivers! {
     a_killed_listener_binds_again_at_once_and_its_peer_reconnects,
     a_want_of_descriptors_is_survived_without_spinning,
+    a_forked_child_can_drop_an_endpoint_and_closes_nothing,
 }
 
 const DRIVER: &str = "EYEWALL_NET_DRIVER";
@@ -52,6 +54,7 @@ fn child() {
         ("echo", address) => echo(address.parse().unwrap()),
         ("refuse", errno) => refuse_io_uring(errno.parse().unwrap()),
         ("starve", _) => starve(),
+        ("fork", _) => fork(),
         ("expect", outcome) => {
             let bound = Builder::new("a").bind();
             assert_eq!(
@@ -156,4 +159,31 @@ fn starve() {
 
 fn a_want_of_descriptors_is_survived_without_spinning(rig: Rig) {
     Process::start("starve ", &rig.driver.to_string()).expect_success();
+}
+
+fn fork() {
+    let (a, (b, mut engine)) = (Builder::new("a").bind().unwrap(), Builder::new("b").bind_driven().unwrap());
+    a.connect("b", b.local_addr()).unwrap();
+    let (mut writer, mut reader) = lane(&a, &b, 1, 4096);
+    let mut cross = |engine: &mut eyewall_net::Engine| {
+        writer.send(b"hello").unwrap();
+        eventually(|| engine.turn(Duration::ZERO).is_ok() && reader.try_recv().is_ok());
+    };
+    cross(&mut engine);
+    // SAFETY: the child only frees memory, which the C library keeps possible, and exits.
+    let child = unsafe { libc::fork() };
+    if child == 0 {
+        let dropped = std::panic::catch_unwind(AssertUnwindSafe(|| drop((engine, a, b))));
+        // SAFETY: `_exit` runs nothing of the parent's.
+        unsafe { libc::_exit(dropped.is_err().into()) }
+    }
+    let mut status = -1;
+    // SAFETY: `status` can be written.
+    assert_eq!((unsafe { libc::waitpid(child, &mut status, 0) }, status), (child, 0));
+    cross(&mut engine);
+    assert_eq!(b.counters().disconnects, 0);
+}
+
+fn a_forked_child_can_drop_an_endpoint_and_closes_nothing(rig: Rig) {
+    Process::start("fork ", &rig.driver.to_string()).expect_success();
 }

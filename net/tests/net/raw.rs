@@ -28,6 +28,13 @@ pub fn header(kind: u64, len: u64) -> [u8; 8] {
     (len | kind << 30).to_le_bytes()
 }
 
+/// The longest payload of a hello, which is well formed but of another identity.
+pub fn foreign_hello() -> [u8; 1024] {
+    let mut hello = [0; 1024];
+    hello[76] = 1;
+    hello
+}
+
 pub struct Raw(TcpStream);
 
 impl Raw {

@@ -15,6 +15,7 @@ on_both_drivers! {
     the_transfer_limit_is_shared_out_among_peers,
     every_way_of_waiting_delivers,
     the_longest_names_work,
+    the_most_receive_buffers_work,
 }
 
 #[test]
@@ -132,4 +133,11 @@ fn the_longest_names_work(rig: Rig) {
     a.connect(&names[1], b.local_addr()).unwrap();
     assert_eq!([connected(&b), connected(&a)], names);
     assert!(!log().contains("é\né"), "a name has broken a line of the log");
+}
+
+fn the_most_receive_buffers_work(rig: Rig) {
+    let (a, b) = (rig.bind("a"), rig.builder("b").receive_buffers(1 << 15).bind().unwrap());
+    a.connect("b", b.local_addr()).unwrap();
+    let (mut writer, mut reader) = lane(&a, &b, 1, 4096);
+    stream(&mut writer, &mut reader, 0..10, 1000);
 }

@@ -13,6 +13,7 @@ on_both_drivers! {
     a_peer_that_lies_about_its_records_cannot_harm_a_reader,
     a_peer_that_lies_about_what_it_has_cannot_harm_a_writer,
     unfinished_handshakes_are_bounded_and_displace_nobody,
+    a_hello_has_up_to_1024_bytes,
     a_handshake_that_stalls_times_out,
     plain_text_keeps_to_loopback_unless_told_otherwise,
     a_flood_of_refusals_does_not_push_other_events_out,
@@ -145,6 +146,17 @@ fn unfinished_handshakes_are_bounded_and_displace_nobody(rig: Rig) {
     assert_eq!((refused(&a), connected(&a)), (Refusal::Busy, "late".into()));
     silent.remove(0).expect_hang_up();
     assert_eq!((a.counters().refusals, b.counters().disconnects), (1, 0));
+}
+
+fn a_hello_has_up_to_1024_bytes(rig: Rig) {
+    let a = rig.builder("a").handshake_timeout(100 * PATIENCE).bind().unwrap();
+    // The first is read to its end. The second is refused with none of it sent.
+    for (len, sent, reason) in [(1024, 1024, Refusal::Identity), (1025, 0, Refusal::Protocol)] {
+        let mut raw = Raw::dial(a.local_addr());
+        raw.send(&[PREAMBLE, &frame(HELLO, 0, 0, 0, len), &foreign_hello()[..sent]].concat());
+        raw.expect_hang_up();
+        assert_eq!(refused(&a), reason);
+    }
 }
 
 fn a_handshake_that_stalls_times_out(rig: Rig) {

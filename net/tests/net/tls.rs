@@ -1,12 +1,16 @@
 //! Mutual TLS.
 
-use std::thread;
+use std::{io::Write, net::TcpStream, thread};
 
 use eyewall_net::{Error, Refusal, Tls};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use rustls::{
+    ClientConfig, ClientConnection, RootCertStore,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
 
 use crate::{
-    raw::Raw,
+    raw::{HELLO, PREAMBLE, Raw, foreign_hello, frame},
     relay::{Mode, Relay},
     rig::*,
 };
@@ -16,6 +20,7 @@ on_both_drivers! {
     a_certificate_from_another_authority_is_refused,
     a_certificate_for_another_host_is_refused_unless_it_is_named,
     a_plain_client_and_a_wrong_secret_are_refused_at_a_tls_port,
+    a_handshake_has_up_to_128_kib,
 }
 
 struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -119,4 +124,37 @@ fn a_plain_client_and_a_wrong_secret_are_refused_at_a_tls_port(rig: Rig) {
     raw.send(&[22, 3, 1, 0, 4, 1, 0xff, 0xff, 0xff]);
     raw.expect_hang_up();
     expect_tls(refused(&b), "TooLarge");
+}
+
+fn a_handshake_has_up_to_128_kib(rig: Rig) {
+    let authority = Authority::new();
+    let builder = rig.builder("b").handshake_timeout(100 * PATIENCE);
+    let b = builder.tls(authority.tls(authority.sign(rig.ip)).unwrap()).bind().unwrap();
+    let (mut roots, (certificate, key)) = (RootCertStore::empty(), authority.sign(rig.ip));
+    roots.add(authority.0.der().clone()).unwrap();
+    let chain = vec![CertificateDer::from_pem_slice(certificate.as_bytes()).unwrap()];
+    let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap();
+    let config = ClientConfig::builder().with_root_certificates(roots);
+    let config = config.with_client_auth_cert(chain, key).unwrap();
+
+    let refusal_after = |len: usize| {
+        let mut socket = TcpStream::connect(b.local_addr()).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        let mut client = ClientConnection::new(config.clone().into(), rig.ip.into()).unwrap();
+        let (_, sent) = client.complete_io(&mut socket).unwrap();
+        let hello = [PREAMBLE, &frame(HELLO, 0, 0, 0, 1024), &foreign_hello()].concat();
+        let mut records = Vec::new();
+        // Changes of key fill it out. Each is a record of 27 bytes, and each byte one of 23.
+        let mut changes = 0..(len - sent - 23 * hello.len()) / 27;
+        for byte in hello {
+            changes.by_ref().take(8).for_each(|_| client.refresh_traffic_keys().unwrap());
+            client.writer().write_all(&[byte]).unwrap();
+            while client.write_tls(&mut records).unwrap() > 0 {}
+        }
+        assert!((len - 26..=len).contains(&(sent + records.len())));
+        socket.write_all(&records).unwrap();
+        refused(&b)
+    };
+    assert_eq!(refusal_after(128 << 10), Refusal::Identity);
+    expect_tls(refusal_after((128 << 10) + 27), "the handshake is too long");
 }

@@ -23,6 +23,16 @@ fn a_bad_capacity_or_cap_is_refused() {
 }
 
 #[test]
+#[ignore = "makes 2^30 events"]
+fn the_largest_ring_takes_the_largest_claim() {
+    let builder = Builder::new(MAX_CAPACITY).max_batch(MAX_CAPACITY);
+    let mut graph = builder.single_producer(|| ()).unwrap();
+    let mut consumer = graph.consumer(&[]).unwrap();
+    graph.start().unwrap().0.try_reserve_batch(MAX_CAPACITY).unwrap().publish();
+    assert_eq!(consumer.try_recv().unwrap().len(), MAX_CAPACITY);
+}
+
+#[test]
 fn a_ring_that_no_machine_could_hold_is_refused() {
     let refused = eyewall_ring::channel::bounded::<[u8; 1 << 18]>(MAX_CAPACITY);
     assert_eq!(refused.err(), Some(BuildError::OutOfMemory(MAX_CAPACITY)));

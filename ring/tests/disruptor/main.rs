@@ -6,4 +6,5 @@ mod ending;
 mod graphs;
 mod plain_queue;
 mod rig;
+mod soundness;
 mod waiting;

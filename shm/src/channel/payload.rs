@@ -33,6 +33,15 @@ use crate::{Error, segment::Schema};
 /// ```compile_fail,E0080
 /// eyewall_shm::Builder::one_to_one().anonymous::<()>();
 /// ```
+///
+/// ```compile_fail,E0080
+/// # use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+/// #[derive(FromBytes, IntoBytes, KnownLayout, Immutable)]
+/// #[repr(C, align(256))]
+/// struct Wide([u8; 256]);
+///
+/// eyewall_shm::Builder::one_to_one().anonymous::<Wide>();
+/// ```
 pub trait Payload: FromBytes + IntoBytes + KnownLayout + Immutable + Sealed {
     /// What a [`Slot`](crate::Slot) is a slice of: `u8`, or else the type itself.
     type Item: FromBytes + IntoBytes + KnownLayout + Immutable;

@@ -13,6 +13,7 @@ const SAMPLE: &[u8] = include_bytes!("../samples/layout-1.bin");
 // Offsets in the sample, as `docs/shm.md` gives them.
 const VERSION: usize = 8;
 const HEADER_END: usize = 256;
+const ROWS: usize = 384;
 const WRITTEN: u64 = 2176 + 128;
 const CONSUMED: u64 = 2176 + 512;
 const BYTES: u64 = 3712;
@@ -70,6 +71,21 @@ fn any_damage_to_the_header_or_the_size_is_named() {
     for len in [12, HEADER_END, SAMPLE.len() - 1] {
         assert!(matches!(builder().adopt::<u32>(segment(&SAMPLE[..len])), Err(Error::Corrupt(_))));
     }
+}
+
+#[test]
+fn lanes_that_overlap_are_refused_and_rows_are_read_only_once() {
+    let mut damaged = SAMPLE.to_vec();
+    damaged.copy_within(ROWS..ROWS + 8, ROWS + 16);
+    assert!(matches!(builder().adopt::<u32>(segment(&damaged)), Err(Error::Corrupt(_))));
+
+    let channel = builder().anonymous::<u32>().unwrap();
+    let file = File::from(channel.descriptor().unwrap());
+    file.write_all_at(&damaged[ROWS..ROWS + 32], ROWS as u64).unwrap();
+    let mut senders = [1, 2].map(|_| channel.sender().unwrap());
+    let mut slots = senders.each_mut().map(|sender| sender.reserve(1).unwrap());
+    (slots[0][0], slots[1][0]) = (1, 2);
+    assert_eq!(slots.map(|slot| slot[0]), [1, 2]);
 }
 
 #[test]

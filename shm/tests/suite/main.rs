@@ -7,8 +7,10 @@ mod death;
 mod files;
 mod fixture;
 mod format;
+mod limits;
 mod mesh;
 mod messages;
+mod soundness;
 // On other processors, stepping through an atomic operation can keep it from ever succeeding.
 #[cfg(target_arch = "x86_64")]
 mod stepping;
