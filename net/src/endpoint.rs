@@ -1,7 +1,7 @@
 //! The application's handle on an endpoint.
 
 use std::{
-    fmt,
+    fmt, mem,
     net::SocketAddr,
     sync::{Arc, mpsc},
     thread::{self, JoinHandle},
@@ -212,6 +212,10 @@ impl Endpoint {
 
 impl Drop for Endpoint {
     fn drop(&mut self) {
+        // A forked child has no thread to stop.
+        if self.shared.is_inherited() {
+            return mem::forget(self.thread.take());
+        }
         // An error here means that it has stopped already.
         let _ = self.shared.command(Command::Stop);
         // An event callback may hold the last reference.

@@ -4,6 +4,7 @@ use std::{
     collections::{HashSet, VecDeque},
     io,
     net::SocketAddr,
+    process,
     sync::{
         Arc, Condvar, Mutex, MutexGuard, PoisonError,
         mpsc::{self, Receiver, Sender, SyncSender},
@@ -67,6 +68,8 @@ pub(crate) struct Shared {
     pub(crate) name: Name,
     pub(crate) address: SocketAddr,
     pub(crate) driver: Driver,
+    /// The process that bound the endpoint.
+    pub(crate) process: u32,
     pub(crate) keeps_to_loopback: bool,
     /// What the users of all lanes ring.
     pub(crate) doorbell: Doorbell,
@@ -78,6 +81,11 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
+    /// Whether this is a forked child, whose destructors must leave its parent's endpoint alone.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.process != process::id()
+    }
+
     pub(crate) fn command(&self, command: Command) -> Result<(), Error> {
         self.commands.send(command)?;
         self.alarm.wake_by_ref();

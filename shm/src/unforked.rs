@@ -17,6 +17,11 @@ impl<T> Unforked<T> {
     pub(crate) fn new(value: T) -> Self {
         Self { value: ManuallyDrop::new(value), process: process::id() }
     }
+
+    /// Whether this is a forked child of the process that made the value.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.process != process::id()
+    }
 }
 
 impl<T> Deref for Unforked<T> {
@@ -37,7 +42,7 @@ impl<T> DerefMut for Unforked<T> {
 
 impl<T> Drop for Unforked<T> {
     fn drop(&mut self) {
-        if self.process == process::id() {
+        if !self.is_inherited() {
             // SAFETY: this is the value's last use.
             unsafe { ManuallyDrop::drop(&mut self.value) }
         }

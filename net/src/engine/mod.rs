@@ -8,7 +8,7 @@ mod socket;
 mod tcp;
 
 use std::{
-    fmt, io,
+    fmt, io, mem, process,
     sync::{
         Arc,
         mpsc::{self, Receiver},
@@ -108,6 +108,7 @@ impl Engine {
             name: builder.name.as_str().into(),
             address,
             driver,
+            process: process::id(),
             keeps_to_loopback: builder.keeps_to_loopback(),
             doorbell: Doorbell::new(),
             alarm: alarm.clone(),
@@ -230,7 +231,7 @@ impl Running {
             // Small acknowledgements wait for a second look.
             self.protocol.transmit(now, look, &mut self.network);
         }
-        if closely && std::mem::take(&mut self.active) | busy {
+        if closely && mem::take(&mut self.active) | busy {
             self.next_close_look = now + Wait::NAP;
         }
         busy |= self.answer(now);
@@ -252,6 +253,15 @@ impl Running {
         self.carry_out();
         self.active |= busy;
         Ok(busy)
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        // A forked child shares its parent's sockets, and has none of its io_uring.
+        if self.shared.is_inherited() {
+            mem::forget(self.running.take());
+        }
     }
 }
 

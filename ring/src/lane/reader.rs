@@ -416,7 +416,7 @@ impl Reader {
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        if !self.settings.keep_open {
+        if !self.settings.keep_open && !self.storage.is_inherited() {
             self.storage.control().reader.leave(Gone::on_drop());
             self.settings.other.ring();
         }

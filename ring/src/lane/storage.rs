@@ -2,7 +2,7 @@
 
 use std::{
     alloc::{self, Layout},
-    fmt,
+    fmt, process,
     ptr::NonNull,
     sync::Arc,
 };
@@ -36,6 +36,8 @@ pub struct Storage {
     mask: usize,
     pub(super) shadow: Shadow,
     owner: Arc<dyn Send + Sync>,
+    /// The process whose mapping this is. `None` for the heap, of which a forked child has a copy.
+    mapped_by: Option<u32>,
 }
 
 // SAFETY: the control block is all atomics, and the bytes are reached only through `unsafe` code
@@ -76,11 +78,13 @@ impl Storage {
             mask: capacity - 1,
             shadow: Shadow::new(capacity),
             owner: heap,
+            mapped_by: None,
         })
     }
 
     /// A lane in memory that the caller provides, such as a shared mapping. Its contents may be
-    /// anything: sequences and lengths are checked as they are read.
+    /// anything: sequences and lengths are checked as they are read. An end that is dropped in a
+    /// forked child does not touch it.
     ///
     /// # Errors
     ///
@@ -99,8 +103,13 @@ impl Storage {
         owner: Arc<dyn Send + Sync>,
     ) -> Result<Self, CapacityError> {
         Self::check_capacity(capacity)?;
-        let shadow = Shadow::new(capacity);
-        Ok(Self { control: control.cast(), bytes, mask: capacity - 1, shadow, owner })
+        let (shadow, mapped_by) = (Shadow::new(capacity), Some(process::id()));
+        Ok(Self { control: control.cast(), bytes, mask: capacity - 1, shadow, owner, mapped_by })
+    }
+
+    /// Whether this is a forked child, whose destructors must leave its parent's lane alone.
+    pub(super) fn is_inherited(&self) -> bool {
+        self.mapped_by.is_some_and(|process| process != process::id())
     }
 
     /// The size of the ring, in bytes.

@@ -264,6 +264,9 @@ impl Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
+        if self.storage.is_inherited() {
+            return;
+        }
         if self.settings.keep_open {
             self.flush();
         } else {

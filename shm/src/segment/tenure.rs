@@ -63,6 +63,8 @@ impl Tenure {
 
 impl Drop for Tenure {
     fn drop(&mut self) {
-        self.segment.seat(self.seat).vacate(self.occupancy);
+        if !self.segment.map.is_inherited() {
+            self.segment.seat(self.seat).vacate(self.occupancy);
+        }
     }
 }
