@@ -86,13 +86,20 @@ impl Header {
 }
 
 /// A row of the table of lanes, which never changes either.
-#[derive(FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct Row {
     offset: u64,
     capacity: u32,
     writer_doorbell: u16,
     reader_doorbell: u16,
+}
+
+impl Row {
+    fn spec(self) -> LaneSpec {
+        let Self { capacity, writer_doorbell, reader_doorbell, .. } = self;
+        LaneSpec::new(capacity as usize, writer_doorbell.into(), reader_doorbell.into())
+    }
 }
 
 /// An array in the segment.
@@ -118,13 +125,16 @@ impl Region {
     }
 }
 
-/// A checked header and the offsets that follow from it. Every region lies within `size`.
-#[derive(Clone, Debug)]
+/// A checked header and rows, and the offsets that follow from them. Every region and every lane
+/// lies within `size`, apart from all the others.
+#[derive(Debug)]
 pub(crate) struct Layout {
     pub(crate) kind: Kind,
     pub(crate) schema: Schema,
     pub(crate) size: u64,
     rows: Region,
+    /// A private copy of the rows, so that later damage cannot make two lanes share their bytes.
+    table: Vec<Row>,
     pub(super) seats: Region,
     pub(super) doorbells: Region,
     pub(super) journals: Region,
@@ -142,10 +152,11 @@ impl Layout {
         let doorbells = Region::after(seats.end(), LINE, doorbells);
         let journals = Region::after(doorbells.end(), JOURNAL, journals);
         let controls = Region::after(journals.end(), CONTROL, lanes);
-        Ok(Self { kind, schema, size: controls.end(), rows, seats, doorbells, journals, controls })
+        let (size, table) = (controls.end(), Vec::new());
+        Ok(Self { kind, schema, size, rows, table, seats, doorbells, journals, controls })
     }
 
-    /// Reads and checks the header of `file`.
+    /// Reads and checks the header and the rows of `file`.
     pub(crate) fn read(file: &File) -> Result<Self, Error> {
         let metadata = file.metadata().during("examine the segment")?;
         let mut header = Header::new_zeroed();
@@ -172,21 +183,23 @@ impl Layout {
         if header.size != metadata.len() {
             return Err(Error::Corrupt("the file is not of the size that its header gives"));
         }
-        Ok(Self { size: header.size, ..layout })
+        let mut table = vec![Row::new_zeroed(); lanes];
+        read_at(file, table.as_mut_bytes(), layout.rows.start)?;
+        let mut end = layout.controls.end();
+        for row in &table {
+            let follows = row.offset >= end && row.offset.is_multiple_of(LINE);
+            end = row.offset.saturating_add(row.capacity.into());
+            if !follows || end > header.size || row.spec().check(doorbells).is_err() {
+                return Err(Error::Corrupt("a lane's row is out of range"));
+            }
+        }
+        Ok(Self { size: header.size, table, ..layout })
     }
 
-    /// Reads and checks the row of a lane: the offset of its bytes, and its specification.
-    pub(crate) fn read_lane(&self, file: &File, lane: usize) -> Result<(u64, LaneSpec), Error> {
+    /// The offset of a lane's bytes, and its specification.
+    pub(crate) fn lane(&self, lane: usize) -> Result<(u64, LaneSpec), Error> {
         Error::check_range("the lane's index", lane, 0..self.lanes())?;
-        let mut row = Row::new_zeroed();
-        read_at(file, row.as_mut_bytes(), self.rows.at(lane))?;
-        let Row { offset, capacity, writer_doorbell, reader_doorbell } = row;
-        let spec = LaneSpec::new(capacity as usize, writer_doorbell.into(), reader_doorbell.into());
-        let possible = spec.check(self.doorbells.count).is_ok()
-            && offset.is_multiple_of(LINE)
-            && offset >= self.controls.end()
-            && offset.saturating_add(capacity.into()) <= self.size;
-        possible.then_some((offset, spec)).ok_or(Error::Corrupt("a lane's row is out of range"))
+        Ok((self.table[lane].offset, self.table[lane].spec()))
     }
 
     pub(crate) fn lanes(&self) -> usize {
@@ -206,7 +219,6 @@ fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> Result<(), Error> {
 /// A segment that is yet to be made.
 pub(crate) struct Plan {
     layout: Layout,
-    rows: Vec<Row>,
 }
 
 impl Plan {
@@ -228,8 +240,8 @@ impl Plan {
                 reader_doorbell: spec.reader_doorbell as u16,
             })
         };
-        let rows = lanes.iter().map(place).collect::<Result<_, Error>>()?;
-        Ok(Self { layout, rows })
+        layout.table = lanes.iter().map(place).collect::<Result<_, Error>>()?;
+        Ok(Self { layout })
     }
 
     pub(super) fn size(&self) -> u64 {
@@ -250,7 +262,7 @@ impl Plan {
             checksum: 0,
         };
         header.checksum = header.sum();
-        file.write_all_at(self.rows.as_bytes(), rows.start)
+        file.write_all_at(self.layout.table.as_bytes(), rows.start)
             .and_then(|()| file.write_all_at(header.as_bytes(), 0))
             .during("write the segment's header")
     }

@@ -112,7 +112,7 @@ impl Segment {
     }
 
     pub(crate) fn lane(&self, lane: usize) -> Result<LaneSpec, Error> {
-        self.layout.read_lane(&self.file, lane).map(|(_, spec)| spec)
+        self.layout.lane(lane).map(|(_, spec)| spec)
     }
 
     fn at(&self, offset: u64) -> NonNull<u8> {

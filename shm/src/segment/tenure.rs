@@ -52,8 +52,8 @@ impl Tenure {
     }
 
     fn storage(self: &Arc<Self>, lane: usize) -> Result<Storage, Error> {
-        let Segment { layout, file, .. } = &*self.segment;
-        let (offset, spec) = layout.read_lane(file, lane)?;
+        let layout = &self.segment.layout;
+        let (offset, spec) = layout.lane(lane)?;
         let (control, bytes) = (self.segment.at(layout.controls.at(lane)), self.segment.at(offset));
         // SAFETY: the layout has checked that both are aligned, apart and within the mapping, which
         // `self` keeps alive. Other parties are trusted to reach them only through this lane.
