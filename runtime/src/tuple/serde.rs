@@ -2,13 +2,18 @@
 
 use std::{io, marker::PhantomData};
 
-use serde::{Serialize, de::DeserializeOwned};
+use rmp_serde::decode;
+use serde::{
+    Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 
 use super::{Tuple, TupleError, short_name};
 
 /// Any serde type as a tuple. A bolt receives a `T` of its own, which may allocate.
 ///
-/// It travels as MessagePack with named fields, so flattened and untagged types work too.
+/// It travels as MessagePack with named fields, so flattened and untagged types work too. A value
+/// that nests more than 128 lists, maps, structs and variants is refused when it is read.
 ///
 /// ```
 /// use std::collections::BTreeMap;
@@ -66,8 +71,27 @@ impl<T: Serialize + DeserializeOwned + 'static> Tuple for Serde<T> {
     }
 
     fn read(bytes: &[u8]) -> Result<T, TupleError> {
-        let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes);
-        decoder.set_max_depth(MAX_DEPTH);
-        T::deserialize(&mut decoder).map_err(|error| TupleError::new(error.to_string()))
+        // The decoder leaves an enum's levels out of its count, unless it is skipping them.
+        if bytes.iter().filter(|&&byte| may_open_a_level(byte)).count() > MAX_DEPTH {
+            decode::<IgnoredAny>(bytes)?;
+        }
+        decode(bytes)
     }
+}
+
+/// Whether `byte` is the marker of a map or an array.
+fn may_open_a_level(byte: u8) -> bool {
+    matches!(byte, 0x80..=0x9f | 0xdc..=0xdf)
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, TupleError> {
+    let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes);
+    // It refuses the depth that it is given.
+    decoder.set_max_depth(MAX_DEPTH + 1);
+    T::deserialize(&mut decoder).map_err(|error| match error {
+        decode::Error::DepthLimitExceeded => {
+            TupleError::new(format!("it is nested deeper than the limit of {MAX_DEPTH}"))
+        }
+        error => TupleError::new(error.to_string()),
+    })
 }

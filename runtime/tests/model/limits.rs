@@ -173,6 +173,21 @@ fn tuple_bytes() {
     });
 }
 
+#[test]
+fn serde_depth() {
+    #[derive(serde::Serialize, serde::Deserialize)]
+    enum Chain {
+        End,
+        Link(Box<Chain>),
+    }
+
+    let links = |depth| [b"\x81\xa4Link".repeat(depth), b"\xa3End".into()].concat();
+    let lists = |depth| [vec![0x91; depth], vec![0]].concat();
+    holds(128, |depth| tuple::Serde::<Chain>::read(&links(depth)));
+    holds(128, |depth| tuple::Serde::<serde_json::Value>::read(&lists(depth)));
+    assert!(tuple::Serde::<Chain>::read(&links(1 << 20)).is_err());
+}
+
 fn saves(size: usize) -> Result {
     struct Hoard(usize, Log<usize>);
 
