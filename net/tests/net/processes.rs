@@ -162,7 +162,8 @@ fn a_want_of_descriptors_is_survived_without_spinning(rig: Rig) {
 }
 
 fn fork() {
-    let (a, (b, mut engine)) = (Builder::new("a").bind().unwrap(), Builder::new("b").bind_driven().unwrap());
+    let (a, (b, mut engine)) =
+        (Builder::new("a").bind().unwrap(), Builder::new("b").bind_driven().unwrap());
     a.connect("b", b.local_addr()).unwrap();
     let (mut writer, mut reader) = lane(&a, &b, 1, 4096);
     let mut cross = |engine: &mut eyewall_net::Engine| {

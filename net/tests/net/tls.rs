@@ -6,6 +6,7 @@ use eyewall_net::{Error, Refusal, Tls};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use rustls::{
     ClientConfig, ClientConnection, RootCertStore,
+    crypto::ring,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 
@@ -134,19 +135,21 @@ fn a_handshake_has_up_to_128_kib(rig: Rig) {
     roots.add(authority.0.der().clone()).unwrap();
     let chain = vec![CertificateDer::from_pem_slice(certificate.as_bytes()).unwrap()];
     let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap();
-    let config = ClientConfig::builder().with_root_certificates(roots);
+    #[allow(deprecated, reason = "it is the provider that the endpoint has")]
+    let config = ClientConfig::builder_with_provider(ring::default_provider().into());
+    let config =
+        config.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
     let config = config.with_client_auth_cert(chain, key).unwrap();
 
-    let refusal_after = |len: usize| {
+    let refusal_after = |len: usize, hello: &[u8]| {
         let mut socket = TcpStream::connect(b.local_addr()).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         let mut client = ClientConnection::new(config.clone().into(), rig.ip.into()).unwrap();
         let (_, sent) = client.complete_io(&mut socket).unwrap();
-        let hello = [PREAMBLE, &frame(HELLO, 0, 0, 0, 1024), &foreign_hello()].concat();
         let mut records = Vec::new();
         // Changes of key fill it out. Each is a record of 27 bytes, and each byte one of 23.
         let mut changes = 0..(len - sent - 23 * hello.len()) / 27;
-        for byte in hello {
+        for &byte in hello {
             changes.by_ref().take(8).for_each(|_| client.refresh_traffic_keys().unwrap());
             client.writer().write_all(&[byte]).unwrap();
             while client.write_tls(&mut records).unwrap() > 0 {}
@@ -155,6 +158,11 @@ fn a_handshake_has_up_to_128_kib(rig: Rig) {
         socket.write_all(&records).unwrap();
         refused(&b)
     };
-    assert_eq!(refusal_after(128 << 10), Refusal::Identity);
-    expect_tls(refusal_after((128 << 10) + 27), "the handshake is too long");
+    // The first is read to its end. The second is refused while it still lacks a byte.
+    let hello = [PREAMBLE, &frame(HELLO, 0, 0, 0, 1024), &foreign_hello()].concat();
+    assert_eq!(refusal_after(128 << 10, &hello), Refusal::Identity);
+    expect_tls(
+        refusal_after((128 << 10) + 27, &hello[..hello.len() - 1]),
+        "the handshake is too long",
+    );
 }

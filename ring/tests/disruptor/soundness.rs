@@ -157,9 +157,13 @@ fn a_doorbell_outlives_a_panic_in_its_poll_or_in_the_cloning_of_a_waker() {
         let doorbell = Doorbell::new();
         let builder = lane::Builder::new(64).wait(Wait::Sleep).reader_doorbell(doorbell.clone());
         let (mut writer, mut reader) = builder.build().unwrap();
-        panics(|| _ = doorbell.wait_until::<()>(Wait::Sleep, Interest::DATA, None, |_| on_purpose()));
+        panics(|| {
+            _ = doorbell.wait_until::<()>(Wait::Sleep, Interest::DATA, None, |_| on_purpose())
+        });
         panics(|| doorbell.register(Interest::DATA, Look::Everything, &waker));
-        panics(|| _ = Box::pin(reader.recv_async()).as_mut().poll(&mut Context::from_waker(&waker)));
+        panics(|| {
+            _ = Box::pin(reader.recv_async()).as_mut().poll(&mut Context::from_waker(&waker))
+        });
         thread::spawn(move || writer.send(b"later"));
         assert_eq!(*pollster::block_on(reader.recv_async()).unwrap(), *b"later");
     });

@@ -75,3 +75,22 @@ fn a_damaged_command_is_refused_or_means_one_thing() {
 fn a_damaged_request_reads_the_same_however_it_arrives() {
     crate::hostile::try_damaged(&requests(), request);
 }
+
+#[test]
+fn a_command_has_up_to_128_kib() {
+    let of = |len| {
+        let rebalance = Rebalance::new().executors(&"n".repeat(len), 1);
+        encode(&Command::Ask(Request::Rebalance(rebalance)))
+    };
+    let longest = (128 << 10) - (of(1 << 16).len() - 8 - (1 << 16));
+    socket::receive(&of(longest)[..]).unwrap();
+    let error = socket::receive(&of(longest + 1)[..8]).unwrap_err();
+    assert_eq!(error.to_string(), "a command cannot have 131073 bytes");
+}
+
+#[test]
+#[cfg(feature = "metrics")]
+fn a_request_has_up_to_8_kib() {
+    let of = |len: usize| format!("GET /{} HTTP/1.1\r\n\r\n", "a".repeat(len - 18));
+    assert!(request(of(8192).as_bytes()) && !request(of(8193).as_bytes()));
+}

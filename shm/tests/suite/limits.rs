@@ -1,6 +1,7 @@
 //! The limits that the other tests do not reach: each works, and one more is refused.
 
-use eyewall_shm::{Builder, Error, LaneSpec, Mesh, lane};
+use eyewall_ring::lane;
+use eyewall_shm::{Builder, Error, LaneSpec, Mesh};
 
 #[test]
 fn a_types_name_has_up_to_208_bytes() {

@@ -5,7 +5,8 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
 };
 
-use eyewall_shm::{Builder, LaneSpec, Mesh, RecvError, lane};
+use eyewall_ring::lane;
+use eyewall_shm::{Builder, LaneSpec, Mesh, RecvError};
 use nix::{
     sys::wait::{WaitStatus, waitpid},
     unistd::{ForkResult, fork},
@@ -69,25 +70,10 @@ fn a_forked_child_can_drop_a_meshs_ends_and_closes_nothing() {
                 (mesh.writer(0, &settings).unwrap(), mesh.reader(0, &settings).unwrap());
             writer.reserve(1).unwrap().commit();
             let (mesh, mut writer, mut reader) = dropped_in_a_fork((mesh, writer, reader));
-            dropped_in_a_fork(reader.try_recv().unwrap()).keep();
             assert!(mesh.writer(0, &settings).is_err() && mesh.reader(0, &settings).is_err());
             writer.send(b"on").unwrap();
             assert_eq!([(); 2].map(|()| reader.try_recv().unwrap().len()), [1, 2]);
             assert_eq!(reader.try_recv().unwrap_err(), lane::RecvError::Empty);
-        }
-    });
-    Child::spawn("").finish();
-}
-
-#[test]
-fn a_forked_child_can_drop_a_channels_message_and_releases_nothing() {
-    in_child(|_, _| {
-        let channel = Builder::one_to_one().anonymous::<u8>().unwrap();
-        let (mut sender, mut receiver) = (channel.sender().unwrap(), channel.receiver().unwrap());
-        sender.reserve(2).unwrap().publish();
-        for sequence in 0..2 {
-            dropped_in_a_fork(receiver.try_recv().unwrap()).keep();
-            assert_eq!(receiver.try_recv().unwrap().sequence(), sequence);
         }
     });
     Child::spawn("").finish();

@@ -15,7 +15,8 @@ use std::{
 };
 
 use eyewall_fuzz::within;
-use eyewall_shm::{Builder, LaneSpec, Mesh, Payload, Wait, lane};
+use eyewall_ring::lane;
+use eyewall_shm::{Builder, LaneSpec, Mesh, Payload, Wait};
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
@@ -95,7 +96,7 @@ fn channel<T: Payload + ?Sized>(builder: Builder, script: &mut Unstructured<'_>)
 }
 
 fn file_of(mesh: &Mesh, (here, there): &(UnixStream, UnixStream)) -> File {
-    mesh.send(here).unwrap();
+    mesh.share_over(here).unwrap();
     let (mut byte, mut space) = ([0], nix::cmsg_space!(RawFd));
     let mut buffers = [IoSliceMut::new(&mut byte)];
     let message =
@@ -120,8 +121,8 @@ fn mesh(script: &mut Unstructured<'_>) -> Result<()> {
         match action % 16 {
             0..4 => damage(&file, script)?,
             4 => {
-                mesh.send(&sockets.0).unwrap();
-                mesh = Mesh::receive(&sockets.1).unwrap_or(mesh);
+                mesh.share_over(&sockets.0).unwrap();
+                mesh = Mesh::adopt_from(&sockets.1).unwrap_or(mesh);
             }
             5 => writers[lane] = None,
             6 => readers[lane] = None,

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use std::{collections::BTreeMap, fmt::Debug};
+use std::{collections::BTreeMap, fmt::Debug, time::Duration};
 
 use eyewall_fuzz::{sow, within};
 use eyewall_runtime::{
@@ -17,6 +17,13 @@ struct Person<'a> {
     name: (&'a str, Option<&'a str>),
     bytes: &'a [u8],
     mark: (char, bool),
+}
+
+#[derive(Debug, Tuple)]
+enum Order<'a> {
+    Placed { items: Vec<(&'a str, u16)>, note: String },
+    Late(Duration, [u8; 3]),
+    Dropped,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -71,7 +78,7 @@ fn round_trip<T: for<'a> Tuple<View<'a>: Debug> + ?Sized>(bytes: &[u8]) {
 }
 
 fn read(kind: u8, bytes: &[u8]) {
-    match kind % 7 {
+    match kind % 8 {
         0 => assert_eq!(str::read(bytes).ok(), str::from_utf8(bytes).ok()),
         1 => round_trip::<Numbers>(bytes),
         2 => round_trip::<Aligned>(bytes),
@@ -81,6 +88,7 @@ fn read(kind: u8, bytes: &[u8]) {
             round_trip::<Serde<Tree>>(bytes);
             assert!(Serde::<Tree>::read(bytes).map_or(0, |tree| tree.depth()) <= 128);
         }
+        6 => round_trip::<Vec<Order>>(bytes),
         _ => drop(hostile::envelope(bytes)),
     }
 }
@@ -88,6 +96,7 @@ fn read(kind: u8, bytes: &[u8]) {
 fn seeds() -> impl Iterator<Item = Vec<u8>> {
     let click = Event::Click { tags: vec!["a".into()], extra: [("x".into(), Some(-1))].into() };
     let stems = (0..100).fold(Tree::Leaf(0.5), |tree, _| Tree::Stem(tree.into()));
+    let placed = Order::Placed { items: vec![("tea", 2)], note: "é".into() };
     let seeds = [
         encode::<str>(&"Zoë"),
         encode::<Numbers>(&(1, -2, 0.5, 3, 4, -5, ())),
@@ -95,6 +104,7 @@ fn seeds() -> impl Iterator<Item = Vec<u8>> {
         encode::<Person>(&Person { name: ("Ada", Some("King")), bytes: b"\0", mark: ('é', true) }),
         encode::<Mixed>(&(Some(1), click)),
         encode::<Serde<Tree>>(&Tree::Fork(vec![stems, Tree::Leaf(1.0)])),
+        encode::<Vec<Order>>(&vec![placed, Order::Late(Duration::MAX, [1, 2, 3]), Order::Dropped]),
         encode::<(u32, u64, u128, u8)>(&(2 << 30, 1, 2, 3)),
     ];
     (0..).zip(seeds).map(|(kind, seed)| [vec![kind], seed].concat())
@@ -105,7 +115,7 @@ libfuzzer_sys::fuzz_target!(
     |input: &[u8]| {
         if let [kind, bytes @ ..] = input {
             // Serde reserves up to 1 MiB for each list that is open, on the word of its length.
-            let lists = if matches!(kind % 7, 4 | 5) { 128 << 20 } else { 0 };
+            let lists = if matches!(kind % 8, 4 | 5) { 128 << 20 } else { 0 };
             within(4096 + 256 * bytes.len() + lists, || aligned(bytes, |bytes| read(*kind, bytes)));
         }
     }
