@@ -210,6 +210,7 @@ fn lanes_work_from_async_code(rig: Rig) {
     (0..100).for_each(|it| assert_eq!(*block_on(reader.recv_async()).unwrap(), message(it, 9000)));
 }
 
+#[allow(clippy::forget_non_drop, reason = "it must stay so if the guard gains a destructor")]
 fn a_forgotten_slot_sends_nothing_and_a_forgotten_message_comes_again(rig: Rig) {
     let (a, b) = rig.pair();
     let (mut writer, mut reader) = lane(&a, &b, 1, 256);

@@ -38,6 +38,7 @@ fn abandon<T>(value: T) {
 }
 
 #[test]
+#[allow(clippy::forget_non_drop, reason = "it must stay so if the guard gains a destructor")]
 fn a_forgotten_slot_sends_nothing_and_a_forgotten_batch_comes_again() {
     fn check<P: Producers>(mut graph: Graph<u64, P>) {
         let mut first = graph.consumer_mut(&[]).unwrap();
@@ -87,6 +88,7 @@ fn a_forgotten_future_takes_nothing() {
 }
 
 #[test]
+#[allow(clippy::forget_non_drop, reason = "it must stay so if the guard gains a destructor")]
 fn a_lanes_forgotten_slot_sends_nothing_and_its_forgotten_message_comes_again() {
     let (mut writer, mut reader) = lane::Builder::new(256).build().unwrap();
     // The longer ones come in fragments.

@@ -20,6 +20,7 @@ use crate::child::{Child, in_child};
 struct Line([u8; 128]);
 
 #[test]
+#[allow(clippy::forget_non_drop, reason = "it must stay so if the guard gains a destructor")]
 fn a_slot_that_is_forgotten_or_unwound_sends_nothing_and_a_forgotten_message_comes_again() {
     for (builder, receivers) in [(Builder::one_to_one(), 1), (Builder::one_to_many(3), 3)] {
         let channel = builder.capacity(2048).anonymous::<Line>().unwrap();
