@@ -79,7 +79,7 @@ impl Barrier {
     /// another process can be granted `membarrier` where this one is refused it.
     pub(crate) fn heavy(&self) -> bool {
         #[cfg(eyewall_loom)]
-        let membarrier = |_| self.meeting.membarrier();
+        let membarrier = |_: Scope| self.meeting.membarrier();
         #[cfg(not(eyewall_loom))]
         use system::membarrier;
         if self.asymmetric { membarrier(self.scope) } else { self.scope == Scope::Process }

@@ -139,7 +139,7 @@ impl fmt::Display for Model {
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Caught { model, panic } => write!(f, "{model}: {panic:.60}"),
+            Self::Caught { model, panic } => write!(f, "{model}: {panic:.80}"),
             Self::Survived { passed, undecided } => {
                 write!(f, "{passed} models passed")?;
                 undecided.iter().try_for_each(|model| write!(f, "\n    undecided: {model}"))

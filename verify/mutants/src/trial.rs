@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, Read},
+    path::Path,
     process::{Command, Stdio},
     thread,
     time::Duration,
@@ -9,13 +10,14 @@ use std::{
 
 const TICK: Duration = Duration::from_millis(5);
 
-/// What loom panics with when an execution is longer than it was allowed to be.
-const OVER_BOUND: &str = "exceeded maximum number of branches";
+/// How loom's reports of a fault begin. It also panics when it runs out of branches or memory.
+const FINDINGS: [&str; 4] =
+    ["deadlock", "Causality violation", "currently writing to cell", "currently reading from cell"];
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Outcome {
     Passed,
-    /// The first line of its first panic: a race, a deadlock or a failed assertion.
+    /// Its first panic: a race, a deadlock or a failed assertion.
     Failed(String),
     /// It showed neither that there is a fault nor that there is none.
     Undecided(String),
@@ -39,15 +41,26 @@ pub fn run(mut test: Command, limit: Duration) -> io::Result<(Outcome, Duration)
     }
     child.kill()?;
     let (status, output) = (child.wait()?, reading.join().expect("reading does not panic")?);
-    let panic = output.lines().skip_while(|line| !line.contains(" panicked at ")).nth(1);
-    let outcome = match panic {
+    let outcome = match first_panic(&output) {
         _ if status.success() && output.contains(" 1 passed;") => Outcome::Passed,
-        Some(panic) if panic.contains(OVER_BOUND) => Outcome::Undecided(format!("it {OVER_BOUND}")),
-        Some(panic) if !status.success() => Outcome::Failed(panic.into()),
+        Some(outcome) if !status.success() => outcome,
         _ if taken >= limit => Outcome::Undecided(format!("it hung for {limit:.0?}")),
         _ => Outcome::Undecided(format!("it ended with {status}, and neither passed nor panicked")),
     };
     Ok((outcome, taken))
+}
+
+fn first_panic(output: &str) -> Option<Outcome> {
+    let mut lines = output.split_once(" panicked at ")?.1.lines();
+    let (place, message) = (Path::new(lines.next()?), lines.next()?);
+    // Only the workspace's own files go by relative paths.
+    Some(if place.is_relative() {
+        Outcome::Failed(format!("{} {message}", place.file_name()?.display()))
+    } else if let Some(finding) = FINDINGS.iter().find(|finding| message.starts_with(*finding)) {
+        Outcome::Failed(finding.to_string())
+    } else {
+        Outcome::Undecided(format!("{} {message}", place.display()))
+    })
 }
 
 #[cfg(test)]
@@ -63,10 +76,17 @@ mod tests {
     #[test]
     fn only_a_models_own_panic_is_a_failure() {
         let outcome = |script: &str| outcome(script, Duration::MAX);
-        let panic = |message| format!("echo \"thread 'm' panicked at m.rs:\n{message}\"; exit 101");
+        let panic = |text| format!("echo \"thread 'm' panicked at {text}\"; exit 101");
+        let failed = |text: &str| Outcome::Failed(text.into());
         assert_eq!(outcome("echo 'test result: ok. 1 passed;'"), Outcome::Passed);
-        assert_eq!(outcome(&panic("deadlock")), Outcome::Failed("deadlock".into()));
-        for script in [&panic(OVER_BOUND), "kill -9 $$", "echo 'test result: ok. 0 passed;'"] {
+        assert_eq!(outcome(&panic("tests/m.rs:1:2:\nlost")), failed("m.rs:1:2: lost"));
+        assert_eq!(outcome(&panic("/loom.rs:1:2:\ndeadlock; threads")), failed("deadlock"));
+        for script in [
+            &panic("/loom.rs:1:2:\nModel exceeded maximum number of branches."),
+            &panic("/stack.rs:1:2:\nfailed to alloc sys stack"),
+            "kill -9 $$",
+            "echo 'test result: ok. 0 passed;'",
+        ] {
             assert!(matches!(outcome(script), Outcome::Undecided(_)), "{script}");
         }
     }
