@@ -86,6 +86,23 @@ fn closing_delivers_what_was_committed_first() {
     });
 }
 
+/// Without `membarrier` a commit fences, which would order its position before the close as well.
+#[test]
+fn a_reader_that_sees_the_writer_leave_has_seen_its_last_commit() {
+    let seen = loom_rig::outcomes(3, || {
+        let (mut writer, mut reader) = with_membarrier(lane);
+        let writing = thread::spawn(move || commit(&mut writer, &[7]));
+        let reading = thread::spawn(move || {
+            let first = reader.try_recv().map(|message| assert_eq!(*message, [7]));
+            assert!(matches!(first, Ok(()) | Err(RecvError::Empty)), "{first:?}");
+            (first.is_ok(), reader)
+        });
+        writing.join().unwrap();
+        reading.join().unwrap().0
+    });
+    assert_eq!(seen, [false, true]);
+}
+
 #[test]
 fn a_reader_that_leaves_ends_the_writers_wait() {
     model(4, |mut writer, reader| {
