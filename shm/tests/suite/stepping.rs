@@ -1,9 +1,17 @@
 //! Deaths at every instruction of a transfer, and at every system call of a creation.
 
-use std::{io::Read, sync::Barrier, thread};
+use std::{
+    fs,
+    io::Read,
+    sync::{Barrier, mpsc},
+    thread,
+    time::Instant,
+};
 
-use eyewall_shm::{Builder, Channel, Error, Gone, RecvError};
+use eyewall_ring::{Interest, Look, lane};
+use eyewall_shm::{Builder, Channel, Error, Gone, LaneSpec, Mesh, RecvError};
 use nix::{
+    libc,
     sys::{
         ptrace,
         signal::Signal,
@@ -13,7 +21,7 @@ use nix::{
 };
 
 use crate::{
-    child::{Child, Link, in_child},
+    child::{Child, Link, PATIENCE, in_child},
     fixture::{Place, image, segment, why_gone},
 };
 
@@ -132,6 +140,61 @@ fn a_receiver_that_dies_at_any_instruction_is_followed_without_gap_or_step_back(
     let mut seen: Vec<_> = aftermaths(&channel).iter().map(|dead| read_out(dead).0).collect();
     seen.dedup();
     assert_eq!(seen, (0..=6).map(|first| (first..6).collect()).collect::<Vec<Vec<_>>>());
+}
+
+/// Whether `thread` is blocked in the futex call, or stopped on its way in.
+fn is_at_futex(thread: Pid) -> bool {
+    let call = fs::read_to_string(format!("/proc/{thread}/syscall"));
+    call.is_ok_and(|call| call.starts_with(&format!("{} ", libc::SYS_futex)))
+}
+
+/// The party has cleared the sleeper's bits by then, so a plain ring would find nobody to wake.
+#[test]
+fn a_successor_on_a_mesh_gives_the_wake_up_that_a_dead_party_owed() {
+    let settings = lane::Builder::new(0);
+    in_child(|end, link| {
+        let mesh = Mesh::adopt_from(&link.0).unwrap();
+        let mut writer = mesh.writer(0, &settings).unwrap();
+        let mut reader = mesh.reader(1, &settings).unwrap();
+        traced(link, || match end {
+            "writer" => writer.try_send(&[]).unwrap(),
+            _ => drop(reader.try_recv().unwrap()),
+        });
+    });
+    for end in ["writer", "reader"] {
+        let mesh = Mesh::create(2, &[LaneSpec::new(64, 1, 0), LaneSpec::new(64, 0, 1)]).unwrap();
+        let mut writer = mesh.writer(1, &settings).unwrap();
+        writer.try_send(&[]).unwrap();
+        let child = Child::spawn(end);
+        mesh.share_over(&child.link.0).unwrap();
+        let mut tracer = Tracer::attach(child);
+
+        let doorbell = mesh.doorbell(0).unwrap();
+        let ticket = doorbell.arm(Interest::DATA | Interest::SPACE, Look::Everything);
+        let (tell, news) = mpsc::channel();
+        let sleeper = thread::spawn(move || {
+            tell.send(gettid()).unwrap();
+            doorbell.sleep(ticket, None);
+            tell.send(gettid()).unwrap();
+        });
+        let (sleeping, start) = (news.recv().unwrap(), Instant::now());
+        // Where `membarrier` is refused, a sleep soon ends by itself.
+        while !is_at_futex(sleeping) && !sleeper.is_finished() {
+            assert!(start.elapsed() < PATIENCE, "the sleeper never lay down");
+            thread::yield_now();
+        }
+        assert!(tracer.advance(ptrace::syscall));
+        while !is_at_futex(tracer.thread) {
+            assert!(tracer.advance(ptrace::syscall), "the {end} woke nobody");
+        }
+        drop(tracer);
+
+        match end {
+            "writer" => drop(mesh.writer(0, &settings).unwrap()),
+            _ => drop(mesh.reader(1, &settings).unwrap()),
+        }
+        news.recv_timeout(PATIENCE).expect("the successor wakes the sleeper");
+    }
 }
 
 #[test]
