@@ -138,7 +138,7 @@ impl Drop for End {
 
 impl Peers {
     fn wake(&self) {
-        self.doorbells.iter().for_each(Doorbell::ring);
+        self.doorbells.iter().for_each(|doorbell| doorbell.ring());
     }
 }
 

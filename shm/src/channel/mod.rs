@@ -17,6 +17,7 @@ mod rota;
 mod selector;
 mod sender;
 mod slot;
+mod watched;
 mod watcher;
 
 use std::{

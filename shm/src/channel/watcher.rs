@@ -15,7 +15,8 @@ use std::{
 use eyewall_ring::Doorbell;
 use nix::sys::signal::SigSet;
 
-use crate::{Error, error::During, protocol::Occupancy, segment::Segment};
+use super::watched::Watched;
+use crate::{Error, error::During, segment::Segment};
 
 const PERIOD: Duration = Duration::from_millis(20);
 
@@ -31,14 +32,7 @@ struct Home {
 #[derive(Default)]
 struct Watcher {
     next_id: u64,
-    ends: Vec<Watched>,
-}
-
-struct Watched {
-    id: u64,
-    segment: Arc<Segment>,
-    peers: Vec<(usize, Occupancy)>,
-    doorbell: Doorbell,
+    ends: Vec<(u64, Watched)>,
 }
 
 /// While this lives, dead peers of an end are evicted and the end is woken.
@@ -51,7 +45,7 @@ impl Watch {
         peers: Range<usize>,
         doorbell: Doorbell,
     ) -> Result<Self, Error> {
-        let peers = peers.map(|seat| (seat, segment.evict_dead(seat))).collect();
+        let watched = Watched::new(segment, peers, doorbell);
         let mut watcher = lock();
         if watcher.is_none() {
             spawn("eyewall-watcher", run).during("start the thread that watches for deaths")?;
@@ -59,7 +53,7 @@ impl Watch {
         let watcher = watcher.get_or_insert_default();
         watcher.next_id += 1;
         let id = watcher.next_id;
-        watcher.ends.push(Watched { id, segment: segment.clone(), peers, doorbell });
+        watcher.ends.push((id, watched));
         Ok(Self(id))
     }
 }
@@ -67,7 +61,7 @@ impl Watch {
 impl Drop for Watch {
     fn drop(&mut self) {
         if let Some(watcher) = &mut *lock() {
-            watcher.ends.retain(|end| end.id != self.0);
+            watcher.ends.retain(|(id, _)| *id != self.0);
         }
     }
 }
@@ -91,21 +85,7 @@ fn run() {
         let mut watcher = lock();
         watcher.take_if(|watcher| watcher.ends.is_empty());
         let Some(watcher) = &mut *watcher else { return };
-        watcher.ends.iter_mut().for_each(Watched::check);
-    }
-}
-
-impl Watched {
-    /// Any change wakes the end, whoever made it: that party may have died before it rang.
-    fn check(&mut self) {
-        let mut changed = false;
-        for (seat, seen) in &mut self.peers {
-            let now = self.segment.evict_dead(*seat);
-            changed |= std::mem::replace(seen, now) != now;
-        }
-        if changed {
-            self.doorbell.ring_regardless();
-        }
+        watcher.ends.iter_mut().for_each(|(_, watched)| watched.check());
     }
 }
 

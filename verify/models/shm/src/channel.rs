@@ -24,6 +24,8 @@ mod rota;
 mod sender;
 #[path = "../../../../shm/src/channel/slot.rs"]
 mod slot;
+#[path = "../../../../shm/src/channel/watched.rs"]
+mod watched;
 
 use std::{marker::PhantomData, sync::Arc};
 
@@ -93,10 +95,11 @@ impl Channel {
         self.segment.die();
     }
 
-    /// What the hub's watcher does once the first spoke has died.
-    pub fn notice_death(&self) {
-        self.segment.evict_dead(HUB + 1);
-        self.segment.doorbell(HUB).ring_regardless();
+    /// The round that the hub's watcher makes of the first spoke, for a model to call when it will.
+    pub fn watcher(&self) -> impl FnMut() + Send + use<> {
+        let doorbell = self.segment.doorbell(HUB);
+        let mut watched = watched::Watched::new(&self.segment, HUB + 1..HUB + 2, doorbell);
+        move || watched.check()
     }
 
     /// Whether a successor would find a mark of how far the first lane's next batch was read.
@@ -122,9 +125,9 @@ mod selector {
     }
 }
 
-/// Nothing polls here: a model calls [`Channel::notice_death`].
+/// Nothing polls here: a model calls [`Channel::watcher`].
 mod watcher {
-    use std::{io, ops::Range};
+    use std::{io, ops::Range, sync::Arc};
 
     use crate::{Error, segment::Segment, sync::JoinHandle};
 
@@ -133,11 +136,11 @@ mod watcher {
 
     impl Watch {
         pub(super) fn start(
-            segment: &Segment,
+            segment: &Arc<Segment>,
             peers: Range<usize>,
-            _: eyewall_ring::Doorbell,
+            doorbell: eyewall_ring::Doorbell,
         ) -> Result<Self, Error> {
-            peers.for_each(|seat| _ = segment.evict_dead(seat));
+            super::watched::Watched::new(segment, peers, doorbell);
             Ok(Self)
         }
     }

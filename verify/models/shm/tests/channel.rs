@@ -70,13 +70,14 @@ fn a_death_is_told_after_the_last_commit_whether_a_watcher_or_a_successor_finds_
                 let channel = Channel::many_to_one(1, 256);
                 let mut dying = channel.mortal().sender().unwrap();
                 let (sender, mut receiver) = (dying.id(), channel.receiver().unwrap());
+                let mut watch = channel.watcher();
                 let sending = thread::spawn(move || {
                     commit(&mut dying, &[1]);
                     dying.reserve(1).unwrap()[0] = 666;
                     channel.die();
                     let successor = succeeded.then(|| channel.sender().unwrap());
                     if !succeeded {
-                        channel.notice_death();
+                        watch();
                     }
                     (dying, successor)
                 });
