@@ -18,6 +18,9 @@ use crate::{
 /// The longest that an unmutated model may take.
 const LIMIT: Duration = Duration::from_secs(300);
 
+/// A model that takes longer than this waits until the quick ones of every crate have passed.
+const SLOW: Duration = Duration::from_secs(2);
+
 #[derive(Debug)]
 pub struct Models<'a> {
     scratch: &'a Scratch,
@@ -118,7 +121,8 @@ impl Model {
     /// Least for the models that are likeliest to catch a change to `file`, and quickest.
     fn distance(&self, file: &Path) -> impl Ord + use<> {
         let is_namesake = file.with_extension("").iter().any(|part| *part == *self.target);
-        (!self.caught_in.contains(file), !file.starts_with(self.of_crate), !is_namesake, self.time)
+        let is_unproven = !self.caught_in.contains(file);
+        (is_unproven, self.time > SLOW, !file.starts_with(self.of_crate), !is_namesake, self.time)
     }
 
     fn run(&self, limit: Duration) -> Result<(Outcome, Duration)> {

@@ -11,15 +11,21 @@ use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
 
 use crate::Result;
 
-/// The calls that are removed, and the value that each leaves behind. The last four are the halves
-/// of `ring`'s asymmetric barrier.
-pub const FENCES: [(&str, &str); 6] = [
+/// The calls that are removed, and the value that each leaves behind.
+pub const FENCES: [(&str, &str); 11] = [
     ("fence", "()"),
     ("compiler_fence", "()"),
+    // The halves of `ring`'s asymmetric barrier.
     ("light", "()"),
     ("light_if_asymmetric", "()"),
     ("heavy", "true"),
     ("membarrier", "true"),
+    // Each of these is a fence, and then a wake-up for whoever sleeps.
+    ("nudge", "()"),
+    ("ring", "()"),
+    ("ring_everyone", "()"),
+    ("ring_for", "()"),
+    ("ring_regardless", "()"),
 ];
 
 const STRONG: [&str; 4] = ["Acquire", "Release", "AcqRel", "SeqCst"];
@@ -82,6 +88,8 @@ impl Found {
                 self.remove_fence(function, callee.as_deref(), before, group);
                 let body = declared.take_if(|_| group.delimiter() == Delimiter::Brace);
                 self.walk(group.stream(), body.as_deref().unwrap_or(function), callee.as_deref())?;
+            } else if is_uncalled_fence(before, token, after) {
+                return Err(hidden(token).into());
             } else if let [.., kind, _, colon] = before
                 && is(kind, "Ordering")
                 && is(colon, ":")
@@ -150,6 +158,13 @@ fn callee(before: &[TokenTree], group: &Group) -> Option<String> {
         [.., TokenTree::Ident(name)] => Some(name.to_string()),
         _ => None,
     }
+}
+
+/// Whether `token` ends a path to a fence that is passed as a value.
+fn is_uncalled_fence(before: &[TokenTree], token: &TokenTree, after: &[TokenTree]) -> bool {
+    matches!(before, [.., one, two] if is(one, ":") && is(two, ":"))
+        && FENCES.iter().any(|(name, _)| is(token, name))
+        && after.first().is_none_or(|next| is(next, ",") || is(next, ";"))
 }
 
 /// The orderings one step below `ordering` that `call` accepts. One that it did not would panic,

@@ -78,6 +78,7 @@ fn an_ordering_under_another_name_is_refused() {
         "use atomic::Ordering::*;",
         "use atomic::{Ordering as O};",
         "use atomic::fence as wall;",
+        "bells.iter().for_each(Doorbell::ring);",
         "const STRONG: Ordering = Ordering::SeqCst;",
     ] {
         assert!(scan(text).is_err(), "{text}");
