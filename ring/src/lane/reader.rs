@@ -159,6 +159,14 @@ impl Reader {
         Some(self.lend(next))
     }
 
+    /// Like [`take`](Self::take), if the message lies in place and has this tag.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn take_tagged(&mut self, tag: u32) -> Option<Message<'_>> {
+        let header = self.peek_header().filter(|header| header.tag() == tag)?;
+        Some(self.lend(Next::InPlace(header)))
+    }
+
     /// The tag of the message that [`take`](Self::take) would give, if it lies in place.
     #[doc(hidden)]
     #[inline]

@@ -177,12 +177,13 @@ impl Storage {
 
     /// # Safety
     ///
-    /// `position` must be aligned, and the protocol must give the caller the 8 bytes there to write.
+    /// `place` must be [`at`](Self::at) an aligned position, and the protocol must give the caller
+    /// the 8 bytes there to write.
     #[inline]
-    pub(super) unsafe fn set_header(&self, position: u64, header: Header) {
-        let _writing = self.shadow.write(self.offset(position), HEADER);
+    pub(super) unsafe fn set_header(&self, place: NonNull<u8>, header: Header) {
+        let _writing = self.shadow.write(place.addr().get() - self.bytes.addr().get(), HEADER);
         // SAFETY: by the contract.
-        unsafe { self.at(position).cast::<u64>().write(header.0.to_le()) }
+        unsafe { place.cast::<u64>().write(header.0.to_le()) }
     }
 }
 

@@ -35,9 +35,9 @@ use crate::{Doorbell, Gone, Interest, Look, prefetch};
 pub struct Writer {
     /// Where the next record goes.
     pub(super) head: u64,
-    /// The bytes after `head` that can be written with no further check: they are free, and within
-    /// this lap and this batch.
-    room: usize,
+    /// The bytes from `head` to here can be written with no further check: they are free, and
+    /// within this lap and this batch.
+    limit: u64,
     published: u64,
     /// The reader's position when we last looked.
     released: u64,
@@ -50,7 +50,8 @@ pub struct Writer {
 impl Writer {
     pub(super) fn new(storage: Storage, settings: Settings, head: u64) -> Self {
         let released = head.wrapping_sub(storage.capacity() as u64);
-        Self { head, room: 0, published: head, released, padding: (head, head), storage, settings }
+        let padding = (head, head);
+        Self { head, limit: head, published: head, released, padding, storage, settings }
     }
 
     /// The size of the lane, in bytes.
@@ -86,6 +87,14 @@ impl Writer {
             return Err(SendError::Full);
         }
         Ok(self.slot(Kind::Message, len))
+    }
+
+    /// The cheapest reservation: `len` bytes, if the current batch has room for them. `None` does
+    /// not mean that the lane is full.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn reserve_in_batch(&mut self, len: usize) -> Option<Slot<'_>> {
+        if self.has_room(len) { Some(self.slot(Kind::Message, len)) } else { None }
     }
 
     /// Reserves `len` bytes, waiting for room.
@@ -173,9 +182,18 @@ impl Writer {
     }
 
     #[inline]
+    fn room(&self) -> usize {
+        self.limit.wrapping_sub(self.head) as usize
+    }
+
+    fn set_room(&mut self, room: usize) {
+        self.limit = self.head.wrapping_add(room as u64);
+    }
+
+    #[inline]
     fn has_room(&self, len: usize) -> bool {
         // `room` is a multiple of 8, so this leaves space for the padding too.
-        len.saturating_add(HEADER) <= self.room
+        len.saturating_add(HEADER) <= self.room()
     }
 
     /// Ends the batch or the lap if it is due, and looks for space. `room` holds `len` if true.
@@ -186,14 +204,14 @@ impl Writer {
         }
         self.check_reader()?;
         self.flush();
-        self.room = 0;
+        self.set_room(0);
         let size = record::size(len);
         let rest = self.storage.rest_of_lap(self.head);
         if rest < size {
             if !self.is_free(rest, look)? {
                 return Ok(false);
             }
-            self.room = rest;
+            self.set_room(rest);
             self.padding = (self.head, self.head.wrapping_add(rest as u64));
             self.slot(Kind::Padding, rest - HEADER).commit();
             self.flush();
@@ -202,7 +220,7 @@ impl Writer {
             return Ok(false);
         }
         let rest = self.storage.rest_of_lap(self.head);
-        self.room = self.free().min(rest).min(self.storage.batch().max(size));
+        self.set_room(self.free().min(rest).min(self.storage.batch().max(size)));
         Ok(true)
     }
 
@@ -224,13 +242,13 @@ impl Writer {
     #[inline(always)]
     pub(super) fn slot(&mut self, kind: Kind, len: usize) -> Slot<'_> {
         assert!(self.has_room(len));
-        if len >= LONG && self.room >= AHEAD + 128 {
-            let place = self.storage.at(self.head).as_ptr();
-            prefetch::for_writing::<u8, AHEAD>(place);
-            prefetch::for_writing::<u8, { AHEAD + 64 }>(place);
+        let (start, place) = (self.head, self.storage.at(self.head));
+        if len >= LONG && self.room() >= AHEAD + 128 {
+            prefetch::for_writing::<u8, AHEAD>(place.as_ptr());
+            prefetch::for_writing::<u8, { AHEAD + 64 }>(place.as_ptr());
         }
-        let writing = self.storage.shadow.write(self.storage.offset(self.head) + HEADER, len);
-        Slot { writer: self, kind, len, tag: 0, writing }
+        let writing = self.storage.shadow.write(self.storage.offset(start) + HEADER, len);
+        Slot { writer: self, start, place, kind, len, tag: 0, writing }
     }
 
     /// Waits until `ready` says so.
@@ -282,11 +300,19 @@ impl Drop for Writer {
 #[must_use = "a slot sends nothing until it is committed or published"]
 pub struct Slot<'a> {
     writer: &'a mut Writer,
+    /// The writer's `head`, and its address. Copies, which stay in registers as the slot is filled.
+    start: u64,
+    place: NonNull<u8>,
     kind: Kind,
     len: usize,
     tag: u32,
     writing: Writing,
 }
+
+// SAFETY: a slot is a `&mut Writer` and a `&mut [u8]`.
+unsafe impl Send for Slot<'_> {}
+// SAFETY: as above.
+unsafe impl Sync for Slot<'_> {}
 
 impl Slot<'_> {
     /// Sets the message's tag, which is 0 otherwise.
@@ -322,21 +348,18 @@ impl Slot<'_> {
     #[inline(always)]
     fn seal(&mut self) -> u64 {
         self.writing.end();
-        let (start, size) = (self.writer.head, record::size(self.len));
-        let head = start.wrapping_add(size as u64);
+        let head = self.start.wrapping_add(record::size(self.len) as u64);
         self.writer.head = head;
-        self.writer.room -= size;
-        // SAFETY: `start` is aligned, and `Writer::slot` found the record to lie within `room`.
-        unsafe {
-            self.writer.storage.set_header(start, Header::new(self.kind, self.len, self.tag))
-        };
+        let header = Header::new(self.kind, self.len, self.tag);
+        // SAFETY: `place` is aligned, and `Writer::slot` found the record to lie within `room`.
+        unsafe { self.writer.storage.set_header(self.place, header) };
         head
     }
 
     #[inline]
     fn payload(&self) -> NonNull<[u8]> {
         // SAFETY: the record lies within `room`, which never crosses the end of the ring.
-        let start = unsafe { self.writer.storage.at(self.writer.head).add(HEADER) };
+        let start = unsafe { self.place.add(HEADER) };
         NonNull::slice_from_raw_parts(start, self.len)
     }
 }

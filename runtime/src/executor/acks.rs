@@ -1,10 +1,6 @@
 //! A bolt executor's way back to the spouts.
 
-use super::{
-    Edge, Notice, Outbox,
-    envelope::task_of,
-    outbox::{Fault, copy},
-};
+use super::{Edge, Notice, Outbox, envelope::task_of, outbox::Fault};
 
 /// No root has this id.
 const NONE: Edge = Edge { root: 0, xor: 0 };
@@ -46,7 +42,10 @@ impl Acks {
     pub(super) fn send(&self, outbox: &mut Outbox, notice: Notice, edge: Edge) {
         match self.lane_of.get(task_of(edge.root) as usize) {
             Some(&Some(lane)) => {
-                outbox.send(lane as usize, notice as u32, Edge::SIZE, copy(&edge.to_bytes()));
+                outbox.send(lane as usize, notice as u32, Edge::SIZE, move |bytes| {
+                    edge.write(bytes);
+                    Ok(())
+                });
             }
             _ => outbox.remember(Fault::Task("a tuple's root is of no spout upstream".into())),
         }

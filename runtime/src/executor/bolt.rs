@@ -14,6 +14,7 @@ use super::{
     gauges::nanos,
     inbox::{Inbound, Inbox, MALFORMED},
     pace::{Pace, Ticker},
+    run::Run,
 };
 use crate::{
     Bolt, Context, Flush, Output, Result, TaskId, Tuple,
@@ -165,9 +166,11 @@ impl<B: Bolt> BoltExecutor<'_, B> {
         let own_time = || nanos(Instant::now()).saturating_sub(gauges.blocked.read());
         let began = own_time();
         let result = guard(|| {
-            while let Some(message) = lane.reader.take() {
+            loop {
+                let Some(message) = lane.reader.take() else { break };
                 served += 1;
                 let tag = Tag(message.tag());
+                let lone = tasks.len() == 1;
                 let addressee = (tasks.get_mut(tag.target()), handlers.get(tag.input()));
                 match (Envelope::open(tag, &message), addressee) {
                     (Some(Envelope::Tuple { edges, tuple }), (Some(task), Some(handler))) => {
@@ -180,8 +183,15 @@ impl<B: Bolt> BoltExecutor<'_, B> {
                             (None, _) if out.emitter().fail_input() => {}
                             (None, _) => lost = Some(tag.target()),
                         }
-                        task.context.gauges.executed.add(1);
+                        let executed = &task.context.gauges.executed;
+                        executed.add(1);
                         out.emitter().end_input();
+                        drop(message);
+                        // Where tasks take turns, runs are too short to pay.
+                        if let (Some(bolt), None, true) = (&mut task.instance, handler, lone) {
+                            let run = Run { tag, post, executed, call: &gauges.call };
+                            served += run.execute(bolt, &mut lane.reader, out, burst - served)?;
+                        }
                     }
                     (Some(Envelope::Marker(round)), _) => lane.mark = round,
                     _ => out.emitter().outbox.remember(Fault::Lane(MALFORMED.into())),

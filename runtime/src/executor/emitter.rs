@@ -7,9 +7,7 @@ use std::{
 
 use smallvec::SmallVec;
 
-use super::{
-    Edge, Notice, Outbox, Reason, Tag, TaskGauges, acks::Acks, outbox::Fault, router::Target,
-};
+use super::{Edge, Notice, Outbox, Tag, TaskGauges, acks::Acks, outbox::Fault, router::Target};
 use crate::{BoxError, TaskId, TupleError, config::keys, key::fold};
 
 /// What an emitter is made of.
@@ -44,8 +42,6 @@ pub(crate) struct Emitter {
     random: Random,
     /// The place in the executor of the task that is being called.
     task: usize,
-    /// The number of calls so far, above the first task's 16 bits.
-    calls: u64,
     /// The tuples that this call has emitted, and that are not in its task's gauges yet.
     emitted: u64,
     first_task: TaskId,
@@ -69,7 +65,6 @@ impl Emitter {
             random: Random(RandomState::new().hash_one(parts.first_task)),
             task: 0,
             emitted: 0,
-            calls: parts.first_task.into(),
             first_task: parts.first_task,
             gauges: parts.gauges,
             max_tuple: parts.max_tuple,
@@ -86,8 +81,7 @@ impl Emitter {
             self.count_emitted();
         }
         self.task = task;
-        self.calls = self.calls.wrapping_add(1 << 16);
-        self.outbox.gauges.call.set(self.calls + task as u64);
+        self.outbox.gauges.call.enter(self.task_id());
     }
 
     fn count_emitted(&mut self) {
@@ -96,7 +90,7 @@ impl Emitter {
 
     pub(super) fn leave(&mut self) {
         self.count_emitted();
-        self.outbox.gauges.call.set(0);
+        self.outbox.gauges.call.leave();
     }
 
     #[inline]
@@ -104,6 +98,7 @@ impl Emitter {
         self.task
     }
 
+    #[inline]
     pub(super) fn task_id(&self) -> TaskId {
         self.first_task + self.task as TaskId
     }
@@ -120,7 +115,7 @@ impl Emitter {
 
     /// Makes the executor come up for air after this tuple.
     pub(crate) fn interrupt(&self) {
-        self.outbox.post.raise(Reason::Other);
+        self.outbox.post.interrupt();
     }
 
     /// Fails the current call when it returns.
@@ -159,9 +154,9 @@ impl Emitter {
             [] if self.on_untracked.is_none() => self.outbox.send(lane, tag, size, write),
             [anchor] => {
                 let edge = self.random.branch(anchor);
-                self.outbox.send(lane, tag | Tag::ONE_ROOT, Edge::SIZE + size, |bytes| {
+                self.outbox.send(lane, tag | Tag::ONE_ROOT, Edge::SIZE + size, move |bytes| {
                     let (head, tuple) = bytes.split_at_mut(Edge::SIZE);
-                    head.copy_from_slice(&edge.to_bytes());
+                    edge.write(head);
                     write(tuple)
                 });
             }
@@ -188,8 +183,8 @@ impl Emitter {
             let (head, tuple) = bytes.split_at_mut(head);
             let (count, edges) = head.split_at_mut(size_of::<u64>());
             count.copy_from_slice(&(anchors.len() as u64).to_le_bytes());
-            for (edge, anchor) in edges.as_chunks_mut().0.iter_mut().zip(anchors) {
-                *edge = random.branch(anchor).to_bytes();
+            for (edge, anchor) in edges.chunks_exact_mut(Edge::SIZE).zip(anchors) {
+                random.branch(anchor).write(edge);
             }
             write(tuple)
         });
@@ -239,8 +234,11 @@ impl Emitter {
     pub(crate) fn open_root(&mut self, ticket: u32) -> OpenRoot {
         if self.acking {
             let guard = self.random();
-            let root = self.outbox.trees.tables[self.task].open(ticket, guard);
-            self.anchors.push(Edge { root, xor: guard });
+            let roots = &mut self.outbox.trees.tables[self.task];
+            self.anchors.push(Edge { root: roots.open(ticket, guard), xor: guard });
+            if !roots.has_room() {
+                self.interrupt();
+            }
         }
         OpenRoot(ticket)
     }
@@ -260,10 +258,10 @@ impl Emitter {
     #[inline(always)]
     pub(crate) fn begin_input(&mut self, edges: &[[u8; Edge::SIZE]]) {
         self.input = InputState::Open;
-        match *edges {
+        match edges {
             [] => self.acks.turn_to(&mut self.outbox, 0),
             [only] => {
-                let edge = Edge::from_bytes(only);
+                let edge = Edge::read(only);
                 self.acks.turn_to(&mut self.outbox, edge.root);
                 self.anchors.push(edge);
             }
@@ -274,7 +272,7 @@ impl Emitter {
     #[inline(never)]
     fn begin_input_of_many(&mut self, edges: &[[u8; Edge::SIZE]]) {
         self.acks.turn_to(&mut self.outbox, 0);
-        self.anchors.extend(edges.iter().copied().map(Edge::from_bytes));
+        self.anchors.extend(edges.iter().map(Edge::read));
     }
 
     /// Acks the tuple that was being executed, or as much as its keeper left of it.

@@ -17,15 +17,17 @@ pub(crate) struct Edge {
 impl Edge {
     pub(crate) const SIZE: usize = 16;
 
-    #[inline]
-    pub(crate) fn to_bytes(self) -> [u8; Self::SIZE] {
-        (u128::from(self.xor) << 64 | u128::from(self.root)).to_le_bytes()
+    /// Word by word. One wide load of two narrow stores would wait for them to reach the cache.
+    #[inline(always)]
+    pub(crate) fn write(self, bytes: &mut [u8]) {
+        bytes[..8].copy_from_slice(&self.root.to_le_bytes());
+        bytes[8..Self::SIZE].copy_from_slice(&self.xor.to_le_bytes());
     }
 
-    #[inline]
-    pub(crate) fn from_bytes(bytes: [u8; Self::SIZE]) -> Self {
-        let both = u128::from_le_bytes(bytes);
-        Self { root: both as u64, xor: (both >> 64) as u64 }
+    #[inline(always)]
+    pub(crate) fn read(bytes: &[u8; Self::SIZE]) -> Self {
+        let words = bytes.as_chunks().0;
+        Self { root: u64::from_le_bytes(words[0]), xor: u64::from_le_bytes(words[1]) }
     }
 }
 
@@ -57,6 +59,15 @@ impl Tag {
     }
 
     #[inline]
+    pub(super) fn is_untracked(self) -> bool {
+        self.0 & Self::KIND == Self::UNTRACKED
+    }
+
+    pub(super) fn has_one_root(self) -> bool {
+        self.0 & Self::KIND == Self::ONE_ROOT
+    }
+
+    #[inline]
     pub(crate) fn input(self) -> usize {
         (self.0 >> 24 & 0x3f) as usize
     }
@@ -82,7 +93,7 @@ impl<'a> Envelope<'a> {
     /// `None` if the message is too short for what its tag says.
     #[inline(always)]
     pub(crate) fn open(tag: Tag, message: &'a [u8]) -> Option<Self> {
-        if tag.0 & Tag::KIND == Tag::UNTRACKED {
+        if tag.is_untracked() {
             return Some(Self::Tuple { edges: &[], tuple: message });
         }
         let (edges, tuple) = match tag.0 & Tag::KIND {

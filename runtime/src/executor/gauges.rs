@@ -71,8 +71,7 @@ impl TaskGauges {
 #[derive(Debug, Default)]
 #[repr(align(128))]
 pub(crate) struct ExecutorGauges {
-    /// The call that is under way, as its number above its task's 16 bits, or 0.
-    pub(super) call: Gauge,
+    pub(super) call: CallGauge,
     /// Its waits for room in a lane.
     pub(super) blocked: Stopwatch,
     /// Its waits for something to do.
@@ -84,15 +83,46 @@ pub(crate) struct ExecutorGauges {
 
 impl ExecutorGauges {
     pub(crate) fn read(&self) -> ExecutorStats {
-        let call = self.call.get();
         ExecutorStats {
-            call: (call != 0).then_some(Call { task: call as u16 as TaskId, number: call >> 16 }),
+            call: self.call.read(),
             blocked: self.blocked.is_running(),
             blocked_nanos: self.blocked.read(),
             idle_nanos: self.idle.read(),
             latency: self.latency.read(),
             backlogs: Default::default(),
         }
+    }
+}
+
+/// The call that is under way. From the top: the number of calls so far, whether one is under way
+/// (1 bit), and its task (16).
+#[derive(Debug, Default)]
+pub(super) struct CallGauge(Gauge);
+
+impl CallGauge {
+    const UNDER_WAY: u64 = 1 << 16;
+    const ONE: u64 = 1 << 17;
+
+    #[inline]
+    pub(super) fn enter(&self, task: TaskId) {
+        let number = self.0.get().wrapping_add(Self::ONE) & !(Self::ONE - 1);
+        self.0.set(number | Self::UNDER_WAY | u64::from(task));
+    }
+
+    /// Goes straight on to the same task's next call.
+    #[inline]
+    pub(super) fn again(&self) {
+        self.0.add(Self::ONE);
+    }
+
+    pub(super) fn leave(&self) {
+        self.0.set(self.0.get() & !Self::UNDER_WAY);
+    }
+
+    fn read(&self) -> Option<Call> {
+        let word = self.0.get();
+        let call = Call { task: word as u16 as TaskId, number: word / Self::ONE };
+        (word & Self::UNDER_WAY != 0).then_some(call)
     }
 }
 

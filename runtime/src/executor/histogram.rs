@@ -30,6 +30,12 @@ impl Histogram {
         self.total.set(total.to_bits());
     }
 
+    /// For durations that come in runs of the same, as those of roots from one round do.
+    #[inline]
+    pub(super) fn runs(&self) -> Runs<'_> {
+        Runs { histogram: self, nanos: 0, count: 0 }
+    }
+
     pub(super) fn read(&self) -> Latency {
         let most = |bucket: usize| {
             let shift = (bucket / 4).saturating_sub(1);
@@ -45,6 +51,42 @@ impl Histogram {
             total: total.unwrap_or(Duration::MAX),
         }
     }
+}
+
+/// Records each run when it ends.
+pub(super) struct Runs<'a> {
+    histogram: &'a Histogram,
+    nanos: u64,
+    count: u64,
+}
+
+impl Runs<'_> {
+    #[inline]
+    pub(super) fn record(&mut self, nanos: u64) {
+        if nanos != self.nanos {
+            *self = Self { histogram: self.histogram, nanos, count: 0 };
+        }
+        self.count += 1;
+    }
+}
+
+impl Drop for Runs<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.histogram.record(self.nanos, self.count);
+    }
+}
+
+#[test]
+fn runs_count_as_single_records_do() {
+    let (singly, in_runs) = (Histogram::default(), Histogram::default());
+    let mut runs = in_runs.runs();
+    for nanos in [5, 5, 900, 0, 0, 5] {
+        singly.record(nanos, 1);
+        runs.record(nanos);
+    }
+    drop(runs);
+    assert_eq!(singly.read(), in_runs.read());
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod patience;
 mod post;
 mod roots;
 mod router;
+mod run;
 mod signal;
 mod site;
 mod spout;

@@ -4,10 +4,10 @@ use std::{sync::Arc, time::Instant};
 
 use eyewall_ring::{
     Interest, Look,
-    lane::{Outgoing, SendError, Writer},
+    lane::{Outgoing, SendError, Slot, Writer},
 };
 
-use super::{Aligned, ExecutorGauges, Patience, Post, Reason, Tag, Trees, overflow::Overflow};
+use super::{Aligned, ExecutorGauges, Patience, Post, Tag, Trees, overflow::Overflow};
 use crate::{BoxError, TupleError};
 
 /// Why something could not be sent. It is remembered until the task's call returns.
@@ -74,15 +74,13 @@ impl Outbox {
         len: usize,
         write: impl FnOnce(&mut [u8]) -> Result<(), TupleError>,
     ) {
-        let writer = &mut self.lanes[lane];
-        if !self.overflow.is_empty() || !matches!(writer.ready(len, Look::Batches), Ok(true)) {
-            let mut write = Some(write);
-            self.send_slowly(lane, tag, len, &mut |bytes| {
-                write.take().map_or(Ok(()), |w| w(bytes))
-            });
-        } else if let Err(fault) = put(writer, tag, len, write) {
-            self.remember(fault);
+        if self.overflow.is_empty()
+            && let Some(slot) = self.lanes[lane].reserve_in_batch(len)
+        {
+            return fill(slot, tag, write).unwrap_or_else(|error| self.remember(error.into()));
         }
+        let mut write = Some(write);
+        self.send_slowly(lane, tag, len, &mut |bytes| write.take().map_or(Ok(()), |w| w(bytes)));
     }
 
     #[cold]
@@ -102,7 +100,11 @@ impl Outbox {
         write: WriteOnce<'_>,
     ) -> Result<(), Fault> {
         let in_place = len <= self.lanes[lane].max_in_place();
+        if in_place && self.overflow.is_empty() && self.lanes[lane].ready(len, Look::Batches)? {
+            return put(&mut self.lanes[lane], tag, len, write);
+        }
         if in_place && self.overflow.has_room(len) {
+            self.post.interrupt();
             return Ok(self.overflow.push(lane, tag, len, write)?);
         }
         self.block_until(&mut |outbox, look| outbox.drain_overflow(look))?;
@@ -198,19 +200,26 @@ impl Outbox {
     #[cold]
     pub(super) fn remember(&mut self, fault: Fault) {
         self.fault.get_or_insert(fault);
-        self.post.raise(Reason::Other);
+        self.post.interrupt();
     }
 }
 
 /// Writes a message that the lane is ready for.
-#[inline(always)]
 fn put(
     writer: &mut Writer,
     tag: u32,
     len: usize,
     write: impl FnOnce(&mut [u8]) -> Result<(), TupleError>,
 ) -> Result<(), Fault> {
-    let mut slot = writer.try_reserve(len)?;
+    Ok(fill(writer.try_reserve(len)?, tag, write)?)
+}
+
+#[inline(always)]
+fn fill(
+    mut slot: Slot<'_>,
+    tag: u32,
+    write: impl FnOnce(&mut [u8]) -> Result<(), TupleError>,
+) -> Result<(), TupleError> {
     write(&mut slot)?;
     slot.set_tag(tag);
     slot.commit();

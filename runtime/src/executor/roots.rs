@@ -168,9 +168,12 @@ impl Roots {
 
     #[inline(always)]
     fn resolve(&mut self, slot: usize, outcome: Result<(), Failure>) {
-        let root = std::mem::take(&mut self.slots[slot]);
+        let root = &mut self.slots[slot];
+        root.id = 0;
         self.pending -= 1;
-        self.kept -= usize::from(root.kept);
+        if root.kept {
+            self.kept -= 1;
+        }
         self.resolved.push_back((root.ticket, outcome));
     }
 

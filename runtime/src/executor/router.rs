@@ -120,7 +120,12 @@ impl<T: Tuple + ?Sized> Router<T> {
         if !emitter.admit(size) {
             return;
         }
-        match self.others.is_empty().then(|| self.first.choose_blindly(emitter)).flatten() {
+        let target = match self.first.choice {
+            _ if !self.others.is_empty() => None,
+            Choice::Only(target) => Some(target),
+            _ => self.first.choose_blindly(emitter),
+        };
+        match target {
             Some(target) => emitter.send(target, size, fill),
             None => self.emit_from_scratch(emitter, size, fill),
         }
@@ -191,6 +196,7 @@ impl<T: Tuple + ?Sized> Subscription<T> {
         let choice = match &grouping.0 {
             Rule::Shuffle | Rule::LocalOrShuffle if targets.len() > 1 => Choice::InTurn,
             Rule::Shuffle | Rule::LocalOrShuffle | Rule::Global => Choice::Only(targets[0]),
+            Rule::Fields(_) if tasks == 1 => Choice::Only(targets[0]),
             Rule::Fields(key) => Choice::Fields(key.clone()),
             Rule::LoadAware => Choice::LoadAware,
             Rule::None => Choice::Random,
@@ -218,7 +224,7 @@ impl<T: Tuple + ?Sized> Subscription<T> {
     }
 
     /// The one target, if the grouping can choose it without seeing the tuple.
-    #[inline(always)]
+    #[inline(never)]
     fn choose_blindly(&mut self, emitter: &mut Emitter) -> Option<Target> {
         let tasks = self.targets.len();
         match self.choice {

@@ -8,15 +8,15 @@ use std::{
 use eyewall_ring::{Interest, Look};
 
 use super::{
-    Launch, Parked, Reason, Roots, Site, Trees,
+    Launch, Parked, Post, Reason, Roots, Site, Trees,
     crew::{Crew, Halt, Hooks, Task, conclude, guard},
-    gauges::nanos,
+    gauges::{CallGauge, nanos},
     pace::{Pace, Ticker},
 };
 use crate::{
     Context, Failure, Next, Result, Spout, SpoutOutput, TaskId,
     protocol::{Action, Exit, Orders, Quiet, Report},
-    task::Ids,
+    task::{Ids, Pending},
 };
 
 /// An idle spout that cannot be woken is called after the first of these, then ever more seldom.
@@ -49,7 +49,7 @@ enum Wants {
 }
 
 /// All that moves with a spout task to another executor.
-type Belongings<S> = (Task<S>, Mood, Roots, Ids<S>);
+type Belongings<S> = (Task<S>, Mood, Roots, Pending<S>);
 
 impl<S: Spout> Launch for SpoutRecipe<S> {
     fn run(&self, mut site: Site, mut parked: BTreeMap<TaskId, Parked>) -> Vec<(TaskId, Parked)> {
@@ -60,7 +60,7 @@ impl<S: Spout> Launch for SpoutRecipe<S> {
             }
             None => {
                 let roots = Roots::new(id, site.shared.incarnation, limit, timeout);
-                (Task::new(&site, id), Mood::default(), roots, Ids::<S>::new())
+                (Task::new(&site, id), Mood::default(), roots, Ids::new())
             }
         };
         let ids = site.executor().tasks.clone();
@@ -222,7 +222,7 @@ impl<S: Spout> SpoutExecutor<'_, S> {
             self.out.outlet.emitter.drop_anchors();
             self.tables()[index].fail_all(Failure::Failed);
             self.tables()[index].resolved.clear();
-            self.out.ids[index].clear();
+            self.out.ids[index] = Ids::new();
             (self.moods[index], self.crew.tasks[index].ended) = (Mood::default(), false);
             self.crew.fail(index, mishap).map(|()| None)
         })
@@ -240,20 +240,20 @@ impl<S: Spout> SpoutExecutor<'_, S> {
 
     /// Calls `ack` and `fail` for the roots that are resolved by now.
     fn deliver_outcomes(&mut self, index: usize) -> Result<(), Halt> {
-        let (gauges, latency) =
-            (&*self.crew.site.task_gauges[index], &self.crew.site.gauges.latency);
+        let (gauges, executor) = (&*self.crew.site.task_gauges[index], &*self.crew.site.gauges);
         let (count, mut failed) = (self.tables()[index].resolved.len(), false);
         if count > 0 {
             self.moods[index].wants = Wants::Call;
             self.call(index, |spout, out| {
+                let mut latency = executor.latency.runs();
                 for _ in 0..count {
                     let resolved = &mut out.outlet.emitter.outbox.trees.tables[index].resolved;
                     let Some((ticket, outcome)) = resolved.pop_front() else { break };
-                    let (id, emitted) = out.ids[index].remove(ticket as usize);
-                    out.outlet.emitter.enter(index);
+                    let (id, emitted) = out.ids[index].remove(ticket);
+                    executor.call.again();
                     let Err(why) = outcome else {
                         gauges.acked.add(1);
-                        latency.record(out.now.saturating_sub(emitted), 1);
+                        latency.record(out.now.saturating_sub(emitted));
                         spout.ack(id, out)?;
                         continue;
                     };
@@ -277,27 +277,16 @@ impl<S: Spout> SpoutExecutor<'_, S> {
             Wants::CallAt(at) => at <= pace.now,
             Wants::Wake => false,
         };
-        let may_emit = |out: &SpoutOutput<S>| {
-            let outbox = &out.outlet.emitter.outbox;
-            !outbox.has_overflow() && outbox.trees.tables[index].has_room()
-        };
-        if !due || self.crew.tasks[index].ended || !may_emit(&self.out) {
+        let outbox = &self.out.outlet.emitter.outbox;
+        let may_emit = !outbox.has_overflow() && outbox.trees.tables[index].has_room();
+        if !due || self.crew.tasks[index].ended || !may_emit {
             return Ok(0);
         }
-        let (post, mut calls) = (&*self.crew.site.post, 0);
+        let (site, mut calls) = (self.crew.site, 0);
         let last = self.call(index, |spout, out| {
-            loop {
-                calls += 1;
-                let next = spout.next(out)?;
-                if next != Next::Emitted
-                    || calls == pace.burst
-                    || post.is_raised()
-                    || !may_emit(out)
-                {
-                    return Ok(next);
-                }
-                out.outlet.emitter.enter(index);
-            }
+            let next;
+            (next, calls) = call_next(spout, out, &site.post, &site.gauges.call, pace.burst)?;
+            Ok(next)
         })?;
         let task = &mut self.crew.tasks[index];
         let after = |delay| Instant::now().checked_add(delay).map_or(Wants::Wake, Wants::CallAt);
@@ -307,7 +296,7 @@ impl<S: Spout> SpoutExecutor<'_, S> {
         mood.poll = if fruitless { (2 * mood.poll).min(LONGEST_POLL) } else { Duration::ZERO }
             .max(FIRST_POLL);
         mood.wants = match last {
-            Some(Next::Emitted) | None => return Ok(calls),
+            Some(Next::Emitted) | None => return Ok(calls.max(1)),
             Some(Next::Idle) if !task.context.signal.can_be_woken() => after(mood.poll),
             Some(Next::IdleFor(delay)) => after(delay),
             Some(Next::Idle | Next::Finished) => Wants::Wake,
@@ -337,7 +326,7 @@ impl<S: Spout> SpoutExecutor<'_, S> {
     fn tell_if_quiet(&mut self, orders: &Orders) {
         let finished = self.crew.tasks.iter().all(|task| task.ended);
         if finished || orders.halted {
-            let settled = self.out.ids.iter().all(Ids::<S>::is_empty);
+            let settled = self.out.ids.iter().all(Ids::is_empty);
             let now = Some((Quiet { phase: orders.phase, finished, settled }, self.progress()));
             if let Some((quiet, _)) = now.filter(|_| self.told != now) {
                 self.told = now;
@@ -364,5 +353,28 @@ impl<S: Spout> SpoutExecutor<'_, S> {
                 .report(Report::Marked { executor: self.crew.site.id, round: round.number });
         }
         Ok(())
+    }
+}
+
+/// Calls `next` while it emits, up to `burst` times, and gives the last answer and the count. An emit
+/// that leaves no room for the next raises the post.
+///
+/// Out of line, so that the spout's code has the registers to itself.
+#[inline(never)]
+fn call_next<S: Spout>(
+    spout: &mut S,
+    out: &mut SpoutOutput<S>,
+    post: &Post,
+    call: &CallGauge,
+    burst: u32,
+) -> Result<(Next, u32)> {
+    let mut calls = 0;
+    loop {
+        calls += 1;
+        let next = spout.next(out)?;
+        if next != Next::Emitted || calls == burst || post.is_raised() {
+            return Ok((next, calls));
+        }
+        call.again();
     }
 }

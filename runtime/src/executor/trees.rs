@@ -47,20 +47,32 @@ impl Trees {
                     break;
                 }
                 any = true;
-                while let Some(message) = lane.reader.take() {
-                    let malformed = || Fault::Lane(MALFORMED.into());
-                    if message.tag() == Tag::MARKER {
-                        lane.mark =
-                            u64::from_le_bytes(*message.first_chunk().ok_or_else(malformed)?);
-                        continue;
-                    }
-                    let notice = Notice::from_tag(message.tag()).ok_or_else(malformed)?;
-                    let edge = Edge::from_bytes(*message.first_chunk().ok_or_else(malformed)?);
-                    let task = task_of(edge.root).wrapping_sub(self.first_task) as usize;
-                    self.tables.get_mut(task).ok_or_else(malformed)?.apply(notice, edge);
-                }
+                absorb_batch(lane, &mut self.tables, self.first_task)
+                    .ok_or_else(|| Fault::Lane(MALFORMED.into()))?;
             }
         }
         Ok(any)
     }
+}
+
+/// `None` if a message is malformed.
+fn absorb_batch(lane: &mut Inbound, tables: &mut [Roots], first_task: TaskId) -> Option<()> {
+    loop {
+        // Nearly all are acks, which so have a loop that is compiled for them alone.
+        while let Some(message) = lane.reader.take_tagged(Notice::Xor as u32) {
+            apply(tables, first_task, Notice::Xor, &message)?;
+        }
+        let Some(message) = lane.reader.take() else { return Some(()) };
+        match message.tag() {
+            Tag::MARKER => lane.mark = u64::from_le_bytes(*message.first_chunk()?),
+            tag => apply(tables, first_task, Notice::from_tag(tag)?, &message)?,
+        }
+    }
+}
+
+#[inline(always)]
+fn apply(tables: &mut [Roots], first_task: TaskId, notice: Notice, message: &[u8]) -> Option<()> {
+    let edge = Edge::read(message.first_chunk()?);
+    tables.get_mut(task_of(edge.root).wrapping_sub(first_task) as usize)?.apply(notice, edge);
+    Some(())
 }

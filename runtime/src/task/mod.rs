@@ -4,6 +4,7 @@ mod bolt;
 mod context;
 mod emit;
 mod held;
+mod ids;
 mod metrics;
 mod output;
 mod spout;
@@ -14,11 +15,12 @@ pub use context::{Context, TaskId};
 pub(crate) use context::{Dependant, Directory};
 pub use emit::Emit;
 pub use held::Held;
+pub(crate) use ids::Ids;
 pub(crate) use metrics::Metrics;
 pub use metrics::{Counter, Gauge, MetricError};
 pub use output::{Output, Source};
 pub use spout::{Failure, Next, Spout};
-pub(crate) use spout_output::Ids;
+pub(crate) use spout_output::Pending;
 pub use spout_output::SpoutOutput;
 
 /// The answer of a task that was handed saved state and does not know what to do with it.

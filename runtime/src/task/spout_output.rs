@@ -2,19 +2,18 @@
 
 use std::fmt;
 
-use slab::Slab;
-
+use super::Ids;
 use crate::{Emit, Port, Spout, TaskId, Tuple, executor::Outlet};
 
 /// A task's pending message ids, by the ticket that their roots carry, each with when it was
 /// emitted.
-pub(crate) type Ids<S> = Slab<(<S as Spout>::Id, u64)>;
+pub(crate) type Pending<S> = Ids<(<S as Spout>::Id, u64)>;
 
 /// What the spout `S` emits through.
 pub struct SpoutOutput<S: Spout> {
     pub(crate) outlet: Outlet<S::Out>,
     /// One for each of the executor's tasks.
-    pub(crate) ids: Vec<Ids<S>>,
+    pub(crate) ids: Vec<Pending<S>>,
     /// When the executor's round began, which is near enough for a latency.
     pub(crate) now: u64,
 }
@@ -42,7 +41,7 @@ impl<S: Spout> SpoutOutput<S> {
     #[inline]
     pub fn track(&mut self, id: S::Id, emit: impl FnOnce(&mut Self)) {
         let ticket = self.ids[self.outlet.emitter.task()].insert((id, self.now));
-        let root = self.outlet.emitter.open_root(ticket as u32);
+        let root = self.outlet.emitter.open_root(ticket);
         emit(self);
         self.outlet.emitter.close_root(root);
     }

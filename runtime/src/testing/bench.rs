@@ -86,7 +86,7 @@ impl Bench {
                 let range = self.bytes.grow(tuple.len());
                 self.bytes.get_mut(range.clone()).copy_from_slice(tuple);
                 self.emitted.push((tag.input(), range));
-                edges.iter().for_each(|&edge| on_edge(Edge::from_bytes(edge)));
+                edges.iter().for_each(|edge| on_edge(Edge::read(edge)));
             }
         }
         match emitter.outbox.fault.take() {

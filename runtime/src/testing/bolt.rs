@@ -93,7 +93,9 @@ impl<B: Bolt> BoltHarness<B> {
         self.inputs += 1;
         self.call(|bolt, out| {
             out.input = Some((1, Tag(0)));
-            out.emitter().begin_input(&[edge.to_bytes()]);
+            let mut bytes = [0; Edge::SIZE];
+            edge.write(&mut bytes);
+            out.emitter().begin_input(&[bytes]);
             let result = execute(bolt, out);
             out.input = None;
             if result.is_err() || out.emitter().outbox.fault.is_some() {
@@ -119,9 +121,7 @@ impl<B: Bolt> BoltHarness<B> {
         emitter.flush_acks();
         while let Ok(message) = self.bench.acks.try_recv() {
             let notice = Notice::from_tag(message.tag()).zip(message.first_chunk());
-            notice
-                .into_iter()
-                .for_each(|(notice, &edge)| roots.apply(notice, Edge::from_bytes(edge)));
+            notice.into_iter().for_each(|(notice, edge)| roots.apply(notice, Edge::read(edge)));
         }
         let abandoned = self.signal.take_abandoned().into_iter();
         abandoned.for_each(|root| roots.apply(Notice::Fail, Edge { root, xor: 0 }));

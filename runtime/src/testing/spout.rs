@@ -44,7 +44,7 @@ impl<S: Spout> SpoutHarness<S> {
     pub fn new(spout: S) -> Self {
         let tables = vec![Roots::new(1, 0, usize::MAX, None)];
         let (bench, outlet) = Bench::new(Trees::new(Vec::new(), 1, tables));
-        Self { spout, out: SpoutOutput { outlet, ids: vec![Ids::<S>::new()], now: 0 }, bench }
+        Self { spout, out: SpoutOutput { outlet, ids: vec![Ids::new()], now: 0 }, bench }
     }
 
     /// Declares a further output.
@@ -107,7 +107,7 @@ impl<S: Spout> SpoutHarness<S> {
     /// The ids of the messages that were tracked since this was last called, in order.
     pub fn take_tracked(&mut self) -> Vec<S::Id> {
         let tickets = self.out.outlet.emitter.outbox.trees.tables[0].resolved.drain(..);
-        tickets.map(|(ticket, _)| self.out.ids[0].remove(ticket as usize).0).collect()
+        tickets.map(|(ticket, _)| self.out.ids[0].remove(ticket).0).collect()
     }
 }
 

@@ -140,7 +140,10 @@ impl Feed {
         let hide = |position, fragment: Header| {
             // SAFETY: the record is aligned and unpublished.
             unsafe {
-                self.storage.set_header(position, Header::new(Kind::Padding, fragment.len(), 0))
+                self.storage.set_header(
+                    self.storage.at(position),
+                    Header::new(Kind::Padding, fragment.len(), 0),
+                )
             };
         };
         let end = if self.walk.position < self.base { self.walk.position } else { self.filled };
@@ -169,7 +172,7 @@ impl Feed {
             let size = gap.min(self.storage.rest_of_lap(self.walk.position));
             let padding = Header::new(Kind::Padding, size - HEADER, 0);
             // SAFETY: the position is aligned, unpublished and before the limit.
-            unsafe { self.storage.set_header(self.walk.position, padding) };
+            unsafe { self.storage.set_header(self.storage.at(self.walk.position), padding) };
             self.walk.position += size as u64;
         }
     }

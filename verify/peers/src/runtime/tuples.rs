@@ -74,6 +74,7 @@ impl Spout for Source {
     type Out = [u8];
     type Id = ();
 
+    #[inline(always)]
     fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next> {
         let number = self.next;
         let emit = |out: &mut SpoutOutput<Self>| {
@@ -93,6 +94,7 @@ impl Bolt for Tally {
     type In = [u8];
     type Out = ();
 
+    #[inline(always)]
     fn execute(&mut self, bytes: &[u8], _: &mut Output<()>) -> Result {
         self.add(bytes);
         Ok(())

@@ -57,6 +57,7 @@ impl<I: Iterator<Item = &'static str> + Send + 'static> Spout for Memory<I> {
     type Out = str;
     type Id = ();
 
+    #[inline(always)]
     fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next> {
         match self.lines.next() {
             Some(line) if self.tracked => out.emit_tracked((), line),
@@ -73,6 +74,7 @@ impl Bolt for Split {
     type In = str;
     type Out = str;
 
+    #[inline(always)]
     fn execute(&mut self, line: &str, out: &mut Output<str>) -> Result {
         line.split_ascii_whitespace().for_each(|word| out.emit(word));
         Ok(())
@@ -86,6 +88,7 @@ impl Bolt for Count {
     type In = str;
     type Out = ();
 
+    #[inline(always)]
     fn execute(&mut self, word: &str, _: &mut Output<()>) -> Result {
         self.0.add(word);
         Ok(())
