@@ -220,3 +220,19 @@ fn padding_after_the_last_message_is_not_waited_for() {
     writer.send(&[2; 16]).unwrap();
     assert_eq!(writer.is_drained(), Ok(false));
 }
+
+#[test]
+fn the_cheapest_calls_keep_to_one_batch_and_one_tag() {
+    let (mut writer, mut reader) = lane(256);
+    assert!(writer.ready(8, Look::Batches).unwrap());
+    for tag in [1, 1, 2, 1] {
+        let mut slot = writer.reserve_in_batch(8).unwrap();
+        slot.set_tag(tag);
+        slot.commit();
+    }
+    assert!(writer.reserve_in_batch(0).is_none(), "a batch is a quarter of the lane");
+
+    assert!(reader.ready(Look::Everything).unwrap());
+    let taken = [1, 1, 1, 2, 1, 1].map(|tag| reader.take_tagged(tag).is_some());
+    assert_eq!(taken, [true, true, false, true, true, false]);
+}
