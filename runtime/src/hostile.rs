@@ -13,7 +13,11 @@ pub fn envelope(bytes: &[u8]) -> bool {
         Some(Envelope::Marker(round)) => assert_eq!(round.to_le_bytes(), message),
         Some(Envelope::Tuple { edges, tuple }) => {
             let count = (edges.len() as u64).to_le_bytes();
-            let edges = edges.iter().flat_map(|&edge| Edge::from_bytes(edge).to_bytes());
+            let edges = edges.iter().flat_map(|edge| {
+                let mut again = [0; Edge::SIZE];
+                Edge::read(edge).write(&mut again);
+                again
+            });
             let again: Vec<_> = edges.chain(tuple.iter().copied()).collect();
             assert!(message == again || message == [&count[..], &again].concat());
         }

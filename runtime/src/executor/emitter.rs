@@ -113,11 +113,6 @@ impl Emitter {
         self.random.next()
     }
 
-    /// Makes the executor come up for air after this tuple.
-    pub(crate) fn interrupt(&self) {
-        self.outbox.post.interrupt();
-    }
-
     /// Fails the current call when it returns.
     #[cold]
     pub(super) fn refuse(&mut self, cause: impl Into<BoxError>) {
@@ -237,7 +232,7 @@ impl Emitter {
             let roots = &mut self.outbox.trees.tables[self.task];
             self.anchors.push(Edge { root: roots.open(ticket, guard), xor: guard });
             if !roots.has_room() {
-                self.interrupt();
+                self.outbox.interrupt();
             }
         }
         OpenRoot(ticket)

@@ -7,7 +7,7 @@ use eyewall_ring::{
     lane::{Outgoing, SendError, Slot, Writer},
 };
 
-use super::{Aligned, ExecutorGauges, Patience, Post, Tag, Trees, overflow::Overflow};
+use super::{Aligned, ExecutorGauges, Patience, Post, Reason, Tag, Trees, overflow::Overflow};
 use crate::{BoxError, TupleError};
 
 /// Why something could not be sent. It is remembered until the task's call returns.
@@ -104,7 +104,7 @@ impl Outbox {
             return put(&mut self.lanes[lane], tag, len, write);
         }
         if in_place && self.overflow.has_room(len) {
-            self.post.interrupt();
+            self.interrupt();
             return Ok(self.overflow.push(lane, tag, len, write)?);
         }
         self.block_until(&mut |outbox, look| outbox.drain_overflow(look))?;
@@ -197,10 +197,18 @@ impl Outbox {
         self.lanes[lane].backlog() * 1024 / self.lanes[lane].capacity()
     }
 
+    /// Makes the executor come up for air when the current call returns.
+    #[cold]
+    pub(crate) fn interrupt(&self) {
+        if !self.post.is_raised() {
+            self.post.raise(Reason::Other);
+        }
+    }
+
     #[cold]
     pub(super) fn remember(&mut self, fault: Fault) {
         self.fault.get_or_insert(fault);
-        self.post.interrupt();
+        self.interrupt();
     }
 }
 

@@ -45,14 +45,6 @@ impl Post {
         self.doorbell.ring();
     }
 
-    /// From the executor itself: makes it come up for air when the current call returns.
-    #[cold]
-    pub(crate) fn interrupt(&self) {
-        if !self.is_raised() {
-            self.raise(Reason::Other);
-        }
-    }
-
     #[inline]
     pub(crate) fn is_raised(&self) -> bool {
         // Relaxed: a hint to call `take`. The doorbell's fences keep a sleeper from missing it.

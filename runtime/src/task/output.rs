@@ -127,7 +127,7 @@ impl<T: Tuple + ?Sized> Output<T> {
     /// and wakes go on. The executor's tasks share their lanes, so they all pause.
     pub fn pause_input(&mut self) {
         self.set_paused(self.outlet.emitter.task(), true);
-        self.outlet.emitter.interrupt();
+        self.outlet.emitter.outbox.interrupt();
     }
 
     /// Takes tuples again.

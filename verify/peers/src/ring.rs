@@ -32,7 +32,7 @@ fn run(_: &Options, report: &mut Report) -> Result {
 
     let count = 32 * MILLION;
     report.compare(
-        "1 to 1, one at a time, spinning",
+        "ring: 1 to 1, one at a time, spinning",
         "M/s",
         &mut || ours::singly(count),
         &mut [
@@ -43,7 +43,7 @@ fn run(_: &Options, report: &mut Report) -> Result {
 
     let count = 128 * MILLION;
     report.compare(
-        "1 to 1, batches of 256, spinning",
+        "ring: 1 to 1, batches of 256, spinning",
         "M/s",
         &mut || ours::batches(count),
         &mut [
@@ -53,9 +53,10 @@ fn run(_: &Options, report: &mut Report) -> Result {
     )?;
 
     // Both sides use the channel whose sender can be cloned.
-    for (workload, producers, target) in
-        [("1 to 1, default waiting", 1, 3.0), ("3 to 1, default waiting", PRODUCERS, 1.5)]
-    {
+    for (workload, producers, target) in [
+        ("ring: 1 to 1, default waiting", 1, 3.0),
+        ("ring: 3 to 1, default waiting", PRODUCERS, 1.5),
+    ] {
         let count = 6 * MILLION;
         report.compare(
             workload,
@@ -70,7 +71,9 @@ fn run(_: &Options, report: &mut Report) -> Result {
 
     // Where four threads share fewer cores, the peer's own ways to wait lose most of each time
     // slice. So it is also given one that yields, on both sides, and is measured with each.
-    for (workload, shape) in [("pipeline of three", Shape::Pipeline), ("diamond", Shape::Diamond)] {
+    for (workload, shape) in
+        [("ring: pipeline of three", Shape::Pipeline), ("ring: diamond", Shape::Diamond)]
+    {
         let count = 32 * MILLION;
         report.compare(
             workload,
@@ -88,7 +91,7 @@ fn run(_: &Options, report: &mut Report) -> Result {
     }
 
     report.compare(
-        "round trip, spinning",
+        "ring: round trip, spinning",
         "ns",
         &mut || ours::round_trip(ROUND_TRIPS),
         &mut [
