@@ -42,6 +42,24 @@ fn published_messages_arrive_whole_across_a_wrap() {
     });
 }
 
+/// With `membarrier` and no sleep, no fence comes between a message and its batch's position.
+#[test]
+fn flushed_batches_arrive_whole_across_a_wrap() {
+    loom_rig::model(2, || {
+        let build = || Builder::new(MIN_CAPACITY).wait(Wait::Spin).build().unwrap();
+        let (mut writer, mut reader) = with_membarrier(build);
+        let writing = thread::spawn(move || {
+            for byte in 0..3 {
+                commit(&mut writer, &[byte; 24]);
+                writer.flush();
+            }
+            writer
+        });
+        (0..3).for_each(|byte| assert_eq!(*reader.recv().unwrap(), [byte; 24]));
+        writing.join().unwrap();
+    });
+}
+
 #[test]
 fn a_commit_that_is_never_flushed_wakes_the_reader() {
     model_both_barriers(4, |mut writer, mut reader| {
