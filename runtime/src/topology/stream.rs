@@ -44,7 +44,7 @@ impl<T: ?Sized> fmt::Debug for Stream<T> {
 
 /// The name and type of a further output, beside a component's default one.
 ///
-/// Make it a constant. [`Declarer::port`](crate::Declarer::output) turns it into a stream, and
+/// Make it a constant. [`Declarer::port`](crate::Declarer::port) turns it into a stream, and
 /// [`Output::to`](crate::Output::to) emits on it.
 pub struct Port<T: ?Sized> {
     pub(crate) name: &'static str,
