@@ -107,7 +107,11 @@ impl Outbox {
             self.interrupt();
             return Ok(self.overflow.push(lane, tag, len, write)?);
         }
-        self.block_until(&mut |outbox, look| outbox.drain_overflow(look))?;
+        if self.has_overflow() {
+            // Another task may have been passed over for it, and must not be slept on.
+            self.interrupt();
+            self.block_until(&mut |outbox, look| outbox.drain_overflow(look))?;
+        }
         if in_place {
             self.block_until(&mut |outbox, look| Ok(outbox.lanes[lane].ready(len, look)?))?;
             return put(&mut self.lanes[lane], tag, len, write);

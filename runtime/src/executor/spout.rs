@@ -73,6 +73,7 @@ impl<S: Spout> Launch for SpoutRecipe<S> {
             crew: Crew::new(&site, &self.0, tasks),
             moods,
             out: SpoutOutput { outlet, ids, now: 0 },
+            next_turn: 0,
             sent_marker: 0,
             marked: 0,
             told: None,
@@ -95,6 +96,9 @@ struct SpoutExecutor<'a, S: Spout> {
     crew: Crew<'a, S>,
     moods: Vec<Mood>,
     out: SpoutOutput<S>,
+    /// The task after the last whose `next` was called. It goes first, since whichever does may
+    /// leave the others no room.
+    next_turn: usize,
     /// The last round whose marker it has sent, and the last whose markers have all come back.
     sent_marker: u64,
     marked: u64,
@@ -145,13 +149,13 @@ impl<S: Spout> SpoutExecutor<'_, S> {
             if !frozen {
                 self.crew.rebuild(pace.now, &mut self.out.outlet.emitter)?;
                 let ticking = ticker.is_due(pace.now);
-                for index in 0..self.moods.len() {
+                for index in (self.next_turn..self.moods.len()).chain(0..self.next_turn) {
                     self.set_active(index, orders.active)?;
                     self.deliver_outcomes(index)?;
                     if ticking {
                         self.call(index, |spout, _| spout.tick())?;
                     }
-                    if running {
+                    if running && !(most > 0 && site.post.is_raised()) {
                         most = most.max(self.pump(index, &pace)?);
                     }
                 }
@@ -282,6 +286,7 @@ impl<S: Spout> SpoutExecutor<'_, S> {
         if !due || self.crew.tasks[index].ended || !may_emit {
             return Ok(0);
         }
+        self.next_turn = index + 1;
         let (site, mut calls) = (self.crew.site, 0);
         let last = self.call(index, |spout, out| {
             let next;
@@ -296,7 +301,9 @@ impl<S: Spout> SpoutExecutor<'_, S> {
         mood.poll = if fruitless { (2 * mood.poll).min(LONGEST_POLL) } else { Duration::ZERO }
             .max(FIRST_POLL);
         mood.wants = match last {
-            Some(Next::Emitted) | None => return Ok(calls.max(1)),
+            Some(Next::Emitted) => return Ok(calls),
+            // It is down, and the alarm is set for its rebuilding.
+            None => return Ok(0),
             Some(Next::Idle) if !task.context.signal.can_be_woken() => after(mood.poll),
             Some(Next::IdleFor(delay)) => after(delay),
             Some(Next::Idle | Next::Finished) => Wants::Wake,

@@ -18,5 +18,6 @@ mod random;
 mod tasks;
 mod time;
 mod tuples;
+mod turns;
 mod uses;
 mod word_count;
