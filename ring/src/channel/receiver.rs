@@ -10,6 +10,16 @@ use crate::{
 };
 
 /// The receiving end of a channel. Dropping it tells the senders, and drops what they had sent.
+///
+/// It is not an iterator, which could not tell a close from a sender's panic. Where that does not
+/// matter:
+///
+/// ```
+/// let (mut sender, mut receiver) = eyewall_ring::channel::bounded(4)?;
+/// std::thread::spawn(move || (1..=3).try_for_each(|number| sender.send(number)));
+/// assert_eq!(std::iter::from_fn(|| receiver.recv().ok()).sum::<u32>(), 6);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Receiver<T>(ByValue<Parts<T>>);
 
 struct Parts<T> {
