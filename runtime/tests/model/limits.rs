@@ -103,7 +103,6 @@ fn executors() {
 }
 
 #[test]
-#[ignore = "takes 400 MB"]
 fn lanes() {
     holds(LANES, |count| {
         runs(Config::new().set("topology.acker.executors", 0), 1000, |topology, input| {
