@@ -143,7 +143,7 @@ impl Tag {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(eyewall_loom)))]
 mod tests {
     use super::*;
 

@@ -8,7 +8,8 @@ use std::{
 
 use loom::{future::block_on, thread};
 use loom_ring::{lane::MIN_CAPACITY, with_membarrier};
-use loom_shm::{Channel, Receiver, Sender};
+
+use crate::{Channel, Receiver, Sender};
 
 fn model(preemptions: usize, body: fn(Sender<u64>, Receiver<u64>)) {
     with_membarrier(|| {

@@ -11,7 +11,8 @@ use loom_ring::{
     Doorbell, Interest, Look, Wait,
     lane::{self, MIN_CAPACITY, Storage},
 };
-use loom_shm::protocol::{Fate, Journal, Occupancy, PartyId, Seat};
+
+use crate::protocol::{Fate, Journal, Occupancy, PartyId, Seat};
 
 /// One seat of a segment, and the kernel's view of party 0, the only one that dies.
 #[derive(Default)]

@@ -10,7 +10,8 @@ use loom_ring::{
     lane::{MIN_CAPACITY, SendError},
     with_membarrier,
 };
-use loom_shm::{Channel, Receiver, RecvError, Sender};
+
+use crate::{Channel, Receiver, RecvError, Sender};
 
 fn model(preemptions: usize, body: fn()) {
     with_membarrier(|| loom_rig::model(preemptions, body));

@@ -1,30 +1,30 @@
 //! The shipped ends of a channel, and a channel of `u64` to claim them from.
 
-#[path = "../../../../shm/src/channel/end.rs"]
+#[path = "../../../../../shm/src/channel/end.rs"]
 mod end;
-#[path = "../../../../shm/src/channel/error.rs"]
+#[path = "../../../../../shm/src/channel/error.rs"]
 mod error;
-#[path = "../../../../shm/src/channel/fan.rs"]
+#[path = "../../../../../shm/src/channel/fan.rs"]
 mod fan;
-#[path = "../../../../shm/src/channel/inlet.rs"]
+#[path = "../../../../../shm/src/channel/inlet.rs"]
 mod inlet;
-#[path = "../../../../shm/src/channel/link.rs"]
+#[path = "../../../../../shm/src/channel/link.rs"]
 mod link;
-#[path = "../../../../shm/src/channel/message.rs"]
+#[path = "../../../../../shm/src/channel/message.rs"]
 mod message;
-#[path = "../../../../shm/src/channel/payload.rs"]
+#[path = "../../../../../shm/src/channel/payload.rs"]
 mod payload;
-#[path = "../../../../shm/src/channel/receiver.rs"]
+#[path = "../../../../../shm/src/channel/receiver.rs"]
 mod receiver;
-#[path = "../../../../shm/src/channel/relay.rs"]
+#[path = "../../../../../shm/src/channel/relay.rs"]
 mod relay;
-#[path = "../../../../shm/src/channel/rota.rs"]
+#[path = "../../../../../shm/src/channel/rota.rs"]
 mod rota;
-#[path = "../../../../shm/src/channel/sender.rs"]
+#[path = "../../../../../shm/src/channel/sender.rs"]
 mod sender;
-#[path = "../../../../shm/src/channel/slot.rs"]
+#[path = "../../../../../shm/src/channel/slot.rs"]
 mod slot;
-#[path = "../../../../shm/src/channel/watched.rs"]
+#[path = "../../../../../shm/src/channel/watched.rs"]
 mod watched;
 
 use std::{marker::PhantomData, sync::Arc};
