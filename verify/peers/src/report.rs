@@ -62,8 +62,9 @@ impl Report {
             };
             self.missed |= met == Some(false);
             let verdict = met.map_or("-", |met| if met { "met" } else { "MISSED" });
+            let decimals = if ratio < 0.1 { 4 } else { 2 };
             println!(
-                "{workload}\t{} {unit}\t{peer}\t{} {unit}\t{ratio:.2}\t{target}\t{verdict}\t{ours}\t{theirs}",
+                "{workload}\t{} {unit}\t{peer}\t{} {unit}\t{ratio:.decimals$}\t{target}\t{verdict}\t{ours}\t{theirs}",
                 Figure(ours.median),
                 Figure(theirs.median),
             );

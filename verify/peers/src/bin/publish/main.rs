@@ -41,7 +41,7 @@ fn table(rows: &[Row]) -> String {
             &ours,
             row.peer,
             &if row.is_budget() { row.theirs.into() } else { figure(row.theirs, row.their_range) },
-            &format!("{:.2}", row.ratio),
+            &row.ratio.to_string(),
             &format!("{}{}", row.target, if row.missed { ", **missed**" } else { "" }),
         ];
         let cells = cells.map(|cell| cell.replace('|', "\\|").replace('<', "&lt;"));
