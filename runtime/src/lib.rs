@@ -86,24 +86,22 @@
 #[cfg(feature = "kafka")]
 extern crate self as eyewall_runtime;
 
+mod admin;
 mod config;
 mod debug;
 mod error;
 mod executor;
-mod grouping;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
-pub mod hostile;
+pub mod fuzz;
+mod graph;
+mod ids;
 #[cfg(feature = "kafka")]
 pub mod kafka;
-mod key;
-mod latch;
 pub mod limits;
-mod lock;
-mod network;
-mod observe;
 mod plan;
 mod protocol;
+mod routing;
 pub mod spouts;
 mod state;
 pub mod status;
@@ -111,12 +109,12 @@ mod supervisor;
 mod sync;
 mod task;
 pub mod testing;
-mod text;
-mod tls;
 mod topology;
+mod transport;
 pub mod tuple;
 mod worker;
 
+pub use admin::Listing;
 pub use config::{Config, ConfigError, Value};
 pub use error::{BoxError, ControlError, Result, RunError};
 /// It may have one lifetime, for what it borrows from the lane, and no other parameter. A field is
@@ -133,21 +131,21 @@ pub use error::{BoxError, ControlError, Result, RunError};
 /// }
 /// ```
 pub use eyewall_derive::Tuple;
-pub use grouping::{Grouping, Targets};
-pub use key::{Key, KeyPart};
-pub use observe::Listing;
+pub use graph::{BuildError, OnFailure};
+pub use ids::TaskId;
+pub use routing::{Grouping, Key, KeyPart, Targets};
 pub(crate) use status::Transport;
 pub use supervisor::{Control, Rebalance, Running};
 pub use task::{
     Bolt, Context, Counter, Drain, Emit, Failure, Flush, Gauge, Held, MetricError, Next, Output,
-    Source, Spout, SpoutOutput, TaskId,
+    Source, Spout, SpoutOutput,
+};
+pub use topology::{
+    BoltDeclarer, Declarer, IntoBolt, IntoSpout, Port, SpoutDeclarer, Stream, Topology,
+    TopologyBuilder,
 };
 #[doc(hidden)]
-pub use tls::TLS_NAME;
-pub use topology::{
-    BoltDeclarer, BuildError, Declarer, IntoBolt, IntoSpout, OnFailure, Port, SpoutDeclarer,
-    Stream, Topology, TopologyBuilder,
-};
+pub use transport::TLS_NAME;
 #[doc(inline)]
 pub use tuple::Tuple;
 pub(crate) use tuple::TupleError;

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, path::PathBuf};
 
-use super::{Config, ConfigError, Value, keys, settings::number};
+use super::{Config, ConfigError, Value, keys, typed::number};
 use crate::limits;
 
 const FIRST_SLOT: u16 = 6700;
@@ -28,7 +28,7 @@ pub(crate) struct Host {
 }
 
 impl Hosts {
-    pub(super) fn new(config: &Config, workers: usize) -> Result<Self, ConfigError> {
+    pub(crate) fn new(config: &Config, workers: usize) -> Result<Self, ConfigError> {
         let slots = config.read(keys::SLOTS, ports)?;
         let slots = slots.unwrap_or_else(|| (FIRST_SLOT..).take(4 * limits::WORKERS).collect());
         let (list, own, lister) = match config.read(keys::HOSTS, |value| hosts(value, &slots))? {

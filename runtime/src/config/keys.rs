@@ -65,7 +65,7 @@ const STORM_SECTIONS: &[&str] = &[
     "zmq",
 ];
 
-pub(super) fn ours() -> impl Iterator<Item = &'static str> {
+pub(crate) fn ours() -> impl Iterator<Item = &'static str> {
     TOPOLOGY_WIDE.iter().chain(PER_COMPONENT).copied()
 }
 
@@ -76,7 +76,7 @@ pub(super) fn has_children(prefix: &str) -> bool {
 
 impl Config {
     /// Refuses near misses of our keys, and lists Storm's keys that mean nothing here.
-    pub(super) fn check_keys(&self) -> Result<Vec<&str>, ConfigError> {
+    pub(crate) fn check_keys(&self) -> Result<Vec<&str>, ConfigError> {
         let mut passed_over = Vec::new();
         for (key, entry) in self.entries.iter().filter(|(key, _)| ours().all(|our| our != *key)) {
             let plain = key.trim().to_lowercase().replace(['_', '-'], ".");
@@ -95,7 +95,7 @@ impl Config {
     }
 
     /// Refuses, among one component's overrides, what only the whole topology can set.
-    pub(super) fn check_overrides(&self) -> Result<(), ConfigError> {
+    pub(crate) fn check_overrides(&self) -> Result<(), ConfigError> {
         self.check_keys()?;
         match TOPOLOGY_WIDE.iter().find(|key| self.find(key).is_some()) {
             Some(key) => Err(self.refuse(key, "only the whole topology can set it".into())),

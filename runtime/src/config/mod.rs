@@ -1,10 +1,9 @@
 //! Configuration from code, from a `storm.yaml` and from `key=value` arguments.
 
-#[cfg(any(test, fuzzing))]
-pub mod hostile;
+pub(crate) mod encoding;
 mod hosts;
 pub(crate) mod keys;
-mod settings;
+mod typed;
 mod value;
 mod yaml;
 
@@ -12,10 +11,10 @@ use std::{collections::BTreeMap, fmt, fs::File, io::Read, path::Path, str::FromS
 
 pub(crate) use hosts::Hosts;
 use serde::{Deserialize, Serialize};
-pub(crate) use settings::{ComponentSettings, Settings, TransportChoice};
+pub(crate) use typed::listening_address;
 pub use value::Value;
 
-use crate::{limits, text};
+use crate::limits;
 
 /// Keys and their values, as in Storm. Whatever is set later wins.
 ///
@@ -35,12 +34,12 @@ use crate::{limits, text};
 /// ```
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Config {
-    entries: BTreeMap<String, Entry>,
+    pub(crate) entries: BTreeMap<String, Entry>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Entry {
-    value: Value,
+pub(crate) struct Entry {
+    pub(crate) value: Value,
     /// The file and line that it came from, or the component that set it for itself.
     place: Option<String>,
 }
@@ -113,12 +112,17 @@ impl Config {
         Self::read_file(name, File::open(&path))
     }
 
-    fn read_file(name: String, file: std::io::Result<impl Read>) -> Result<Self, ConfigError> {
+    pub(crate) fn read_file(
+        name: String,
+        file: std::io::Result<impl Read>,
+    ) -> Result<Self, ConfigError> {
         let mut bytes = Vec::new();
         let most = limits::CONFIG_BYTES as u64 + 1;
-        file.and_then(|file| text::Decoder::new(file).take(most).read_to_end(&mut bytes)).map_err(
-            |error| ConfigError::Unreadable { path: name.clone(), cause: error.to_string() },
-        )?;
+        file.and_then(|file| encoding::Decoder::new(file).take(most).read_to_end(&mut bytes))
+            .map_err(|error| ConfigError::Unreadable {
+                path: name.clone(),
+                cause: error.to_string(),
+            })?;
         yaml::document(&name, &bytes)
     }
 
@@ -172,7 +176,7 @@ impl Config {
     }
 
     /// The value of `key`, and the entry that it is in.
-    fn find(&self, key: &str) -> Option<(&Entry, &Value)> {
+    pub(crate) fn find(&self, key: &str) -> Option<(&Entry, &Value)> {
         value::splits(key).find_map(|(outer, inner)| {
             let entry = self.entries.get(outer)?;
             Some((entry, entry.value.find(inner)?))
@@ -189,7 +193,7 @@ impl Config {
     }
 
     /// The value of `key` through `convert`, which says what is required if it refuses.
-    fn read<T>(
+    pub(crate) fn read<T>(
         &self,
         key: &str,
         convert: impl FnOnce(&Value) -> Result<T, String>,

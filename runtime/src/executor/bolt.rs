@@ -46,10 +46,11 @@ impl<B: Bolt> Launch for BoltRecipe<B> {
         let (tasks, paused): (Vec<Task<B>>, Vec<_>) =
             site.executor().tasks.clone().map(task).unzip();
         let (mut origins, mut handlers) = (Vec::new(), Vec::new());
-        for input in &site.component().inputs {
+        let code = &site.shared.topology.code[site.executor().component];
+        for (input, code) in site.component().inputs.iter().zip(&code.inputs) {
             let stream = site.graph().components[input.source].outputs[input.stream].name;
             origins.push(Origin { component: input.source, stream });
-            handlers.push(input.handler.as_ref().map(|handler| {
+            handlers.push(code.handler.as_ref().map(|handler| {
                 handler.downcast_ref::<Handler<B>>().expect("a handler is its bolt's").clone()
             }));
         }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{Post, Reason};
-use crate::lock::Lock;
+use crate::sync::Lock;
 
 /// Its thread ends when it is dropped.
 pub(crate) struct Clock(Arc<Face>);

@@ -8,7 +8,7 @@ use std::{
 use smallvec::SmallVec;
 
 use super::{Edge, Notice, Outbox, Tag, TaskGauges, acks::Acks, outbox::Fault, router::Target};
-use crate::{BoxError, TaskId, TupleError, config::keys, key::fold};
+use crate::{BoxError, TaskId, TupleError, config::keys, routing::fold};
 
 /// What an emitter is made of.
 pub(crate) struct Parts {

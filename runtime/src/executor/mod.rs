@@ -37,6 +37,6 @@ pub(crate) use post::{Post, Reason};
 pub(crate) use roots::Roots;
 pub(crate) use router::{MakeRouter, Router};
 pub(crate) use signal::Signal;
-pub(crate) use site::{Launch, Origin, Parked, Shared, Site};
+pub(crate) use site::{ComponentCode, InputCode, Launch, Origin, Parked, Shared, Site};
 pub(crate) use spout::SpoutRecipe;
 pub(crate) use trees::Trees;

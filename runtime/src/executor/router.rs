@@ -5,9 +5,9 @@ use std::{any::Any, sync::Arc};
 use super::{Aligned, Emitter, Site, Tag, outbox::copy};
 use crate::{
     Grouping, Targets, TaskId, Tuple, TupleError,
-    grouping::{ChooseFn, KeyFn, Rule},
-    key::scale,
-    topology::ComponentId,
+    ids::ComponentId,
+    routing::scale,
+    routing::{ChooseFn, KeyFn, Rule},
 };
 
 /// Makes the `Router<T>` for one of an executor's streams.
@@ -64,7 +64,10 @@ impl<T: Tuple + ?Sized> Router<T> {
         for (bolt, component) in site.graph().components.iter().enumerate() {
             for (index, input) in component.inputs.iter().enumerate() {
                 if (input.source, input.stream) == (site.executor().component, stream) {
-                    let grouping = input.grouping.downcast_ref().expect("streams are typed");
+                    let grouping = site.shared.topology.code[bolt].inputs[index]
+                        .grouping
+                        .downcast_ref()
+                        .expect("streams are typed");
                     subscriptions.push(Subscription::new(site, bolt, index, grouping));
                 }
             }

@@ -7,8 +7,8 @@ use std::{
 
 use super::{Edge, Post, Reason};
 use crate::{
-    latch::Latch,
-    lock::Lock,
+    sync::Latch,
+    sync::Lock,
     sync::{AtomicBool, Ordering},
 };
 

@@ -16,11 +16,13 @@ use super::{
 };
 use crate::{
     TaskId, Topology, Tuple,
-    config::{ComponentSettings, Settings},
-    lock::Lock,
-    plan::{Executor, ExecutorId, Plan},
+    graph::{Component, Graph},
+    ids::ComponentId,
+    ids::ExecutorId,
+    plan::{ComponentSettings, Settings},
+    plan::{Executor, Plan},
     protocol::{Exit, Orders, Report, Reporter},
-    topology::{Component, ComponentId, Graph},
+    sync::Lock,
 };
 
 /// A task between two executors, during a rebalance.
@@ -30,6 +32,22 @@ pub(crate) type Parked = Box<dyn Any + Send>;
 pub(crate) trait Launch: Send + Sync {
     /// Runs until it is ordered to exit, and returns the tasks that are to go on.
     fn run(&self, site: Site, parked: BTreeMap<TaskId, Parked>) -> Vec<(TaskId, Parked)>;
+}
+
+/// The users' code for one component.
+pub(crate) struct ComponentCode {
+    pub(crate) launch: Box<dyn Launch>,
+    /// One for each output stream.
+    pub(crate) routers: Vec<super::MakeRouter>,
+    pub(crate) inputs: Vec<InputCode>,
+}
+
+/// The users' code for one of a bolt's inputs.
+pub(crate) struct InputCode {
+    /// A `Grouping<T>`, for the stream's `T`.
+    pub(crate) grouping: Box<dyn Any + Send + Sync>,
+    /// A `Handler<B>` for the bolt's `B`, unless `Bolt::execute` takes this input.
+    pub(crate) handler: Option<Box<dyn Any + Send + Sync>>,
 }
 
 /// What all executors of one worker share, for as long as one placement holds.
@@ -70,7 +88,7 @@ pub(crate) struct Origin {
 
 impl Site {
     pub(super) fn graph(&self) -> &Graph {
-        &self.shared.topology.0
+        &self.shared.topology.graph
     }
 
     pub(super) fn executor(&self) -> &Executor {
@@ -111,8 +129,11 @@ impl Site {
 
         let inbound = self.readers.len() + trees.lanes();
         let outputs = self.component().outputs.iter().enumerate();
-        let mut routers: Vec<_> =
-            outputs.map(|(i, o)| (o.name, (o.make_router)(self, i))).collect();
+        let mut routers: Vec<_> = outputs
+            .map(|(i, o)| {
+                (o.name, self.shared.topology.code[self.executor().component].routers[i](self, i))
+            })
+            .collect();
         let default = routers.remove(0).1.downcast().expect("the first stream is the default");
 
         let mut ack_lanes = Vec::new();

@@ -1,12 +1,7 @@
 //! One lane for each pair of executors that talk, with its size and its transport.
 
-use super::{ExecutorId, Placement};
-use crate::{
-    RunError, Transport,
-    config::{Hosts, Settings, TransportChoice},
-    limits,
-    topology::Graph,
-};
+use super::{Placement, Settings, TransportChoice};
+use crate::{RunError, Transport, config::Hosts, graph::Graph, ids::ExecutorId, limits};
 
 const SMALLEST_LANE: usize = 4 << 10;
 /// Holds the acks of about 10,000 roots.

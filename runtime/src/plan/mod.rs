@@ -2,6 +2,8 @@
 
 mod lanes;
 mod placement;
+mod settings;
 
 pub(crate) use lanes::{Lane, Plan};
-pub(crate) use placement::{Executor, ExecutorId, Placement};
+pub(crate) use placement::{Executor, Placement};
+pub(crate) use settings::{ComponentSettings, Settings, TransportChoice};

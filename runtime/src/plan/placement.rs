@@ -4,16 +4,13 @@ use std::{cmp::Reverse, ops::Range};
 
 use serde::{Deserialize, Serialize};
 
+use super::Settings;
 use crate::{
     TaskId,
-    config::Settings,
+    graph::Graph,
+    ids::{ComponentId, ExecutorId, TaskRanges},
     status::TaskName,
-    task::Directory,
-    topology::{ComponentId, Graph},
 };
-
-/// An index into `Placement::executors`.
-pub(crate) type ExecutorId = usize;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Executor {
@@ -29,7 +26,7 @@ pub(crate) struct Placement {
     pub(crate) workers: usize,
     /// In the order of their tasks.
     pub(crate) executors: Vec<Executor>,
-    pub(crate) directory: Directory,
+    pub(crate) directory: TaskRanges,
 }
 
 impl Placement {
@@ -43,7 +40,7 @@ impl Placement {
             directory[id].1 = next..next + settings.components[id].tasks as TaskId;
             next = directory[id].1.end;
         }
-        let (directory, workers) = (Directory::from(directory), settings.workers);
+        let (directory, workers) = (TaskRanges::from(directory), settings.workers);
         let mut executors = split(&directory, |id| settings.components[id].executors);
         executors.iter_mut().enumerate().for_each(|(id, executor)| executor.worker = id % workers);
         Self { version: 0, workers, executors, directory }
@@ -129,7 +126,7 @@ impl Placement {
 }
 
 /// Cuts each component's tasks into contiguous ranges, the larger first.
-fn split(directory: &Directory, executors_of: impl Fn(ComponentId) -> usize) -> Vec<Executor> {
+fn split(directory: &TaskRanges, executors_of: impl Fn(ComponentId) -> usize) -> Vec<Executor> {
     let mut executors = Vec::new();
     for (component, (_, tasks)) in directory.iter().enumerate() {
         let (count, mut start) = (executors_of(component), tasks.start);
@@ -152,7 +149,7 @@ mod tests {
     fn a_task_moves_only_where_the_counts_force_it() {
         const TASKS: [usize; 3] = [1, 4, 7];
 
-        let directory: Directory =
+        let directory: TaskRanges =
             [("a".into(), 1..2), ("b".into(), 2..6), ("c".into(), 6..13)].into();
         let executors = split(&directory, |_| 1);
         let mut now = Placement { version: 0, workers: 1, executors, directory };

@@ -14,7 +14,7 @@ use eyewall_ring::{
     disruptor::RecvError,
 };
 
-use crate::{BoxError, Context, Next, Result, latch::Latch, lock::Lock, task::Dependant, worker};
+use crate::{BoxError, Context, Next, Result, sync::Latch, sync::Lock, task::Dependant, worker};
 
 /// Makes a queue of at least `capacity` messages that feeds one spout task and wakes it. When the
 /// topology is backed up the queue fills, and the feeders wait.

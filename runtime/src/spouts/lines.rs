@@ -13,7 +13,9 @@ use std::{
 use memchr::{memchr, memchr_iter, memrchr};
 
 use super::{Feeder, Inlet, Replay, feed};
-use crate::{Context, Failure, Next, Result, Spout, SpoutOutput, config::Settings, text::Decoder};
+use crate::{
+    Context, Failure, Next, Result, Spout, SpoutOutput, config::encoding::Decoder, plan::Settings,
+};
 
 const READ_BYTES: usize = 64 << 10;
 /// How many blocks the reading thread may be ahead.

@@ -23,12 +23,13 @@ use super::{
 };
 use crate::{
     ControlError, RunError, TaskId, Topology,
-    config::{Settings, keys},
+    config::keys,
+    ids::ComponentId,
+    plan::Settings,
     plan::{Placement, Plan},
     protocol::{Exit, Orders, Report, ToWorker},
     state::{Saved, Store},
     status::Status,
-    topology::ComponentId,
 };
 
 /// How long aborted workers have to exit before they are killed.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::coordinator::Coordinator;
 use crate::{
     Drain,
-    plan::ExecutorId,
+    ids::ExecutorId,
     protocol::{Action, Exit, Quiet, Round},
     status::TaskName,
 };
@@ -50,7 +50,7 @@ impl Coordinator {
             self.rounds.marked.insert(executor);
         }
         let executor = &self.plan.placement.executors[executor];
-        let is_bolt = !self.topology.0.components[executor.component].is_spout;
+        let is_bolt = !self.topology.graph.components[executor.component].is_spout;
         if is_bolt && self.rounds.first_finish.is_some_and(|first| number >= first) {
             self.memory.ended.extend(executor.tasks.clone());
         }
@@ -70,7 +70,7 @@ impl Coordinator {
     fn spouts(&self) -> impl Iterator<Item = ExecutorId> {
         let executors = self.plan.placement.executors.iter().enumerate();
         executors
-            .filter(|(_, e)| self.topology.0.components[e.component].is_spout)
+            .filter(|(_, e)| self.topology.graph.components[e.component].is_spout)
             .map(|(id, _)| id)
     }
 
@@ -127,7 +127,7 @@ impl Coordinator {
     /// The tasks that hold a drain up: those that were last seen in a call of their own, or else the
     /// first that the round or the spouts' roots are waiting for.
     pub(super) fn culprits(&self) -> Vec<TaskName> {
-        let (graph, placement) = (&self.topology.0, &self.plan.placement);
+        let (graph, placement) = (&self.topology.graph, &self.plan.placement);
         let is_spout = |component: usize| graph.components[component].is_spout;
         let passed = |component| {
             is_spout(component)

@@ -11,7 +11,7 @@ use super::{
     host::{Host, Order},
     link::{Dispatch, Link, Message},
 };
-use crate::{RunError, config::Settings};
+use crate::{RunError, plan::Settings};
 
 pub(super) struct Fleet {
     settings: Arc<Settings>,

@@ -16,7 +16,7 @@ use super::{
     link::{Dispatch, Link, Message},
     next_event,
 };
-use crate::{ControlError, RunError, config::Settings, protocol::Report, status::Status};
+use crate::{ControlError, RunError, plan::Settings, protocol::Report, status::Status};
 
 /// How long the leader has to answer, beyond what the request itself may take.
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{Events, Launcher, News, WorkerId, process::Process};
 use crate::{
     RunError, Topology,
-    config::{Settings, Value, keys},
+    config::{Value, keys},
+    plan::Settings,
     plan::{Placement, Plan},
     protocol::{self, Report, Setup, ToWorker},
 };
@@ -65,7 +66,7 @@ impl Host {
             setup.config = setup.config.set(key, own);
         }
         // The mesh must be laid out as the workers expect, whatever this host's own file says.
-        self.settings = Arc::new(Settings::new(&self.topology.0, &setup.config)?);
+        self.settings = Arc::new(Settings::new(&self.topology.graph, &setup.config)?);
         let process =
             Process::spawn(&self.launcher, &self.topology, worker, setup, self.events.clone());
         self.processes.push(process.map_err(RunError::while_trying_to("start a worker"))?);
@@ -94,7 +95,7 @@ impl Host {
     }
 
     fn make_mesh(&self, placement: &Placement) -> Result<Option<Mesh>, RunError> {
-        let plan = Plan::new(&self.topology.0, &self.settings, placement.clone())?;
+        let plan = Plan::new(&self.topology.graph, &self.settings, placement.clone())?;
         let lanes = plan.shared_lanes(&self.settings.hosts);
         let lanes: Vec<_> =
             lanes.map(|lane| LaneSpec::new(lane.capacity, lane.from, lane.to)).collect();

@@ -16,7 +16,7 @@ use super::{
     coordinator::Memory,
     host::Order,
 };
-use crate::{RunError, Topology, config::Settings, network, status::Status};
+use crate::{RunError, Topology, plan::Settings, status::Status, transport};
 
 const LANE_BYTES: usize = 256 << 10;
 /// The most messages that may wait for a host that is away.
@@ -63,18 +63,18 @@ impl Link {
         events: &Events,
     ) -> Result<Self, RunError> {
         let hosts = &settings.hosts;
-        let identity = format!("supervisor of {} on {:?}", topology.0.identity(), hosts.list);
-        let builder = network::endpoint(&hosts.list[hosts.own].name, &identity, hosts)?;
-        let endpoint = builder.listen(network::own_address(hosts)?).on_event(drop).bind();
-        let endpoint = endpoint.map_err(network::explain)?;
+        let identity = format!("supervisor of {} on {:?}", topology.graph.identity(), hosts.list);
+        let builder = transport::endpoint(&hosts.list[hosts.own].name, &identity, hosts)?;
+        let endpoint = builder.listen(transport::own_address(hosts)?).on_event(drop).bind();
+        let endpoint = endpoint.map_err(transport::explain)?;
 
         let mut outboxes = BTreeMap::new();
         for host in if hosts.own == 0 { 1..hosts.list.len() } else { 0..1 } {
             let (name, address) = (&hosts.list[host].name, &hosts.list[host].address);
             let lane = || lane::Builder::new(LANE_BYTES).max_message(u32::MAX as usize);
-            endpoint.connect(name, address).map_err(network::explain)?;
-            let mut writer = endpoint.writer(name, 0, lane()).map_err(network::explain)?;
-            let mut reader = endpoint.reader(name, 0, lane()).map_err(network::explain)?;
+            endpoint.connect(name, address).map_err(transport::explain)?;
+            let mut writer = endpoint.writer(name, 0, lane()).map_err(transport::explain)?;
+            let mut reader = endpoint.reader(name, 0, lane()).map_err(transport::explain)?;
 
             let (events, (outbox, queued)) = (events.clone(), sync_channel::<Dispatch>(BACKLOG));
             spawn(move || {

@@ -14,7 +14,7 @@ impl Coordinator {
 
     /// The tasks of a worker that a new instance cannot stand in for.
     pub(super) fn precious_tasks(&self, number: usize) -> impl Iterator<Item = TaskId> {
-        let (graph, placement) = (&self.topology.0, &self.plan.placement);
+        let (graph, placement) = (&self.topology.graph, &self.plan.placement);
         let tasks = placement.tasks_in(number);
         tasks.filter(|&task| !graph.components[placement.executor_of(task).component].replaceable)
     }
@@ -58,7 +58,7 @@ impl Coordinator {
 
     fn write_off_tuples(&mut self, number: usize, cause: &str) {
         self.fail_roots_through(number);
-        let graph = &self.topology.0;
+        let graph = &self.topology.graph;
         let sender = (self.plan.placement.executors_in(number))
             .flat_map(|(_, own)| graph.sources(own.component).into_iter().chain([own.component]))
             .find(|sender| self.memory.untracked.contains(sender));
@@ -71,7 +71,7 @@ impl Coordinator {
 
     fn fail_roots_through(&mut self, number: usize) {
         for (_, executor) in self.plan.placement.executors_in(number) {
-            for spout in self.topology.0.spouts_above(executor.component) {
+            for spout in self.topology.graph.spouts_above(executor.component) {
                 *self.memory.orders.deaths.entry(spout).or_default() += 1;
             }
         }

@@ -56,7 +56,7 @@ impl Coordinator {
     /// Makes the roster once every host has joined. If this coordinator is a successor, it adopts
     /// the workers that run the current placement and restarts the rest.
     pub(super) fn muster(&mut self) {
-        match Plan::new(&self.topology.0, &self.settings, self.memory.placement.clone()) {
+        match Plan::new(&self.topology.graph, &self.settings, self.memory.placement.clone()) {
             Ok(plan) => self.plan = plan,
             Err(error) => return self.fail(error),
         }

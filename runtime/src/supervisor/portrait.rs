@@ -40,7 +40,7 @@ impl Coordinator {
     }
 
     fn portray_components(&self) -> Vec<ComponentStatus> {
-        let components = &self.topology.0.components;
+        let components = &self.topology.graph.components;
         let all = components.iter().zip(&*self.plan.placement.directory);
         all.map(|(component, (name, tasks))| {
             let inputs = component.inputs.iter().map(|input| InputStatus {

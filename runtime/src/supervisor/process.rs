@@ -17,8 +17,8 @@ use std::{
 use super::{Event, Events, News, WorkerId};
 use crate::{
     Topology,
-    lock::Lock,
     protocol::{self, Setup, ToWorker},
+    sync::Lock,
     worker::{self, Ticket},
 };
 

@@ -95,7 +95,7 @@ impl Coordinator {
         } else if !self.all_running() {
             return busy("starting a worker");
         }
-        let (graph, now) = (&self.topology.0, &self.plan.placement);
+        let (graph, now) = (&self.topology.graph, &self.plan.placement);
         let (workers, most) =
             (request.workers.unwrap_or(now.workers), self.settings.hosts.most_workers());
         if !(1..=most).contains(&workers) {
@@ -145,7 +145,7 @@ impl Coordinator {
     /// Goes past the barrier, unless that would discard state.
     pub(super) fn commit_rebalance(&mut self) {
         let Some(rebalancing) = &self.rebalancing else { return };
-        let (graph, placement) = (&self.topology.0, &self.plan.placement);
+        let (graph, placement) = (&self.topology.graph, &self.plan.placement);
         let precious = rebalancing.moving.iter().filter(|&&task| {
             let replaceable = graph.components[placement.executor_of(task).component].replaceable;
             let saved = self.saved.get(&task).is_some_and(Option::is_some);

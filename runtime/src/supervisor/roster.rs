@@ -168,7 +168,7 @@ impl Coordinator {
     }
 
     pub(super) fn worker_said_hello(&mut self, number: usize, hello: Hello) {
-        let ours = self.topology.0.identity();
+        let ours = self.topology.graph.identity();
         if hello.identity != ours {
             let cause = format!("built another topology: {}, not {ours}", hello.identity);
             return self.worker_failed(number, RunError::Worker { worker: number, cause });

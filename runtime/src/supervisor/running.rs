@@ -19,9 +19,9 @@ use super::{
 };
 use crate::{
     Config, RunError, Topology,
-    config::Settings,
+    admin::Doors,
     executor::panic_message,
-    observe::Doors,
+    plan::Settings,
     plan::{Placement, Plan},
     serve_if_worker,
     status::Status,
@@ -74,9 +74,9 @@ impl Topology {
     }
 
     pub(crate) fn launch(&self, config: Config, launcher: Launcher) -> Result<Running, RunError> {
-        let settings = Arc::new(Settings::new(&self.0, &config)?);
-        let plan = Plan::new(&self.0, &settings, Placement::new(&self.0, &settings))?;
-        settings.notices(&self.0).iter().for_each(|notice| tracing::warn!("{notice}"));
+        let settings = Arc::new(Settings::new(&self.graph, &config)?);
+        let plan = Plan::new(&self.graph, &settings, Placement::new(&self.graph, &settings))?;
+        settings.notices(&self.graph).iter().for_each(|notice| tracing::warn!("{notice}"));
 
         let (events, inbox) = sync_channel(1024);
         let link = (settings.hosts.list.len() > 1).then(|| Link::open(self, &settings, &events));

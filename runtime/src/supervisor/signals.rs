@@ -15,7 +15,7 @@ use signal_hook::{
 };
 
 use super::Running;
-use crate::{RunError, lock::Lock, status::Status};
+use crate::{RunError, status::Status, sync::Lock};
 
 /// How many runs catch the signals now, and the flag that gives them their default effect when none
 /// does. A handler cannot be taken out again.

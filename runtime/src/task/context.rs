@@ -7,16 +7,11 @@ use std::{
 };
 
 use crate::{
-    Config,
+    Config, TaskId,
     executor::{Signal, TaskGauges},
-    lock::Lock,
+    ids::TaskRanges,
+    sync::Lock,
 };
-
-/// A task's number in its topology. Components are sorted by name, and their tasks numbered from 1.
-pub type TaskId = u32;
-
-/// Each component's name and tasks.
-pub(crate) type Directory = Arc<[(Arc<str>, Range<TaskId>)]>;
 
 /// Something that outlasts a task's instances, but must end with the task.
 pub(crate) trait Dependant: Send + Sync {
@@ -29,7 +24,7 @@ pub struct Context {
     pub(crate) id: TaskId,
     pub(crate) component: usize,
     pub(crate) worker: usize,
-    pub(crate) directory: Directory,
+    pub(crate) directory: TaskRanges,
     pub(crate) config: Arc<Config>,
     pub(crate) signal: Arc<Signal>,
     pub(crate) gauges: Arc<TaskGauges>,

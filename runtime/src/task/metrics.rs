@@ -11,7 +11,7 @@ use std::{
 use crossbeam_utils::CachePadded;
 
 use super::Context;
-use crate::{limits, lock::Lock};
+use crate::{limits, sync::Lock};
 
 type Cell = Arc<CachePadded<AtomicU64>>;
 

@@ -11,8 +11,8 @@ mod spout;
 mod spout_output;
 
 pub use bolt::{Bolt, Drain, Flush};
-pub use context::{Context, TaskId};
-pub(crate) use context::{Dependant, Directory};
+pub use context::Context;
+pub(crate) use context::Dependant;
 pub use emit::Emit;
 pub use held::Held;
 pub(crate) use ids::Ids;

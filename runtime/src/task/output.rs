@@ -2,10 +2,10 @@
 
 use std::{fmt, sync::Arc};
 
-use super::Directory;
 use crate::{
     Emit, Held, Port, TaskId, Tuple,
     executor::{Emitter, InputState, Origin, Outlet, Signal, Tag},
+    ids::TaskRanges,
 };
 
 /// What a bolt emits, acks and fails through. Its default stream carries `T`.
@@ -14,7 +14,7 @@ pub struct Output<T: Tuple + ?Sized> {
     /// Where the tuple that is being executed came from: its lane's first task, and its tag.
     pub(crate) input: Option<(TaskId, Tag)>,
     origins: Vec<Origin>,
-    directory: Directory,
+    directory: TaskRanges,
     /// One for each of the executor's tasks.
     signals: Vec<Arc<Signal>>,
     /// The executor's tasks that want no input.
@@ -37,7 +37,7 @@ impl<T: Tuple + ?Sized> Output<T> {
     pub(crate) fn new(
         outlet: Outlet<T>,
         origins: Vec<Origin>,
-        directory: Directory,
+        directory: TaskRanges,
         signals: Vec<Arc<Signal>>,
     ) -> Self {
         Self { outlet, input: None, origins, directory, signals, paused: Vec::new() }

@@ -2,13 +2,11 @@
 
 use std::{any::TypeId, cell::RefCell, fmt, rc::Rc, sync::Arc};
 
-use super::{
-    BoltDeclarer, BuildError, Component, Declarer, Graph, IntoBolt, IntoSpout, OnFailure,
-    OutputStream, SpoutDeclarer, Topology, check, opened::Token,
-};
+use super::{BoltDeclarer, Declarer, IntoBolt, IntoSpout, SpoutDeclarer, Topology, opened::Token};
 use crate::{
-    Config, Context, Result, Tuple,
-    executor::{BoltRecipe, Launch, Router, SpoutRecipe},
+    BuildError, Config, Context, OnFailure, Result, Tuple,
+    executor::{BoltRecipe, ComponentCode, Launch, Router, SpoutRecipe},
+    graph::{self, Component, Graph, OutputStream},
 };
 
 /// Collects a topology's components; see [`Topology::builder`].
@@ -19,6 +17,7 @@ pub struct TopologyBuilder {
 pub(super) struct Draft {
     /// Taken by `build`.
     pub(super) graph: Option<Graph>,
+    pub(super) code: Vec<ComponentCode>,
     pub(super) identity: Arc<()>,
     /// The first mistake made while declaring.
     pub(super) error: Option<BuildError>,
@@ -33,7 +32,14 @@ impl Draft {
 impl TopologyBuilder {
     pub(super) fn new(name: String) -> Self {
         let graph = Some(Graph { name, version: String::new(), components: Vec::new() });
-        Self { draft: Rc::new(RefCell::new(Draft { graph, identity: Arc::new(()), error: None })) }
+        Self {
+            draft: Rc::new(RefCell::new(Draft {
+                graph,
+                code: Vec::new(),
+                identity: Arc::new(()),
+                error: None,
+            })),
+        }
     }
 
     /// Sets a version that all workers must share. Change it when builds must not be mixed though
@@ -73,6 +79,11 @@ impl TopologyBuilder {
         launch: impl Launch + 'static,
     ) -> Declarer<C, T> {
         let mut draft = self.draft.borrow_mut();
+        draft.code.push(ComponentCode {
+            launch: Box::new(launch),
+            routers: vec![Router::<T>::boxed],
+            inputs: Vec::new(),
+        });
         let components = &mut draft.graph().components;
         components.push(Component {
             name: name.into(),
@@ -84,7 +95,6 @@ impl TopologyBuilder {
             replaceable,
             outputs: vec![OutputStream::new::<T>("default")],
             inputs: Vec::new(),
-            launch: Box::new(launch),
         });
         Declarer::new(self.draft.clone(), components.len() - 1)
     }
@@ -98,8 +108,8 @@ impl TopologyBuilder {
         let mut draft = self.draft.borrow_mut();
         draft.error.take().map_or(Ok(()), Err)?;
         let graph = draft.graph.take().expect("only `build` takes the graph");
-        check::check(&graph)?;
-        Ok(Topology(Arc::new(graph)))
+        graph::check(&graph)?;
+        Ok(Topology { graph: Arc::new(graph), code: std::mem::take(&mut draft.code).into() })
     }
 }
 
@@ -111,11 +121,6 @@ impl fmt::Debug for TopologyBuilder {
 
 impl OutputStream {
     pub(super) fn new<T: Tuple + ?Sized>(name: &'static str) -> Self {
-        Self {
-            name,
-            tuple: TypeId::of::<T>(),
-            schema: T::schema(),
-            make_router: Router::<T>::boxed,
-        }
+        Self { name, tuple: TypeId::of::<T>(), schema: T::schema() }
     }
 }

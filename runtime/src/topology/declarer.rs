@@ -10,14 +10,13 @@ use std::{
     time::Duration,
 };
 
-use super::{
-    BuildError, Component, ComponentId, Input, OnFailure, OutputStream, Port, Stream,
-    builder::Draft,
-};
+use super::{Port, Stream, builder::Draft};
 use crate::{
-    Bolt, Grouping, Key, Output, Result, Spout, Tuple,
+    Bolt, BuildError, Grouping, Key, OnFailure, Output, Result, Spout, Tuple,
     config::{Value, keys},
-    executor::Handler,
+    executor::{Handler, InputCode, Router},
+    graph::{Component, Input, OutputStream},
+    ids::ComponentId,
 };
 
 /// Declares the component `C`, whose default stream carries `T`.
@@ -120,6 +119,10 @@ impl<C, T: Tuple + ?Sized> Declarer<C, T> {
             let (component, stream) = (name.to_string(), port.name.to_owned());
             draft.error.get_or_insert(BuildError::DuplicateStream { component, stream });
         }
+        let routers = &mut draft.code[self.id].routers;
+        if index == routers.len() {
+            routers.push(Router::<U>::boxed);
+        }
         drop(draft);
         self.stream_at(index)
     }
@@ -186,16 +189,14 @@ impl<B: Bolt<Out = T>, T: Tuple + ?Sized> Declarer<B, T> {
             let component = stream.component_name.to_string();
             draft.error.get_or_insert(BuildError::ForeignStream { bolt, component });
         }
+        draft.graph().components[self.id].inputs.push(Input {
+            source: stream.component,
+            stream: stream.index,
+            grouping_name: grouping.name(),
+        });
+        draft.code[self.id].inputs.push(InputCode { grouping: Box::new(grouping), handler });
         drop(draft);
-        self.edit(|bolt| {
-            bolt.inputs.push(Input {
-                source: stream.component,
-                stream: stream.index,
-                grouping_name: grouping.name(),
-                grouping: Box::new(grouping),
-                handler,
-            });
-        })
+        self
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{fmt, marker::PhantomData, sync::Arc};
 
-use super::ComponentId;
+use crate::ids::ComponentId;
 
 /// One output of one component, for bolts to subscribe to.
 ///

@@ -14,7 +14,8 @@ use super::{Event, wiring::Ends};
 use crate::{
     RunError, TaskId,
     executor::{ExecutorGauges, Parked, Post, Reason, Shared, Site, TaskGauges, panic_message},
-    plan::{ExecutorId, Placement},
+    ids::ExecutorId,
+    plan::Placement,
     protocol::{ExecutorStats, Exit, Orders, Report, Stats},
 };
 
@@ -137,7 +138,7 @@ fn spawn(
         (executor.component, shared.plan.placement.name_of(executor.tasks.start));
     let thread = thread::Builder::new().name(format!("{}-{}", task.component, task.id));
     let run = move || {
-        let launch = &shared.topology.0.components[component].launch;
+        let launch = &shared.topology.code[component].launch;
         // Tasks' calls are guarded one by one. This is for the rest, such as a message id's `drop`.
         let parked =
             catch_unwind(AssertUnwindSafe(|| launch.run(site, parked))).unwrap_or_else(|panic| {

@@ -24,11 +24,12 @@ use eyewall_shm::Mesh;
 use self::{executors::Executors, peers::Peers};
 use crate::{
     RunError, TaskId, Topology,
-    config::Settings,
     executor::{Clock, Parked, Shared},
-    lock::Lock,
-    plan::{ExecutorId, Plan},
+    ids::ExecutorId,
+    plan::Plan,
+    plan::Settings,
     protocol::{self, Exit, Hello, Report, Reporter, Setup, Stats, ToWorker, Wiring},
+    sync::Lock,
 };
 
 /// How long an aborted executor has to come out of its call before it is left behind.
@@ -101,8 +102,8 @@ impl Worker {
         reporter: Reporter,
         events: SyncSender<Event>,
     ) -> Result<Self, RunError> {
-        let settings = Arc::new(Settings::new(&topology.0, &setup.config)?);
-        let identity = topology.0.identity();
+        let settings = Arc::new(Settings::new(&topology.graph, &setup.config)?);
+        let identity = topology.graph.identity();
         let bind = || Peers::bind(&identity, &settings, setup, reporter.clone(), events.clone());
         let peers = settings.uses_tcp().then(bind).transpose()?;
         let clock = Arc::new(Clock::start().map_err(RunError::while_trying_to("start a thread"))?);
@@ -194,7 +195,7 @@ impl Worker {
             return Ok(());
         };
         let mesh = mesh.transpose().map_err(RunError::while_trying_to("map shared memory"))?;
-        let plan = Plan::new(&self.topology.0, &self.settings, wiring.placement)?;
+        let plan = Plan::new(&self.topology.graph, &self.settings, wiring.placement)?;
         let ends =
             wiring::open(&plan, &self.settings, self.number, mesh.as_ref(), self.peers.as_ref())?;
         self.reporter.send(&Report::Wired { version: plan.placement.version });

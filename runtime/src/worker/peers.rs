@@ -13,11 +13,12 @@ use eyewall_net::{Endpoint, Error};
 use super::Event;
 use crate::{
     RunError,
-    config::{Settings, keys},
-    lock::Lock,
-    network,
+    config::keys,
+    plan::Settings,
     protocol::{Report, Reporter, Setup},
     status::NetworkStatus,
+    sync::Lock,
+    transport,
 };
 
 /// How long to look for a free port. The kernel holds a killed predecessor's for a moment.
@@ -58,8 +59,8 @@ impl Peers {
             }
             _ => {}
         };
-        let ip = network::own_address(&settings.hosts)?.ip();
-        let builder = network::endpoint(&setup.worker.to_string(), identity, &settings.hosts)?
+        let ip = transport::own_address(&settings.hosts)?.ip();
+        let builder = transport::endpoint(&setup.worker.to_string(), identity, &settings.hosts)?
             .secret(setup.secret)
             .receive_buffers(settings.receiver_buffers)
             .transfer_limit(settings.transfer_batches)
@@ -78,7 +79,7 @@ impl Peers {
                         });
                     }
                     Err(Error::AddressInUse(_)) => {}
-                    Err(error) => return Err(network::explain(error)),
+                    Err(error) => return Err(transport::explain(error)),
                 }
             }
             thread::sleep(Duration::from_millis(5));
@@ -106,11 +107,11 @@ impl Peers {
     pub(super) fn update(&mut self, addresses: Vec<Option<SocketAddr>>) -> Result<(), RunError> {
         for retired in (addresses.len()..self.addresses.len()).filter(|&worker| worker != self.own)
         {
-            self.endpoint.give_up(&retired.to_string()).map_err(network::explain)?;
+            self.endpoint.give_up(&retired.to_string()).map_err(transport::explain)?;
         }
         for (worker, &address) in addresses.iter().enumerate().filter(|(w, _)| *w != self.own) {
             if let Some(new) = address.filter(|_| self.addresses.get(worker) != Some(&address)) {
-                self.endpoint.connect(&worker.to_string(), new).map_err(network::explain)?;
+                self.endpoint.connect(&worker.to_string(), new).map_err(transport::explain)?;
             }
         }
         self.addresses = addresses;

@@ -11,8 +11,9 @@ use eyewall_shm::Mesh;
 use super::peers::Peers;
 use crate::{
     Result, RunError, Transport,
-    config::Settings,
-    plan::{ExecutorId, Lane, Plan},
+    ids::ExecutorId,
+    plan::Settings,
+    plan::{Lane, Plan},
 };
 
 /// Room in a message for the edges of a tuple that is anchored to a million trees.

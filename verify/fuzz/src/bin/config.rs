@@ -4,7 +4,7 @@
 
 use eyewall_fuzz::{sow, within};
 use eyewall_runtime::{
-    hostile::config::{read, samples},
+    fuzz::config::{read, samples},
     limits::CONFIG_ALIAS_BYTES,
 };
 

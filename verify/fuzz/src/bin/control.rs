@@ -3,7 +3,7 @@
 #![no_main]
 
 use eyewall_fuzz::{sow, within};
-use eyewall_runtime::hostile::control::{command, commands, request, requests};
+use eyewall_runtime::fuzz::control::{command, commands, request, requests};
 
 libfuzzer_sys::fuzz_target!(
     init: sow("control", [commands(), requests()].concat()),

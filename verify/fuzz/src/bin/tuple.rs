@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, fmt::Debug, time::Duration};
 
 use eyewall_fuzz::{sow, within};
 use eyewall_runtime::{
-    Tuple, hostile,
+    Tuple, fuzz,
     tuple::{Plain, Serde},
 };
 use serde::{Deserialize, Serialize};
@@ -89,7 +89,7 @@ fn read(kind: u8, bytes: &[u8]) {
             assert!(Serde::<Tree>::read(bytes).map_or(0, |tree| tree.depth()) <= 128);
         }
         6 => round_trip::<Vec<Order>>(bytes),
-        _ => drop(hostile::envelope(bytes)),
+        _ => drop(fuzz::envelope(bytes)),
     }
 }
 

@@ -5,7 +5,7 @@ extern crate loom_ring as eyewall_ring;
 #[allow(dead_code, reason = "the models use only what races")]
 #[path = "../../../../runtime/src/spouts/feed.rs"]
 mod feed;
-#[path = "../../../../runtime/src/latch.rs"]
+#[path = "../../../../runtime/src/sync/latch.rs"]
 mod latch;
 mod lock;
 
@@ -18,6 +18,7 @@ use loom::{sync::Notify, thread};
 
 /// What that file takes from the rest of the runtime.
 mod sync {
+    pub(crate) use crate::{latch::Latch, lock::Lock};
     pub(crate) use loom::sync::atomic::{AtomicBool, Ordering};
 }
 

@@ -2,7 +2,7 @@
 
 extern crate loom_ring as eyewall_ring;
 
-#[path = "../../../../runtime/src/latch.rs"]
+#[path = "../../../../runtime/src/sync/latch.rs"]
 mod latch;
 mod lock;
 #[path = "../../../../runtime/src/executor/post.rs"]
@@ -12,6 +12,7 @@ mod signal;
 
 /// What those files take from the rest of the runtime.
 mod sync {
+    pub(crate) use crate::{latch::Latch, lock::Lock};
     pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 }
 

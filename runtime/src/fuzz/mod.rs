@@ -3,8 +3,10 @@
 //! The bytes come from a seed in the tests, and from the fuzzer in `verify/fuzz`. Each function
 //! panics if a promise is broken, and says whether the bytes were accepted.
 
+pub mod config;
+pub mod control;
+
 use crate::executor::{Edge, Envelope, Tag};
-pub use crate::{config::hostile as config, observe::hostile as control};
 
 /// Opens a message of a data lane, which follows its tag.
 pub fn envelope(bytes: &[u8]) -> bool {

@@ -1,6 +1,9 @@
 //! The endpoints of workers and supervisors.
 
+mod tls;
+
 use std::net::{SocketAddr, ToSocketAddrs};
+pub use tls::TLS_NAME;
 
 use eyewall_net::Builder;
 
@@ -22,7 +25,7 @@ pub(crate) fn endpoint(name: &str, identity: &str, hosts: &Hosts) -> Result<Buil
     let builder = Builder::new(name).identity(identity).insecure(hosts.insecure);
     let Some(folder) = &hosts.tls_dir else { return Ok(builder) };
     let doing = format!("use the keys in {} ({})", folder.display(), keys::TLS_DIR);
-    crate::tls::secure(builder, folder).map_err(RunError::while_trying_to(&doing))
+    tls::secure(builder, folder).map_err(RunError::while_trying_to(&doing))
 }
 
 /// Says in the configuration's terms why an endpoint could not be made or used.

@@ -13,12 +13,12 @@ use super::{
 };
 use crate::{Control, Result};
 
-pub(super) const REQUEST_BYTES: usize = 8 << 10;
+pub(crate) const REQUEST_BYTES: usize = 8 << 10;
 const OK: &str = "200 OK";
 const UNAVAILABLE: &str = "503 Service Unavailable";
 
 /// Speaks for the workers of `host`.
-pub(super) fn serve(
+pub(crate) fn serve(
     address: SocketAddr,
     host: String,
     control: Control,
@@ -49,7 +49,7 @@ pub(super) fn serve(
 }
 
 /// The method and the path, unless the request is malformed or too long.
-pub(super) fn receive(mut client: impl Read) -> io::Result<Option<(String, String)>> {
+pub(crate) fn receive(mut client: impl Read) -> io::Result<Option<(String, String)>> {
     let (mut bytes, mut len) = ([0; REQUEST_BYTES], 0);
     while len < REQUEST_BYTES {
         match client.read(&mut bytes[len..]) {

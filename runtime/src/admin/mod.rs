@@ -1,24 +1,19 @@
 //! A supervisor's doors to the outside: its control socket, and its metrics endpoint.
 
 mod client;
-#[cfg(any(test, fuzzing))]
-pub mod hostile;
 #[cfg(feature = "metrics")]
-mod http;
+pub(crate) mod http;
 #[cfg(feature = "metrics")]
 mod prometheus;
 mod server;
-mod socket;
+pub(crate) mod socket;
 
 use std::net::SocketAddr;
 
 pub use client::Listing;
 
 use self::server::Server;
-use crate::{
-    Control, Result, RunError,
-    config::{Settings, keys},
-};
+use crate::{Control, Result, RunError, config::keys, plan::Settings};
 
 /// Dropping it waits for the answers that are under way.
 pub(crate) struct Doors {

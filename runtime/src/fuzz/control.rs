@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::socket::{self, COMMAND_BYTES};
 use crate::{
-    Rebalance, protocol,
+    Rebalance,
+    admin::socket::{self, COMMAND_BYTES},
+    protocol,
     supervisor::{Command, Request},
 };
 
@@ -56,7 +57,7 @@ pub fn requests() -> Vec<Vec<u8>> {
 pub fn request(bytes: &[u8]) -> bool {
     use std::io::Read;
 
-    use super::http::{REQUEST_BYTES, receive};
+    use crate::admin::http::{REQUEST_BYTES, receive};
 
     let (mut rest, (front, back)) = (bytes, bytes.split_at(bytes.len() / 2));
     let whole = receive(&mut rest).unwrap();
@@ -67,13 +68,13 @@ pub fn request(bytes: &[u8]) -> bool {
 
 #[test]
 fn a_damaged_command_is_refused_or_means_one_thing() {
-    crate::hostile::try_damaged(&commands(), command);
+    super::try_damaged(&commands(), command);
 }
 
 #[test]
 #[cfg(feature = "metrics")]
 fn a_damaged_request_reads_the_same_however_it_arrives() {
-    crate::hostile::try_damaged(&requests(), request);
+    super::try_damaged(&requests(), request);
 }
 
 #[test]

@@ -1,13 +1,14 @@
 //! The runtime's own keys, checked and with their defaults.
 
-use std::{net::SocketAddr, ops::RangeInclusive, path::PathBuf, sync::Arc, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use eyewall_ring::Wait;
 
-use super::{Config, ConfigError, Hosts, Value, keys};
 use crate::{
+    Config, ConfigError,
+    config::{Hosts, keys, listening_address},
+    graph::{Component, Graph},
     limits,
-    topology::{Component, Graph},
 };
 
 /// The unit of an executor's buffer sizes.
@@ -146,64 +147,6 @@ impl ComponentSettings {
             max_pending: config.number(keys::MAX_PENDING, 1..=1 << 24)?.unwrap_or(16384),
             tick: ticks_from.seconds(keys::TICK)?,
             config: Arc::new(config),
-        })
-    }
-}
-
-pub(super) fn number(value: &Value, range: &RangeInclusive<usize>) -> Result<usize, String> {
-    let whole = value.parse::<f64>().ok().filter(|number| number.fract() == 0.0 && *number >= 0.0);
-    whole.map(|number| number as usize).filter(|number| range.contains(number)).ok_or_else(|| {
-        format!("it must be a whole number from {} to {}", range.start(), range.end())
-    })
-}
-
-/// A port alone is on loopback.
-fn listening_address(value: &Value) -> Result<SocketAddr, String> {
-    let text: String = value.parse().unwrap_or_default();
-    let port = text.strip_prefix("localhost:").and_then(|port| port.parse().ok());
-    let port = port.or_else(|| Some(number(value, &(0..=u16::MAX.into())).ok()? as u16));
-    let address = port.map(|port| ([127, 0, 0, 1], port).into()).or_else(|| text.parse().ok());
-    address.ok_or_else(|| "it must be a port, or an IP address and a port: 0.0.0.0:9464".into())
-}
-
-impl Config {
-    fn number(
-        &self,
-        key: &str,
-        range: RangeInclusive<usize>,
-    ) -> Result<Option<usize>, ConfigError> {
-        self.read(key, |value| number(value, &range))
-    }
-
-    fn power_of_two(&self, key: &str, most: usize) -> Result<Option<usize>, ConfigError> {
-        self.read(key, |value| match number(value, &(0..=usize::MAX)) {
-            Ok(0) => Err("it must be a power of two: the nearest is 1".into()),
-            Ok(size) if size > most => Err(format!("it must be a power of two up to {most}")),
-            Ok(size) if size.is_power_of_two() => Ok(size),
-            Ok(size) => {
-                let above = size.next_power_of_two();
-                Err(format!("it must be a power of two: the nearest are {} and {above}", above / 2))
-            }
-            Err(_) => Err(format!("it must be a power of two from 1 to {most}")),
-        })
-    }
-
-    fn seconds(&self, key: &str) -> Result<Option<Duration>, ConfigError> {
-        self.read(key, |value| {
-            let seconds = value.parse().ok().filter(|seconds| (0.001..=1e9).contains(seconds));
-            let requirement = "it must be a number of seconds from 0.001 to 1000000000";
-            seconds.map(Duration::from_secs_f64).ok_or_else(|| requirement.into())
-        })
-    }
-
-    fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>, ConfigError> {
-        self.read(key, |value| {
-            let text: String = value.parse().unwrap_or_default();
-            let choice = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
-            choice.map(|&(_, choice)| choice).ok_or_else(|| {
-                let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-                format!("it must be one of {}", names.join(", "))
-            })
         })
     }
 }

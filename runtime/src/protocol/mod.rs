@@ -13,10 +13,11 @@ use serde_bytes::ByteBuf;
 
 use crate::{
     Config, Drain, RunError, TaskId,
-    lock::Lock,
-    plan::{ExecutorId, Placement},
+    ids::ComponentId,
+    ids::ExecutorId,
+    plan::Placement,
     status::{Counts, Latency, NetworkStatus, TaskName},
-    topology::ComponentId,
+    sync::Lock,
 };
 
 #[derive(Clone, Serialize, Deserialize)]

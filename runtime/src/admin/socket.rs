@@ -17,27 +17,27 @@ use super::server::{PATIENCE, Server, Timed};
 use crate::{Control, protocol, supervisor::Command};
 
 /// The last byte is the version of what follows.
-pub(super) const GREETING: [u8; 8] = *b"eyewall\x01";
+pub(crate) const GREETING: [u8; 8] = *b"eyewall\x01";
 /// Enough for a rebalance that names every component.
-pub(super) const COMMAND_BYTES: u64 = 128 << 10;
+pub(crate) const COMMAND_BYTES: u64 = 128 << 10;
 const COMMAND_DEPTH: usize = 16;
 
 /// How the addresses of this user's supervisors begin.
-pub(super) fn prefix() -> String {
+pub(crate) fn prefix() -> String {
     format!("eyewall/{}/", geteuid())
 }
 
-pub(super) fn address(id: &str, name: &str) -> io::Result<SockAddr> {
+pub(crate) fn address(id: &str, name: &str) -> io::Result<SockAddr> {
     SockAddr::unix(format!("\0{}{id}/{name}", prefix()))
 }
 
 /// The process at the other end, if it is this user's.
-pub(super) fn own_peer(socket: &Socket) -> Option<UnixCredentials> {
+pub(crate) fn own_peer(socket: &Socket) -> Option<UnixCredentials> {
     getsockopt(socket, PeerCredentials).ok().filter(|peer| peer.uid() == geteuid().as_raw())
 }
 
 /// Listens under a new id.
-pub(super) fn serve(name: &str, control: Control) -> io::Result<(String, Server)> {
+pub(crate) fn serve(name: &str, control: Control) -> io::Result<(String, Server)> {
     let id = format!("{:08x}", getrandom::u32().map_err(|e| io::Error::other(e.to_string()))?);
     let listener = Socket::new(Domain::UNIX, Type::STREAM, None)?;
     listener.bind(&address(&id, name)?)?;
@@ -52,7 +52,7 @@ pub(super) fn serve(name: &str, control: Control) -> io::Result<(String, Server)
 }
 
 /// Like `protocol::receive`, for a peer that may send anything.
-pub(super) fn receive(mut client: impl Read) -> io::Result<Command> {
+pub(crate) fn receive(mut client: impl Read) -> io::Result<Command> {
     let mut len = [0; 8];
     client.read_exact(&mut len)?;
     let len = u64::from_le_bytes(len);

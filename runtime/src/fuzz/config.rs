@@ -2,10 +2,11 @@
 
 use std::sync::LazyLock;
 
-use super::{Config, Settings, Value, keys};
 use crate::{
-    Bolt, Next, Output, Result, Spout, SpoutOutput, Topology, limits,
-    plan::{Placement, Plan},
+    Bolt, Config, Next, Output, Result, Spout, SpoutOutput, Topology, Value,
+    config::keys,
+    limits,
+    plan::{Placement, Plan, Settings},
     protocol,
 };
 
@@ -54,7 +55,7 @@ fn check(config: &Config, len: usize) -> bool {
     let copy: Config = protocol::receive(&frame[..]).unwrap();
     assert!(entries(&copy).eq(entries(config)));
 
-    let graph = &TOPOLOGY.0;
+    let graph = &TOPOLOGY.graph;
     let Ok(settings) = Settings::new(graph, config) else { return false };
     assert!(settings.notices(graph).iter().all(|notice| !notice.contains('\n')));
     assert!((1..=settings.hosts.most_workers()).contains(&settings.workers));
@@ -110,5 +111,5 @@ impl Bolt for Idle {
 
 #[test]
 fn a_damaged_configuration_is_refused_or_gives_a_sound_plan() {
-    crate::hostile::try_damaged(&samples(), read);
+    super::try_damaged(&samples(), read);
 }

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::{Component, ComponentId, Graph, OnFailure};
-use crate::{grouping::DIRECT, limits};
+use super::{Component, Graph, OnFailure};
+use crate::{ids::ComponentId, limits, routing::DIRECT};
 
 /// Why a topology cannot be built.
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
@@ -110,7 +110,7 @@ impl Component {
     }
 }
 
-pub(super) fn check(graph: &Graph) -> Result<(), BuildError> {
+pub(crate) fn check(graph: &Graph) -> Result<(), BuildError> {
     check_name(&graph.name)?;
     check_count(&graph.name, "components", graph.components.len(), limits::COMPONENTS)?;
     let mut names = HashSet::new();

@@ -19,7 +19,7 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(5);
 type Client = (Arc<Socket>, JoinHandle<()>);
 
 /// Dropping it waits for the answers that are under way.
-pub(super) struct Server {
+pub(crate) struct Server {
     listening: Option<(Arc<Listener>, JoinHandle<Vec<Client>>)>,
     clients: Vec<Client>,
 }

@@ -1,0 +1,9 @@
+//! A topology's shape as plain data: its components, and the streams between them.
+
+mod check;
+mod shape;
+
+pub use check::BuildError;
+pub(crate) use check::check;
+pub use shape::OnFailure;
+pub(crate) use shape::{Component, Graph, Input, OutputStream};

@@ -1,0 +1,96 @@
+//! The components of a topology and their subscriptions, without the users' code.
+
+use std::{any::TypeId, fmt::Write, sync::Arc};
+
+use crate::{Config, Key, ids::ComponentId};
+
+/// The version of all that hosts send each other: tuples, keys, acks and the supervisors' messages.
+const FORMAT: u32 = 1;
+
+pub(crate) struct Graph {
+    pub(crate) name: String,
+    pub(crate) version: String,
+    pub(crate) components: Vec<Component>,
+}
+
+pub(crate) struct Component {
+    pub(crate) name: Arc<str>,
+    pub(crate) is_spout: bool,
+    pub(crate) executors: Option<usize>,
+    pub(crate) tasks: Option<usize>,
+    pub(crate) overrides: Config,
+    pub(crate) on_failure: OnFailure,
+    pub(crate) replaceable: bool,
+    /// The first is the default stream.
+    pub(crate) outputs: Vec<OutputStream>,
+    pub(crate) inputs: Vec<Input>,
+}
+
+pub(crate) struct OutputStream {
+    pub(crate) name: &'static str,
+    pub(crate) tuple: TypeId,
+    pub(crate) schema: String,
+}
+
+pub(crate) struct Input {
+    pub(crate) source: ComponentId,
+    /// An index into the source's outputs.
+    pub(crate) stream: usize,
+    pub(crate) grouping_name: &'static str,
+}
+
+/// What happens when a task panics or returns an error.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum OnFailure {
+    /// The run ends, with an error that names the task.
+    #[default]
+    EndRun,
+    /// The failure is logged and the task is opened anew, after 10 ms at first and up to 5 s if it
+    /// keeps failing. Meanwhile its tuples fail and its executor's other tasks go on. A failure at
+    /// the start or in the last call still ends the run.
+    ///
+    /// What the old instance held is gone, so the component must be
+    /// [replaceable](crate::Declarer::replaceable), or the topology is not built.
+    Rebuild,
+}
+
+impl Graph {
+    pub(crate) fn find(&self, name: &str) -> Option<ComponentId> {
+        self.components.iter().position(|component| &*component.name == name)
+    }
+
+    /// The components that `bolt` subscribes to, each once.
+    pub(crate) fn sources(&self, bolt: ComponentId) -> Vec<ComponentId> {
+        let mut sources: Vec<_> = self.components[bolt].inputs.iter().map(|i| i.source).collect();
+        sources.sort_unstable();
+        sources.dedup();
+        sources
+    }
+
+    /// The spouts whose tuple trees can reach `component`, leaving out itself.
+    pub(crate) fn spouts_above(&self, component: ComponentId) -> Vec<ComponentId> {
+        let mut above = vec![false; self.components.len()];
+        let mut unvisited = self.sources(component);
+        while let Some(next) = unvisited.pop() {
+            if !std::mem::replace(&mut above[next], true) {
+                unvisited.extend(self.sources(next));
+            }
+        }
+        (0..above.len()).filter(|&id| above[id] && self.components[id].is_spout).collect()
+    }
+
+    /// What peers must agree on: the name, the user's version, the shape, the tuple types and the
+    /// runtime's own formats.
+    pub(crate) fn identity(&self) -> String {
+        let mut shape = String::new();
+        for Component { name, executors, tasks, outputs, inputs, .. } in &self.components {
+            let outputs: Vec<_> = outputs.iter().map(|o| (o.name, &o.schema)).collect();
+            let inputs: Vec<_> =
+                inputs.iter().map(|i| (i.source, i.stream, i.grouping_name)).collect();
+            let _ = write!(shape, "{name:?} {executors:?} {tasks:?} {outputs:?} {inputs:?};");
+        }
+        let (Self { name, version, .. }, shape) = (self, Key::of(shape).bits());
+        format!("{name} version {version:?} shape {shape:016x} format {FORMAT}")
+    }
+}
