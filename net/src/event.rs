@@ -15,6 +15,9 @@ pub enum Event {
         peer: String,
         /// The far end of the connection.
         address: SocketAddr,
+        /// The DNS names in the peer's certificate, which TLS has verified. It is empty without
+        /// TLS. The name in `peer` is only what the peer claims.
+        verified_names: Vec<String>,
     },
     /// The connection has ended. Unless the peer closed, its lanes wait for the next one.
     #[non_exhaustive]
@@ -128,7 +131,9 @@ pub enum Refusal {
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Connected { peer, address } => write!(f, "connected to {peer:?} at {address}"),
+            Self::Connected { peer, address, .. } => {
+                write!(f, "connected to {peer:?} at {address}")
+            }
             Self::Disconnected { peer, reason } => {
                 write!(f, "disconnected from {peer:?}: {reason}")
             }

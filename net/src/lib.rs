@@ -70,6 +70,7 @@ mod sync;
 #[cfg(feature = "tls")]
 mod tls;
 
+pub use address::resolve;
 pub use builder::Builder;
 pub use counters::Counters;
 pub use driver::Driver;

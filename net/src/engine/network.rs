@@ -97,9 +97,7 @@ impl Network {
             match ready {
                 Ready::Received(token, bytes) => {
                     let Some(socket) = self.sockets.get_mut(&token) else { return };
-                    let read = socket.read(bytes, |bytes| protocol.handle_bytes(token, bytes, now));
-                    #[cfg(feature = "tls")]
-                    let read = read.and_then(|()| socket.bound_handshake(bytes.len(), protocol));
+                    let read = socket.read(bytes, protocol, now);
                     self.chores.extend(socket.wants_write().then_some(Chore::Write(token)));
                     self.chores.extend(read.err().map(|failure| Chore::Fail(token, failure)));
                 }
@@ -147,9 +145,9 @@ impl Network {
 
     /// Gives a socket the TLS that it needs.
     #[cfg_attr(not(feature = "tls"), expect(unused, reason = "there is none to give"))]
-    fn secure(&self, mut socket: Socket, dialled: Option<&Address>) -> io::Result<Socket> {
+    fn secure(&mut self, mut socket: Socket, dialled: Option<&Address>) -> io::Result<Socket> {
         #[cfg(feature = "tls")]
-        if let Some(tls) = &self.settings.tls {
+        if let Some(tls) = &mut self.settings.tls {
             socket.tls = Some(Box::new(tls.channel(dialled)?));
         }
         Ok(socket)

@@ -1,15 +1,9 @@
 //! Looks host names up on threads of their own, since `getaddrinfo` blocks.
 
-use std::{
-    collections::BTreeMap,
-    io,
-    net::{SocketAddr, ToSocketAddrs},
-    sync::Arc,
-    thread,
-};
+use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, thread};
 
 use crate::{
-    address::Address,
+    address::{Address, look_up},
     protocol::Token,
     shared::{Command, Shared},
 };
@@ -30,7 +24,6 @@ pub(super) struct Resolver {
 
 impl Resolver {
     pub(super) fn new() -> Self {
-        let look_up = |address: &str| address.to_socket_addrs().map(Vec::from_iter);
         Self { look_up, waiting: BTreeMap::new() }
     }
 

@@ -3,12 +3,13 @@
 use std::{
     io::{self, IoSlice},
     net::TcpStream,
+    time::Instant,
 };
 
 use crate::{
     counters::Tally,
     driver::Io,
-    protocol::{Failure, Token},
+    protocol::{Failure, Protocol, Token},
 };
 
 pub(super) struct Socket {
@@ -72,34 +73,31 @@ impl Socket {
         self.send_unsent(io)
     }
 
-    /// Hands `plain` the protocol's bytes among those that have arrived.
+    /// Passes the bytes that have arrived to the protocol, decrypting them first if there is TLS.
     pub(super) fn read(
         &mut self,
         bytes: &[u8],
-        mut plain: impl FnMut(&[u8]),
+        protocol: &mut Protocol,
+        now: Instant,
     ) -> Result<(), Failure> {
+        let token = self.token;
         #[cfg(feature = "tls")]
         if let Some(tls) = &mut self.tls {
-            return tls.decrypt(bytes, plain).map_err(Failure::Refused);
-        }
-        plain(bytes);
-        Ok(())
-    }
+            use crate::tls::Decrypted;
 
-    /// Counts `len` more bytes towards the most that a handshake may take. Without TLS the protocol
-    /// sees every byte, and bounds them itself.
-    #[cfg(feature = "tls")]
-    pub(super) fn bound_handshake(
-        &mut self,
-        len: usize,
-        protocol: &crate::protocol::Protocol,
-    ) -> Result<(), Failure> {
-        match &mut self.tls {
-            Some(tls) if !protocol.is_linked(self.token) => {
-                tls.charge(len).map_err(Failure::Refused)
+            let deliver = |decrypted: Decrypted<'_>| match decrypted {
+                Decrypted::Names(names) => protocol.handle_verified_names(token, names),
+                Decrypted::Bytes(bytes) => protocol.handle_bytes(token, bytes, now),
+            };
+            tls.decrypt(bytes, deliver).map_err(Failure::Refused)?;
+            // The protocol bounds the bytes of a handshake that it sees, but TLS adds others.
+            if !protocol.is_linked(token) {
+                tls.count_handshake_bytes(bytes.len()).map_err(Failure::Refused)?;
             }
-            _ => Ok(()),
+            return Ok(());
         }
+        protocol.handle_bytes(token, bytes, now);
+        Ok(())
     }
 
     /// Whether TLS has something of its own to send, which a write of nothing does.

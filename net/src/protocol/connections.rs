@@ -48,6 +48,8 @@ pub(super) struct Connection {
     address: Option<SocketAddr>,
     /// It has been accepted, or its dial has been answered.
     open: bool,
+    /// The names in the certificate of the far end.
+    verified_names: Vec<String>,
     decoder: Decoder,
     /// When its handshake, or its peer's silence, has gone on too long.
     expires: Instant,
@@ -121,6 +123,14 @@ impl Protocol {
             Ok(Some(LastWord::Goodbye)) => self.hang_up(token, Disconnect::Closed, now),
             Ok(Some(LastWord::Refusal(refusal))) => self.report_refusal(token, refusal, now),
             Err(Violation(rule)) => self.hang_up(token, Disconnect::Violation(rule), now),
+        }
+    }
+
+    /// Notes the names in the certificate that TLS has verified for this connection.
+    #[cfg(feature = "tls")]
+    pub(crate) fn handle_verified_names(&mut self, token: Token, names: Vec<String>) {
+        if let Some(connection) = self.connections.get_mut(&token) {
+            connection.verified_names = names;
         }
     }
 
@@ -207,6 +217,7 @@ impl Protocol {
             stage: Stage::Handshake(Box::new(handshake)),
             address: None,
             open: false,
+            verified_names: Vec::new(),
             decoder: Decoder::default(),
             expires: now + self.config.handshake_timeout,
         };
@@ -249,12 +260,13 @@ impl Protocol {
         let connection = self.connections.get_mut(&token).expect("its handshake has just ended");
         connection.stage = Stage::Linked(name.clone());
         let address = connection.address.expect("an open connection has an address");
+        let verified_names = std::mem::take(&mut connection.verified_names);
         let peer = self.peers.get_mut(name).expect("it was added above");
         peer.dialling = None;
         peer.link(token, greeting, now, &mut self.outbox);
         self.linked += 1;
         self.outbox.tally.peers.set(self.linked);
-        self.outbox.tell(Event::Connected { peer: name.to_string(), address });
+        self.outbox.tell(Event::Connected { peer: name.to_string(), address, verified_names });
     }
 
     fn say(&mut self, token: Token, frame: Frame) {

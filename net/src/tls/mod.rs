@@ -1,79 +1,82 @@
 //! Mutual TLS 1.3, with rustls.
 
+mod channel;
+mod credentials;
+mod verifier;
+
 use std::{
-    fmt,
-    io::{self, BufRead, IoSlice, Write},
-    sync::Arc,
+    fmt, io,
+    path::{Path, PathBuf},
 };
 
-use rustls::{
-    ClientConfig, ClientConnection, Connection, RootCertStore, ServerConfig, ServerConnection,
-    client::Resumption,
-    crypto::ring::{self, cipher_suite},
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
-    server::WebPkiClientVerifier,
-    version::TLS13,
-};
+use rustls::{ClientConnection, Connection, ServerConnection, pki_types::ServerName};
 
-use crate::{Error, Refusal, address::Address};
+pub(crate) use self::channel::{Channel, Decrypted};
+use self::credentials::{Configs, Pem, in_part};
+use crate::{Error, address::Address};
 
-/// The most bytes that a connection may send before it has finished both handshakes.
-const MAX_HANDSHAKE: usize = 128 << 10;
-
-/// The certificates for mutual TLS. Both sides of each connection must show one that the
-/// authority has signed, and the listener's must be valid for the host that was dialled.
+/// The certificates for mutual TLS.
+///
+/// Both sides of each connection must show a certificate that the authority has signed, and the
+/// listener's must be valid for the host that was dialled. Unless you set a
+/// [`client_name`](Self::client_name), every certificate of the authority is let in.
 ///
 /// ```no_run
-/// use std::fs::read;
 /// use eyewall_net::{Builder, Tls};
 ///
-/// let tls = Tls::from_pem(&read("ca.pem")?, &read("host.pem")?, &read("host.key")?)?;
+/// let tls = Tls::from_files("ca.pem", "host.pem", "host.key")?.client_name("cluster.internal")?;
 /// let endpoint = Builder::new("host").tls(tls).listen(([0, 0, 0, 0], 6700)).bind()?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
 pub struct Tls {
-    client: Arc<ClientConfig>,
-    server: Arc<ServerConfig>,
+    /// The text that `configs` was made from.
+    pem: Pem,
+    configs: Configs,
+    /// The files of the authority, the chain and the key, if the text came from files.
+    files: Option<[PathBuf; 3]>,
+    /// Why the files could not be used when they were last read. Each cause is logged once.
+    reload_error: Option<String>,
     server_name: Option<ServerName<'static>>,
+    client_name: Option<ServerName<'static>>,
 }
 
 impl Tls {
     /// Takes the certificates of the `authority`, this endpoint's certificate `chain` with its own
-    /// first, and its private `key`.
+    /// certificate first, and its private `key`.
     ///
     /// # Errors
     ///
-    /// [`Error::Tls`], naming the one that is missing, damaged or does not fit.
+    /// [`Error::Tls`], naming the part that is missing, is damaged or does not fit the others.
     pub fn from_pem(authority: &[u8], chain: &[u8], key: &[u8]) -> Result<Self, Error> {
-        let mut roots = RootCertStore::empty();
-        for certificate in certificates("the authority", authority)? {
-            roots.add(certificate).map_err(blame("the authority"))?;
-        }
-        let (roots, chain) = (Arc::new(roots), certificates("the certificate chain", chain)?);
-        let key = PrivateKeyDer::from_pem_slice(key).map_err(blame("the private key"))?;
+        Self::new(Pem::new(authority, chain, key), None)
+    }
 
-        #[allow(deprecated, reason = "it has no post-quantum key exchange, as docs/net.md says")]
-        let mut provider = ring::default_provider();
-        provider.cipher_suites.sort_by_key(|it| *it != cipher_suite::TLS13_AES_128_GCM_SHA256);
-        let provider = Arc::new(provider);
-        let verifier = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone());
-        let mut server = ServerConfig::builder_with_provider(provider.clone())
-            .with_protocol_versions(&[&TLS13])
-            .map_err(blame("TLS 1.3"))?
-            .with_client_cert_verifier(verifier.build().map_err(blame("the authority"))?)
-            .with_single_cert(chain.clone(), key.clone_key())
-            .map_err(blame("the certificate and its key"))?;
-        let mut client = ClientConfig::builder_with_provider(provider)
-            .with_protocol_versions(&[&TLS13])
-            .map_err(blame("TLS 1.3"))?
-            .with_root_certificates(roots)
-            .with_client_auth_cert(chain, key)
-            .map_err(blame("the certificate and its key"))?;
-        // Each connection checks both certificates afresh.
-        server.send_tls13_tickets = 0;
-        client.resumption = Resumption::disabled();
-        Ok(Self { client: client.into(), server: server.into(), server_name: None })
+    /// Like [`from_pem`](Self::from_pem), with the paths of three files.
+    ///
+    /// The files are read again for each new connection, so a renewed certificate or authority
+    /// takes effect without a restart. Connections that are already open are not checked again. If
+    /// the files cannot be used, as in the middle of their replacement, the last usable set serves
+    /// and the log has a warning.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Tls`], naming the file that cannot be read or the part that cannot be used.
+    pub fn from_files(
+        authority: impl AsRef<Path>,
+        chain: impl AsRef<Path>,
+        key: impl AsRef<Path>,
+    ) -> Result<Self, Error> {
+        // The paths must keep their meaning if the program changes its working directory.
+        let absolute = |path: &Path| std::path::absolute(path).map_err(in_part(path.display()));
+        let files =
+            [absolute(authority.as_ref())?, absolute(chain.as_ref())?, absolute(key.as_ref())?];
+        Self::new(Pem::read(&files)?, Some(files))
+    }
+
+    fn new(pem: Pem, files: Option<[PathBuf; 3]>) -> Result<Self, Error> {
+        let configs = Configs::new(&pem, None)?;
+        Ok(Self { pem, configs, files, reload_error: None, server_name: None, client_name: None })
     }
 
     /// Expects each listener's certificate to be valid for `name`, whatever host was dialled. All
@@ -81,102 +84,72 @@ impl Tls {
     ///
     /// # Errors
     ///
-    /// [`Error::Tls`] if it is neither a DNS name nor an IP address.
+    /// [`Error::Tls`] if `name` is neither a DNS name nor an IP address.
     pub fn server_name(self, name: &str) -> Result<Self, Error> {
-        let name = ServerName::try_from(name.to_owned()).map_err(blame("the server name"))?;
+        let name = ServerName::try_from(name.to_owned()).map_err(in_part("the server name"))?;
         Ok(Self { server_name: Some(name), ..self })
     }
 
-    pub(crate) fn channel(&self, dialled: Option<&Address>) -> io::Result<Channel> {
+    /// Refuses whoever dials this endpoint, unless their certificate is valid for `name`. Set it
+    /// when the authority also signs certificates for other purposes.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Tls`] if `name` is neither a DNS name nor an IP address.
+    pub fn client_name(self, name: &str) -> Result<Self, Error> {
+        let name = ServerName::try_from(name.to_owned()).map_err(in_part("the client name"))?;
+        let configs = Configs::new(&self.pem, Some(&name))?;
+        Ok(Self { configs, client_name: Some(name), ..self })
+    }
+
+    /// Starts TLS for a connection that was accepted, or that goes to the `dialled` address.
+    pub(crate) fn channel(&mut self, dialled: Option<&Address>) -> io::Result<Channel> {
+        let reload_error = self.reload().err().map(|error| error.to_string());
+        if let Some(error) = &reload_error
+            && reload_error != self.reload_error
+        {
+            tracing::warn!("keeping the earlier certificates: {error}");
+        }
+        self.reload_error = reload_error;
+
         let connection = match dialled {
-            None => ServerConnection::new(self.server.clone()).map(Connection::from),
+            None => ServerConnection::new(self.configs.server.clone()).map(Connection::from),
             Some(address) => {
-                let name = match (&self.server_name, address) {
-                    (Some(name), _) => name.clone(),
-                    (None, Address::Numeric(address)) => address.ip().into(),
-                    (None, Address::Named(host, _)) => {
-                        host.clone().try_into().map_err(io::Error::other)?
-                    }
-                };
-                ClientConnection::new(self.client.clone(), name).map(Connection::from)
+                let name = self.expected_name(address)?;
+                ClientConnection::new(self.configs.client.clone(), name).map(Connection::from)
             }
         };
-        let mut connection = connection.map_err(io::Error::other)?;
-        // It is given one batch at a time, and emptied at once.
-        connection.set_buffer_limit(None);
-        Ok(Channel { connection, charged: 0 })
+        connection.map(Channel::new).map_err(io::Error::other)
+    }
+
+    /// Switches to the present contents of the files, if they have changed.
+    fn reload(&mut self) -> Result<(), Error> {
+        let Some(files) = &self.files else { return Ok(()) };
+        let pem = Pem::read(files)?;
+        if pem != self.pem {
+            self.configs = Configs::new(&pem, self.client_name.as_ref())?;
+            self.pem = pem;
+            tracing::info!("using the new certificates in {}", files[1].display());
+        }
+        Ok(())
+    }
+
+    /// The name that the certificate of the listener at `address` must be valid for.
+    fn expected_name(&self, address: &Address) -> io::Result<ServerName<'static>> {
+        match (&self.server_name, address) {
+            (Some(name), _) => Ok(name.clone()),
+            (None, Address::Numeric(address)) => Ok(address.ip().into()),
+            (None, Address::Named(host, _)) => host.clone().try_into().map_err(io::Error::other),
+        }
     }
 }
 
 impl fmt::Debug for Tls {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tls").field("server_name", &self.server_name).finish_non_exhaustive()
-    }
-}
-
-fn certificates(what: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let found: Vec<_> =
-        CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>().map_err(blame(what))?;
-    if found.is_empty() { Err(blame(what)("no certificate in PEM form")) } else { Ok(found) }
-}
-
-fn blame<E: fmt::Display>(what: &str) -> impl FnOnce(E) -> Error {
-    move |error| Error::Tls(format!("{what}: {error}"))
-}
-
-/// The TLS of one connection.
-pub(crate) struct Channel {
-    connection: Connection,
-    charged: usize,
-}
-
-impl Channel {
-    /// Adds the records that hold `slices` to `output`, after any that TLS itself has to send.
-    pub(crate) fn encrypt(
-        &mut self,
-        slices: &[IoSlice<'_>],
-        output: &mut Vec<u8>,
-    ) -> io::Result<()> {
-        let len: usize = slices.iter().map(|slice| slice.len()).sum();
-        // After a failure the writer takes nothing, but there is still an alert to send.
-        if len != 0 && self.connection.writer().write_vectored(slices)? != len {
-            return Err(io::ErrorKind::WriteZero.into());
-        }
-        while self.connection.wants_write() {
-            self.connection.write_tls(output)?;
-        }
-        Ok(())
-    }
-
-    pub(crate) fn decrypt(
-        &mut self,
-        mut bytes: &[u8],
-        mut plain: impl FnMut(&[u8]),
-    ) -> Result<(), Refusal> {
-        let refuse = |error: &dyn fmt::Display| Refusal::Tls(error.to_string());
-        while !bytes.is_empty() {
-            if self.connection.read_tls(&mut bytes).map_err(|error| refuse(&error))? == 0 {
-                return Err(refuse(&"the peer has ended it"));
-            }
-            self.connection.process_new_packets().map_err(|error| refuse(&error))?;
-            let mut reader = self.connection.reader();
-            while let Ok(chunk @ [_, ..]) = reader.fill_buf() {
-                let len = chunk.len();
-                plain(chunk);
-                reader.consume(len);
-            }
-        }
-        Ok(())
-    }
-
-    pub(crate) fn wants_write(&self) -> bool {
-        self.connection.wants_write()
-    }
-
-    /// Counts `len` bytes towards the handshake's limit.
-    pub(crate) fn charge(&mut self, len: usize) -> Result<(), Refusal> {
-        self.charged += len;
-        let within = self.charged <= MAX_HANDSHAKE;
-        within.then_some(()).ok_or_else(|| Refusal::Tls("the handshake is too long".into()))
+        f.debug_struct("Tls")
+            .field("files", &self.files)
+            .field("server_name", &self.server_name)
+            .field("client_name", &self.client_name)
+            .finish_non_exhaustive()
     }
 }

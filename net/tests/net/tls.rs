@@ -1,8 +1,8 @@
 //! Mutual TLS.
 
-use std::{io::Write, net::TcpStream, thread};
+use std::{fs, io::Write, net::TcpStream, thread};
 
-use eyewall_net::{Error, Refusal, Tls};
+use eyewall_net::{Error, Event, Refusal, Tls};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use rustls::{
     ClientConfig, ClientConnection, RootCertStore,
@@ -22,6 +22,9 @@ on_both_drivers! {
     a_certificate_for_another_host_is_refused_unless_it_is_named,
     a_plain_client_and_a_wrong_secret_are_refused_at_a_tls_port,
     a_handshake_has_up_to_128_kib,
+    a_client_without_the_required_name_is_refused,
+    each_side_learns_the_names_in_the_other_certificate,
+    new_connections_use_the_files_as_they_are_now,
 }
 
 struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -165,4 +168,83 @@ fn a_handshake_has_up_to_128_kib(rig: Rig) {
         refusal_after((128 << 10) + 27, &hello[..hello.len() - 1]),
         "the handshake is too long",
     );
+}
+
+fn verified_names(endpoint: &eyewall_net::Endpoint) -> Vec<String> {
+    event(endpoint, |event| match event {
+        Event::Connected { verified_names, .. } => Some(verified_names),
+        _ => None,
+    })
+}
+
+fn a_client_without_the_required_name_is_refused(rig: Rig) {
+    let authority = Authority::new();
+    let strict = authority.tls(authority.sign(rig.ip)).unwrap().client_name("member.test").unwrap();
+    let server = rig.builder("server").tls(strict).bind().unwrap();
+    let dial = |name: &str| {
+        let client = rig.builder(name).tls(authority.tls(authority.sign(name)).unwrap());
+        let client = client.bind().unwrap();
+        client.connect("server", server.local_addr()).unwrap();
+        client
+    };
+    let stranger = dial("web.test");
+    expect_tls(refused(&server), "not valid for name \"member.test\"");
+    expect_tls(refused(&stranger), "alert");
+    let _member = dial("member.test");
+    assert_eq!(connected(&server), "member.test");
+    assert_eq!(server.counters().connects, 1);
+}
+
+fn each_side_learns_the_names_in_the_other_certificate(rig: Rig) {
+    let authority = Authority::new();
+    let tls = |name| authority.tls(authority.sign(name)).unwrap().server_name("b.test").unwrap();
+    let a = rig.builder("a").tls(tls("a.test")).bind().unwrap();
+    let b = rig.builder("b").tls(tls("b.test")).bind().unwrap();
+    a.connect("b", b.local_addr()).unwrap();
+    assert_eq!([verified_names(&a), verified_names(&b)], [["b.test"], ["a.test"]]);
+
+    let (plain, _other) = rig.pair();
+    assert!(verified_names(&plain).is_empty());
+}
+
+fn new_connections_use_the_files_as_they_are_now(rig: Rig) {
+    let directory = tempfile::tempdir().unwrap();
+    let [ca, chain, key] = ["ca.pem", "cert.pem", "key.pem"].map(|it| directory.path().join(it));
+    let missing = Tls::from_files(&ca, &chain, &key).unwrap_err().to_string();
+    assert!(missing.contains(ca.to_str().unwrap()), "{missing}");
+
+    // The files are saved as an editor on Windows saves them.
+    let save = |path, text: &str| fs::write(path, format!("\u{feff}{text}").replace('\n', "\r\n"));
+    let install = |authority: &Authority| {
+        let signed = authority.sign("cluster.test");
+        save(&ca, &authority.0.pem()).unwrap();
+        save(&chain, &signed.0).unwrap();
+        save(&key, &signed.1).unwrap();
+    };
+    let bind = |name: &str, tls: Tls| {
+        let tls = tls.server_name("cluster.test").unwrap().client_name("cluster.test").unwrap();
+        rig.builder(name).tls(tls).bind().unwrap()
+    };
+    let (old, new) = (Authority::new(), Authority::new());
+    install(&old);
+    let hub = bind("hub", Tls::from_files(&ca, &chain, &key).unwrap());
+    let caller = |name, authority: &Authority, certified| {
+        let caller = bind(name, authority.tls(authority.sign(certified)).unwrap());
+        caller.connect("hub", hub.local_addr()).unwrap();
+        caller
+    };
+    assert_eq!(connected(&caller("before", &old, "cluster.test")), "hub");
+
+    // Half of a renewal leaves the old set in use.
+    save(&key, &new.sign("cluster.test").1).unwrap();
+    assert_eq!(connected(&caller("during", &old, "cluster.test")), "hub");
+    assert!(log().contains("keeping the earlier certificates"));
+
+    install(&new);
+    assert_eq!(connected(&caller("after", &new, "cluster.test")), "hub");
+    expect_tls(refused(&caller("stale", &old, "cluster.test")), "invalid peer certificate");
+    expect_tls(refused(&caller("stranger", &new, "web.test")), "alert");
+    let dialled = bind("dialled", new.tls(new.sign("cluster.test")).unwrap());
+    hub.connect("dialled", dialled.local_addr()).unwrap();
+    assert_eq!(connected(&dialled), "hub");
 }
