@@ -2,13 +2,11 @@
 
 #![forbid(unsafe_code)]
 
-mod activity;
 mod arguments;
 mod graph;
 #[cfg(feature = "keys")]
 mod keys;
-mod report;
-mod screen;
+mod status;
 mod syntax;
 mod table;
 mod text;
@@ -47,7 +45,7 @@ fn fail(error: &BoxError, status: u8) -> ExitCode {
 fn run(command: Command) -> Result {
     match command {
         Command::Print(text) => print(&text),
-        Command::List => print(&report::list(&Control::list()?)),
+        Command::List => print(&status::list(&Control::list()?)),
         #[cfg(feature = "keys")]
         Command::Keys(folder) => keys::write(&folder),
         #[cfg(not(feature = "keys"))]
@@ -61,7 +59,7 @@ fn run(command: Command) -> Result {
 
 fn act(control: Control, action: Action) -> Result {
     match action {
-        Action::Status { json: false } => print(&report::status(&control.status()?)),
+        Action::Status { json: false } => print(&status::status(&control.status()?)),
         Action::Status { json: true } => {
             print(&(text::plain_json(&serde_json::to_string_pretty(&control.status()?)?) + "\n"))
         }

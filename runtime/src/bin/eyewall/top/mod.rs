@@ -1,5 +1,8 @@
 //! `eyewall top`.
 
+mod activity;
+mod screen;
+
 use std::{
     io::{self, Write},
     num::NonZeroU64,
@@ -10,10 +13,12 @@ use std::{
 
 use eyewall_runtime::{Control, ControlError, Result, status::Status};
 
-use crate::{
-    activity::{self, Bottleneck, Load},
-    report,
+use self::{
+    activity::{Bottleneck, Load},
     screen::{Input, Screen},
+};
+use crate::{
+    status,
     table::Table,
     text::{amount, latency, or_dash, percent, plain},
 };
@@ -36,7 +41,7 @@ pub fn run(control: Control, delay: Duration, count: Option<NonZeroU64>) -> Resu
     }
 
     let (events, inbox) = sync_channel(16);
-    let (inputs, mut shown) = (events.clone(), report::summary(&first));
+    let (inputs, mut shown) = (events.clone(), status::summary(&first));
     let mut screen = Screen::open(move |input| drop(inputs.send(Event::Input(input))))?;
     // On a thread of its own, so that keys are heard while a supervisor is slow to answer.
     let mut frames = frames(control, first, delay.min(FIRST_DELAY), delay);
@@ -118,5 +123,5 @@ fn frame(before: &Status, now: &Status, span: Duration) -> String {
             &p999,
         ]);
     }
-    format!("{}bottleneck: {verdict}\n\n{table}", report::summary(now))
+    format!("{}bottleneck: {verdict}\n\n{table}", status::summary(now))
 }
