@@ -68,8 +68,9 @@
 //!
 //! # Features
 //!
-//! | Feature (none is a default) | Adds |
+//! | Feature | Adds |
 //! | --- | --- |
+//! | `cli` (the only default) | The `eyewall` command. The library does not use it |
 //! | `metrics` | `/metrics` for Prometheus and `/health`, at `topology.metrics.address` |
 //! | `tls` | Mutual TLS between hosts, with the keys in `topology.tls.dir` |
 //! | `keys` | The command `eyewall keys`, which makes them |

@@ -1,4 +1,4 @@
-//! Looking at a topology that spans hosts.
+//! The command and the metrics of a topology that spans hosts.
 
 use std::{
     net::{Ipv4Addr, TcpListener},
@@ -7,11 +7,11 @@ use std::{
 
 use eyewall_runtime::{Config, status::State};
 
-use crate::{metrics::served, rig::*, support::finish};
+use crate::{rig::*, support::finish};
 
 #[test]
-fn any_host_steers_the_whole_and_reports_its_own_part() {
-    // A loopback address of this process's own, where no other test takes the ports meanwhile.
+fn any_host_controls_the_topology_and_serves_the_metrics_of_its_own_tasks() {
+    // The address is made from the process id, so no other test can take the ports in between.
     let [_, x, y, z] = process::id().to_be_bytes();
     let free = [(); 2].map(|()| TcpListener::bind((Ipv4Addr::new(127, 64 + x, y, z), 0)).unwrap());
     let [a, b] = free.map(|listener| listener.local_addr().unwrap());
@@ -19,7 +19,8 @@ fn any_host_steers_the_whole_and_reports_its_own_part() {
         "topology.hosts=[{{name: a, address: '{a}', slots: [0]}}, \
          {{name: b, address: '{b}', slots: [0]}}]"
     );
-    let config = served(gentle(Config::new())).assign(&hosts).unwrap().set("topology.workers", 2);
+    let config =
+        with_metrics(light_load(Config::new())).assign(&hosts).unwrap().set("topology.workers", 2);
     let topology = pipeline(&unique("hosts"));
     let start = |host| topology.start_local(config.clone().set("supervisor.host.name", host));
     let (a, b) = thread::scope(|scope| {

@@ -13,7 +13,7 @@ fn keys_are_private_and_never_replaced() {
     let key = fs::read(keys.join("key.pem")).unwrap();
 
     fs::remove_file(keys.join("ca.pem")).unwrap();
-    assert_says(&refusal(&["keys", keys.to_str().unwrap()]), "cert.pem\" exists");
+    assert_contains(&refusal(&["keys", keys.to_str().unwrap()]), "cert.pem\" exists");
     assert_eq!(fs::read(keys.join("key.pem")).unwrap(), key);
     assert!(!keys.join("ca.pem").exists(), "an authority that does not fit was left behind");
 }
@@ -26,7 +26,7 @@ fn workers_talk_under_the_keys() {
     let folder = tempfile::tempdir().unwrap();
     let keys = folder.path().to_str().unwrap();
     eyewall(&["keys", keys]);
-    let config = gentle(crate::support::over(Transport::Tcp)).set("topology.tls.dir", keys);
+    let config = light_load(crate::support::over(Transport::Tcp)).set("topology.tls.dir", keys);
     let running = pipeline(&unique("tls")).start_local(config).unwrap();
     status_when(&running, "tuples flow", |status| status.counts("numbers").acked > 8);
 }

@@ -10,4 +10,5 @@ mod rig;
 mod socket;
 #[path = "../support/mod.rs"]
 mod support;
+mod terminal;
 mod top;

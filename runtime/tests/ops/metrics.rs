@@ -17,16 +17,13 @@ use crate::{
     support::{Gate, Log, Numbers, each, over, smallest_buffers, spout, wait_until},
 };
 
-pub fn served(config: Config) -> Config {
-    config.set("topology.metrics.address", 0)
-}
-
-/// The samples by series, with `eyewall_` and the topology's label left out.
+/// Parses a metrics page into a value for each series, without `eyewall_` and the topology's label.
 fn samples(page: &str, topology: &str) -> BTreeMap<String, f64> {
-    let (mut samples, label) = (BTreeMap::new(), format!("topology=\"{topology}\""));
+    let label = format!("topology=\"{topology}\"");
+    let mut samples = BTreeMap::new();
     for line in page.lines().filter(|line| !line.starts_with('#')) {
         let (series, value) = line.strip_prefix("eyewall_").unwrap().rsplit_once(' ').unwrap();
-        assert_says(series, &label);
+        assert_contains(series, &label);
         let series = series.replace(&format!("{label},"), "");
         assert_eq!(samples.insert(series, value.parse().unwrap()), None, "{line} is there twice");
     }
@@ -34,12 +31,13 @@ fn samples(page: &str, topology: &str) -> BTreeMap<String, f64> {
 }
 
 #[test]
-fn the_endpoint_has_exact_counts_under_names_that_stay() {
-    let (name, outcomes) = (unique("scrape"), Log::default());
+fn the_endpoint_has_exact_counts_under_stable_names() {
+    let name = unique("scrape");
+    let outcomes = Log::default();
     let topology = build(&name, |topology| {
         let numbers = topology.spout("numbers", Numbers::new(0..100).tracked(&outcomes).open());
         let numbers = numbers.stream();
-        // It keeps the run from ending.
+        // This spout keeps the run from ending.
         topology.spout("quiet", |_| spout::<u64>(|_, _| Ok(Next::Idle)));
         let open = |task: &Context| -> Result<_> {
             let (odd, last) = (task.counter("odd")?, task.gauge("last")?);
@@ -51,7 +49,7 @@ fn the_endpoint_has_exact_counts_under_names_that_stay() {
         };
         topology.bolt("count", open).shuffle(&numbers);
     });
-    let running = topology.start_local(served(over(Transport::Shm))).unwrap();
+    let running = topology.start_local(with_metrics(over(Transport::Shm))).unwrap();
     assert!(running.metrics_address().unwrap().ip().is_loopback());
     status_when(&running, "all is acked", |status| status.latency("numbers").count() == 100);
     outcomes.wait_for(100);
@@ -73,15 +71,16 @@ fn the_endpoint_has_exact_counts_under_names_that_stay() {
         assert_eq!(samples.get(&series), Some(&value), "{series} in:\n{page}");
     }
     assert!(samples[&format!("complete_latency_seconds_sum{{{spout}}}")] > 0.0);
-    assert_says(&page, "name=\"ceiling\"} +Inf\n");
+    assert_contains(&page, "name=\"ceiling\"} +Inf\n");
     assert_eq!(json(&name)["tasks"][0]["counters"]["odd"], 50);
     assert!(has_row(&eyewall(&["status", &name]), "count 1 last 49.5"));
 }
 
 #[test]
-fn a_stuck_task_is_named_until_it_comes_out() {
-    let (name, gate) = (unique("stuck"), Gate::default());
-    let config = served(smallest_buffers(Config::new())).set("topology.task.stuck.secs", 0.2);
+fn a_stuck_task_is_reported_until_its_call_returns() {
+    let name = unique("stuck");
+    let gate = Gate::default();
+    let config = with_metrics(smallest_buffers(Config::new())).set("topology.task.stuck.secs", 0.2);
     // The supervisor logs on a thread of its own. No other test installs a subscriber.
     let log = tempfile::NamedTempFile::new().unwrap();
     tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).init();
@@ -95,55 +94,58 @@ fn a_stuck_task_is_named_until_it_comes_out() {
     let sentence = "\"gated\" task 1 has been stuck in one call for";
     let (code, health) = get(&running, "/health");
     assert_eq!(code, 503);
-    assert_says(&health, sentence);
-    assert_says(&fs::read_to_string(&log).unwrap(), sentence);
-    assert_says(&eyewall(&["status", &name]), sentence);
+    assert_contains(&health, sentence);
+    assert_contains(&fs::read_to_string(&log).unwrap(), sentence);
+    assert_contains(&eyewall(&["status", &name]), sentence);
     assert!(json(&name)["tasks"][0]["stuck_secs"].as_f64().unwrap() >= 0.2);
     let samples = samples(&get(&running, "/metrics").1, &name);
     assert!(samples[r#"task_stuck_seconds{component="gated",task="1"}"#] >= 0.2);
     assert!(samples[r#"executor_queue_bytes{component="gated",executor="1-1"}"#] > 3000.0);
 
     gate.open();
-    wait_until("it is well", || get(&running, "/health") == (200, "ok\n".into()));
+    wait_until("the health check passes", || get(&running, "/health") == (200, "ok\n".into()));
 }
 
 #[test]
 fn a_frozen_worker_fails_the_health_check_until_it_is_replaced() {
-    let config = served(gentle(over(Transport::Shm))).set("topology.task.stuck.secs", 0.2);
+    let config =
+        with_metrics(light_load(over(Transport::Shm))).set("topology.task.stuck.secs", 0.2);
     let running = start_workers(&pipeline("frozen-worker"), config).unwrap();
     let pid = running.control().status().unwrap().workers[1].pid.unwrap();
     kill(Pid::from_raw(pid as i32), Signal::SIGSTOP).unwrap();
-    wait_until("it is missed", || get(&running, "/health").1.contains("worker 1 has not answered"));
+    wait_until("the worker is reported", || {
+        get(&running, "/health").1.contains("worker 1 has not answered")
+    });
     kill(Pid::from_raw(pid as i32), Signal::SIGKILL).unwrap();
     let restarted = r#"worker_restarts_total{topology="frozen-worker",worker="1"} 1"#;
-    wait_until("it is restarted", || get(&running, "/metrics").1.contains(restarted));
-    wait_until("it is well", || get(&running, "/health").0 == 200);
+    wait_until("the worker is restarted", || get(&running, "/metrics").1.contains(restarted));
+    wait_until("the health check passes", || get(&running, "/health").0 == 200);
 }
 
 #[test]
-fn bad_requests_are_turned_down_and_the_port_goes_with_the_run() {
+fn bad_requests_are_refused_and_the_port_is_freed_when_the_run_ends() {
     let topology = pipeline(&unique("http"));
-    let running = topology.start_local(served(gentle(Config::new()))).unwrap();
-    assert_says(&http(&running, b"\x16\x03\x01\x02\x00"), "HTTP/1.1 400");
-    assert_says(&http(&running, b"POST /metrics HTTP/1.1\r\n\r\n"), "HTTP/1.1 405");
+    let running = topology.start_local(with_metrics(light_load(Config::new()))).unwrap();
+    assert_contains(&http(&running, b"\x16\x03\x01\x02\x00"), "HTTP/1.1 400");
+    assert_contains(&http(&running, b"POST /metrics HTTP/1.1\r\n\r\n"), "HTTP/1.1 405");
     assert!(!http(&running, format!("GET /{}", "a".repeat(1 << 20)).as_bytes()).contains("200 OK"));
     assert!(http(&running, b"HEAD /health HTTP/1.0\r\n\r\n").ends_with("close\r\n\r\n"));
     assert_eq!([get(&running, "/").0, get(&running, "/health?verbose").0], [404, 200]);
 
     let address = running.metrics_address().unwrap();
-    let config = gentle(Config::new()).set("topology.metrics.address", address.to_string());
+    let config = light_load(Config::new()).set("topology.metrics.address", address.to_string());
     let why = topology.start_local(config).unwrap_err().to_string();
-    assert_says(&why, &format!("serve metrics at {address} (topology.metrics.address)"));
+    assert_contains(&why, &format!("serve metrics at {address} (topology.metrics.address)"));
     running.stop().unwrap();
     // Another test may be given the port for a while.
     wait_until("the port is free", || TcpListener::bind(address).is_ok());
 
     let config = Config::new().set("topology.metrics.address", "nowhere");
-    assert_says(&topology.start_local(config).unwrap_err().to_string(), "must be a port");
+    assert_contains(&topology.start_local(config).unwrap_err().to_string(), "must be a port");
 }
 
 #[test]
-fn a_task_has_a_bounded_number_of_metrics_with_fit_names() {
+fn a_task_has_a_bounded_number_of_metrics_with_valid_names() {
     let task = context("bolt", Config::new());
     for name in ["", "a\nb", &"a".repeat(limits::NAME_BYTES + 1)] {
         assert_eq!(task.gauge(name).unwrap_err(), MetricError::BadName { name: name.into() });

@@ -1,9 +1,8 @@
-//! Names stay text wherever they are written.
+//! Users' names are escaped for each format that they are written in.
 
 use eyewall_runtime::{Config, Context, Port, Result};
 
 use crate::{
-    metrics::served,
     rig::*,
     support::{Log, Numbers, each},
 };
@@ -24,24 +23,24 @@ fn an_odd_name_is_escaped_for_each_reader() {
         let stream = odd.port(Port::<u64>::new("\"side\""));
         topology.bolt("end", |_| each(|_, _| {})).global(&stream);
     });
-    let running = topology.start_local(served(gentle(Config::new()))).unwrap();
+    let running = topology.start_local(with_metrics(light_load(Config::new()))).unwrap();
 
     let status = json(&name);
     assert_eq!([&status["name"], &status["tasks"][0]["component"]], [&*name, ODD]);
     let label = "-a\\\"]; \\\\n<b>&`#|{x=1} 語\u{202e}";
     let series = format!("component=\"{label}\",task=\"1\",name=\"{label}\"}} 0\n");
-    assert_says(&get(&running, "/metrics").1, &series);
+    assert_contains(&get(&running, "/metrics").1, &series);
 
     let mermaid = eyewall(&["graph", &name]);
     let label =
         "-a#34;#93;#59; #92;n#60;b#62;#38;#96;#35;#124;#123;x#61;1#125; 語#92;u#123;202e#125;";
-    assert_says(&mermaid, &format!("c1[\"{label}<br>1 executor, 2 tasks\"]"));
-    assert_says(&mermaid, "c1 -->|\"#34;side#34;<br>global\"| c2");
+    assert_contains(&mermaid, &format!("c1[\"{label}<br>1 executor, 2 tasks\"]"));
+    assert_contains(&mermaid, "c1 -->|\"#34;side#34;<br>global\"| c2");
     let dot = eyewall(&["graph", &name, "--dot"]);
-    assert_says(&dot, r#"label="-a\"]; \\n<b>&amp;`#|{x=1} 語\\u{202e}\n1 executor"#);
+    assert_contains(&dot, r#"label="-a\"]; \\n<b>&amp;`#|{x=1} 語\\u{202e}\n1 executor"#);
 
     for args in [&["status", &name][..], &["top", &name, "-n", "1", "-d", "0.1"]] {
-        assert_says(&eyewall(args), &ODD.replace('\u{202e}', r"\u{202e}"));
+        assert_contains(&eyewall(args), &ODD.replace('\u{202e}', r"\u{202e}"));
     }
     assert!(!eyewall(&["status", &name, "--json"]).contains('\u{202e}'));
     assert!(!refusal(&["rebalance", &name, "-e", "\x1b[2J=1"]).contains('\x1b'));

@@ -1,10 +1,12 @@
-//! A topology to look at, and the ways in which an operator looks.
+//! Topologies to test against, and helpers that run the command and call the HTTP endpoint.
 
 use std::{
     io::{Read, Write},
     net::TcpStream,
     process::{self, Command},
     sync::atomic::{AtomicU32, Ordering},
+    thread,
+    time::Duration,
 };
 
 use eyewall_runtime::{Config, Key, Running, Topology, TopologyBuilder, status::Status};
@@ -25,24 +27,29 @@ pub fn build(name: &str, declare: impl FnOnce(&mut TopologyBuilder)) -> Topology
     topology.build().unwrap()
 }
 
-/// Endless tracked numbers through `relay`, tasks 2 and 3, to `sink`, tasks 4 to 7.
+/// Sends tracked numbers without end through `relay` (tasks 2 and 3) to `sink` (tasks 4 to 7).
 pub fn pipeline(name: &str) -> Topology {
     build(name, |topology| {
         let numbers = Numbers::new(0..u64::MAX).tracked(&Log::default());
         let numbers = topology.spout("numbers", numbers.open()).stream();
         let relay = topology.bolt("relay", |_| each(|number, out| out.emit(number)));
         let relayed = relay.tasks(2).shuffle(&numbers).stream();
-        let sink = topology.bolt("sink", |_| each(|_, _| std::thread::sleep(DEADLINE / 60_000)));
+        let sink = topology.bolt("sink", |_| each(|_, _| thread::sleep(Duration::from_millis(1))));
         sink.executors(2).tasks(4).fields(&relayed, |number| Key::of(number));
     })
 }
 
+/// Serves metrics on a free port.
+pub fn with_metrics(config: Config) -> Config {
+    config.set("topology.metrics.address", 0)
+}
+
 /// Keeps a pipeline's load light, and its drain short.
-pub fn gentle(config: Config) -> Config {
+pub fn light_load(config: Config) -> Config {
     config.set("topology.max.spout.pending", 4)
 }
 
-/// Endless numbers to `gated`, task 1, which does not get past `gate`.
+/// Sends numbers without end to `gated` (task 1), which blocks until `gate` is open.
 pub fn gated(name: &str, gate: &Gate) -> Topology {
     let gate = gate.clone();
     build(name, |topology| {
@@ -55,7 +62,7 @@ pub fn gated(name: &str, gate: &Gate) -> Topology {
     })
 }
 
-/// The first status of which `holds` is true.
+/// Waits for a status of which `holds` is true, and returns it.
 #[track_caller]
 pub fn status_when(running: &Running, what: &str, holds: impl Fn(&Status) -> bool) -> Status {
     let mut found = None;
@@ -66,7 +73,7 @@ pub fn status_when(running: &Running, what: &str, holds: impl Fn(&Status) -> boo
     found.unwrap()
 }
 
-/// What the command prints, when it must succeed.
+/// Runs the command, which must succeed, and returns its standard output.
 #[track_caller]
 pub fn eyewall(args: &[&str]) -> String {
     let output = Command::new(EYEWALL).args(args).output().unwrap();
@@ -74,7 +81,7 @@ pub fn eyewall(args: &[&str]) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// Why the command fails, as it must.
+/// Runs the command, which must fail, and returns its standard error.
 #[track_caller]
 pub fn refusal(args: &[&str]) -> String {
     let output = Command::new(EYEWALL).args(args).output().unwrap();
@@ -94,25 +101,25 @@ pub fn has_row(text: &str, words: &str) -> bool {
 }
 
 #[track_caller]
-pub fn assert_says(text: &str, part: &str) {
+pub fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }
 
-/// All that the metrics endpoint answers to these bytes.
+/// Sends these bytes to the metrics endpoint, and returns its whole response.
 pub fn http(running: &Running, request: &[u8]) -> String {
     let mut server = TcpStream::connect(running.metrics_address().unwrap()).unwrap();
     server.set_read_timeout(Some(DEADLINE)).unwrap();
     let mut response = Vec::new();
-    // It may hang up on a bad request before it has read it all.
+    // The server may close the connection before it has read all of a bad request.
     let _ = server.write_all(request);
     let _ = server.read_to_end(&mut response);
     String::from_utf8(response).unwrap()
 }
 
-/// The status code and the body.
+/// Requests `path` from the metrics endpoint, and returns the status code and the body.
 pub fn get(running: &Running, path: &str) -> (u16, String) {
     let response = http(running, format!("GET {path} HTTP/1.1\r\nHost: a\r\n\r\n").as_bytes());
     let (head, body) = response.split_once("\r\n\r\n").unwrap();
-    assert_says(head, &format!("Content-Length: {}\r", body.len()));
+    assert_contains(head, &format!("Content-Length: {}\r", body.len()));
     (head[9..12].parse().unwrap(), body.to_owned())
 }

@@ -28,10 +28,11 @@ use crate::{
     support::{DEADLINE, wait_until},
 };
 
-/// Tells this binary, started again for one test, to play that test's other process.
+/// When this variable is set, a test plays the part of its own child process.
 const ROLE: &str = "EYEWALL_TEST_ROLE";
 
-fn again(role: &str) -> Command {
+/// A command that runs the current test again, with `ROLE` set to `role`.
+fn child_process(role: &str) -> Command {
     let mut command = Command::new("/proc/self/exe");
     command.args(["--exact", thread::current().name().unwrap()]).env(ROLE, role);
     command.stdout(Stdio::null());
@@ -46,11 +47,11 @@ impl Drop for KillOnDrop {
     }
 }
 
-fn path(id: &str, name: &str) -> String {
+fn socket_path(id: &str, name: &str) -> String {
     format!("eyewall/{}/{id}/{name}", geteuid())
 }
 
-/// The connection, if it is greeted.
+/// Connects, and returns the connection if the supervisor sends its greeting.
 fn dial(path: &str) -> Option<UnixStream> {
     let mut socket =
         UnixStream::connect_addr(&SocketAddr::from_abstract_name(path).unwrap()).unwrap();
@@ -61,14 +62,15 @@ fn dial(path: &str) -> Option<UnixStream> {
 #[test]
 fn garbage_gets_no_answer_and_does_no_harm() {
     let name = unique("garbage");
-    let running = pipeline(&name).start_local(gentle(Config::new())).unwrap();
+    let running = pipeline(&name).start_local(light_load(Config::new())).unwrap();
     let framed = |body: &[u8]| [&(body.len() as u64).to_le_bytes(), body].concat();
     let nested = [&b"\x81\xa3Ask\x81\xa9Rebalance\x81\xa1x"[..], &[0x91; 100_000]].concat();
     let mut garbage = vec![b"GET / HTTP/1.1\r\n\r\n".to_vec(), vec![0xff; 8], framed(&nested)];
     let mut random = fastrand::Rng::with_seed(7);
     garbage.extend((0..64).map(|len| framed(&Vec::from_iter((0..len).map(|_| random.u8(..))))));
     for bytes in garbage {
-        let (mut socket, mut answer) = (dial(&path(running.id(), &name)).unwrap(), Vec::new());
+        let mut socket = dial(&socket_path(running.id(), &name)).unwrap();
+        let mut answer = Vec::new();
         socket.write_all(&bytes).unwrap();
         let _ = socket.read_to_end(&mut answer);
         assert_eq!(answer, b"");
@@ -79,8 +81,9 @@ fn garbage_gets_no_answer_and_does_no_harm() {
 #[test]
 fn idle_clients_are_limited_and_then_cut_off() {
     let name = unique("idlers");
-    let running = pipeline(&name).start_local(gentle(Config::new())).unwrap();
-    let (control, path) = (Control::connect(&name).unwrap(), path(running.id(), &name));
+    let running = pipeline(&name).start_local(light_load(Config::new())).unwrap();
+    let control = Control::connect(&name).unwrap();
+    let path = socket_path(running.id(), &name);
     let mut idlers = Vec::new();
     wait_until("a client is turned away", || {
         idlers.extend(dial(&path));
@@ -94,13 +97,16 @@ fn idle_clients_are_limited_and_then_cut_off() {
 #[test]
 fn another_user_is_not_greeted() {
     if let Ok(path) = env::var(ROLE) {
-        return assert!(dial(&path).is_none());
-    } else if !geteuid().is_root() {
-        return eprintln!("skipped: only root can start a process as another user");
+        assert!(dial(&path).is_none());
+        return;
+    }
+    if !geteuid().is_root() {
+        eprintln!("skipped: only root can start a process as another user");
+        return;
     }
     let name = unique("private");
-    let running = pipeline(&name).start_local(gentle(Config::new())).unwrap();
-    let mut client = again(&path(running.id(), &name));
+    let running = pipeline(&name).start_local(light_load(Config::new())).unwrap();
+    let mut client = child_process(&socket_path(running.id(), &name));
     assert!(!client.status().unwrap().success(), "its own user is greeted");
     assert!(client.uid(65534).gid(65534).status().unwrap().success());
 }
@@ -108,11 +114,12 @@ fn another_user_is_not_greeted() {
 #[test]
 fn a_frozen_supervisor_is_an_error_and_a_killed_one_leaves_nothing() {
     if let Ok(name) = env::var(ROLE) {
-        let _running = pipeline(&name).start_local(gentle(Config::new())).unwrap();
-        return thread::sleep(DEADLINE);
+        let _running = pipeline(&name).start_local(light_load(Config::new())).unwrap();
+        thread::sleep(DEADLINE);
+        return;
     }
     let name = unique("mortal");
-    let supervisor = KillOnDrop(again(&name).spawn().unwrap());
+    let supervisor = KillOnDrop(child_process(&name).spawn().unwrap());
     let pid = Pid::from_raw(supervisor.0.id() as i32);
     let state = || Ok::<_, ControlError>(Control::connect(&name)?.status()?.state);
     wait_until("it runs", || state() == Ok(State::Active));
@@ -120,7 +127,7 @@ fn a_frozen_supervisor_is_an_error_and_a_killed_one_leaves_nothing() {
 
     kill(pid, Signal::SIGSTOP).unwrap();
     waitpid(pid, Some(WaitPidFlag::WUNTRACED)).unwrap();
-    assert_says(&refusal(&["kill", &name]), "it does not answer");
+    assert_contains(&refusal(&["kill", &name]), "it does not answer");
     kill(pid, Signal::SIGCONT).unwrap();
     assert_eq!(state(), Ok(State::Active), "a command that was given up on is not carried out");
 
@@ -131,11 +138,11 @@ fn a_frozen_supervisor_is_an_error_and_a_killed_one_leaves_nothing() {
 }
 
 #[test]
-fn another_version_is_named_as_such() {
+fn a_supervisor_of_another_version_is_reported() {
     let name = unique("future");
-    let address = SocketAddr::from_abstract_name(path("0000cafe", &name)).unwrap();
+    let address = SocketAddr::from_abstract_name(socket_path("0000cafe", &name)).unwrap();
     let listener = UnixListener::bind_addr(&address).unwrap();
     let greet = |mut client: UnixStream| drop(client.write_all(b"eyewall\x02"));
     thread::spawn(move || listener.incoming().flatten().for_each(greet));
-    assert_says(&refusal(&["status", &name]), "another version of Eyewall");
+    assert_contains(&refusal(&["status", &name]), "another version of Eyewall");
 }

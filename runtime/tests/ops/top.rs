@@ -9,7 +9,7 @@ use crate::{
     support::{Numbers, each, smallest_buffers, spout, wait_until},
 };
 
-/// A busy machine can blur a frame, so this looks until one is clear.
+/// Takes frames until one satisfies `holds`, since a busy machine can distort any single frame.
 #[track_caller]
 fn wait_for_frame(running: &Running, holds: impl Fn(&str) -> bool) {
     wait_until("a frame shows it", || {
@@ -19,7 +19,8 @@ fn wait_for_frame(running: &Running, holds: impl Fn(&str) -> bool) {
     });
 }
 
-fn figure(frame: &str, component: &str, column: &str) -> f64 {
+/// The number in a component's row under this heading, or NaN if there is none.
+fn cell_value(frame: &str, component: &str, column: &str) -> f64 {
     let row = |first| frame.lines().find(|line| line.split(' ').next() == Some(first)).unwrap();
     let mut cells = row("COMPONENT").split_whitespace().zip(row(component).split_whitespace());
     let (_, cell) = cells.find(|(heading, _)| *heading == column).unwrap();
@@ -44,11 +45,11 @@ fn the_slow_bolt_is_the_bottleneck_and_those_above_it_are_blocked() {
     let running = topology.start_local(smallest_buffers(Config::new())).unwrap();
     wait_for_frame(&running, |frame| {
         frame.contains("bottleneck: slow (busy")
-            && ["numbers", "relay"].iter().all(|above| figure(frame, above, "BLOCK") > 75.0)
-            && (50.0..550.0).contains(&figure(frame, "slow", "IN/s"))
-            && (2.0..20.0).contains(&figure(frame, "slow", "P50"))
-            && figure(frame, "slow", "QUEUE") > 50.0
-            && figure(frame, "sink", "QUEUE") < 10.0
+            && ["numbers", "relay"].iter().all(|above| cell_value(frame, above, "BLOCK") > 75.0)
+            && (50.0..550.0).contains(&cell_value(frame, "slow", "IN/s"))
+            && (2.0..20.0).contains(&cell_value(frame, "slow", "P50"))
+            && cell_value(frame, "slow", "QUEUE") > 50.0
+            && cell_value(frame, "sink", "QUEUE") < 10.0
     });
 }
 

@@ -1,145 +1,146 @@
-//! What the command line asks for.
+//! The command line. The doc comments in this file are the help texts.
 
-use std::{ffi::OsString, num::NonZeroU64, path::PathBuf, time::Duration};
+use std::{ffi::OsString, num::NonZeroU64, time::Duration};
 
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueHint};
+use clap_complete::Shell;
 use eyewall_runtime::{Rebalance, Result};
-use lexopt::{
-    Arg::{Long, Short, Value},
-    Parser, ValueExt,
-};
 
-use crate::syntax::{OPERATIONS, Operation, overview};
+const MAX_SECONDS: f64 = 1e9;
+const MIN_DELAY: Duration = Duration::from_millis(100);
 
+/// Shows and controls the Eyewall topologies that you run on this host.
+#[derive(Parser)]
+// A flag may be repeated, and the last one wins.
+#[command(name = "eyewall", version, args_override_self = true)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
 pub enum Command {
-    /// The help, or the version.
-    Print(String),
+    /// List the running topologies
     List,
-    Keys(PathBuf),
-    /// For the topology with this name or id.
-    On(String, Action),
+    /// Show a topology's workers, executors, tasks and lanes
+    Status {
+        #[command(flatten)]
+        topology: TopologyName,
+        /// Print the status as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show live rates, queues and latencies, and name the bottleneck
+    Top {
+        #[command(flatten)]
+        topology: TopologyName,
+        /// The time between two frames
+        #[arg(short, long, value_name = "SECS", default_value = "1", value_parser = parse_delay)]
+        delay: Duration,
+        /// Print this many frames, one below the other, and exit
+        #[arg(short = 'n', long, value_name = "N")]
+        frames: Option<NonZeroU64>,
+    },
+    /// Print a topology's graph for Mermaid or Graphviz
+    Graph {
+        #[command(flatten)]
+        topology: TopologyName,
+        /// Print Graphviz's DOT instead of Mermaid
+        #[arg(long)]
+        dot: bool,
+    },
+    /// Resume a topology's spouts
+    Activate(TopologyName),
+    /// Pause a topology's spouts, while its bolts keep running
+    Deactivate(TopologyName),
+    /// Stop the spouts, drain the topology and wait for it to end
+    Kill {
+        #[command(flatten)]
+        topology: TopologyName,
+        /// The time limit for the drain; 0 aborts without draining or saving state
+        /// [default: topology.stop.timeout.secs]
+        #[arg(short, long, value_name = "SECS", value_parser = parse_seconds)]
+        #[arg(allow_negative_numbers = true)]
+        wait: Option<Duration>,
+    },
+    /// Change the number of workers and executors
+    Rebalance {
+        #[command(flatten)]
+        topology: TopologyName,
+        #[command(flatten)]
+        changes: Changes,
+    },
+    /// Create the TLS keys for a topology's hosts: ca.pem, cert.pem and key.pem
+    Keys {
+        /// The directory to create them in
+        #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
+        directory: OsString,
+    },
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell that will load the script
+        shell: Shell,
+    },
 }
 
-pub enum Action {
-    Status { json: bool },
-    Top { delay: Duration, frames: Option<NonZeroU64> },
-    Graph { dot: bool },
-    Activate,
-    Deactivate,
-    Kill { wait: Option<Duration> },
-    Rebalance(Rebalance),
+#[derive(Args, Debug)]
+pub struct TopologyName {
+    /// The topology's name, or its id from `eyewall list`
+    pub name: String,
 }
 
-/// An error says what is wrong, and where the help is.
-pub fn parse() -> Result<Command> {
-    let mut parser = Parser::from_env();
-    let name = match parser.next()? {
-        Some(Short('V') | Long("version")) => {
-            return Ok(Command::Print(format!("eyewall {}\n", env!("CARGO_PKG_VERSION"))));
+#[derive(Args, Debug)]
+#[command(group = ArgGroup::new("counts").required(true).multiple(true))]
+pub struct Changes {
+    /// The number of workers
+    #[arg(short, long, value_name = "WORKERS", group = "counts")]
+    num_workers: Option<usize>,
+    /// The number of a component's executors; may be repeated
+    #[arg(short, long, value_name = "COMPONENT=N", group = "counts", value_parser = parse_executors)]
+    // A component's name can start with a hyphen.
+    #[arg(allow_hyphen_values = true)]
+    executor: Vec<(String, usize)>,
+    /// The time limit for the drain [default: topology.stop.timeout.secs]
+    #[arg(short, long, value_name = "SECS", value_parser = parse_seconds)]
+    #[arg(allow_negative_numbers = true)]
+    wait: Option<Duration>,
+    /// Also move tasks that cannot save their state, which then start empty
+    #[arg(long)]
+    force: bool,
+}
+
+impl From<Changes> for Rebalance {
+    fn from(changes: Changes) -> Self {
+        let mut rebalance = Self::new().force(changes.force);
+        if let Some(wait) = changes.wait {
+            rebalance = rebalance.timeout(wait);
         }
-        Some(Short('h') | Long("help")) => return Ok(Command::Print(overview())),
-        Some(Value(name)) if name == "help" => {
-            let help = parser.value().ok().map(find).transpose()?.map(Operation::help);
-            return Ok(Command::Print(help.unwrap_or_else(overview)));
+        if let Some(workers) = changes.num_workers {
+            rebalance = rebalance.workers(workers);
         }
-        Some(Value(name)) => name,
-        Some(flag) => return Err(format!("{}; see `eyewall --help`", flag.unexpected()).into()),
-        None => return Err("a command is required; see `eyewall --help`".into()),
-    };
-    let operation = find(name)?;
-    let command = read(operation, parser);
-    Ok(command.map_err(|error| format!("{error}; see `eyewall {} --help`", operation.name))?)
-}
-
-fn find(name: OsString) -> Result<&'static Operation> {
-    let found = OPERATIONS.iter().find(|operation| name == operation.name);
-    let names: Vec<_> = OPERATIONS.iter().map(|operation| operation.name).collect();
-    Ok(found.ok_or_else(|| format!("there is no command {name:?}, only {}", names.join(", ")))?)
-}
-
-fn read(operation: &Operation, mut parser: Parser) -> Result<Command> {
-    let (mut operand, mut flags) = (None, Flags(Vec::new()));
-    while let Some(argument) = parser.next()? {
-        let mut known = operation.flags.iter();
-        let flag = known
-            .find(|it| argument == Long(it.long) || it.short.map(Short) == Some(argument.clone()));
-        match (flag, argument) {
-            (Some(flag), _) => {
-                let value = flag.value.map(|_| parser.value()?.string()).transpose()?;
-                flags.0.push((flag.long, value.unwrap_or_default()));
-            }
-            (_, Short('h') | Long("help")) => return Ok(Command::Print(operation.help())),
-            (_, Value(value)) if operation.operand.is_some() && operand.is_none() => {
-                operand = Some(value);
-            }
-            (_, other) => return Err(other.unexpected().into()),
+        for (component, count) in changes.executor {
+            rebalance = rebalance.executors(&component, count);
         }
-    }
-    let Some((what, _)) = operation.operand else { return Ok(Command::List) };
-    let operand = operand.ok_or_else(|| format!("{what} is required"))?;
-    let action = match operation.name {
-        "keys" => return Ok(Command::Keys(operand.into())),
-        "status" => Action::Status { json: flags.has("json") },
-        "top" => Action::Top {
-            delay: flags.last("delay", delay)?.unwrap_or(Duration::from_secs(1)),
-            frames: flags.last("frames", |text| Ok(text.parse()?))?,
-        },
-        "graph" => Action::Graph { dot: flags.has("dot") },
-        "activate" => Action::Activate,
-        "deactivate" => Action::Deactivate,
-        "kill" => Action::Kill { wait: flags.last("wait", seconds)? },
-        "rebalance" => Action::Rebalance(rebalance(&flags)?),
-        other => unreachable!("{other} is listed, but not read"),
-    };
-    Ok(Command::On(operand.string()?, action))
-}
-
-/// Each flag that was given, by its long name, with its value.
-struct Flags(Vec<(&'static str, String)>);
-
-impl Flags {
-    fn has(&self, long: &str) -> bool {
-        self.0.iter().any(|(given, _)| *given == long)
-    }
-
-    fn each<T>(&self, long: &str, parse: fn(&str) -> Result<T>) -> Result<Vec<T>> {
-        let values = self.0.iter().filter(|(given, _)| *given == long).map(|(_, text)| {
-            parse(text).map_err(|why| format!("--{long} cannot be {text:?}: {why}").into())
-        });
-        values.collect()
-    }
-
-    fn last<T>(&self, long: &str, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
-        Ok(self.each(long, parse)?.pop())
+        rebalance
     }
 }
 
-fn rebalance(flags: &Flags) -> Result<Rebalance> {
-    let mut changes = Rebalance::new().force(flags.has("force"));
-    if let Some(wait) = flags.last("wait", seconds)? {
-        changes = changes.timeout(wait);
+fn parse_seconds(text: &str) -> Result<Duration> {
+    match text.parse() {
+        Ok(seconds @ 0.0..=MAX_SECONDS) => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err(format!("it must be a number of seconds from 0 to {MAX_SECONDS}").into()),
     }
-    if let Some(workers) = flags.last("num-workers", |text| Ok(text.parse()?))? {
-        changes = changes.workers(workers);
-    } else if !flags.has("executor") {
-        return Err("-n or -e is required".into());
-    }
-    for (component, count) in flags.each("executor", executors)? {
-        changes = changes.executors(&component, count);
-    }
-    Ok(changes)
 }
 
-fn seconds(text: &str) -> Result<Duration> {
-    let seconds = text.parse().ok().filter(|seconds| (0.0..=1e9).contains(seconds));
-    Ok(Duration::from_secs_f64(seconds.ok_or("it must be a number of seconds up to 1000000000")?))
+fn parse_delay(text: &str) -> Result<Duration> {
+    let delay = parse_seconds(text)?;
+    if delay < MIN_DELAY {
+        return Err(format!("it must be {} or more", MIN_DELAY.as_secs_f64()).into());
+    }
+    Ok(delay)
 }
 
-fn delay(text: &str) -> Result<Duration> {
-    let delay = Some(seconds(text)?).filter(|delay| delay.as_millis() >= 100);
-    Ok(delay.ok_or("it must be 0.1 or more")?)
-}
-
-fn executors(text: &str) -> Result<(String, usize)> {
+fn parse_executors(text: &str) -> Result<(String, usize)> {
     let (component, count) = text.rsplit_once('=').ok_or("it must be like count=4")?;
     Ok((component.to_owned(), count.parse()?))
 }

@@ -1,8 +1,16 @@
-//! `eyewall graph`. Nodes are known by number, and names appear only as escaped labels.
+//! `eyewall graph`. Nodes are identified by number, so users' names appear only in escaped labels.
 
 use eyewall_runtime::status::{ComponentStatus, Status};
 
-use crate::text::{count, plain};
+use crate::text::{self, count};
+
+/// A bolt's subscription to a stream. Its ends are indexes into `Status::components`.
+struct Edge {
+    from: usize,
+    to: usize,
+    /// The lines of its label.
+    lines: Vec<String>,
+}
 
 pub fn mermaid(status: &Status) -> String {
     // Mermaid reads both HTML and Markdown in a label, so all other punctuation becomes an entity.
@@ -15,9 +23,9 @@ pub fn mermaid(status: &Status) -> String {
     let mut graph = "flowchart LR\n".to_owned();
     for (id, component) in status.components.iter().enumerate() {
         let (open, close) = if component.is_spout { ("([", "])") } else { ("[", "]") };
-        graph += &format!("    c{id}{open}{}{close}\n", label(&node(status, component)));
+        graph += &format!("    c{id}{open}{}{close}\n", label(&node_lines(status, component)));
     }
-    for (from, to, lines) in edges(status) {
+    for Edge { from, to, lines } in edges(status) {
         graph += &format!("    c{from} -->|{}| c{to}\n", label(&lines));
     }
     graph
@@ -33,33 +41,45 @@ pub fn dot(status: &Status) -> String {
     let mut graph = "digraph {\n    rankdir=LR\n".to_owned();
     for (id, component) in status.components.iter().enumerate() {
         let shape = if component.is_spout { "ellipse" } else { "box" };
-        graph += &format!("    c{id} [shape={shape}, label={}]\n", label(&node(status, component)));
+        graph += &format!(
+            "    c{id} [shape={shape}, label={}]\n",
+            label(&node_lines(status, component))
+        );
     }
-    for (from, to, lines) in edges(status) {
+    for Edge { from, to, lines } in edges(status) {
         graph += &format!("    c{from} -> c{to} [label={}]\n", label(&lines));
     }
     graph + "}\n"
 }
 
+/// Joins the lines into one quoted label.
 fn label(lines: &[String], escape: fn(char) -> String, line_break: &str) -> String {
-    let lines: Vec<String> = lines.iter().map(|l| plain(l).chars().map(escape).collect()).collect();
+    let escape_line = |line: &String| text::escape(line).chars().map(escape).collect();
+    let lines: Vec<String> = lines.iter().map(escape_line).collect();
     format!("\"{}\"", lines.join(line_break))
 }
 
-/// The lines of its label.
-fn node(status: &Status, component: &ComponentStatus) -> [String; 2] {
+/// The lines of a component's label.
+fn node_lines(status: &Status, component: &ComponentStatus) -> [String; 2] {
     let executors = status.executors.iter().filter(|e| e.component == component.name).count();
-    let (executors, tasks) = (count(executors, "executor"), count(component.tasks.len(), "task"));
-    [component.name.clone(), format!("{executors}, {tasks}")]
+    let sizes =
+        format!("{}, {}", count(executors, "executor"), count(component.tasks.len(), "task"));
+    [component.name.clone(), sizes]
 }
 
-/// Each subscription's two nodes, and the lines of its label.
-fn edges(status: &Status) -> impl Iterator<Item = (usize, usize, Vec<String>)> {
-    status.components.iter().enumerate().flat_map(move |(to, bolt)| {
-        bolt.inputs.iter().filter_map(move |input| {
-            let from = status.components.iter().position(|c| c.name == input.component)?;
-            let stream = Some(input.stream.clone()).filter(|stream| stream != "default");
-            Some((from, to, stream.into_iter().chain([input.grouping.clone()]).collect()))
-        })
-    })
+fn edges(status: &Status) -> Vec<Edge> {
+    let mut edges = Vec::new();
+    for (to, bolt) in status.components.iter().enumerate() {
+        for input in &bolt.inputs {
+            let source = status.components.iter().position(|c| c.name == input.component);
+            let Some(from) = source else { continue };
+            let mut lines = Vec::new();
+            if input.stream != "default" {
+                lines.push(input.stream.clone());
+            }
+            lines.push(input.grouping.clone());
+            edges.push(Edge { from, to, lines });
+        }
+    }
+    edges
 }

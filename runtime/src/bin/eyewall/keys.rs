@@ -1,10 +1,10 @@
-//! `eyewall keys`: makes the keys that a topology's hosts share.
+//! `eyewall keys`: creates the TLS keys that a topology's hosts share.
 
 use std::{
     fs::{self, DirBuilder, File},
     io::{self, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use eyewall_runtime::{Result, TLS_NAME};
@@ -13,33 +13,46 @@ use rcgen::{
     KeyPair, KeyUsagePurpose,
 };
 
-/// Writes all three files or none, and never replaces one.
-pub fn write(folder: &Path) -> Result {
-    let files = generate()?;
-    let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
-    made.map_err(|error| format!("cannot make the folder {folder:?}: {error}"))?;
-
-    let mut created = Vec::new();
-    let written = files.iter().try_for_each(|(name, mode, pem)| {
-        let path = folder.join(name);
-        let explain = |error: io::Error| match error.kind() {
-            io::ErrorKind::AlreadyExists => format!("{path:?} exists; keys are never replaced"),
-            _ => format!("cannot write {path:?}: {error}"),
-        };
-        let file = File::options().write(true).create_new(true).mode(*mode).open(&path);
-        let mut file = file.map_err(explain)?;
-        created.push(path.clone());
-        file.write_all(pem.as_bytes()).and_then(|()| file.sync_all()).map_err(explain)
-    });
-    if written.is_err() {
-        created.iter().for_each(|path| drop(fs::remove_file(path)));
-    }
-    Ok(written?)
+struct PemFile {
+    name: &'static str,
+    mode: u32,
+    text: String,
 }
 
-/// Each file's name, mode and text. The authority's key is not among them, so that nobody can ever
-/// sign another certificate that the hosts would trust.
-fn generate() -> Result<[(&'static str, u32, String); 3]> {
+/// Writes all three files or none, and never replaces a file.
+pub fn create(directory: &Path) -> Result {
+    let files = generate()?;
+    let result = DirBuilder::new().recursive(true).mode(0o700).create(directory);
+    result.map_err(|error| format!("cannot create the directory {directory:?}: {error}"))?;
+
+    let mut created = Vec::new();
+    for file in &files {
+        let path = directory.join(file.name);
+        let Err(error) = write_new(&path, file, &mut created) else { continue };
+        for path in &created {
+            let _ = fs::remove_file(path);
+        }
+        return Err(match error.kind() {
+            io::ErrorKind::AlreadyExists => {
+                format!("{path:?} exists; keys are never replaced").into()
+            }
+            _ => format!("cannot write {path:?}: {error}").into(),
+        });
+    }
+    Ok(())
+}
+
+/// Writes a file that must not exist yet. Its path is added to `created` even if the write fails.
+fn write_new(path: &Path, pem: &PemFile, created: &mut Vec<PathBuf>) -> io::Result<()> {
+    let mut file = File::options().write(true).create_new(true).mode(pem.mode).open(path)?;
+    created.push(path.to_owned());
+    file.write_all(pem.text.as_bytes())?;
+    file.sync_all()
+}
+
+/// Generates an authority and one certificate for all hosts. The authority's key is discarded, so
+/// nobody can sign another certificate that the hosts would trust.
+fn generate() -> Result<[PemFile; 3]> {
     let mut authority = CertificateParams::default();
     authority.distinguished_name.push(DnType::CommonName, "Eyewall authority");
     authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
@@ -54,8 +67,8 @@ fn generate() -> Result<[(&'static str, u32, String); 3]> {
     host.use_authority_key_identifier_extension = true;
     let key = KeyPair::generate()?;
     Ok([
-        ("ca.pem", 0o644, authority.pem()),
-        ("cert.pem", 0o644, host.signed_by(&key, &authority)?.pem()),
-        ("key.pem", 0o600, key.serialize_pem()),
+        PemFile { name: "ca.pem", mode: 0o644, text: authority.pem() },
+        PemFile { name: "cert.pem", mode: 0o644, text: host.signed_by(&key, &authority)?.pem() },
+        PemFile { name: "key.pem", mode: 0o600, text: key.serialize_pem() },
     ])
 }

@@ -7,69 +7,60 @@ mod graph;
 #[cfg(feature = "keys")]
 mod keys;
 mod status;
-mod syntax;
 mod table;
 mod text;
 mod top;
 
 use std::{
     io::{self, ErrorKind, Write},
+    path::Path,
     process::ExitCode,
     time::Duration,
 };
 
-use arguments::{Action, Command};
+use arguments::{Arguments, Command};
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
 use eyewall_runtime::{BoxError, Control, ControlError, Result, RunError};
 
-fn main() -> ExitCode {
-    match arguments::parse().map(run) {
-        Ok(Ok(())) => ExitCode::SUCCESS,
-        Ok(Err(error)) => fail(&error, 1),
-        Err(error) => fail(&error, 2),
-    }
-}
+const USAGE_ERROR: u8 = 2;
 
-fn fail(error: &BoxError, status: u8) -> ExitCode {
-    if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe) {
-        return ExitCode::SUCCESS;
-    }
-    let hint = match error.downcast_ref() {
-        Some(ControlError::NotRunning { .. }) => "; `eyewall list` shows those that are",
-        Some(ControlError::WouldDiscardState { .. }) => " (--force)",
-        _ => "",
+fn main() -> ExitCode {
+    let outcome = match Arguments::try_parse() {
+        Ok(arguments) => run(arguments.command),
+        Err(error) if error.use_stderr() => return report_usage_error(&error),
+        // clap returns the help and the version as errors too.
+        Err(help) => print(&help.to_string()),
     };
-    let _ = writeln!(io::stderr(), "eyewall: {}{hint}", text::plain(&error.to_string()));
-    status.into()
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => report_failure(&error),
+    }
 }
 
 fn run(command: Command) -> Result {
     match command {
-        Command::Print(text) => print(&text),
         Command::List => print(&status::list(&Control::list()?)),
-        #[cfg(feature = "keys")]
-        Command::Keys(folder) => keys::write(&folder),
-        #[cfg(not(feature = "keys"))]
-        Command::Keys(folder) => {
-            let advice = "install the command with `--features keys`";
-            Err(format!("cannot make keys in {folder:?}: {advice}").into())
+        Command::Status { topology, json } => {
+            let status = Control::connect(&topology.name)?.status()?;
+            print(&if json { text::pretty_json(&status)? } else { status::tables(&status) })
         }
-        Command::On(name, action) => act(Control::connect(&name)?, action),
-    }
-}
-
-fn act(control: Control, action: Action) -> Result {
-    match action {
-        Action::Status { json: false } => print(&status::status(&control.status()?)),
-        Action::Status { json: true } => {
-            print(&(text::plain_json(&serde_json::to_string_pretty(&control.status()?)?) + "\n"))
+        Command::Top { topology, delay, frames } => {
+            top::run(Control::connect(&topology.name)?, delay, frames)
         }
-        Action::Top { delay, frames } => top::run(control, delay, frames),
-        Action::Graph { dot: false } => print(&graph::mermaid(&control.status()?)),
-        Action::Graph { dot: true } => print(&graph::dot(&control.status()?)),
-        Action::Activate => Ok(control.activate()?),
-        Action::Deactivate => Ok(control.deactivate()?),
-        Action::Kill { wait } => Ok(kill(&control, wait)?),
-        Action::Rebalance(changes) => Ok(control.rebalance(changes)?),
+        Command::Graph { topology, dot } => {
+            let status = Control::connect(&topology.name)?.status()?;
+            print(&if dot { graph::dot(&status) } else { graph::mermaid(&status) })
+        }
+        Command::Activate(topology) => Ok(Control::connect(&topology.name)?.activate()?),
+        Command::Deactivate(topology) => Ok(Control::connect(&topology.name)?.deactivate()?),
+        Command::Kill { topology, wait } => Ok(kill(&Control::connect(&topology.name)?, wait)?),
+        Command::Rebalance { topology, changes } => {
+            Ok(Control::connect(&topology.name)?.rebalance(changes.into())?)
+        }
+        Command::Keys { directory } => create_keys(Path::new(&directory)),
+        Command::Completions { shell } => print_completions(shell),
     }
 }
 
@@ -79,11 +70,55 @@ fn print(text: &str) -> Result {
 
 fn kill(control: &Control, wait: Option<Duration>) -> Result<(), ControlError> {
     if wait != Some(Duration::ZERO) {
-        return control.stop_and_wait(wait).map(drop);
+        control.stop_and_wait(wait)?;
+        return Ok(());
     }
     control.abort()?;
     match control.stop_and_wait(None) {
         Ok(_) | Err(ControlError::Ended | ControlError::Failed(RunError::Aborted)) => Ok(()),
         Err(error) => Err(error),
     }
+}
+
+#[cfg(feature = "keys")]
+use keys::create as create_keys;
+
+#[cfg(not(feature = "keys"))]
+fn create_keys(directory: &Path) -> Result {
+    let advice = "install the command with `--features keys`";
+    Err(format!("cannot create keys in {directory:?}: {advice}").into())
+}
+
+fn print_completions(shell: Shell) -> Result {
+    // The generator panics if a write fails, so it writes to memory first.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "eyewall", &mut script);
+    Ok(io::stdout().write_all(&script)?)
+}
+
+/// Whether the reader of the output has left, as `head` does once it has enough.
+fn is_broken_pipe(error: &BoxError) -> bool {
+    error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe)
+}
+
+fn report_usage_error(error: &clap::Error) -> ExitCode {
+    let mut message = error.to_string();
+    if let Some(cause) = message.strip_prefix("error: ") {
+        message = format!("eyewall: {cause}");
+    }
+    // The message quotes the arguments, which can hold control characters.
+    for line in message.lines() {
+        let _ = writeln!(io::stderr(), "{}", text::escape(line));
+    }
+    ExitCode::from(USAGE_ERROR)
+}
+
+fn report_failure(error: &BoxError) -> ExitCode {
+    let hint = match error.downcast_ref() {
+        Some(ControlError::NotRunning { .. }) => "; `eyewall list` shows the running topologies",
+        Some(ControlError::WouldDiscardState { .. }) => " (--force)",
+        _ => "",
+    };
+    let _ = writeln!(io::stderr(), "eyewall: {}{hint}", text::escape(&error.to_string()));
+    ExitCode::FAILURE
 }

@@ -2,31 +2,46 @@
 
 use std::{collections::BTreeMap, thread};
 
-use eyewall_runtime::{ControlError, Listing, status::Status};
+use eyewall_runtime::{
+    ControlError, Listing,
+    status::{Status, TaskStatus},
+};
 
 use crate::{
-    table::Table,
-    text::{age, bytes, count, latency, or_dash, plain, tasks},
+    table::{
+        Column::{Left, Right},
+        Table,
+    },
+    text::{age, bytes, count, escape, latency, or_dash, task_range},
 };
 
 pub fn list(listings: &[Listing]) -> String {
-    let mut table =
-        Table::new(["<NAME", "<ID", "PID", "<STATE", "UPTIME", "WORKERS", "EXECUTORS", "TASKS"]);
-    // Side by side, so that supervisors that do not answer are waited for only once.
-    let statuses: Vec<_> = thread::scope(|scope| {
-        let asking: Vec<_> =
-            listings.iter().map(|l| scope.spawn(|| l.control().status())).collect();
-        asking.into_iter().filter_map(|thread| thread.join().ok()).collect()
-    });
-    for (Listing { name, id, pid, .. }, status) in listings.iter().zip(statuses) {
+    let mut table = Table::new([
+        Left("NAME"),
+        Left("ID"),
+        Right("PID"),
+        Left("STATE"),
+        Right("UPTIME"),
+        Right("WORKERS"),
+        Right("EXECUTORS"),
+        Right("TASKS"),
+    ]);
+    for (listing, status) in listings.iter().zip(fetch_statuses(listings)) {
+        let Listing { name, id, pid, .. } = listing;
         let pid = or_dash(*pid);
         match status {
             Ok(status) => {
                 let remark = if status.problems(None).is_empty() { "" } else { ",unhealthy" };
-                let Status { state, uptime, workers, executors, tasks, .. } = status;
-                let (state, uptime) = (format!("{state}{remark}"), age(uptime));
-                let (workers, executors, tasks) = (workers.len(), executors.len(), tasks.len());
-                table.row([name, id, &pid, &state, &uptime, &workers, &executors, &tasks]);
+                table.row([
+                    name,
+                    id,
+                    &pid,
+                    &format!("{}{remark}", status.state),
+                    &age(status.uptime),
+                    &status.workers.len(),
+                    &status.executors.len(),
+                    &status.tasks.len(),
+                ]);
             }
             Err(ControlError::Ended) => {}
             Err(_) => table.row([name, id, &pid, &"unreachable", &"-", &"-", &"-", &"-"]),
@@ -35,96 +50,127 @@ pub fn list(listings: &[Listing]) -> String {
     table.to_string()
 }
 
-/// One line on the whole, and one for each problem.
-pub fn summary(status: &Status) -> String {
-    let headline = format!(
+/// Asks all supervisors in parallel, so that the timeouts of unresponsive ones do not add up.
+fn fetch_statuses(listings: &[Listing]) -> Vec<Result<Status, ControlError>> {
+    thread::scope(|scope| {
+        let threads: Vec<_> =
+            listings.iter().map(|listing| scope.spawn(|| listing.control().status())).collect();
+        threads.into_iter().map(|thread| thread.join().expect("a request panicked")).collect()
+    })
+}
+
+/// The first line of `status` and of `top`.
+pub fn headline(status: &Status) -> String {
+    format!(
         "{}: {}, up {}, {}, {}, {}",
-        status.name,
+        escape(&status.name),
         status.state,
         age(status.uptime),
         count(status.workers.len(), "worker"),
         count(status.executors.len(), "executor"),
         count(status.tasks.len(), "task"),
-    );
-    let problems = status.problems(None).into_iter().map(|problem| format!("problem: {problem}"));
-    [headline].into_iter().chain(problems).map(|line| plain(&line) + "\n").collect()
+    )
 }
 
-pub fn status(status: &Status) -> String {
-    let sections = [summary, workers, networks, executors, counts, own_metrics, lanes];
-    let sections = sections.map(|section| section(status));
-    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+/// A line for each problem that the health check would report.
+pub fn problems(status: &Status) -> Vec<String> {
+    status.problems(None).iter().map(|problem| format!("problem: {}", escape(problem))).collect()
 }
 
-fn unless_empty<const N: usize>(table: Table<N>) -> String {
-    if table.is_empty() { String::new() } else { table.to_string() }
+/// All that `eyewall status` prints. Tables without rows are left out.
+pub fn tables(status: &Status) -> String {
+    let mut text = headline(status) + "\n";
+    for problem in problems(status) {
+        text += &format!("{problem}\n");
+    }
+    for section in [workers, networks, executors, task_counts, user_metrics, lanes] {
+        if let Some(table) = section(status) {
+            text += &format!("\n{table}");
+        }
+    }
+    text
 }
 
-fn workers(status: &Status) -> String {
-    let mut table = Table::new(["WORKER", "<HOST", "PID", "RESTARTS", "EXECUTORS"]);
+fn workers(status: &Status) -> Option<String> {
+    let mut table = Table::new([
+        Right("WORKER"),
+        Left("HOST"),
+        Right("PID"),
+        Right("RESTARTS"),
+        Right("EXECUTORS"),
+    ]);
     for (number, worker) in status.workers.iter().enumerate() {
         let executors = status.executors.iter().filter(|e| e.worker == number).count();
         table.row([&number, &worker.host, &or_dash(worker.pid), &worker.restarts, &executors]);
     }
-    unless_empty(table)
+    table.unless_empty()
 }
 
-fn networks(status: &Status) -> String {
-    let mut table =
-        Table::new(["WORKER", "<ADDRESS", "<DRIVER", "RECEIVE BUFFERS", "TRANSFER LIMIT"]);
+fn networks(status: &Status) -> Option<String> {
+    let mut table = Table::new([
+        Right("WORKER"),
+        Left("ADDRESS"),
+        Left("DRIVER"),
+        Right("RECEIVE BUFFERS"),
+        Right("TRANSFER LIMIT"),
+    ]);
     for (number, worker) in status.workers.iter().enumerate() {
         if let Some(network) = &worker.network {
-            let (receive, transfer) = (bytes(network.receive_bytes), bytes(network.transfer_bytes));
+            let receive = bytes(network.receive_bytes);
+            let transfer = bytes(network.transfer_bytes);
             table.row([&number, &or_dash(worker.address), &network.driver, &receive, &transfer]);
         }
     }
-    unless_empty(table)
+    table.unless_empty()
 }
 
-fn executors(status: &Status) -> String {
+fn executors(status: &Status) -> Option<String> {
     let mut table = Table::new([
-        "<COMPONENT",
-        "<TASKS",
-        "WORKER",
-        "RECEIVE QUEUE",
-        "SEND QUEUE",
-        "BLOCKED",
-        "P50",
-        "P99",
+        Left("COMPONENT"),
+        Left("TASKS"),
+        Right("WORKER"),
+        Right("RECEIVE QUEUE"),
+        Right("SEND QUEUE"),
+        Right("BLOCKED"),
+        Right("P50"),
+        Right("P99"),
     ]);
-    let mut queues = vec![[0; 2]; status.executors.len()];
+    let mut receive_bytes = vec![0; status.executors.len()];
+    let mut send_bytes = vec![0; status.executors.len()];
     for lane in &status.lanes {
-        queues[lane.to][0] += lane.capacity as u64;
-        queues[lane.from][1] += if lane.carries_acks { 0 } else { lane.capacity as u64 };
+        receive_bytes[lane.to] += lane.capacity as u64;
+        if !lane.carries_acks {
+            send_bytes[lane.from] += lane.capacity as u64;
+        }
     }
-    for (executor, [receive, send]) in status.executors.iter().zip(queues) {
+    for (index, executor) in status.executors.iter().enumerate() {
         table.row([
             &executor.component,
-            &tasks(&executor.tasks),
+            &task_range(&executor.tasks),
             &executor.worker,
-            &bytes(receive),
-            &bytes(send),
+            &bytes(receive_bytes[index]),
+            &bytes(send_bytes[index]),
             &age(executor.blocked),
             &latency(executor.latency.percentile(50.0)),
             &latency(executor.latency.percentile(99.0)),
         ]);
     }
-    unless_empty(table)
+    table.unless_empty()
 }
 
-fn counts(status: &Status) -> String {
+fn task_counts(status: &Status) -> Option<String> {
     let mut table = Table::new([
-        "<COMPONENT",
-        "TASK",
-        "EXECUTED",
-        "EMITTED",
-        "ACKED",
-        "FAILED",
-        "PENDING",
-        "REBUILDS",
+        Left("COMPONENT"),
+        Right("TASK"),
+        Right("EXECUTED"),
+        Right("EMITTED"),
+        Right("ACKED"),
+        Right("FAILED"),
+        Right("PENDING"),
+        Right("REBUILDS"),
     ]);
     for task in &status.tasks {
-        let (name, counts) = (&task.name, &task.counts);
+        let TaskStatus { name, counts, .. } = task;
         table.row([
             &name.component,
             &name.id,
@@ -136,11 +182,11 @@ fn counts(status: &Status) -> String {
             &counts.rebuilds,
         ]);
     }
-    unless_empty(table)
+    table.unless_empty()
 }
 
-fn own_metrics(status: &Status) -> String {
-    let mut table = Table::new(["<COMPONENT", "TASK", "<METRIC", "VALUE"]);
+fn user_metrics(status: &Status) -> Option<String> {
+    let mut table = Table::new([Left("COMPONENT"), Right("TASK"), Left("METRIC"), Right("VALUE")]);
     for task in &status.tasks {
         let counters = task.counters.iter().map(|(name, count)| (name, count.to_string()));
         let gauges = task.gauges.iter().map(|(name, value)| (name, format!("{value:?}")));
@@ -148,20 +194,27 @@ fn own_metrics(status: &Status) -> String {
             table.row([&task.name.component, &task.name.id, name, &value]);
         }
     }
-    unless_empty(table)
+    table.unless_empty()
 }
 
-/// Lanes that are alike share a row.
-fn lanes(status: &Status) -> String {
-    let mut alike = BTreeMap::<_, usize>::new();
+/// Lanes between the same two components share a row if their transport and size are the same.
+fn lanes(status: &Status) -> Option<String> {
+    let mut groups = BTreeMap::<_, usize>::new();
     for lane in &status.lanes {
         let ends = [lane.from, lane.to].map(|executor| &status.executors[executor].component);
-        *alike.entry((lane.carries_acks, ends, lane.transport, lane.capacity)).or_default() += 1;
+        *groups.entry((lane.carries_acks, ends, lane.transport, lane.capacity)).or_default() += 1;
     }
-    let mut table = Table::new(["<FROM", "<TO", "<CARRYING", "<TRANSPORT", "LANES", "EACH"]);
-    for ((carries_acks, [from, to], transport, capacity), lanes) in alike {
+    let mut table = Table::new([
+        Left("FROM"),
+        Left("TO"),
+        Left("CARRYING"),
+        Left("TRANSPORT"),
+        Right("LANES"),
+        Right("EACH"),
+    ]);
+    for ((carries_acks, [from, to], transport, capacity), lanes) in groups {
         let carrying = if carries_acks { "acks" } else { "tuples" };
         table.row([from, to, &carrying, &transport, &lanes, &bytes(capacity as u64)]);
     }
-    unless_empty(table)
+    table.unless_empty()
 }

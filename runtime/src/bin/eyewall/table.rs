@@ -4,43 +4,54 @@ use std::fmt;
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::text::plain;
+use crate::text::escape;
 
-/// Cells are made [`plain`] as they come in.
+/// A column's heading, and how its cells are aligned.
+#[derive(Clone, Copy)]
+pub enum Column {
+    Left(&'static str),
+    Right(&'static str),
+}
+
+/// A table whose columns are as wide as their widest cells. Every cell is [escaped](escape).
 pub struct Table<const N: usize> {
-    to_the_left: [bool; N],
+    columns: [Column; N],
+    /// The first row holds the headings.
     rows: Vec<[String; N]>,
 }
 
 impl<const N: usize> Table<N> {
-    /// A heading that begins with `<` is of a column of words, which is aligned to the left.
-    pub fn new(headings: [&str; N]) -> Self {
-        Self {
-            to_the_left: headings.map(|heading| heading.starts_with('<')),
-            rows: vec![headings.map(|heading| heading.trim_start_matches('<').to_owned())],
-        }
+    pub fn new(columns: [Column; N]) -> Self {
+        let headings = columns.map(|(Column::Left(text) | Column::Right(text))| text.to_owned());
+        Self { columns, rows: vec![headings] }
     }
 
     pub fn row(&mut self, cells: [&dyn fmt::Display; N]) {
-        self.rows.push(cells.map(|cell| plain(&cell.to_string())));
+        self.rows.push(cells.map(|cell| escape(&cell.to_string())));
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.rows.len() == 1
+    /// Returns the table's text, or `None` if it has only its headings.
+    pub fn unless_empty(self) -> Option<String> {
+        (self.rows.len() > 1).then(|| self.to_string())
     }
 }
 
 impl<const N: usize> fmt::Display for Table<N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let widest = |column: usize| self.rows.iter().map(|row| row[column].width()).max();
-        let widths: [_; N] = std::array::from_fn(|column| widest(column).unwrap_or(0));
-        self.rows.iter().try_for_each(|row| {
-            let cells =
-                row.iter().zip(widths).zip(self.to_the_left).map(|((cell, width), left)| {
-                    let gap = " ".repeat(width - cell.width());
-                    if left { format!("{cell}{gap}") } else { gap + cell }
-                });
-            writeln!(f, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())
-        })
+        let widths: [usize; N] = std::array::from_fn(|column| widest(column).unwrap_or(0));
+        for row in &self.rows {
+            let mut line = String::new();
+            for (column, cell) in row.iter().enumerate() {
+                // `format!` would pad by characters, and some take two columns of a terminal.
+                let padding = " ".repeat(widths[column] - cell.width());
+                line += &match self.columns[column] {
+                    Column::Left(_) => format!("{cell}{padding}  "),
+                    Column::Right(_) => format!("{padding}{cell}  "),
+                };
+            }
+            writeln!(f, "{}", line.trim_end())?;
+        }
+        Ok(())
     }
 }

@@ -1,39 +1,59 @@
-//! Names and figures, written for a terminal.
+//! Formats names and numbers for a terminal.
 
 use std::{ops::Range, time::Duration};
 
 use eyewall_runtime::TaskId;
+use serde::Serialize;
 
-/// Whether a terminal would obey it, or reorder its line by it, rather than show it.
-fn is_instruction(c: char) -> bool {
-    let directs = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2066}'..='\u{2069}');
-    c.is_control() || directs || ('\u{2028}'..='\u{202e}').contains(&c)
+/// Whether a terminal would act on this character instead of showing it. That includes the
+/// characters that break a line or change its direction.
+fn is_control(c: char) -> bool {
+    let is_direction_mark = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}');
+    let is_separator_or_override = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    c.is_control() || is_direction_mark || is_separator_or_override
 }
 
-/// Somebody else's text, with nothing left in it that a terminal would act on.
-pub fn plain(text: &str) -> String {
-    let show =
-        |c: char| if is_instruction(c) { c.escape_default().collect() } else { c.to_string() };
-    text.chars().map(show).collect()
+/// Escapes the control characters in text that comes from a user, so that it is safe to print.
+pub fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_control(c) {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
 }
 
-/// The same JSON, with such characters escaped in its strings.
-pub fn plain_json(json: &str) -> String {
-    let show = |c: char| match c != '\n' && is_instruction(c) {
-        true => format!("\\u{:04x}", u32::from(c)),
-        false => c.to_string(),
-    };
-    json.chars().map(show).collect()
+/// Indented JSON and a newline. It escapes the control characters that `serde_json` lets through.
+pub fn pretty_json(value: &impl Serialize) -> serde_json::Result<String> {
+    let mut escaped = String::new();
+    for c in serde_json::to_string_pretty(value)?.chars() {
+        if c != '\n' && is_control(c) {
+            escaped += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+    Ok(escaped + "\n")
 }
 
-/// Three digits, and the unit that they need. Each unit is a thousand of the one before.
+/// Formats a value with up to three digits. Each of the `units` is a thousand times the one before.
 fn scaled(mut value: f64, units: &[&str]) -> String {
     let mut unit = 0;
     while value >= 999.5 && unit + 1 < units.len() {
-        (value, unit) = (value / 1000.0, unit + 1);
+        value /= 1000.0;
+        unit += 1;
     }
-    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995 && unit > 0);
-    let decimals = if unit == 0 && value.fract() == 0.0 { 0 } else { decimals };
+    let is_whole = unit == 0 && value.fract() == 0.0;
+    let decimals = if is_whole || value >= 99.95 {
+        0
+    } else if unit == 0 || value >= 9.995 {
+        1
+    } else {
+        2
+    };
     format!("{value:.decimals$}{}", units[unit])
 }
 
@@ -42,7 +62,7 @@ pub fn amount(value: f64) -> String {
 }
 
 pub fn latency(duration: Option<Duration>) -> String {
-    duration.map_or("-".into(), |long| scaled(long.as_nanos() as f64, &["ns", "µs", "ms", "s"]))
+    or_dash(duration.map(|duration| scaled(duration.as_nanos() as f64, &["ns", "µs", "ms", "s"])))
 }
 
 pub fn age(duration: Duration) -> String {
@@ -54,7 +74,7 @@ pub fn age(duration: Duration) -> String {
     }
 }
 
-/// Exactly, in the largest unit that divides it.
+/// Formats a size exactly, in the largest unit that divides it.
 pub fn bytes(size: u64) -> String {
     let unit = if size == 0 { 0 } else { (size.trailing_zeros() / 10).min(3) };
     format!("{} {}", size >> (10 * unit), ["B", "KiB", "MiB", "GiB"][unit as usize])
@@ -64,7 +84,8 @@ pub fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }
 
-pub fn tasks(tasks: &Range<TaskId>) -> String {
+/// Formats a range of tasks as "3" or "3-5", with its last task included.
+pub fn task_range(tasks: &Range<TaskId>) -> String {
     if tasks.len() == 1 {
         tasks.start.to_string()
     } else {
@@ -72,7 +93,7 @@ pub fn tasks(tasks: &Range<TaskId>) -> String {
     }
 }
 
-/// As in "1 task" and "2 tasks".
+/// Formats a count with its noun, as in "1 task" and "2 tasks".
 pub fn count(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
@@ -82,7 +103,7 @@ pub fn or_dash(value: Option<impl ToString>) -> String {
 }
 
 #[test]
-fn figures_keep_three_digits() {
+fn numbers_keep_three_digits() {
     let amounts = [0.0, 0.25, 42.0, 999.4, 999.6, 12_345.0, 99_960.0, 3e12].map(amount);
     assert_eq!(amounts, ["0", "0.2", "42", "999", "1.00k", "12.3k", "100k", "3000G"]);
     assert_eq!(latency(Some(Duration::from_nanos(1535))), "1.53µs");

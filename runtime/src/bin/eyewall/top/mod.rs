@@ -1,6 +1,8 @@
 //! `eyewall top`.
 
 mod activity;
+mod bottleneck;
+mod frame;
 mod screen;
 
 use std::{
@@ -14,114 +16,75 @@ use std::{
 use eyewall_runtime::{Control, ControlError, Result, status::Status};
 
 use self::{
-    activity::{Bottleneck, Load},
+    activity::Interval,
+    frame::Frame,
     screen::{Input, Screen},
 };
-use crate::{
-    status,
-    table::Table,
-    text::{amount, latency, or_dash, percent, plain},
-};
 
-/// The first frame comes early.
+/// The longest wait for the first frame on a terminal, so that it is not left empty.
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 
 enum Event {
-    Frame(Result<String, ControlError>),
+    Frame(Result<Frame, ControlError>),
     Input(Input),
 }
 
-/// Fills the terminal, or else prints each frame below the last.
-pub fn run(control: Control, delay: Duration, count: Option<NonZeroU64>) -> Result {
-    let first = control.status()?;
-    if count.is_some() || !Screen::is_there() {
-        let count = count.map_or(usize::MAX, |count| count.get() as usize);
-        let mut frames = frames(control, first, delay, delay).take(count);
-        return frames.try_for_each(|frame| Ok(writeln!(io::stdout(), "{}", frame?)?));
-    }
+/// Makes each frame from the latest status and the one before it.
+struct Sampler {
+    control: Control,
+    previous: Status,
+    previous_at: Instant,
+}
 
-    let (events, inbox) = sync_channel(16);
-    let (inputs, mut shown) = (events.clone(), status::summary(&first));
-    let mut screen = Screen::open(move |input| drop(inputs.send(Event::Input(input))))?;
-    // On a thread of its own, so that keys are heard while a supervisor is slow to answer.
-    let mut frames = frames(control, first, delay.min(FIRST_DELAY), delay);
-    thread::spawn(move || frames.try_for_each(|frame| events.send(Event::Frame(frame)).ok()));
+impl Sampler {
+    fn frame_after(&mut self, delay: Duration) -> Result<Frame, ControlError> {
+        thread::sleep(delay);
+        let now = self.control.status()?;
+        let length = self.previous_at.elapsed();
+        self.previous_at += length;
+        let frame = Frame::new(&Interval { before: &self.previous, now: &now, length });
+        self.previous = now;
+        Ok(frame)
+    }
+}
+
+/// Fills the terminal. With a `count`, or without a terminal, it prints each frame below the last.
+pub fn run(control: Control, delay: Duration, count: Option<NonZeroU64>) -> Result {
+    let previous = control.status()?;
+    let mut sampler = Sampler { control, previous, previous_at: Instant::now() };
+    if count.is_none() && Screen::is_available() {
+        return run_full_screen(sampler, delay);
+    }
+    for _ in 0..count.map_or(u64::MAX, NonZeroU64::get) {
+        writeln!(io::stdout(), "{}", sampler.frame_after(delay)?)?;
+    }
+    Ok(())
+}
+
+fn run_full_screen(mut sampler: Sampler, delay: Duration) -> Result {
+    let (sender, events) = sync_channel(16);
+    let input_sender = sender.clone();
+    let mut screen = Screen::open(move |input| {
+        let _ = input_sender.send(Event::Input(input));
+    })?;
+    let mut shown = Frame::summary(&sampler.previous);
+
+    // Sampling has its own thread, so that keys work while a supervisor is slow to answer.
+    thread::spawn(move || {
+        let mut next_delay = delay.min(FIRST_DELAY);
+        while sender.send(Event::Frame(sampler.frame_after(next_delay))).is_ok() {
+            next_delay = delay;
+        }
+    });
     loop {
         screen.draw(&shown)?;
-        match inbox.recv()? {
+        match events.recv()? {
             Event::Frame(Ok(frame)) => shown = frame,
-            Event::Frame(Err(ControlError::Ended)) => return Err(ControlError::Ended.into()),
-            Event::Frame(Err(error)) => shown = plain(&format!("problem: {error}")),
+            Event::Frame(Err(error @ ControlError::Ended)) => return Err(error.into()),
+            Event::Frame(Err(error)) => shown = Frame::error(&error),
             Event::Input(Input::Quit) => return Ok(()),
-            Event::Input(Input::Scroll(lines)) => screen.scroll(lines),
+            Event::Input(Input::Scroll(scroll)) => screen.scroll(scroll),
+            Event::Input(Input::Resize) => {}
         }
     }
-}
-
-fn frames(
-    control: Control,
-    mut before: Status,
-    first_delay: Duration,
-    delay: Duration,
-) -> impl Iterator<Item = Result<String, ControlError>> {
-    let mut since = Instant::now();
-    [first_delay].into_iter().chain(std::iter::repeat(delay)).map(move |delay| {
-        thread::sleep(delay);
-        let now = control.status()?;
-        let frame = frame(&before, &now, since.elapsed());
-        (before, since) = (now, Instant::now());
-        Ok(frame)
-    })
-}
-
-fn frame(before: &Status, now: &Status, span: Duration) -> String {
-    let all = activity::between(before, now, span);
-    let verdict = match activity::bottleneck(&all) {
-        Bottleneck::Component(component, load) if component.is_spout => {
-            format!("{} (a spout, busy {})", plain(&component.name), percent(load.busy))
-        }
-        Bottleneck::Component(component, load) => {
-            let (busy, queue) = (percent(load.busy), percent(load.queue));
-            format!("{} (busy {busy}, queue {queue} full)", plain(&component.name))
-        }
-        Bottleneck::LanesOf(component, load) => {
-            let (name, blocked) = (plain(&component.name), percent(load.blocked));
-            format!("the lanes out of {name} (blocked {blocked})")
-        }
-        Bottleneck::Unknown => "unknown".to_owned(),
-        Bottleneck::None => "none".to_owned(),
-    };
-    // The padding keeps the columns still from one frame to the next.
-    let mut table = Table::new([
-        "<COMPONENT",
-        "EXE",
-        " IN/s",
-        "OUT/s",
-        "FAIL/s",
-        "QUEUE",
-        "BUSY",
-        "BLOCK",
-        "   P50",
-        "   P99",
-        " P99.9",
-    ]);
-    for activity in &all {
-        let share = |of: fn(Load) -> f64| or_dash(activity.load.map(of).map(percent));
-        let queue = if activity.component.is_spout { "-".into() } else { share(|load| load.queue) };
-        let [p50, p99, p999] = [50.0, 99.0, 99.9].map(|p| latency(activity.latency.percentile(p)));
-        table.row([
-            &activity.component.name,
-            &activity.executors,
-            &amount(activity.taken),
-            &amount(activity.emitted),
-            &amount(activity.failed),
-            &queue,
-            &share(|load| load.busy),
-            &share(|load| load.blocked),
-            &p50,
-            &p99,
-            &p999,
-        ]);
-    }
-    format!("{}bottleneck: {verdict}\n\n{table}", status::summary(now))
 }

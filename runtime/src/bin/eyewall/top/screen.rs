@@ -1,128 +1,174 @@
-//! The whole terminal, borrowed and given back as it was.
+//! The terminal in full-screen mode. Dropping the [`Screen`] restores it.
 
 use std::{
     env,
-    io::{self, IsTerminal, Read, Write},
-    process::{Command, Stdio},
+    io::{self, IsTerminal, Write},
     thread,
 };
 
-use nix::sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
+use crossterm::{
+    cursor,
+    event::{self, Event, KeyCode, KeyEvent, KeyModifiers},
+    execute, queue,
+    style::{Attribute, Print, SetAttribute},
+    terminal::{self, Clear, ClearType},
+};
 use signal_hook::{
-    consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH},
+    consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM},
     iterator::Signals,
 };
 use unicode_width::UnicodeWidthChar;
 
-/// The other buffer, no cursor and no wrapping.
-const ENTER: &str = "\x1b[?1049h\x1b[?25l\x1b[?7l";
-const LEAVE: &str = "\x1b[?7h\x1b[?25h\x1b[?1049l";
+use super::frame::{Frame, Style};
+
+/// The columns and rows to assume of a terminal that reports none, as a serial line does.
+const DEFAULT_SIZE: (u16, u16) = (80, 24);
 
 pub enum Input {
     Quit,
-    /// By no lines, when the terminal has a new size.
-    Scroll(isize),
+    Resize,
+    Scroll(Scroll),
+}
+
+/// A distance to scroll. Positive is down.
+pub enum Scroll {
+    Lines(isize),
+    Pages(isize),
 }
 
 pub struct Screen {
-    found: Termios,
+    /// The line of the frame that is shown in the top row.
     first_line: usize,
+    /// How many lines of the frame fitted when it was last drawn.
+    page_lines: u16,
 }
 
 impl Screen {
-    pub fn is_there() -> bool {
-        let is_able = env::var_os("TERM").is_some_and(|kind| kind != "dumb");
-        is_able && io::stdin().is_terminal() && io::stdout().is_terminal()
+    pub fn is_available() -> bool {
+        let has_cursor = env::var_os("TERM").is_some_and(|kind| kind != "dumb");
+        has_cursor && io::stdin().is_terminal() && io::stdout().is_terminal()
     }
 
-    /// Calls `hear` from other threads.
-    pub fn open(hear: impl Fn(Input) + Clone + Send + 'static) -> io::Result<Self> {
-        let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH])?;
-        let screen = Self { found: tcgetattr(io::stdin())?, first_line: 0 };
-        let mut raw = screen.found.clone();
-        cfmakeraw(&mut raw);
-        tcsetattr(io::stdin(), SetArg::TCSANOW, &raw)?;
-        io::stdout().write_all(ENTER.as_bytes())?;
+    /// Takes the terminal over. Other threads call `on_input` for each key and signal.
+    pub fn open(on_input: impl Fn(Input) + Clone + Send + 'static) -> io::Result<Self> {
+        // By default these signals would end the process and leave the terminal in raw mode.
+        let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
+        terminal::enable_raw_mode()?;
+        let screen = Self { first_line: 0, page_lines: 0 };
+        execute!(
+            io::stdout(),
+            terminal::EnterAlternateScreen,
+            terminal::DisableLineWrap,
+            cursor::Hide
+        )?;
 
-        let hear_keys = hear.clone();
-        thread::spawn(move || read_keys(hear_keys));
-        let input = |signal| if signal == SIGWINCH { Input::Scroll(0) } else { Input::Quit };
-        thread::spawn(move || signals.forever().map(input).for_each(hear));
+        let on_signal = on_input.clone();
+        thread::spawn(move || signals.forever().for_each(|_| on_signal(Input::Quit)));
+        thread::spawn(move || read_terminal(on_input));
         Ok(screen)
     }
 
-    pub fn scroll(&mut self, lines: isize) {
+    pub fn scroll(&mut self, scroll: Scroll) {
+        let lines = match scroll {
+            Scroll::Lines(lines) => lines,
+            Scroll::Pages(pages) => pages * self.page_lines as isize,
+        };
         self.first_line = self.first_line.saturating_add_signed(lines);
     }
 
-    /// Shows as much of `text` as fits, above a line of help.
-    pub fn draw(&mut self, text: &str) -> io::Result<()> {
-        let (rows, columns) = size().unwrap_or((24, 80));
-        let rows = rows - 1;
-        let hidden = text.lines().count().saturating_sub(rows);
+    /// Draws as much of `frame` as fits above the line of help.
+    pub fn draw(&mut self, frame: &Frame) -> io::Result<()> {
+        let (columns, rows) = match terminal::window_size() {
+            Ok(size) if size.columns > 0 && size.rows > 0 => (size.columns, size.rows),
+            _ => DEFAULT_SIZE,
+        };
+        self.page_lines = rows - 1;
+        let hidden = frame.lines.len().saturating_sub(self.page_lines.into());
         self.first_line = self.first_line.min(hidden);
         let help = match hidden {
             0 => "q: quit".to_owned(),
             _ => format!("q: quit   arrows: scroll ({} more below)", hidden - self.first_line),
         };
 
-        let lines = text.lines().skip(self.first_line).chain(std::iter::repeat("")).take(rows);
-        let mut picture = String::new();
-        for (row, line) in lines.chain([help.as_str()]).enumerate() {
-            let style = match line {
-                _ if line.starts_with("COMPONENT  ") => "7",
-                _ if line.starts_with("problem: ") => "1",
-                _ => "0",
+        // The frame goes out in one write, so that the terminal never shows half of it.
+        let mut buffer = Vec::new();
+        for row in 0..rows {
+            let (attribute, line) = match frame.lines.get(self.first_line + usize::from(row)) {
+                _ if row == self.page_lines => (Attribute::Reset, help.as_str()),
+                Some((style, line)) => (attribute(*style), line.as_str()),
+                None => (Attribute::Reset, ""),
             };
-            let line = clip(line, columns);
-            picture += &format!("\x1b[{}H\x1b[K\x1b[{style}m{line}\x1b[0m", row + 1);
+            queue!(
+                buffer,
+                cursor::MoveTo(0, row),
+                Clear(ClearType::UntilNewLine),
+                SetAttribute(attribute),
+                Print(clip(line, columns.into())),
+                SetAttribute(Attribute::Reset)
+            )?;
         }
-        io::stdout().write_all(picture.as_bytes())?;
+        io::stdout().write_all(&buffer)?;
         io::stdout().flush()
     }
 }
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        let _ = io::stdout().write_all(LEAVE.as_bytes()).and_then(|()| io::stdout().flush());
-        let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &self.found);
+        let _ = execute!(
+            io::stdout(),
+            cursor::Show,
+            terminal::EnableLineWrap,
+            terminal::LeaveAlternateScreen
+        );
+        let _ = terminal::disable_raw_mode();
     }
 }
 
-/// The terminal's rows and columns. Asking the kernel would take `unsafe`, or crates that every
-/// user of the library would have to build.
-fn size() -> Option<(usize, usize)> {
-    let answer = Command::new("stty").arg("size").stdin(Stdio::inherit()).output().ok()?;
-    let (rows, columns) = str::from_utf8(&answer.stdout).ok()?.trim().split_once(' ')?;
-    Some((rows.parse().ok()?, columns.parse().ok()?)).filter(|size| size.0 > 0 && size.1 > 0)
+fn attribute(style: Style) -> Attribute {
+    match style {
+        Style::Normal => Attribute::Reset,
+        Style::Problem => Attribute::Bold,
+        Style::Headings => Attribute::Reverse,
+    }
 }
 
-fn read_keys(hear: impl Fn(Input)) {
-    const CTRL_C: u8 = 3;
-    const CTRL_D: u8 = 4;
-
-    // An arrow is an escape sequence that ends in a capital.
-    for key in io::stdin().lock().bytes().map_while(Result::ok) {
-        match key {
-            b'q' | CTRL_C | CTRL_D => break,
-            b'k' | b'A' => hear(Input::Scroll(-1)),
-            b'j' | b'B' => hear(Input::Scroll(1)),
-            _ => {}
+fn read_terminal(on_input: impl Fn(Input)) {
+    while let Ok(event) = event::read() {
+        let input = match event {
+            Event::Key(key) => key_binding(key),
+            Event::Resize(..) => Some(Input::Resize),
+            _ => None,
+        };
+        if let Some(input) = input {
+            on_input(input);
         }
     }
-    hear(Input::Quit);
+    on_input(Input::Quit);
 }
 
-/// Cuts a line that is too long at the start of a word, so that half a figure is never shown.
+fn key_binding(key: KeyEvent) -> Option<Input> {
+    let has_control = key.modifiers.contains(KeyModifiers::CONTROL);
+    Some(match key.code {
+        KeyCode::Char('q') => Input::Quit,
+        // In raw mode these arrive as keys, and not as a signal or the end of the input.
+        KeyCode::Char('c' | 'd') if has_control => Input::Quit,
+        KeyCode::Up | KeyCode::Char('k') => Input::Scroll(Scroll::Lines(-1)),
+        KeyCode::Down | KeyCode::Char('j') => Input::Scroll(Scroll::Lines(1)),
+        KeyCode::PageUp => Input::Scroll(Scroll::Pages(-1)),
+        KeyCode::PageDown => Input::Scroll(Scroll::Pages(1)),
+        _ => return None,
+    })
+}
+
+/// Cuts a line that is too long at the start of a word, so that half a number is never shown.
 fn clip(line: &str, columns: usize) -> &str {
     let mut width = 0;
-    let past = line.char_indices().find(|(_, c)| {
+    for (index, c) in line.char_indices() {
         width += c.width().unwrap_or(0);
-        width > columns
-    });
-    match past {
-        None => line,
-        Some((end, ' ')) => &line[..end],
-        Some((end, _)) => &line[..line[..end].rfind(' ').unwrap_or(end)],
+        if width > columns {
+            let word_start = if c == ' ' { None } else { line[..index].rfind(' ') };
+            return line[..word_start.unwrap_or(index)].trim_end();
+        }
     }
+    line
 }
