@@ -3,24 +3,21 @@
 
 // What is `#[doc(hidden)]` serves Eyewall's other crates, which ask for this exact version.
 
-mod barrier;
+mod asymmetric_fence;
 mod by_value;
 pub mod channel;
 pub mod disruptor;
 mod doorbell;
-mod futex;
 mod gone;
 pub mod lane;
 mod prefetch;
 mod sequence;
 mod sync;
-mod tasks;
-mod wait;
+mod text;
 
 #[cfg(eyewall_loom)]
-pub use barrier::with_membarrier;
+pub use asymmetric_fence::with_membarrier;
 #[doc(hidden)]
 pub use doorbell::Ticket;
-pub use doorbell::{Doorbell, Interest, Look};
+pub use doorbell::{Doorbell, Interest, Look, Wait};
 pub use gone::Gone;
-pub use wait::Wait;

@@ -57,7 +57,7 @@ impl Cursor {
     pub(super) fn nudge(&self) {
         // A sleepless doorbell does nothing, but loom's would fence and so hide a weak ordering.
         if !cfg!(eyewall_loom) || self.wait.sleeps() {
-            self.doorbell.nudge(Interest::DATA, Look::Batches);
+            self.doorbell.ring_unfenced(Interest::DATA, Look::Batches);
         }
     }
 

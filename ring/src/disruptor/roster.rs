@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::cursor::Cursor;
 use crate::{
-    barrier::{Barrier, Scope},
+    asymmetric_fence::{AsymmetricFence, Scope},
     sync::{AtomicU64, Mutex, Ordering, fence, lock},
 };
 
@@ -13,7 +13,7 @@ pub(super) struct Roster {
     members: Mutex<Vec<Member>>,
     /// Counts changes to the members. It changes only under their lock, which publishes them.
     version: AtomicU64,
-    barrier: Barrier,
+    barrier: AsymmetricFence,
 }
 
 #[derive(Debug)]
@@ -25,7 +25,7 @@ struct Member {
 
 impl Roster {
     pub(super) fn new() -> Self {
-        let barrier = Barrier::new(Scope::Process);
+        let barrier = AsymmetricFence::new(Scope::Process);
         Self { members: Mutex::new(Vec::new()), version: AtomicU64::new(0), barrier }
     }
 

@@ -45,20 +45,21 @@
 
 mod assembly;
 mod builder;
+mod cursors;
 mod error;
 mod message;
 mod meter;
 #[doc(hidden)]
 pub mod mirror;
 mod outgoing;
-mod progress;
 mod reader;
 mod record;
 mod shadow;
 mod storage;
-mod text;
 mod writer;
 
+#[doc(hidden)]
+pub use crate::text::text;
 pub use builder::Builder;
 pub use error::{CapacityError, Corrupt, RecvError, SendError};
 pub use message::Message;
@@ -67,8 +68,6 @@ pub use outgoing::Outgoing;
 pub use reader::Reader;
 #[doc(hidden)]
 pub use storage::Storage;
-#[doc(hidden)]
-pub use text::text;
 pub use writer::{Slot, Writer};
 
 /// The smallest lane, in bytes.

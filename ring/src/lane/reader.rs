@@ -373,7 +373,11 @@ impl Reader {
     #[inline]
     fn consume(&mut self, size: usize) {
         self.tail = self.tail.wrapping_add(size as u64);
-        self.storage.control().reader.step(self.tail, &self.settings.other, Interest::SPACE);
+        self.storage.control().reader.set_message_end(
+            self.tail,
+            &self.settings.other,
+            Interest::SPACE,
+        );
     }
 
     /// Moves past the message that was lent, whose record takes up `size` bytes.
@@ -408,7 +412,11 @@ impl Reader {
     fn release_if_due(&mut self) {
         if self.unreleased() >= self.storage.batch() {
             self.released = self.tail;
-            self.storage.control().reader.finish(self.tail, &self.settings.other, Interest::SPACE);
+            self.storage.control().reader.set_batch_end(
+                self.tail,
+                &self.settings.other,
+                Interest::SPACE,
+            );
         }
     }
 

@@ -9,7 +9,7 @@ use std::{
 
 use super::{
     CapacityError, MAX_CAPACITY, MIN_CAPACITY, Meter,
-    progress::Progress,
+    cursors::Cursors,
     record::{HEADER, Header},
     shadow::Shadow,
 };
@@ -18,8 +18,8 @@ use crate::Gone;
 #[derive(Debug, Default)]
 #[repr(C)]
 pub(super) struct Control {
-    pub(super) writer: Progress,
-    pub(super) reader: Progress,
+    pub(super) writer: Cursors,
+    pub(super) reader: Cursors,
 }
 
 #[cfg(not(any(eyewall_loom, target_arch = "s390x")))]

@@ -155,7 +155,11 @@ impl Writer {
     pub fn flush(&mut self) {
         if self.published != self.head {
             self.published = self.head;
-            self.storage.control().writer.finish(self.head, &self.settings.other, Interest::DATA);
+            self.storage.control().writer.set_batch_end(
+                self.head,
+                &self.settings.other,
+                Interest::DATA,
+            );
         }
     }
 
@@ -332,7 +336,7 @@ impl Slot<'_> {
     pub fn commit(mut self) {
         let head = self.seal();
         let Writer { storage, settings, .. } = self.writer;
-        storage.control().writer.step(head, &settings.other, Interest::DATA);
+        storage.control().writer.set_message_end(head, &settings.other, Interest::DATA);
     }
 
     /// Shows the message, and all before it, to the reader at once.
@@ -341,7 +345,7 @@ impl Slot<'_> {
         let head = self.seal();
         let Writer { storage, settings, published, .. } = self.writer;
         *published = head;
-        storage.control().writer.step_and_finish(head, &settings.other, Interest::DATA);
+        storage.control().writer.set_both_ends(head, &settings.other, Interest::DATA);
     }
 
     /// Writes the header and moves the writer past the record.

@@ -151,8 +151,8 @@ impl Feed {
         let walked = unsafe { self.walk.advance(&self.storage, end, end, hide) };
         if self.walk.position != published {
             let writer = &self.storage.control().writer;
-            writer.step(self.walk.position, &self.reader, Interest::DATA);
-            writer.finish(self.walk.position, &self.reader, Interest::DATA);
+            writer.set_message_end(self.walk.position, &self.reader, Interest::DATA);
+            writer.set_batch_end(self.walk.position, &self.reader, Interest::DATA);
         }
         walked.inspect_err(|_| self.filled = self.walk.position)
     }

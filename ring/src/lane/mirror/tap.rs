@@ -131,8 +131,8 @@ impl Tap {
     fn stand_at(&mut self, walk: Walk) {
         self.walk = walk;
         let reader = &self.storage.control().reader;
-        reader.step(walk.position, &self.writer, Interest::SPACE);
-        reader.finish(walk.position, &self.writer, Interest::SPACE);
+        reader.set_message_end(walk.position, &self.writer, Interest::SPACE);
+        reader.set_batch_end(walk.position, &self.writer, Interest::SPACE);
     }
 }
 

@@ -12,7 +12,7 @@ use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
 use crate::Result;
 
 /// The calls that are removed, and the value that each leaves behind.
-pub const FENCES: [(&str, &str); 11] = [
+pub const FENCES: [(&str, &str); 12] = [
     ("fence", "()"),
     ("compiler_fence", "()"),
     // The halves of `ring`'s asymmetric barrier.
@@ -22,6 +22,7 @@ pub const FENCES: [(&str, &str); 11] = [
     ("membarrier", "true"),
     // Each of these is a fence, and then a wake-up for whoever sleeps.
     ("nudge", "()"),
+    ("ring_unfenced", "()"),
     ("ring", "()"),
     ("ring_everyone", "()"),
     ("ring_for", "()"),

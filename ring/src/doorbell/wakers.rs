@@ -7,7 +7,7 @@ use crate::sync::{Mutex, lock};
 /// A waker is foreign code that may come back here, so none is cloned, woken or dropped under the
 /// lock.
 #[derive(Default)]
-pub(crate) struct Tasks(Mutex<Queue>);
+pub(crate) struct WakerQueue(Mutex<Queue>);
 
 #[derive(Default)]
 struct Queue {
@@ -19,13 +19,13 @@ struct Queue {
 struct Entry {
     key: u64,
     waker: Waker,
-    /// A [`Place`] will take it out again, so it cannot stand in for another registration.
+    /// A [`Registration`] will take it out again, so it cannot stand in for another registration.
     held: bool,
 }
 
 /// A future's place in the queue. Dropping it takes the waker out.
-pub(crate) struct Place<'a> {
-    tasks: &'a Tasks,
+pub(crate) struct Registration<'a> {
+    tasks: &'a WakerQueue,
     key: u64,
 }
 
@@ -38,7 +38,7 @@ impl Queue {
     }
 }
 
-impl Tasks {
+impl WakerQueue {
     /// Queues `waker` until the next wake-up, unless it is queued so already.
     pub(crate) fn add(&self, waker: &Waker) {
         let waker = waker.clone();
@@ -49,9 +49,9 @@ impl Tasks {
     }
 
     /// Queues `waker` until the next wake-up or until the place is dropped.
-    pub(crate) fn hold(&self, waker: &Waker) -> Place<'_> {
+    pub(crate) fn hold(&self, waker: &Waker) -> Registration<'_> {
         let waker = waker.clone();
-        Place { tasks: self, key: lock(&self.0).push(waker, true) }
+        Registration { tasks: self, key: lock(&self.0).push(waker, true) }
     }
 
     /// Wakes those that are queued now, and none that they queue in turn.
@@ -65,7 +65,7 @@ impl Tasks {
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for Registration<'_> {
     fn drop(&mut self) {
         let mut queue = lock(&self.tasks.0);
         let index = queue.entries.binary_search_by_key(&self.key, |entry| entry.key);

@@ -1,14 +1,21 @@
 //! What a thread or task sleeps on, and what others ring to wake it.
 
+mod futex;
+mod wait;
+mod wakers;
+
 use std::{fmt, ops::BitOr, ptr::NonNull, sync::Arc, task::Waker, time::Duration};
 
 use crossbeam_utils::CachePadded;
 
-use crate::{
-    barrier::{Barrier, Scope},
+pub use self::wait::Wait;
+use self::{
     futex::Futex,
+    wakers::{Registration, WakerQueue},
+};
+use crate::{
+    asymmetric_fence::{AsymmetricFence, Scope},
     sync::{AtomicU32, Mutex, Ordering, fence, lock},
-    tasks::{Place, Tasks},
 };
 
 /// What a sleeper waits for, so that it is not woken for anything else. Combine with `|`.
@@ -109,13 +116,13 @@ pub struct Doorbell {
     word: NonNull<AtomicU32>,
     /// What a nudge looks at first: the word, or `EVERYONE` if it has to fence before it may.
     probe: NonNull<AtomicU32>,
-    barrier: Barrier,
+    barrier: AsymmetricFence,
     sleepers: Arc<Sleepers>,
 }
 
 struct Sleepers {
     futex: Futex,
-    tasks: Tasks,
+    tasks: WakerQueue,
     /// A heavy barrier has run since `FENCE` was last set, which happens only under this lock.
     fences_known: Mutex<bool>,
     fence_credit: AtomicU32,
@@ -166,12 +173,12 @@ impl Doorbell {
     fn over(word: NonNull<AtomicU32>, scope: Scope, owner: Arc<dyn Send + Sync>) -> Self {
         let sleepers = Arc::new(Sleepers {
             futex: Futex::new(scope),
-            tasks: Tasks::default(),
+            tasks: WakerQueue::default(),
             fences_known: Mutex::new(false),
             fence_credit: AtomicU32::new(0),
             _owner: owner,
         });
-        let (barrier, probe) = (Barrier::new(scope), word);
+        let (barrier, probe) = (AsymmetricFence::new(scope), word);
         #[cfg(not(eyewall_loom))]
         let probe = if barrier.is_asymmetric() { probe } else { NonNull::from(&EVERYONE) };
         Self { word, probe, barrier, sleepers }
@@ -217,14 +224,14 @@ impl Doorbell {
     /// for good are woken. With `Look::Batches` nappers are too, though one that is just lying down
     /// may be missed and finish its nap.
     #[inline]
-    pub(crate) fn nudge(&self, interest: Interest, visible_to: Look) {
+    pub(crate) fn ring_unfenced(&self, interest: Interest, visible_to: Look) {
         let bits = match visible_to {
             Look::Batches => interest.batches(),
             Look::Everything => interest.each(),
         };
         self.barrier.light_if_asymmetric();
         if self.probe() & (bits | FENCE) != 0 {
-            self.nudge_slowly(bits);
+            self.ring_after_fence(bits);
         }
     }
 
@@ -239,7 +246,7 @@ impl Doorbell {
     }
 
     #[cold]
-    fn nudge_slowly(&self, bits: u32) {
+    fn ring_after_fence(&self, bits: u32) {
         self.barrier.light();
         // Relaxed: see `word`.
         let word = self.word().load(Ordering::Relaxed);
@@ -306,7 +313,7 @@ impl Doorbell {
 
     /// Like [`register`](Self::register), for as long as the place is kept. Another process
     /// cannot call a waker, so on a doorbell that it may ring the task stays runnable instead.
-    pub(crate) fn enlist(&self, interest: Interest, waker: &Waker) -> Option<Place<'_>> {
+    pub(crate) fn enlist(&self, interest: Interest, waker: &Waker) -> Option<Registration<'_>> {
         if self.barrier.scope() != Scope::Process {
             waker.wake_by_ref();
             return None;
@@ -345,7 +352,7 @@ impl Doorbell {
     fn set(&self, bits: u32) -> u32 {
         // Relaxed: see `word`.
         let before = self.word().fetch_or(bits, Ordering::Relaxed);
-        // SeqCst: pairs with the fences in `ring_bits` and `Barrier::light`.
+        // SeqCst: pairs with the fences in `ring_bits` and `AsymmetricFence::light`.
         fence(Ordering::SeqCst);
         before
     }

@@ -6,7 +6,7 @@ pub(crate) use imp::Futex;
 mod imp {
     use std::{ptr, time::Duration};
 
-    use crate::{barrier::Scope, sync::AtomicU32};
+    use crate::{asymmetric_fence::Scope, sync::AtomicU32};
 
     #[derive(Debug)]
     pub(crate) struct Futex {
@@ -50,7 +50,7 @@ mod imp {
     use loom::sync::Condvar;
 
     use crate::{
-        barrier::Scope,
+        asymmetric_fence::Scope,
         sync::{AtomicU32, Mutex, Ordering},
     };
 

@@ -23,7 +23,7 @@ pub(crate) enum Scope {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Barrier {
+pub(crate) struct AsymmetricFence {
     scope: Scope,
     /// The kernel accepted this process's registration. Without it both halves are plain fences.
     asymmetric: bool,
@@ -31,7 +31,7 @@ pub(crate) struct Barrier {
     meeting: system::Meeting,
 }
 
-impl Barrier {
+impl AsymmetricFence {
     pub(crate) fn new(scope: Scope) -> Self {
         Self {
             scope,

@@ -10,7 +10,7 @@ use crate::{
 /// One end's part of a lane's control block. All zeros is an open end at position 0.
 #[derive(Debug, Default)]
 #[repr(C)]
-pub(super) struct Progress {
+pub(super) struct Cursors {
     /// The end of the last finished batch: *published* for the writer, *released* for the reader.
     /// The other end polls it, so it changes seldom.
     batch: Sequence,
@@ -29,7 +29,7 @@ const CLOSED: u32 = 1;
 const PANICKED: u32 = 2;
 const DIED: u32 = 3;
 
-impl Progress {
+impl Cursors {
     /// Opens this end where its last holder stopped.
     pub(super) fn resume(&self) -> Result<u64, Corrupt> {
         let position = self.message.get();
@@ -44,21 +44,21 @@ impl Progress {
 
     /// Moves past one message, and wakes the other end only if it sleeps for good.
     #[inline]
-    pub(super) fn step(&self, position: u64, other: &Doorbell, offers: Interest) {
+    pub(super) fn set_message_end(&self, position: u64, other: &Doorbell, offers: Interest) {
         self.message.set(position);
-        other.nudge(offers, Look::Everything);
+        other.ring_unfenced(offers, Look::Everything);
     }
 
     /// Moves past one message that is a batch by itself, without a fence.
     #[inline]
-    pub(super) fn step_and_finish(&self, position: u64, other: &Doorbell, offers: Interest) {
+    pub(super) fn set_both_ends(&self, position: u64, other: &Doorbell, offers: Interest) {
         self.message.set(position);
         self.batch.set(position);
-        other.nudge(offers, Look::Batches);
+        other.ring_unfenced(offers, Look::Batches);
     }
 
     /// Finishes the batch that `step` has brought to `position`.
-    pub(super) fn finish(&self, position: u64, other: &Doorbell, offers: Interest) {
+    pub(super) fn set_batch_end(&self, position: u64, other: &Doorbell, offers: Interest) {
         self.batch.set(position);
         other.ring_for(offers);
     }
