@@ -1,8 +1,11 @@
-//! A `SeqCst` fence whose whole cost falls on the side that runs it rarely.
+//! A `SeqCst` fence in two halves, whose whole cost falls on the side that runs it rarely.
 //!
-//! A writer runs the light half after each message and a sleeper runs the heavy half before it
-//! sleeps for good. `membarrier(2)` makes every running thread pass a full fence, so the light half
-//! only has to hold the compiler back.
+//! A writer runs the light half after each message, and a waiter runs the heavy half before it
+//! sleeps with no time limit. The heavy half is `membarrier(2)`, which makes every running thread
+//! of the process execute a full fence. The light half then only has to restrain the compiler.
+//!
+//! There is no heavy half between processes. `MEMBARRIER_CMD_GLOBAL_EXPEDITED` interrupts unrelated
+//! programs, and can skip a core after a thread has exited on it.
 
 #[cfg(not(eyewall_loom))]
 use std::sync::atomic::compiler_fence;
@@ -11,12 +14,14 @@ use std::sync::atomic::compiler_fence;
 pub use self::system::with_membarrier;
 use crate::sync::{Ordering, fence};
 
-/// Whose threads the two halves must reach.
+/// Where the threads that pair their fences can be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Scope {
+    /// In this process.
     Process,
+    /// In any process of this host.
     #[cfg_attr(
-        any(eyewall_loom, not(target_os = "linux")),
+        not(any(eyewall_loom, target_os = "linux")),
         expect(dead_code, reason = "only Linux shares a doorbell between processes")
     )]
     Host,
@@ -25,10 +30,11 @@ pub(crate) enum Scope {
 #[derive(Clone, Debug)]
 pub(crate) struct AsymmetricFence {
     scope: Scope,
-    /// The kernel accepted this process's registration. Without it both halves are plain fences.
+    /// Whether the kernel accepted this process's registration for `membarrier`. Without it, both
+    /// halves are plain fences.
     asymmetric: bool,
     #[cfg(eyewall_loom)]
-    meeting: system::Meeting,
+    model: system::Model,
 }
 
 impl AsymmetricFence {
@@ -37,7 +43,7 @@ impl AsymmetricFence {
             scope,
             asymmetric: system::register(scope),
             #[cfg(eyewall_loom)]
-            meeting: system::Meeting::default(),
+            model: system::Model::default(),
         }
     }
 
@@ -49,11 +55,7 @@ impl AsymmetricFence {
         self.scope
     }
 
-    /// Whether the heavy half is a system call that reaches this process alone.
-    pub(crate) fn interrupts_process(&self) -> bool {
-        self.is_asymmetric() && self.scope == Scope::Process
-    }
-
+    /// The half for the side that runs often.
     #[inline]
     pub(crate) fn light(&self) {
         if self.asymmetric {
@@ -64,25 +66,33 @@ impl AsymmetricFence {
         }
     }
 
-    /// The light half less its branch, for a caller that finds out later whether this was enough.
+    /// The light half without its branch. If the fence is not asymmetric, the caller must still
+    /// run a full fence.
     #[inline]
     pub(crate) fn light_if_asymmetric(&self) {
         #[cfg(eyewall_loom)]
-        let compiler_fence = |ordering| self.meeting.compiler_fence(self.asymmetric, ordering);
+        let compiler_fence = |ordering| self.model.compiler_fence(self.asymmetric, ordering);
         // SeqCst: keeps the store before the load in the program; `heavy` does so in the CPU.
         compiler_fence(Ordering::SeqCst);
     }
 
-    /// Call it after a `SeqCst` fence, which is all of the heavy half that some systems have.
+    /// The half for the side that runs rarely. Call it after a `SeqCst` fence, which is all that
+    /// a system without `membarrier` needs.
     ///
-    /// Returns false if a light half may have escaped, so that the caller must not sleep for long:
-    /// another process can be granted `membarrier` where this one is refused it.
+    /// Returns false if it could not reach every thread that runs the light half. That is always
+    /// so between processes.
     pub(crate) fn heavy(&self) -> bool {
         #[cfg(eyewall_loom)]
-        let membarrier = |_: Scope| self.meeting.membarrier();
+        let membarrier = || self.model.membarrier();
         #[cfg(not(eyewall_loom))]
         use system::membarrier;
-        if self.asymmetric { membarrier(self.scope) } else { self.scope == Scope::Process }
+        self.scope == Scope::Process && (!self.asymmetric || membarrier())
+    }
+
+    /// Stands in for the passing of enough time that every earlier store has become visible.
+    #[cfg(eyewall_loom)]
+    pub(crate) fn let_time_pass(&self) {
+        self.model.membarrier();
     }
 }
 
@@ -99,17 +109,15 @@ mod system {
             Scope::Process => {
                 PROCESS.get_or_init(|| call(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED))
             }
+            // A waiter of release 0.1.0 sends the global command, and expects it to reach us.
             Scope::Host => {
                 HOST.get_or_init(|| call(libc::MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED))
             }
         }
     }
 
-    pub(super) fn membarrier(scope: Scope) -> bool {
-        call(match scope {
-            Scope::Process => libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED,
-            Scope::Host => libc::MEMBARRIER_CMD_GLOBAL_EXPEDITED,
-        })
+    pub(super) fn membarrier() -> bool {
+        call(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED)
     }
 
     fn call(command: libc::c_int) -> bool {
@@ -126,7 +134,7 @@ mod system {
         false
     }
 
-    pub(super) fn membarrier(_: Scope) -> bool {
+    pub(super) fn membarrier() -> bool {
         false
     }
 }
@@ -139,7 +147,7 @@ mod system {
     use super::Scope;
     use crate::sync::{AtomicU32, Ordering};
 
-    // The threads of a model all run on the one that checks it.
+    // All threads of a model run on the one thread that checks it.
     thread_local!(static GRANTED: Cell<bool> = const { Cell::new(false) });
 
     /// Runs `check` as on a kernel that grants `membarrier`. Otherwise a model is refused it.
@@ -154,13 +162,13 @@ mod system {
         GRANTED.get()
     }
 
-    /// Both halves update it, so that one of any two comes first, while a light half pairs with no
-    /// plain fence.
+    /// Both halves update this word, so one of any two happens before the other. A light half
+    /// still does not pair with a plain fence.
     #[derive(Clone, Debug, Default)]
-    pub(super) struct Meeting(Arc<AtomicU32>);
+    pub(super) struct Model(Arc<AtomicU32>);
 
-    impl Meeting {
-        /// No weaker compiler fence keeps a store before a load.
+    impl Model {
+        /// Only a `SeqCst` compiler fence keeps a store before a load.
         pub(super) fn compiler_fence(&self, registered: bool, ordering: Ordering) {
             if registered && ordering == Ordering::SeqCst {
                 self.0.fetch_add(1, Ordering::AcqRel);

@@ -5,11 +5,12 @@ use std::{
     ops::{Deref, DerefMut},
 };
 
-/// A value that is moved elsewhere to be dropped.
+/// A value that is moved to another function to be dropped.
 ///
-/// A variable stays in memory if its address is ever passed on, if only to a destructor while
-/// unwinding, and then each atomic operation has it loaded afresh. With this, and cold paths that
-/// take their arguments by value, sending one value at a time is about half as fast again.
+/// The compiler keeps a variable in memory if its address is ever passed on, even if only to a
+/// destructor during unwinding. It then has to reload the variable after each atomic operation. With
+/// this wrapper, and cold paths that take their arguments by value, sending one value at a time is
+/// about 1.5 times as fast.
 #[derive(Clone, Debug)]
 pub(crate) struct ByValue<T>(ManuallyDrop<T>);
 

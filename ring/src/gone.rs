@@ -6,8 +6,9 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Gone {
-    /// It was closed, or dropped outside a panic. The two are one, since dropping is how most ends
-    /// close. To tell a finished stream from an abandoned one, end it with a message of your own.
+    /// It was closed, or dropped outside a panic. Most ends close by being dropped, so the two are
+    /// not told apart. To tell a finished stream from an abandoned one, end it with a message of
+    /// your own.
     Closed,
     /// Its thread panicked.
     Panicked,

@@ -1,16 +1,18 @@
 #![doc = include_str!("../README.md")]
 #![warn(clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
-// What is `#[doc(hidden)]` serves Eyewall's other crates, which ask for this exact version.
-
+#[doc(hidden)]
+pub mod __private;
 mod asymmetric_fence;
 mod by_value;
 pub mod channel;
+mod cooperate;
 pub mod disruptor;
 mod doorbell;
 mod gone;
 pub mod lane;
 mod prefetch;
+mod ready_set;
 mod sequence;
 mod sync;
 mod text;
@@ -21,3 +23,4 @@ pub use asymmetric_fence::with_membarrier;
 pub use doorbell::Ticket;
 pub use doorbell::{Doorbell, Interest, Look, Wait};
 pub use gone::Gone;
+pub use ready_set::ReadySet;

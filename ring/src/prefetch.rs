@@ -1,9 +1,9 @@
-//! Asking early for cache lines that another core had last.
+//! Prefetching the cache lines that another core used last.
 
-/// Has the line at `DISTANCE` bytes past `place` fetched for writing. A store that
-/// misses would hold up all those behind it.
+/// Prefetches the line at `DISTANCE` bytes past `place` for writing. A store that misses the cache
+/// would hold up all later stores.
 ///
-/// Any address is safe, but it should lie in the same allocation, lest it take a stranger's line.
+/// Any address is safe, but one outside the allocation could take a line from an unrelated thread.
 #[inline]
 pub(crate) fn for_writing<T, const DISTANCE: usize>(place: *const T) {
     #[cfg(all(target_arch = "x86_64", not(miri)))]
@@ -19,8 +19,8 @@ pub(crate) fn for_writing<T, const DISTANCE: usize>(place: *const T) {
     let _ = place;
 }
 
-/// Has the line at `DISTANCE` bytes past `place` fetched for reading. A lane's reader learns where
-/// each record lies from the one before, so it cannot run ahead by itself.
+/// Prefetches the line at `DISTANCE` bytes past `place` for reading. A lane's reader learns where
+/// each record starts from the record before it, so the processor cannot run ahead by itself.
 #[inline]
 pub(crate) fn for_reading<const DISTANCE: usize>(place: *const u8) {
     #[cfg(all(target_arch = "x86_64", not(miri)))]

@@ -31,17 +31,17 @@ impl Sequence {
         self.0.load(Ordering::Acquire)
     }
 
-    /// The position, for a caller that will touch no slot on the strength of it.
+    /// The position, for a caller that does not rely on it to access a slot.
     #[inline]
     pub(crate) fn peek(&self) -> u64 {
-        // Relaxed: see above.
+        // Relaxed: no access to a slot depends on the result.
         self.0.load(Ordering::Relaxed)
     }
 
-    /// Moves a sequence that has several owners, unless another has moved it on from `from`.
+    /// Moves a sequence that has several owners, and returns false if it no longer stands at `from`.
     #[inline]
     pub(crate) fn advance(&self, from: u64, to: u64) -> bool {
-        // Acquire: pairs with `latest`. It publishes nothing: each owner has its own way to.
+        // Acquire: pairs with `latest`. It publishes no slot: the owners do that separately.
         self.0.compare_exchange(from, to, Ordering::Acquire, Ordering::Relaxed).is_ok()
     }
 

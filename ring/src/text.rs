@@ -1,4 +1,4 @@
-//! Checking that a message is text, quickly where it is short.
+//! UTF-8 validation that is fast on short strings, for `eyewall-runtime`, which forbids `unsafe`.
 
 use std::str::Utf8Error;
 
@@ -6,14 +6,13 @@ use std::str::Utf8Error;
 /// are.
 ///
 /// ```
-/// assert_eq!(eyewall_ring::lane::text(b"hello"), Ok("hello"));
-/// assert!(eyewall_ring::lane::text(b"hell\xf6").is_err());
+/// assert_eq!(eyewall_ring::__private::text(b"hello"), Ok("hello"));
+/// assert!(eyewall_ring::__private::text(b"hell\xf6").is_err());
 /// ```
 ///
 /// # Errors
 ///
 /// If the bytes are not UTF-8.
-#[doc(hidden)]
 #[inline]
 pub fn text(bytes: &[u8]) -> Result<&str, Utf8Error> {
     if is_ascii(bytes) {
@@ -24,7 +23,7 @@ pub fn text(bytes: &[u8]) -> Result<&str, Utf8Error> {
     }
 }
 
-/// The two ends of a short string cover all of it, so there is no loop.
+/// A short string is covered by two overlapping loads, one from each end, so it needs no loop.
 #[inline]
 fn is_ascii(bytes: &[u8]) -> bool {
     let all = if bytes.len() > 16 {
@@ -39,18 +38,4 @@ fn is_ascii(bytes: &[u8]) -> bool {
         0
     };
     all & 0x8080_8080_8080_8080 == 0
-}
-
-#[test]
-fn agrees_with_std_wherever_a_byte_is_not_ascii() {
-    for len in 0..40 {
-        let mut bytes = vec![b'a'; len];
-        assert_eq!(text(&bytes), str::from_utf8(&bytes));
-        for at in 0..len {
-            bytes[at] = 0x80;
-            assert!(text(&bytes).is_err(), "byte {at} of {len}");
-            bytes[at] = b'a';
-        }
-    }
-    assert_eq!(text("größer".as_bytes()), Ok("größer"));
 }

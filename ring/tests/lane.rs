@@ -8,11 +8,14 @@ use std::{
 };
 
 use eyewall_ring::{
-    Gone, Look, Wait,
-    lane::{Builder, CapacityError, Outgoing, Reader, RecvError, SendError, Writer},
+    Doorbell, Gone, Look, Wait,
+    lane::{
+        Builder, CapacityError, Outgoing, Reader, RecvError, SendError, Writer,
+        mirror::{Feed, Tap},
+    },
 };
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 fn lane(capacity: usize) -> (Writer, Reader) {
     Builder::new(capacity).build().unwrap()
@@ -41,7 +44,7 @@ fn every_length_crosses_threads_aligned_under_every_wait() {
             let sent = lengths.clone();
             scope.spawn(move || sent.for_each(|len| writer.send(&bytes(len, len as u8)).unwrap()));
             for len in lengths {
-                let message = reader.recv_timeout(PATIENCE).unwrap();
+                let message = reader.recv_timeout(TIMEOUT).unwrap();
                 assert_eq!(*message, bytes(len, len as u8));
                 assert!(len == 0 || message.as_ptr().addr().is_multiple_of(8));
             }
@@ -57,7 +60,7 @@ fn limits_are_refused_just_past_and_met_just_under() {
     }
     assert_eq!(writer.send(&[0; 33]), Err(SendError::TooLarge { len: 33, limit: 32 }));
     thread::spawn(move || writer.send(&[1; 32]).unwrap());
-    assert_eq!(*reader.recv_timeout(PATIENCE).unwrap(), [1; 32]);
+    assert_eq!(*reader.recv_timeout(TIMEOUT).unwrap(), [1; 32]);
 }
 
 #[test]
@@ -66,8 +69,8 @@ fn the_longest_message_is_64_mib_unless_that_is_changed() {
     let bytes = vec![7; limit + 1];
     assert_eq!(writer.send(&bytes), Err(SendError::TooLarge { len: limit + 1, limit }));
     thread::scope(|scope| {
-        scope.spawn(|| writer.send_timeout(&bytes[..limit], PATIENCE).unwrap());
-        assert!(*reader.recv_timeout(PATIENCE).unwrap() == bytes[..limit]);
+        scope.spawn(|| writer.send_timeout(&bytes[..limit], TIMEOUT).unwrap());
+        assert!(*reader.recv_timeout(TIMEOUT).unwrap() == bytes[..limit]);
     });
 }
 
@@ -90,7 +93,7 @@ fn a_commit_is_hidden_from_a_light_look_but_never_stranded() {
     let (mut writer, mut reader) = lane(4096);
     writer.reserve(3).unwrap().commit();
     assert!(!reader.glance() && !reader.ready(Look::Batches).unwrap());
-    assert_eq!(reader.recv_timeout(PATIENCE).unwrap().len(), 3);
+    assert_eq!(reader.recv_timeout(TIMEOUT).unwrap().len(), 3);
     assert!(!reader.glance());
 }
 
@@ -164,9 +167,9 @@ fn a_writer_that_panics_delivers_what_it_committed_and_not_what_it_held() {
         let _half_written = writer.reserve(2).unwrap();
         panic!("a panic that the test asks for");
     });
-    assert_eq!(reader.recv_timeout(PATIENCE).unwrap().len(), 1);
+    assert_eq!(reader.recv_timeout(TIMEOUT).unwrap().len(), 1);
     for _ in 0..2 {
-        assert_eq!(reader.recv_timeout(PATIENCE).unwrap_err(), RecvError::Gone(Gone::Panicked));
+        assert_eq!(reader.recv_timeout(TIMEOUT).unwrap_err(), RecvError::Gone(Gone::Panicked));
     }
     assert!(writing.join().is_err());
 }
@@ -179,7 +182,7 @@ fn a_reader_that_closes_or_panics_ends_the_writers_wait_and_says_which() {
             let _held = reader.recv().unwrap();
             assert!(why == Gone::Closed, "a panic that the test asks for");
         });
-        let failure = (0..).find_map(|_| writer.send_timeout(&[0; 24], PATIENCE).err());
+        let failure = (0..).find_map(|_| writer.send_timeout(&[0; 24], TIMEOUT).err());
         assert_eq!(failure, Some(SendError::Gone(why)));
         assert_eq!(reading.join().is_ok(), why == Gone::Closed);
     }
@@ -235,4 +238,53 @@ fn the_cheapest_calls_keep_to_one_batch_and_one_tag() {
     assert!(reader.ready(Look::Everything).unwrap());
     let taken = [1, 1, 1, 2, 1, 1].map(|tag| reader.take_tagged(tag).is_some());
     assert_eq!(taken, [true, true, false, true, true, false]);
+}
+
+#[test]
+fn a_check_for_readiness_leaves_an_error_to_be_received() {
+    let doorbell = Doorbell::new();
+    let (mut writer, mut tap) = Tap::new(Builder::new(256), &doorbell).unwrap();
+    let (mut feed, mut reader) = Feed::new(Builder::new(256).max_message(129), &doorbell).unwrap();
+    assert!(!reader.is_ready(Look::Everything));
+    writer.send(&[1; 130]).unwrap();
+    tap.follow(Look::Batches);
+    feed.write(tap.bytes(0, usize::MAX)).unwrap();
+    for _ in 0..2 {
+        assert!(reader.is_ready(Look::Everything));
+    }
+    assert_eq!(reader.try_recv().unwrap_err(), RecvError::TooLarge { len: 130, limit: 129 });
+    assert!(!reader.is_ready(Look::Everything));
+}
+
+#[test]
+fn a_writer_is_ready_once_the_message_that_it_refused_would_fit() {
+    let (mut writer, mut reader) = lane(64);
+    for _ in 0..4 {
+        writer.try_send(&[0; 8]).unwrap();
+    }
+    assert_eq!(writer.try_send(&[0; 24]), Err(SendError::Full));
+    for _ in 0..2 {
+        assert!(!writer.is_ready(Look::Everything));
+        drop(reader.try_recv().unwrap());
+    }
+    assert!(writer.is_ready(Look::Everything));
+    assert_eq!((writer.position(), writer.read_position()), (64, Ok(32)));
+}
+
+#[test]
+fn a_reader_tells_whether_a_later_message_follows_and_does_not_count_padding() {
+    let (mut writer, mut reader) = lane(64);
+    writer.send(&[0; 16]).unwrap();
+    assert!(reader.ready(Look::Batches).unwrap());
+    assert_eq!(reader.is_followed(), Ok(false));
+    writer.reserve(16).unwrap().commit();
+    assert_eq!(reader.is_followed(), Ok(true));
+
+    drop(reader.take().unwrap());
+    assert!(reader.ready(Look::Everything).unwrap());
+    // This pads the rest of the lap.
+    let slot = writer.try_reserve(16).unwrap();
+    assert_eq!(reader.is_followed(), Ok(false));
+    slot.commit();
+    assert_eq!(reader.is_followed(), Ok(true));
 }

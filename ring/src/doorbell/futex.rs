@@ -18,7 +18,7 @@ mod imp {
             Self { flags: if scope == Scope::Process { libc::FUTEX_PRIVATE_FLAG } else { 0 } }
         }
 
-        /// Sleeps if `word` still holds `expected`. May return early, for a signal say.
+        /// Sleeps if `word` still holds `expected`. It may return early, as after a signal.
         pub(crate) fn wait(&self, word: &AtomicU32, expected: u32, timeout: Option<Duration>) {
             let timeout = timeout.map(|timeout| libc::timespec {
                 tv_sec: timeout.as_secs().min(i32::MAX as u64) as _,
@@ -39,12 +39,12 @@ mod imp {
 }
 
 /// The same contract from a mutex and a condition variable, for loom and for other systems. Loom's
-/// `wait_timeout` never times out, so a lost wake-up shows as a deadlock. A model holds it to that.
+/// `wait_timeout` never times out, so a lost wake-up shows as a deadlock. One model checks this.
 #[cfg(not(all(target_os = "linux", not(eyewall_loom))))]
 mod imp {
     #[cfg(not(eyewall_loom))]
     use std::sync::Condvar;
-    use std::time::Duration;
+    use std::{sync::Arc, time::Duration};
 
     #[cfg(eyewall_loom)]
     use loom::sync::Condvar;
@@ -54,15 +54,16 @@ mod imp {
         sync::{AtomicU32, Mutex, Ordering},
     };
 
-    #[derive(Debug)]
+    /// Clones share one queue, as processes share the kernel's.
+    #[derive(Clone, Debug)]
     pub(crate) struct Futex {
-        queue: Mutex<()>,
-        changed: Condvar,
+        queue: Arc<Mutex<()>>,
+        changed: Arc<Condvar>,
     }
 
     impl Futex {
         pub(crate) fn new(_: Scope) -> Self {
-            Self { queue: Mutex::new(()), changed: Condvar::new() }
+            Self { queue: Arc::new(Mutex::new(())), changed: Arc::new(Condvar::new()) }
         }
 
         pub(crate) fn wait(&self, word: &AtomicU32, expected: u32, timeout: Option<Duration>) {

@@ -1,92 +1,47 @@
 //! What a thread or task sleeps on, and what others ring to wake it.
+//!
+//! This file has the ringer's side. `arm` has the waiter's side, and `wait` decides when to sleep.
 
+mod arm;
+mod fence_request;
 mod futex;
+mod history;
+mod interest;
 mod wait;
 mod wakers;
+mod word;
 
-use std::{fmt, ops::BitOr, ptr::NonNull, sync::Arc, task::Waker, time::Duration};
+use std::{fmt, ptr::NonNull, sync::Arc};
 
 use crossbeam_utils::CachePadded;
 
-pub use self::wait::Wait;
+pub(crate) use self::word::RequestId;
+pub use self::{
+    arm::Ticket,
+    interest::{Interest, Look},
+    wait::Wait,
+};
 use self::{
+    fence_request::FenceRequest,
     futex::Futex,
-    wakers::{Registration, WakerQueue},
+    history::History,
+    wakers::WakerQueue,
+    word::{FENCE, TASK, THREAD},
 };
 use crate::{
     asymmetric_fence::{AsymmetricFence, Scope},
-    sync::{AtomicU32, Mutex, Ordering, fence, lock},
+    sync::{AtomicU32, Ordering, fence},
 };
 
-/// What a sleeper waits for, so that it is not woken for anything else. Combine with `|`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Interest(u32);
-
-impl Interest {
-    /// Messages to read.
-    pub const DATA: Self = Self(0b01);
-    /// Room to write.
-    pub const SPACE: Self = Self(0b10);
-
-    /// The bits of a sleeper who wants to hear of whole batches.
-    const fn batches(self) -> u32 {
-        self.0
-    }
-
-    /// The bits of a sleeper who wants to hear of each message.
-    const fn each(self) -> u32 {
-        self.0 << 2
-    }
-
-    const fn bits(self, look: Look) -> u32 {
-        match look {
-            Look::Batches => self.batches(),
-            Look::Everything => self.batches() | self.each(),
-        }
-    }
-}
-
-impl BitOr for Interest {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-}
-
-/// How closely one side of a lane follows the other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Look {
-    /// Only at finished batches. This leaves the other side's working cache lines alone.
-    Batches,
-    /// Also at the batch that the other side is still working on.
-    Everything,
-}
-
-// The word holds four bits of interest, two for the kinds of sleeper, one by which tasks ask
-// ringers to fence, and a count of wake-ups.
-const INTERESTS: u32 = 0b1111;
-const THREAD: u32 = 1 << 4;
-const TASK: u32 = 1 << 5;
-const SLEEPERS: u32 = INTERESTS | THREAD | TASK;
-const FENCE: u32 = 1 << 6;
-const WAKE_UP: u32 = 1 << 7;
-
-/// How many nudges fence after a task has waited: about the price of one heavy barrier.
-const FENCE_CREDIT: u32 = if cfg!(eyewall_loom) { 1 } else { 64 };
-
-/// Stands in for a word that always needs attention.
+/// Takes the word's place in a ringer's first check where every ring needs a full fence.
 #[cfg(not(eyewall_loom))]
-static EVERYONE: AtomicU32 = AtomicU32::new(u32::MAX);
-
-/// The longest sleep when the heavy half of the barrier was refused.
-const UNFENCED_SLEEP: Duration = Duration::from_millis(10);
+static ALL_BITS: AtomicU32 = AtomicU32::new(u32::MAX);
 
 /// Wakes the threads and tasks that wait for a lane or ring. Clones ring the same bell.
 ///
 /// One doorbell can serve any number of lanes, which is how a thread waits on several at once; see
-/// [`wait_until`](Self::wait_until). Ringing makes no system call unless somebody sleeps.
+/// [`wait_until`](Self::wait_until), and [`ReadySet`](crate::ReadySet) for many lanes. Ringing makes
+/// no system call unless somebody sleeps.
 ///
 /// A condition of your own can share the wait, if whoever makes it true then rings:
 ///
@@ -111,250 +66,206 @@ const UNFENCED_SLEEP: Duration = Duration::from_millis(10);
 /// ```
 #[derive(Clone)]
 pub struct Doorbell {
-    /// Sleepers set bits in it; a waker clears them all and counts up. Every access is relaxed:
-    /// the word publishes nothing, and the fences around it decide who sees whom.
+    /// Waiters set bits in this word, and a wake-up clears them. Every access is relaxed: the word
+    /// publishes nothing, and the fences around it decide who sees whom.
     word: NonNull<AtomicU32>,
-    /// What a nudge looks at first: the word, or `EVERYONE` if it has to fence before it may.
-    probe: NonNull<AtomicU32>,
-    barrier: AsymmetricFence,
-    sleepers: Arc<Sleepers>,
+    /// What an unfenced ring checks first: the word, or `ALL_BITS` if there is no `membarrier`.
+    first_check: NonNull<AtomicU32>,
+    fence: AsymmetricFence,
+    local: Arc<Local>,
 }
 
-struct Sleepers {
+/// The part of a doorbell that its clones share, and other processes do not.
+struct Local {
     futex: Futex,
-    tasks: WakerQueue,
-    /// A heavy barrier has run since `FENCE` was last set, which happens only under this lock.
-    fences_known: Mutex<bool>,
-    fence_credit: AtomicU32,
+    wakers: WakerQueue,
+    fence_request: FenceRequest,
+    history: History,
     /// Keeps the word's memory alive.
     _owner: Arc<dyn Send + Sync>,
 }
 
-// SAFETY: the pointers are to atomics that are static or that `sleepers` keeps alive; the rest is `Send` and `Sync`.
+// SAFETY: the pointers are to atomics that are static or that `local` keeps alive. The other fields
+// are `Send` and `Sync`.
 unsafe impl Send for Doorbell {}
 // SAFETY: as above.
 unsafe impl Sync for Doorbell {}
-
-/// An announced sleep: the proof that [`Doorbell::arm`] came before [`Doorbell::sleep`].
-#[doc(hidden)]
-#[derive(Debug)]
-#[must_use = "look once more, then pass this to `Doorbell::sleep`"]
-pub struct Ticket {
-    word: u32,
-    fenced: bool,
-}
 
 impl Doorbell {
     /// A doorbell for the threads and tasks of this process.
     pub fn new() -> Self {
         let word = Arc::new(CachePadded::new(AtomicU32::new(0)));
-        Self::over(NonNull::from(&**word), Scope::Process, word)
+        Self::with_scope(NonNull::from(&**word), Scope::Process, word)
     }
 
-    /// A doorbell whose word lies in memory that other processes map too. They can wake this
-    /// process's threads, but not its [registered](Self::register) tasks.
+    /// A doorbell whose word lies in memory that other processes map too, for a
+    /// [transport of your own](crate::lane#transports-of-your-own). A new word should be 0, and have
+    /// a cache line to itself.
+    ///
+    /// Other processes can wake the threads that sleep on it, but cannot call a waker. So they do
+    /// not wake [registered](Self::register) tasks, and a future that waits on it stays runnable.
     ///
     /// # Safety
     ///
     /// `word` must be aligned, valid for reads and writes while `owner` lives, and accessed only
-    /// atomically. Any value will do.
-    #[doc(hidden)]
+    /// atomically. Any value in it is safe.
     #[cfg(all(target_os = "linux", not(eyewall_loom)))]
     pub unsafe fn from_raw(word: NonNull<u32>, owner: Arc<dyn Send + Sync>) -> Self {
-        Self::over(word.cast(), Scope::Host, owner)
+        Self::with_scope(word.cast(), Scope::Host, owner)
     }
 
-    /// A doorbell that nobody will sleep on, so that nudging it needs no fence on any system.
+    /// One doorbell as each of `N` processes sees it.
+    #[cfg(eyewall_loom)]
+    pub fn between_processes<const N: usize>() -> [Self; N] {
+        let word = Arc::new(AtomicU32::new(0));
+        let fence = AsymmetricFence::new(Scope::Host);
+        let futex = Futex::new(Scope::Host);
+        std::array::from_fn(|_| {
+            Self::from_parts(NonNull::from(&*word), fence.clone(), futex.clone(), word.clone())
+        })
+    }
+
+    /// A doorbell that nobody will sleep on, so that an unfenced ring needs no fence on any system.
     pub(crate) fn sleepless() -> Self {
         let doorbell = Self::new();
-        Self { probe: doorbell.word, ..doorbell }
+        Self { first_check: doorbell.word, ..doorbell }
     }
 
-    fn over(word: NonNull<AtomicU32>, scope: Scope, owner: Arc<dyn Send + Sync>) -> Self {
-        let sleepers = Arc::new(Sleepers {
-            futex: Futex::new(scope),
-            tasks: WakerQueue::default(),
-            fences_known: Mutex::new(false),
-            fence_credit: AtomicU32::new(0),
+    fn with_scope(word: NonNull<AtomicU32>, scope: Scope, owner: Arc<dyn Send + Sync>) -> Self {
+        Self::from_parts(word, AsymmetricFence::new(scope), Futex::new(scope), owner)
+    }
+
+    fn from_parts(
+        word: NonNull<AtomicU32>,
+        fence: AsymmetricFence,
+        futex: Futex,
+        owner: Arc<dyn Send + Sync>,
+    ) -> Self {
+        let local = Arc::new(Local {
+            futex,
+            wakers: WakerQueue::default(),
+            fence_request: FenceRequest::new(),
+            history: History::default(),
             _owner: owner,
         });
-        let (barrier, probe) = (AsymmetricFence::new(scope), word);
         #[cfg(not(eyewall_loom))]
-        let probe = if barrier.is_asymmetric() { probe } else { NonNull::from(&EVERYONE) };
-        Self { word, probe, barrier, sleepers }
+        let first_check = if fence.is_asymmetric() { word } else { NonNull::from(&ALL_BITS) };
+        #[cfg(eyewall_loom)]
+        let first_check = word;
+        Self { word, first_check, fence, local }
     }
 
     #[inline]
-    fn word(&self) -> &AtomicU32 {
-        // SAFETY: `self.sleepers` keeps the word alive, and it is only ever accessed atomically.
+    pub(crate) fn word(&self) -> &AtomicU32 {
+        // SAFETY: `self.local` keeps the word alive, and it is only ever accessed atomically.
         unsafe { self.word.as_ref() }
     }
 
-    /// Wakes every sleeper, whatever it waits for. Call it after making their condition true.
+    /// Whether other processes can ring this doorbell.
+    pub(crate) fn is_shared_between_processes(&self) -> bool {
+        self.fence.scope() == Scope::Host
+    }
+
+    /// Whether the two are clones of one doorbell.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.local, &other.local)
+    }
+
+    /// Wakes every waiter, whatever it waits for. Call it after making their condition true.
     pub fn ring(&self) {
         self.ring_for(Interest::DATA | Interest::SPACE);
     }
 
-    /// Like [`ring`](Self::ring), but does not trust the word to say who sleeps. A process that
-    /// died while ringing may have cleared it and woken nobody.
-    #[doc(hidden)]
+    /// Like [`ring`](Self::ring), but always makes the system call that wakes threads. Use it after
+    /// the death of another process, which may have begun to ring and not finished.
     pub fn ring_regardless(&self) {
         self.ring();
-        self.sleepers.futex.wake_all(self.word());
+        self.local.futex.wake_all(self.word());
     }
 
-    /// Tells those with this interest of a finished batch.
+    /// Tells the waiters with this interest of a finished batch.
     #[inline]
     pub(crate) fn ring_for(&self, interest: Interest) {
-        self.ring_bits(interest.batches());
-    }
-
-    #[inline]
-    fn ring_bits(&self, bits: u32) {
-        // SeqCst: pairs with the fence in `set`. Either we see the sleeper's bits, or its last look
-        // sees what we stored before this call.
-        fence(Ordering::SeqCst);
-        // Relaxed: see `word`.
-        if self.word().load(Ordering::Relaxed) & bits != 0 {
+        if self.load_after_fence() & interest.batches() != 0 {
             self.wake();
         }
     }
 
-    /// Tells of progress without paying for a fence. With `Look::Everything` only those who sleep
-    /// for good are woken. With `Look::Batches` nappers are too, though one that is just lying down
-    /// may be missed and finish its nap.
+    /// Tells of progress, normally without paying for a fence.
+    ///
+    /// Progress that only `Look::Everything` can see wakes only the waiters that look so closely.
+    /// Progress that `Look::Batches` can see wakes napping threads too. One that is just starting
+    /// its nap may be missed, and then wakes at the nap's time limit.
     #[inline]
     pub(crate) fn ring_unfenced(&self, interest: Interest, visible_to: Look) {
-        let bits = match visible_to {
-            Look::Batches => interest.batches(),
-            Look::Everything => interest.each(),
-        };
-        self.barrier.light_if_asymmetric();
-        if self.probe() & (bits | FENCE) != 0 {
-            self.ring_after_fence(bits);
+        if self.may_have_waiter(interest, visible_to) {
+            self.wake_if_waiting(interest, visible_to);
         }
-    }
-
-    #[inline]
-    fn probe(&self) -> u32 {
-        // Loom's atomics cannot be static, so it has no `EVERYONE`.
-        if cfg!(eyewall_loom) && !self.barrier.is_asymmetric() {
-            return u32::MAX;
-        }
-        // SAFETY: it points to the word or to a static. Relaxed: see `word`.
-        unsafe { self.probe.as_ref() }.load(Ordering::Relaxed)
     }
 
     #[cold]
-    fn ring_after_fence(&self, bits: u32) {
-        self.barrier.light();
-        // Relaxed: see `word`.
-        let word = self.word().load(Ordering::Relaxed);
-        if word & FENCE != 0 {
-            self.ring_on_credit(bits);
-        } else if word & bits != 0 {
+    fn wake_if_waiting(&self, interest: Interest, visible_to: Look) {
+        if self.has_waiter(interest, visible_to) {
             self.wake();
         }
     }
 
-    /// Rings in full, and withdraws the request for fences once they have cost what it saves. That
-    /// is always safe: whoever reads the word afterwards sees the bits of each task that relied on
-    /// the request.
-    fn ring_on_credit(&self, bits: u32) {
-        self.ring_bits(bits);
-        // Relaxed, all three: see `word`, and a miscount only moves the moment.
-        match self.sleepers.fence_credit.load(Ordering::Relaxed) {
-            0 => _ = self.word().fetch_and(!FENCE, Ordering::Relaxed),
-            credit => self.sleepers.fence_credit.store(credit - 1, Ordering::Relaxed),
+    /// The first step of an unfenced ring. If it returns true, call `has_waiter`.
+    #[inline]
+    pub(crate) fn may_have_waiter(&self, interest: Interest, visible_to: Look) -> bool {
+        self.fence.light_if_asymmetric();
+        // Loom's atomics cannot be static, so it has no `ALL_BITS`.
+        if cfg!(eyewall_loom) && !self.fence.is_asymmetric() {
+            return true;
         }
+        // SAFETY: it points to the word or to a static. Relaxed: see `word`.
+        let word = unsafe { self.first_check.as_ref() }.load(Ordering::Relaxed);
+        word & (bits_to_wake(interest, visible_to) | FENCE) != 0
+    }
+
+    /// The second step of an unfenced ring, which does fence. If it returns true, the caller must
+    /// wake the waiters.
+    pub(crate) fn has_waiter(&self, interest: Interest, visible_to: Look) -> bool {
+        let word = self.load_after_fence();
+        let has_waiter = word & bits_to_wake(interest, visible_to) != 0;
+        if !has_waiter && word & FENCE != 0 && self.local.fence_request.count_fence(word) {
+            // Relaxed: see `word`.
+            self.word().fetch_and(!FENCE, Ordering::Relaxed);
+        }
+        has_waiter
+    }
+
+    #[inline]
+    fn load_after_fence(&self) -> u32 {
+        // SeqCst: pairs with the fence in `set_bits`. Either we see the waiter's bits, or its last
+        // look sees what we stored before this call.
+        fence(Ordering::SeqCst);
+        // Relaxed: see `word`.
+        self.word().load(Ordering::Relaxed)
     }
 
     #[cold]
     fn wake(&self) {
-        let woken = |word: u32| (word & !SLEEPERS).wrapping_add(WAKE_UP);
-        let next = |word: u32| (word & SLEEPERS != 0).then(|| woken(word));
-        // Relaxed: see `word`. A failure means that another ringer is waking them.
-        let Ok(word) = self.word().fetch_update(Ordering::Relaxed, Ordering::Relaxed, next) else {
-            return;
-        };
+        // Relaxed: see `word`.
+        let before =
+            self.word().fetch_update(Ordering::Relaxed, Ordering::Relaxed, word::after_wake_up);
+        // A failure means that another ringer has cleared the bits, and is waking the waiters.
+        let Ok(word) = before else { return };
         if word & THREAD != 0 {
-            self.sleepers.futex.wake_all(self.word());
+            self.local.futex.wake_all(self.word());
         }
         if word & TASK != 0 {
-            self.sleepers.tasks.wake_all();
+            self.local.wakers.wake_all();
         }
     }
+}
 
-    /// Announces that this thread is about to sleep. Check the condition once more, with the same
-    /// `look`, and then call [`sleep`](Self::sleep).
-    ///
-    /// With [`Look::Batches`] only a flush is sure to end the sleep, so give it a time-out.
-    #[doc(hidden)]
-    pub fn arm(&self, interest: Interest, look: Look) -> Ticket {
-        self.announce(THREAD | interest.bits(look), look)
-    }
-
-    /// Sleeps until the bell rings or `timeout` passes. It may also return for no reason.
-    #[doc(hidden)]
-    pub fn sleep(&self, ticket: Ticket, timeout: Option<Duration>) {
-        let bound = (!ticket.fenced).then_some(UNFENCED_SLEEP);
-        self.sleepers.futex.wait(self.word(), ticket.word, timeout.into_iter().chain(bound).min());
-    }
-
-    /// Has the next ring wake `waker`, once. Check the condition once more, with the same `look`,
-    /// before waiting. A waker that writes to an eventfd makes the doorbell pollable.
-    ///
-    /// The waker is kept until that ring, so this suits one that lives as long as the doorbell.
-    /// A future that may be cancelled should use [`wait_until_async`](Self::wait_until_async).
-    pub fn register(&self, interest: Interest, look: Look, waker: &Waker) {
-        self.sleepers.tasks.add(waker);
-        self.announce_task(interest, look, waker);
-    }
-
-    /// Like [`register`](Self::register), for as long as the place is kept. Another process
-    /// cannot call a waker, so on a doorbell that it may ring the task stays runnable instead.
-    pub(crate) fn enlist(&self, interest: Interest, waker: &Waker) -> Option<Registration<'_>> {
-        if self.barrier.scope() != Scope::Process {
-            waker.wake_by_ref();
-            return None;
-        }
-        let place = self.sleepers.tasks.hold(waker);
-        self.announce_task(interest, Look::Everything, waker);
-        Some(place)
-    }
-
-    /// A task has no clock to nap by, and would run the heavy barrier at every wait. So it asks
-    /// ringers to fence for a while. One heavy barrier makes sure that they all know, and no more
-    /// are needed for as long as the request stands.
-    fn announce_task(&self, interest: Interest, look: Look, waker: &Waker) {
-        let bits = TASK | interest.bits(look);
-        if look == Look::Batches || !self.barrier.interrupts_process() {
-            let _ = self.announce(bits, look);
-            return;
-        }
-        let mut known = lock(&self.sleepers.fences_known);
-        // Relaxed: the credit only decides what is cheapest.
-        self.sleepers.fence_credit.store(FENCE_CREDIT, Ordering::Relaxed);
-        let before = self.set(bits | FENCE);
-        *known = (*known && before & FENCE != 0) || self.barrier.heavy();
-        if !*known {
-            drop(known);
-            waker.wake_by_ref();
-        }
-    }
-
-    fn announce(&self, bits: u32, look: Look) -> Ticket {
-        let word = self.set(bits) | bits;
-        Ticket { word, fenced: look == Look::Batches || self.barrier.heavy() }
-    }
-
-    /// Sets a sleeper's bits ahead of its last look, and gives the word as it was.
-    fn set(&self, bits: u32) -> u32 {
-        // Relaxed: see `word`.
-        let before = self.word().fetch_or(bits, Ordering::Relaxed);
-        // SeqCst: pairs with the fences in `ring_bits` and `AsymmetricFence::light`.
-        fence(Ordering::SeqCst);
-        before
+/// The bits of the waiters that can see progress which is visible to this look.
+#[inline]
+const fn bits_to_wake(interest: Interest, visible_to: Look) -> u32 {
+    match visible_to {
+        Look::Batches => interest.batches(),
+        Look::Everything => interest.messages(),
     }
 }
 

@@ -4,14 +4,14 @@ use std::{collections::VecDeque, panic::catch_unwind, task::Waker};
 
 use crate::sync::{Mutex, lock};
 
-/// A waker is foreign code that may come back here, so none is cloned, woken or dropped under the
-/// lock.
+/// A waker is foreign code that may call back into the queue, so no waker is cloned, woken or
+/// dropped under the lock.
 #[derive(Default)]
-pub(crate) struct WakerQueue(Mutex<Queue>);
+pub(super) struct WakerQueue(Mutex<Queue>);
 
 #[derive(Default)]
 struct Queue {
-    /// In the order of their keys.
+    /// Sorted by key.
     entries: VecDeque<Entry>,
     next_key: u64,
 }
@@ -19,58 +19,73 @@ struct Queue {
 struct Entry {
     key: u64,
     waker: Waker,
-    /// A [`Registration`] will take it out again, so it cannot stand in for another registration.
-    held: bool,
+    /// A [`Registration`] will remove this entry, so no other waiter may rely on it.
+    is_scoped: bool,
 }
 
-/// A future's place in the queue. Dropping it takes the waker out.
-pub(crate) struct Registration<'a> {
-    tasks: &'a WakerQueue,
+/// A future's entry in the queue. Dropping it removes the waker.
+pub(super) struct Registration<'a> {
+    queue: &'a WakerQueue,
     key: u64,
 }
 
 impl Queue {
-    fn push(&mut self, waker: Waker, held: bool) -> u64 {
+    fn push(&mut self, waker: Waker, is_scoped: bool) -> u64 {
         let key = self.next_key;
         self.next_key += 1;
-        self.entries.push_back(Entry { key, waker, held });
+        self.entries.push_back(Entry { key, waker, is_scoped });
         key
+    }
+
+    fn find_unscoped(&self, waker: &Waker) -> Option<usize> {
+        self.entries.iter().position(|entry| !entry.is_scoped && entry.waker.will_wake(waker))
     }
 }
 
 impl WakerQueue {
-    /// Queues `waker` until the next wake-up, unless it is queued so already.
-    pub(crate) fn add(&self, waker: &Waker) {
+    /// Queues `waker` until the next wake-up, unless an earlier call has done so.
+    pub(super) fn add(&self, waker: &Waker) {
         let waker = waker.clone();
         let mut queue = lock(&self.0);
-        if !queue.entries.iter().any(|entry| !entry.held && entry.waker.will_wake(&waker)) {
+        if queue.find_unscoped(&waker).is_none() {
             queue.push(waker, false);
         }
     }
 
-    /// Queues `waker` until the next wake-up or until the place is dropped.
-    pub(crate) fn hold(&self, waker: &Waker) -> Registration<'_> {
+    /// Queues `waker` until the next wake-up, or until the registration is dropped.
+    pub(super) fn add_scoped(&self, waker: &Waker) -> Registration<'_> {
         let waker = waker.clone();
-        Registration { tasks: self, key: lock(&self.0).push(waker, true) }
+        Registration { queue: self, key: lock(&self.0).push(waker, true) }
     }
 
-    /// Wakes those that are queued now, and none that they queue in turn.
+    /// Undoes `add`.
+    pub(super) fn remove(&self, waker: &Waker) {
+        self.remove_entry(|queue| queue.find_unscoped(waker));
+    }
+
+    /// Wakes the tasks that are queued now, but not those that their wakers queue in turn.
     ///
-    /// A waker's panic stops at the panic hook. The ringer may have others to wake, here and on
-    /// other doorbells, who would never be rung for again.
-    pub(crate) fn wake_all(&self) {
+    /// A waker's panic goes no further than the panic hook. The ringer may have other waiters to
+    /// wake, here and on other doorbells, and nobody would ring for them again.
+    pub(super) fn wake_all(&self) {
         let end = lock(&self.0).next_key;
-        let next = || lock(&self.0).entries.pop_front_if(|entry| entry.key < end);
-        std::iter::from_fn(next).for_each(|entry| drop(catch_unwind(|| entry.waker.wake())));
+        let pop = || lock(&self.0).entries.pop_front_if(|entry| entry.key < end);
+        while let Some(entry) = pop() {
+            let _ = catch_unwind(|| entry.waker.wake());
+        }
+    }
+
+    fn remove_entry(&self, find: impl FnOnce(&Queue) -> Option<usize>) {
+        let mut queue = lock(&self.0);
+        let entry = find(&queue).and_then(|index| queue.entries.remove(index));
+        drop(queue);
+        drop(entry);
     }
 }
 
 impl Drop for Registration<'_> {
     fn drop(&mut self) {
-        let mut queue = lock(&self.tasks.0);
-        let index = queue.entries.binary_search_by_key(&self.key, |entry| entry.key);
-        let entry = index.map(|index| queue.entries.remove(index));
-        drop(queue);
-        drop(entry);
+        let key = self.key;
+        self.queue.remove_entry(|queue| queue.entries.binary_search_by_key(&key, |it| it.key).ok());
     }
 }

@@ -1,4 +1,4 @@
-//! The settings of a lane, and the making of its two ends.
+//! The settings of a lane, from which its two ends are made.
 
 use super::{CapacityError, Corrupt, DEFAULT_MAX_MESSAGE, Reader, Storage, Writer};
 use crate::{Doorbell, Wait};
@@ -22,10 +22,12 @@ pub struct Builder {
     reader_doorbell: Option<Doorbell>,
 }
 
-/// What an end knows besides its position.
+/// One end's settings.
 #[derive(Debug)]
 pub(super) struct Settings {
+    /// The doorbell that this end waits on.
     pub(super) own: Doorbell,
+    /// The doorbell that this end rings.
     pub(super) other: Doorbell,
     pub(super) wait: Wait,
     pub(super) max_message: usize,
@@ -45,8 +47,8 @@ impl Builder {
         }
     }
 
-    /// The longest message that may travel in fragments, in bytes. What fits in place always may.
-    /// The default is [`DEFAULT_MAX_MESSAGE`].
+    /// The longest message that may travel in fragments, in bytes. A message that fits in place is
+    /// always allowed. The default is [`DEFAULT_MAX_MESSAGE`].
     #[must_use]
     pub fn max_message(self, bytes: usize) -> Self {
         Self { max_message: bytes, ..self }
@@ -60,7 +62,7 @@ impl Builder {
 
     /// Whether dropping an end leaves the lane open for a successor, such as the next process of
     /// the same name in `eyewall-net`. The other end then carries on and is told nothing. A lane from
-    /// [`build`](Self::build) can have no successor, so its other end would wait for good.
+    /// [`build`](Self::build) can have no successor, so its other end would wait forever.
     #[must_use]
     pub fn keep_open(self, keep_open: bool) -> Self {
         Self { keep_open, ..self }
@@ -92,7 +94,8 @@ impl Builder {
     }
 
     /// Opens the writing end of `storage`, after the last message that was committed to it. The
-    /// capacity is the storage's. Both doorbells must be the ones that the reader was given.
+    /// capacity is the storage's. Set both doorbells to the ones that the reader was given, or the
+    /// ends will not wake each other. [`Storage`] has an example.
     ///
     /// # Errors
     ///
@@ -100,18 +103,19 @@ impl Builder {
     ///
     /// # Safety
     ///
-    /// No other writer of this lane may be alive, in any process.
-    #[doc(hidden)]
+    /// No other writer of this storage may be alive, in any process, nor may one be attached while
+    /// this one lives.
     pub unsafe fn attach_writer(&self, storage: Storage) -> Result<Writer, Corrupt> {
         let position = storage.control().writer.resume()?;
         Ok(Writer::new(storage, self.writer_settings(), position))
     }
 
     /// Opens the reading end of `storage`, after the last message that was consumed from it. The
-    /// capacity is the storage's. Both doorbells must be the ones that the writer was given.
+    /// capacity is the storage's. Set both doorbells to the ones that the writer was given, or the
+    /// ends will not wake each other.
     ///
     /// Fragments are consumed as they come, so a message in fragments is lost if its reader is
-    /// replaced before it has dropped it.
+    /// replaced before it has dropped the [`Message`](super::Message).
     ///
     /// # Errors
     ///
@@ -119,8 +123,8 @@ impl Builder {
     ///
     /// # Safety
     ///
-    /// No other reader of this lane may be alive, in any process.
-    #[doc(hidden)]
+    /// No other reader of this storage may be alive, in any process, nor may one be attached while
+    /// this one lives.
     pub unsafe fn attach_reader(&self, storage: Storage) -> Result<Reader, Corrupt> {
         let position = storage.control().reader.resume()?;
         Ok(Reader::new(storage, self.reader_settings(), position))

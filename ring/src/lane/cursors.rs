@@ -1,8 +1,8 @@
-//! How far one end of a lane has come. The protocol is the same in both directions.
+//! The positions and state that one end of a lane shows to the other. Both ends use the same protocol.
 
 use super::{Corrupt, record::HEADER};
 use crate::{
-    Doorbell, Gone, Interest, Look,
+    Gone, Look,
     sequence::Sequence,
     sync::{AtomicU32, Ordering},
 };
@@ -30,7 +30,7 @@ const PANICKED: u32 = 2;
 const DIED: u32 = 3;
 
 impl Cursors {
-    /// Opens this end where its last holder stopped.
+    /// Reopens this end at the position where its last holder stopped.
     pub(super) fn resume(&self) -> Result<u64, Corrupt> {
         let position = self.message.get();
         if !position.is_multiple_of(HEADER as u64) {
@@ -42,29 +42,28 @@ impl Cursors {
         Ok(position)
     }
 
-    /// Moves past one message, and wakes the other end only if it sleeps for good.
+    /// Moves past one message. The caller tells the other end's doorbell.
     #[inline]
-    pub(super) fn set_message_end(&self, position: u64, other: &Doorbell, offers: Interest) {
+    pub(super) fn set_message_end(&self, position: u64) {
         self.message.set(position);
-        other.ring_unfenced(offers, Look::Everything);
     }
 
-    /// Moves past one message that is a batch by itself, without a fence.
+    /// Finishes the batch whose last message ends at `position`. The caller rings the other end's
+    /// doorbell.
     #[inline]
-    pub(super) fn set_both_ends(&self, position: u64, other: &Doorbell, offers: Interest) {
-        self.message.set(position);
+    pub(super) fn set_batch_end(&self, position: u64) {
         self.batch.set(position);
-        other.ring_unfenced(offers, Look::Batches);
     }
 
-    /// Finishes the batch that `step` has brought to `position`.
-    pub(super) fn set_batch_end(&self, position: u64, other: &Doorbell, offers: Interest) {
-        self.batch.set(position);
-        other.ring_for(offers);
+    /// Moves to `position` and finishes the batch there. The caller rings the other end's doorbell.
+    #[inline]
+    pub(super) fn set_both_ends(&self, position: u64) {
+        self.set_message_end(position);
+        self.set_batch_end(position);
     }
 
-    /// Follows this end from the other: its position now, given that it was `seen` before and
-    /// cannot have passed `bound`.
+    /// Reads this end's position from the other end, and checks that it lies from `seen`, which is
+    /// the last one that was read, to `bound`.
     #[inline]
     pub(super) fn follow(&self, look: Look, seen: u64, bound: u64) -> Result<u64, Corrupt> {
         let position = self.position(look);
@@ -72,8 +71,8 @@ impl Cursors {
         if possible && position.is_multiple_of(HEADER as u64) {
             Ok(position)
         } else if look == Look::Batches {
-            // A close look may have taken us past the last batch. If this is damage instead, no
-            // harm is done, and the next close look finds the true position.
+            // `seen` may come from a look at everything, and so lie past the last batch. If the
+            // position is damaged instead, ignoring it is harmless.
             Ok(seen)
         } else {
             Err(Corrupt::Sequence)
@@ -89,7 +88,7 @@ impl Cursors {
         }
     }
 
-    /// Says that this end has left. The caller rings the other end's doorbell.
+    /// Records that this end has left. The caller rings the other end's doorbell.
     pub(super) fn leave(&self, why: Gone) {
         let state = match why {
             Gone::Closed => CLOSED,
@@ -100,6 +99,7 @@ impl Cursors {
         self.state.0.store(state, Ordering::Release);
     }
 
+    /// Why this end has left, if it has.
     #[inline]
     pub(super) fn gone(&self) -> Result<Option<Gone>, Corrupt> {
         // Acquire: pairs with `leave`.

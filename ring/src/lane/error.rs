@@ -31,11 +31,11 @@ pub enum Corrupt {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SendError {
-    /// There is no room now. Only the `try_` forms give this.
+    /// There is no room now. Only the `try_` forms return this.
     Full,
     /// The time was up before the receiving side had done its part.
     TimedOut,
-    /// The message can never be written this way.
+    /// The message is too long for this call, however much room there is.
     TooLarge {
         /// Its length in bytes.
         len: usize,
@@ -52,9 +52,9 @@ pub enum SendError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RecvError {
-    /// There is none now. Only the `try_` forms give this.
+    /// There is no message now. Only the `try_` forms return this.
     Empty,
-    /// None came in time.
+    /// No message came in time.
     TimedOut,
     /// The next message is longer than this reader accepts. It is passed over.
     TooLarge {

@@ -1,11 +1,11 @@
-//! A lane's fill, seen from a third thread.
+//! Reading how full a lane is from a third thread.
 
 use std::{fmt, ptr::NonNull, sync::Weak};
 
 use super::storage::Control;
 use crate::Look;
 
-/// Shows how full a lane is to any thread. [`Reader::meter`](super::Reader::meter) gives one.
+/// Shows how full a lane is to any thread. [`Reader::meter`](super::Reader::meter) makes one.
 ///
 /// It keeps neither the lane's memory nor its ends alive.
 #[derive(Clone)]
@@ -26,13 +26,13 @@ impl Meter {
         self.capacity
     }
 
-    /// The bytes that are written and not yet read, or 0 once the lane's memory is gone. It takes
-    /// both ends' working cache lines from them, so it is for sampling and not for polling.
+    /// The bytes that are written and not yet read, or 0 once the lane's memory is gone. It reads
+    /// cache lines that both ends write all the time, so use it for sampling and not for polling.
     pub fn backlog(&self) -> usize {
         let Some(_owner) = self.owner.upgrade() else { return 0 };
         // SAFETY: the owner keeps the block alive.
         let control = unsafe { self.control.as_ref() };
-        // The reader comes first, so that the writer is never seen behind it.
+        // Read the reader's position first, so that the writer's is never seen behind it.
         let consumed = control.reader.position(Look::Everything);
         let written = control.writer.position(Look::Everything);
         written.wrapping_sub(consumed).min(self.capacity as u64) as usize

@@ -42,33 +42,42 @@
 //! assert_eq!(readers[ready.unwrap()].take().as_deref(), Some(&b"hello"[..]));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! For more than about 16 lanes, a [`ReadySet`](crate::ReadySet) saves looking at the idle ones.
+//!
+//! # Transports of your own
+//!
+//! `eyewall-shm` and `eyewall-net` put these same ends on other transports, and so can you.
+//!
+//! | The two sides | Use | As in |
+//! | --- | --- | --- |
+//! | share memory | [`Storage::from_raw`], `Doorbell::from_raw`, [`Builder::attach_writer`] and [`Builder::attach_reader`] | the example of [`Storage`] |
+//! | exchange bytes | a [`mirror::Tap`] on one side and a [`mirror::Feed`] on the other | `examples/transport.rs` |
 
-mod assembly;
 mod builder;
 mod cursors;
 mod error;
-mod message;
 mod meter;
-#[doc(hidden)]
 pub mod mirror;
-mod outgoing;
 mod reader;
 mod record;
 mod shadow;
 mod storage;
 mod writer;
 
-#[doc(hidden)]
-pub use crate::text::text;
 pub use builder::Builder;
 pub use error::{CapacityError, Corrupt, RecvError, SendError};
-pub use message::Message;
 pub use meter::Meter;
-pub use outgoing::Outgoing;
-pub use reader::Reader;
-#[doc(hidden)]
+#[cfg(feature = "futures")]
+pub use reader::RecvStream;
+pub use reader::{Message, Reader};
 pub use storage::Storage;
-pub use writer::{Slot, Writer};
+#[cfg(feature = "futures")]
+pub use writer::SendSink;
+pub use writer::{Outgoing, Slot, Writer};
+
+#[doc(hidden)]
+pub use crate::text::text;
 
 /// The smallest lane, in bytes.
 pub const MIN_CAPACITY: usize = 64;
@@ -79,5 +88,5 @@ pub const DEFAULT_MAX_MESSAGE: usize = 64 << 20;
 
 /// How far ahead each end prefetches, within the bytes that are its own.
 const AHEAD: usize = 1024;
-/// Shorter messages share their cache lines, and prefetching for each costs more than it saves.
+/// The shortest message that is worth a prefetch. Shorter ones share their cache lines.
 const LONG: usize = 48;

@@ -1,4 +1,4 @@
-//! The memory behind a lane, and the seam through which other crates supply it.
+//! The memory behind a lane, which a transport can supply.
 
 use std::{
     alloc::{self, Layout},
@@ -15,6 +15,7 @@ use super::{
 };
 use crate::Gone;
 
+/// A lane's control block.
 #[derive(Debug, Default)]
 #[repr(C)]
 pub(super) struct Control {
@@ -27,8 +28,42 @@ const _: () = assert!(size_of::<Control>() == Storage::CONTROL_SIZE);
 
 /// The memory of one lane: a control block and a ring of bytes. Clones refer to the same lane.
 ///
-/// Only a transport needs this; [`Builder::build`](super::Builder::build) makes its own.
-#[doc(hidden)]
+/// Only a transport needs this; [`Builder::build`](super::Builder::build) makes its own. This
+/// lane lies in memory of the caller's, as it would in a mapping that two processes share:
+///
+/// ```
+/// use std::{cell::UnsafeCell, ptr::NonNull, sync::Arc};
+/// use eyewall_ring::{Doorbell, lane::{Builder, Storage}};
+///
+/// const CAPACITY: usize = 4096;
+///
+/// #[repr(align(128))]
+/// struct Memory(UnsafeCell<[u8; Storage::CONTROL_SIZE + CAPACITY]>);
+/// // SAFETY: only the lane's ends touch the bytes.
+/// unsafe impl Sync for Memory {}
+///
+/// let memory = Arc::new(Memory(UnsafeCell::new([0; _])));
+/// let control = NonNull::new(memory.0.get()).unwrap().cast::<u8>();
+/// // SAFETY: both parts are initialised and aligned, and `memory` keeps them alive.
+/// let storage = unsafe {
+///     Storage::from_raw(control, control.add(Storage::CONTROL_SIZE), CAPACITY, memory)?
+/// };
+///
+/// // Between processes, each side would make both doorbells with `Doorbell::from_raw`.
+/// let lane = Builder::new(CAPACITY).writer_doorbell(Doorbell::new()).reader_doorbell(Doorbell::new());
+/// // SAFETY: the storage gets one writer and one reader.
+/// let mut writer = unsafe { lane.attach_writer(storage.clone())? };
+/// let mut reader = unsafe { lane.attach_reader(storage)? };
+///
+/// std::thread::spawn(move || writer.send(b"hello"));
+/// assert_eq!(&*reader.recv()?, b"hello");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// The transport has three duties of its own. It lets only one writer and one reader attach at a
+/// time. It notices when an end's process dies, and [marks](Self::mark_writer_gone) that end as
+/// gone. And it then wakes the other end with
+/// [`ring_regardless`](crate::Doorbell::ring_regardless).
 #[derive(Clone)]
 pub struct Storage {
     control: NonNull<Control>,
@@ -36,7 +71,7 @@ pub struct Storage {
     mask: usize,
     pub(super) shadow: Shadow,
     owner: Arc<dyn Send + Sync>,
-    /// The process whose mapping this is. `None` for the heap, of which a forked child has a copy.
+    /// The process that made the mapping. `None` for the heap, of which a forked child has a copy.
     mapped_by: Option<u32>,
 }
 
@@ -103,8 +138,14 @@ impl Storage {
         owner: Arc<dyn Send + Sync>,
     ) -> Result<Self, CapacityError> {
         Self::check_capacity(capacity)?;
-        let (shadow, mapped_by) = (Shadow::new(capacity), Some(process::id()));
-        Ok(Self { control: control.cast(), bytes, mask: capacity - 1, shadow, owner, mapped_by })
+        Ok(Self {
+            control: control.cast(),
+            bytes,
+            mask: capacity - 1,
+            shadow: Shadow::new(capacity),
+            owner,
+            mapped_by: Some(process::id()),
+        })
     }
 
     /// Whether this is a forked child, whose destructors must leave its parent's lane alone.
@@ -118,12 +159,14 @@ impl Storage {
         self.mask + 1
     }
 
-    /// Says, on behalf of a writer that cannot, that it has left. Ring the reader's doorbell next.
+    /// Records that the writer has left, for one that cannot do so itself. Ring the reader's doorbell
+    /// next.
     pub fn mark_writer_gone(&self, why: Gone) {
         self.control().writer.leave(why);
     }
 
-    /// Says, on behalf of a reader that cannot, that it has left. Ring the writer's doorbell next.
+    /// Records that the reader has left, for one that cannot do so itself. Ring the writer's doorbell
+    /// next.
     pub fn mark_reader_gone(&self, why: Gone) {
         self.control().reader.leave(why);
     }
@@ -142,7 +185,7 @@ impl Storage {
         }
     }
 
-    /// Each end finishes a batch when it has come this many bytes.
+    /// The size of a full batch in bytes, for both ends.
     #[inline]
     pub(super) fn batch(&self) -> usize {
         self.capacity() / 4
@@ -165,6 +208,8 @@ impl Storage {
         unsafe { self.bytes.add(self.offset(position)) }
     }
 
+    /// Reads the header of the record at `position`.
+    ///
     /// # Safety
     ///
     /// `position` must be aligned, and the protocol must give the caller the 8 bytes there to read.
@@ -175,6 +220,8 @@ impl Storage {
         Header(u64::from_le(unsafe { self.at(position).cast::<u64>().read_volatile() }))
     }
 
+    /// Writes the header of the record at `place`.
+    ///
     /// # Safety
     ///
     /// `place` must be [`at`](Self::at) an aligned position, and the protocol must give the caller
@@ -207,8 +254,8 @@ unsafe impl Sync for Heap {}
 
 impl Heap {
     fn new(capacity: usize) -> Option<Self> {
-        // Aligned by hand: only at its natural alignment does the allocator hand out zero pages
-        // untouched, so that a lane costs no memory until it is used.
+        // With a small alignment the allocator hands out zero pages without touching them, so that
+        // a lane costs no memory until it is used. `bytes` then aligns the start.
         let layout = Layout::from_size_align(capacity + Storage::ALIGN, HEADER).ok()?;
         // SAFETY: the layout's size is not zero.
         let allocation = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;

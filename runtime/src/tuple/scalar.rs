@@ -76,7 +76,8 @@ macro_rules! text {
 
             #[inline(always)]
             fn read(bytes: &[u8]) -> Result<&str, TupleError> {
-                eyewall_ring::lane::text(bytes).map_err(|_| TupleError::new("its text is not UTF-8"))
+                eyewall_ring::__private::text(bytes)
+                    .map_err(|_| TupleError::new("its text is not UTF-8"))
             }
         }
     )*};

@@ -170,7 +170,9 @@ fn a_successor_on_a_mesh_gives_the_wake_up_that_a_dead_party_owed() {
         let mut tracer = Tracer::attach(child);
 
         let doorbell = mesh.doorbell(0).unwrap();
-        let ticket = doorbell.arm(Interest::DATA | Interest::SPACE, Look::Everything);
+        // A sleep with a time limit would end with no wake-up at all.
+        let arm = || doorbell.arm(Interest::DATA | Interest::SPACE, Look::Everything);
+        let ticket = std::iter::repeat_with(arm).find(|it| it.time_limit().is_none()).unwrap();
         let (tell, news) = mpsc::channel();
         let sleeper = thread::spawn(move || {
             tell.send(gettid()).unwrap();
@@ -178,8 +180,8 @@ fn a_successor_on_a_mesh_gives_the_wake_up_that_a_dead_party_owed() {
             tell.send(gettid()).unwrap();
         });
         let (sleeping, start) = (news.recv().unwrap(), Instant::now());
-        // Where `membarrier` is refused, a sleep soon ends by itself.
-        while !is_at_futex(sleeping) && !sleeper.is_finished() {
+        while !is_at_futex(sleeping) {
+            assert!(!sleeper.is_finished(), "the sleep ended by itself");
             assert!(start.elapsed() < PATIENCE, "the sleeper never lay down");
             thread::yield_now();
         }

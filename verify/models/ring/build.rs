@@ -2,5 +2,6 @@
 
 fn main() {
     println!("cargo::rustc-cfg=eyewall_loom");
+    println!("cargo::rustc-check-cfg=cfg(feature, values(\"futures\"))");
     println!("cargo::rerun-if-changed=build.rs");
 }

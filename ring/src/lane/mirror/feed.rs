@@ -14,13 +14,15 @@ use crate::{
 #[derive(Debug)]
 pub struct Feed {
     storage: Storage,
-    reader: Doorbell,
+    reader_doorbell: Doorbell,
+    transport_doorbell: Doorbell,
     /// The position in the stream at which it was last restarted.
     start: u64,
     /// The position in this lane that mirrors `start`. The fields below are in this lane's terms.
     base: u64,
-    /// Stands at the published position.
+    /// The records up to the published position.
     walk: Walk,
+    /// The end of the bytes that have arrived, which may lie within a record.
     filled: u64,
     /// The reader's position when we last looked.
     released: u64,
@@ -37,6 +39,7 @@ impl Feed {
     /// # Errors
     ///
     /// If the capacity is not valid, or there is no memory for it.
+    #[expect(clippy::missing_panics_doc, reason = "new storage is never corrupt")]
     pub fn new(lane: Builder, transport: &Doorbell) -> Result<(Self, Reader), CapacityError> {
         let storage = Storage::new(lane.capacity)?;
         // SAFETY: the storage is new, and no other reader is made from it.
@@ -45,7 +48,8 @@ impl Feed {
         let reader = reader.expect("new storage is not corrupt");
         let feed = Self {
             storage,
-            reader: reader.doorbell().clone(),
+            reader_doorbell: reader.doorbell().clone(),
+            transport_doorbell: transport.clone(),
             start: 0,
             base: 0,
             walk: Walk::default(),
@@ -56,13 +60,18 @@ impl Feed {
         Ok((feed, reader))
     }
 
+    /// The doorbell that the reader rings, with [`Interest::SPACE`].
+    pub fn doorbell(&self) -> &Doorbell {
+        &self.transport_doorbell
+    }
+
     /// The size of the lane, in bytes.
     pub fn capacity(&self) -> usize {
         self.storage.capacity()
     }
 
-    /// Turns to another stream, from the record at `position`. The reader keeps every whole message
-    /// of the old one, and gets no part of a message of either.
+    /// Switches to another stream, from its record at `position`. The reader keeps every whole
+    /// message of the old stream, and never gets a partial message of either.
     ///
     /// # Errors
     ///
@@ -80,12 +89,12 @@ impl Feed {
         Ok(())
     }
 
-    /// Brings [`limit`](Self::limit) up to date, and says why the reader has left if it has.
+    /// Brings [`limit`](Self::limit) up to date, and returns why the reader has left if it has.
     #[inline]
     pub fn follow(&mut self, look: Look) -> Option<Gone> {
         let reader = &self.storage.control().reader;
         let gone = reader.gone().unwrap_or(Some(Gone::Died));
-        // A close look may have taken us past the last batch.
+        // An earlier look at everything may have found more than the last batch.
         self.released = self.released.max(reader.position(look));
         gone
     }
@@ -136,7 +145,8 @@ impl Feed {
             self.filled += len as u64;
             bytes = &bytes[len..];
         }
-        // The reader may hold part of an earlier stream's message, which a stray fragment would join.
+        // Turn stray fragments into padding. The reader may hold part of an earlier stream's
+        // message, and would append them to it.
         let hide = |position, fragment: Header| {
             // SAFETY: the record is aligned and unpublished.
             unsafe {
@@ -146,22 +156,25 @@ impl Feed {
                 )
             };
         };
+        // The gap that a restart left has no records until `pad` has filled it.
         let end = if self.walk.position < self.base { self.walk.position } else { self.filled };
         // SAFETY: we have written the bytes up to `end`, and not published them.
         let walked = unsafe { self.walk.advance(&self.storage, end, end, hide) };
         if self.walk.position != published {
-            let writer = &self.storage.control().writer;
-            writer.set_message_end(self.walk.position, &self.reader, Interest::DATA);
-            writer.set_batch_end(self.walk.position, &self.reader, Interest::DATA);
+            self.storage.control().writer.set_both_ends(self.walk.position);
+            self.reader_doorbell.ring_for(Interest::DATA);
         }
-        walked.inspect_err(|_| self.filled = self.walk.position)
+        if walked.is_err() {
+            self.filled = self.walk.position;
+        }
+        walked
     }
 
     /// Tells the reader that the far writer has left.
     pub fn close(&mut self, why: Gone) {
         if !std::mem::replace(&mut self.closed, true) {
             self.storage.mark_writer_gone(why);
-            self.reader.ring();
+            self.reader_doorbell.ring();
         }
     }
 

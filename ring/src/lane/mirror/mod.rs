@@ -4,6 +4,16 @@
 //! same capacity. A *position* counts the bytes that the first lane has held. The transport moves
 //! bytes forward, cut wherever it likes, and carries the feed's [`limit`](Feed::limit) back.
 //!
+//! | Step | Writer's side | Reader's side |
+//! | --- | --- | --- |
+//! | Look for news, and wait on the transport's doorbell if there is none | [`Tap::follow`] | [`Feed::follow`] |
+//! | Move bytes forward, up to the last limit that came back | [`Tap::bytes`] | [`Feed::write`] |
+//! | Move the limit back, and free the bytes a capacity before it | [`Tap::release`] | [`Feed::limit`] |
+//! | Pass on that one end has left | [`Tap::close`] | [`Feed::close`] |
+//!
+//! The first limit is the capacity. A feed checks all that it is given, so the bytes may come from
+//! an untrusted peer. `examples/transport.rs` carries a lane over a TCP connection in this way.
+//!
 //! ```
 //! use eyewall_ring::{Doorbell, Look, lane::{Builder, mirror::{Feed, Tap}}};
 //!
@@ -24,8 +34,6 @@
 
 mod feed;
 mod tap;
-#[cfg(test)]
-mod tests;
 mod walk;
 
 pub use feed::Feed;

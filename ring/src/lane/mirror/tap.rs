@@ -13,9 +13,11 @@ use crate::{
 #[derive(Debug)]
 pub struct Tap {
     storage: Storage,
-    writer: Doorbell,
-    /// Stands at the released position.
+    writer_doorbell: Doorbell,
+    transport_doorbell: Doorbell,
+    /// The records up to the released position.
     walk: Walk,
+    /// The writer's position when we last looked.
     written: u64,
     closed: bool,
 }
@@ -26,15 +28,27 @@ impl Tap {
     /// # Errors
     ///
     /// If the capacity is not valid, or there is no memory for it.
+    #[expect(clippy::missing_panics_doc, reason = "new storage is never corrupt")]
     pub fn new(lane: Builder, transport: &Doorbell) -> Result<(Writer, Self), CapacityError> {
         let storage = Storage::new(lane.capacity)?;
         // SAFETY: the storage is new, and no other writer is made from it.
         let writer =
             unsafe { lane.reader_doorbell(transport.clone()).attach_writer(storage.clone()) };
         let writer = writer.expect("new storage is not corrupt");
-        let doorbell = writer.doorbell().clone();
-        let walk = Walk::default();
-        Ok((writer, Self { storage, writer: doorbell, walk, written: 0, closed: false }))
+        let tap = Self {
+            storage,
+            writer_doorbell: writer.doorbell().clone(),
+            transport_doorbell: transport.clone(),
+            walk: Walk::default(),
+            written: 0,
+            closed: false,
+        };
+        Ok((writer, tap))
+    }
+
+    /// The doorbell that the writer rings, with [`Interest::DATA`].
+    pub fn doorbell(&self) -> &Doorbell {
+        &self.transport_doorbell
     }
 
     /// The size of the lane, in bytes.
@@ -42,15 +56,15 @@ impl Tap {
         self.storage.capacity()
     }
 
-    /// Brings [`written`](Self::written) up to date. If the writer has left it says why, and that
-    /// position is the last.
+    /// Brings [`written`](Self::written) up to date. If the writer has left, it returns why, and
+    /// that position is the last.
     #[inline]
     pub fn follow(&mut self, look: Look) -> Option<Gone> {
         let writer = &self.storage.control().writer;
-        // The state comes first: the position that is read after it is then the last one.
+        // Read the state first. If the writer has left, the position that follows is its last.
         let gone = writer.gone().unwrap_or(Some(Gone::Died));
         let look = if gone.is_some() { Look::Everything } else { look };
-        // A close look may have taken us past the last batch.
+        // An earlier look at everything may have found more than the last batch.
         self.written = self.written.max(writer.position(look));
         gone
     }
@@ -61,7 +75,7 @@ impl Tap {
         self.written
     }
 
-    /// The position before which the writer has its bytes back.
+    /// The position up to which bytes have been given back to the writer.
     #[inline]
     pub fn released(&self) -> u64 {
         self.walk.position
@@ -98,7 +112,7 @@ impl Tap {
             if walk.position != position {
                 return Err(Corrupt::Sequence);
             }
-            self.stand_at(walk);
+            self.release_up_to(walk);
         }
         Ok(())
     }
@@ -106,33 +120,43 @@ impl Tap {
     /// Releases every record that starts before `position`, and returns the messages that are cut
     /// short or left out by that. They are numbered from 0, in the order in which they were begun.
     pub fn skip(&mut self, position: u64) -> Range<u64> {
-        let first = self.walk.messages - u64::from(!self.is_between_messages());
-        self.stand_at(self.walk_to(position));
+        let first = self.first_unreleased_message();
+        self.release_up_to(self.walk_to(position));
         first..self.walk.messages
+    }
+
+    /// The messages that are [written](Self::written), wholly or in part, and not wholly released.
+    /// They are numbered as for [`skip`](Self::skip).
+    pub fn unreleased_messages(&self) -> Range<u64> {
+        self.first_unreleased_message()..self.walk_to(self.written).messages
     }
 
     /// Tells the writer that the far reader has left. What it has written can still be taken.
     pub fn close(&mut self, why: Gone) {
         if !std::mem::replace(&mut self.closed, true) {
             self.storage.mark_reader_gone(why);
-            self.writer.ring();
+            self.writer_doorbell.ring();
         }
     }
 
+    fn first_unreleased_message(&self) -> u64 {
+        self.walk.messages - u64::from(!self.is_between_messages())
+    }
+
+    /// The walk past each written record that starts before `position`.
     fn walk_to(&self, position: u64) -> Walk {
         let mut walk = self.walk;
         // SAFETY: the bytes from the released position to the written one are ours to read.
         let walked = unsafe { walk.advance(&self.storage, position, self.written, |_, _| {}) };
-        // A writer that is driven with parts of different messages can overrun a large one. The walk
-        // then stops there, and `release` reports it.
+        // An `Outgoing` that was begun on another writer can send more fragments than the open
+        // message lacks. Nothing is passed then, and `release` reports the error.
         walked.map_or(self.walk, |()| walk)
     }
 
-    fn stand_at(&mut self, walk: Walk) {
+    fn release_up_to(&mut self, walk: Walk) {
         self.walk = walk;
-        let reader = &self.storage.control().reader;
-        reader.set_message_end(walk.position, &self.writer, Interest::SPACE);
-        reader.set_batch_end(walk.position, &self.writer, Interest::SPACE);
+        self.storage.control().reader.set_both_ends(walk.position);
+        self.writer_doorbell.ring_for(Interest::SPACE);
     }
 }
 

@@ -5,6 +5,7 @@ use crate::lane::{
     record::{self, HEADER, Header, Kind},
 };
 
+/// A position between two records, and what lies before it.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Walk {
     /// Where the next record starts.
@@ -16,8 +17,8 @@ pub(super) struct Walk {
 }
 
 impl Walk {
-    /// Passes each record that starts before `until` and is whole by `end`. `orphan` is told of
-    /// each fragment that belongs to no message.
+    /// Passes each record that starts before `until` and is whole by `end`. `orphan` is called
+    /// for each fragment that belongs to no message.
     ///
     /// # Safety
     ///
@@ -41,12 +42,12 @@ impl Walk {
                 break;
             }
             match header.kind() {
-                Kind::Message => (self.messages, self.missing) = (self.messages + 1, 0),
+                Kind::Message => self.begin_message(0),
                 Kind::Padding => {}
                 Kind::Large if header.len() == size_of::<u64>() => {
                     // SAFETY: the payload is one aligned word, and the record ends by `end`.
                     let Header(len) = unsafe { storage.header(self.position + HEADER as u64) };
-                    (self.messages, self.missing) = (self.messages + 1, len);
+                    self.begin_message(len);
                 }
                 Kind::Large => return Err(Corrupt::Record),
                 Kind::Fragment if self.missing == 0 => orphan(self.position, header),
@@ -58,5 +59,11 @@ impl Walk {
             self.position += size as u64;
         }
         Ok(())
+    }
+
+    #[inline]
+    fn begin_message(&mut self, missing: u64) {
+        self.messages += 1;
+        self.missing = missing;
     }
 }

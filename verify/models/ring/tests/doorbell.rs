@@ -5,10 +5,14 @@ use std::{future::poll_fn, pin::pin, sync::Arc, time::Duration};
 use loom::{
     future::block_on,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
-    thread,
+    thread::{self, JoinHandle},
 };
 use loom_rig::model;
-use loom_ring::{Doorbell, Interest, Look, Wait, lane, with_membarrier};
+use loom_ring::{
+    Doorbell, Interest, Look, Wait,
+    lane::{self, Meter, Reader, Writer},
+    with_membarrier,
+};
 
 /// All the other models rest on this.
 #[test]
@@ -59,23 +63,89 @@ fn a_flush_ends_a_nap() {
     });
 }
 
-/// The first wait runs the heavy barrier. Later ones rely on the writer's fences, until its credit
-/// runs out and they need the barrier again.
+/// Commits `count` empty messages on a new thread, to a lane whose reader waits on `doorbell`.
+fn commit_on_a_thread(doorbell: &Doorbell, count: usize) -> (Meter, JoinHandle<(Writer, Reader)>) {
+    let lane = lane::Builder::new(256).reader_doorbell(doorbell.clone());
+    let (mut writer, reader) = lane.build().unwrap();
+    let meter = reader.meter();
+    let writing = thread::spawn(move || {
+        for _ in 0..count {
+            writer.reserve(0).unwrap().commit();
+        }
+        (writer, reader)
+    });
+    (meter, writing)
+}
+
+fn has_messages(meter: &Meter, count: usize) -> Option<()> {
+    (meter.backlog() >= 8 * count).then_some(())
+}
+
+fn sleep_for_messages(doorbell: &Doorbell, meter: &Meter, count: usize) {
+    doorbell.wait_until(Wait::Sleep, Interest::DATA, None, |_| has_messages(meter, count));
+}
+
+/// The first wait runs the heavy fence. Later ones rely on the writer's fences, until the writer
+/// withdraws the request and they need the heavy fence again.
 #[test]
-fn a_task_that_skips_the_heavy_barrier_is_still_woken() {
+fn a_task_that_skips_the_heavy_fence_is_still_woken() {
     model(2, || {
         let doorbell = with_membarrier(Doorbell::new);
-        let lane = lane::Builder::new(256).reader_doorbell(doorbell.clone());
-        let (mut writer, reader) = lane.build().unwrap();
-        let meter = reader.meter();
-        let writing = thread::spawn(move || {
-            (0..3).for_each(|_| writer.reserve(0).unwrap().commit());
-            writer
-        });
-        for bytes in [8, 16, 24] {
-            let poll = |_| (meter.backlog() >= bytes).then_some(());
-            block_on(doorbell.wait_until_async(Interest::DATA, poll));
+        let (meter, writing) = commit_on_a_thread(&doorbell, 3);
+        for count in 1..=3 {
+            block_on(doorbell.wait_until_async(Interest::DATA, |_| has_messages(&meter, count)));
         }
+        writing.join().unwrap();
+    });
+}
+
+#[test]
+fn a_thread_that_skips_the_nap_and_the_heavy_fence_is_still_woken() {
+    model(2, || {
+        let doorbell = with_membarrier(Doorbell::new);
+        let (meter, writing) = commit_on_a_thread(&doorbell, 3);
+        for count in 1..=3 {
+            sleep_for_messages(&doorbell, &meter, count);
+        }
+        writing.join().unwrap();
+    });
+}
+
+#[test]
+fn a_thread_may_rely_on_the_heavy_fence_that_another_ran() {
+    model(2, || {
+        let doorbell = with_membarrier(Doorbell::new);
+        let (meter, writing) = commit_on_a_thread(&doorbell, 1);
+        let other = doorbell.clone();
+        let arming = thread::spawn(move || drop(other.arm(Interest::SPACE, Look::Everything)));
+        sleep_for_messages(&doorbell, &meter, 1);
+        arming.join().unwrap();
+        writing.join().unwrap();
+    });
+}
+
+#[test]
+fn a_thread_is_woken_from_another_process_with_no_heavy_fence() {
+    model(2, || {
+        let [ours, theirs] = with_membarrier(Doorbell::between_processes);
+        let (meter, writing) = commit_on_a_thread(&theirs, 2);
+        for count in 1..=2 {
+            sleep_for_messages(&ours, &meter, count);
+        }
+        writing.join().unwrap();
+    });
+}
+
+/// Our request is confirmed and then withdrawn. The one that a third process makes is not ours.
+#[test]
+fn a_request_that_another_process_made_anew_is_confirmed_anew() {
+    model(2, || {
+        let [ours, ringers, third] = with_membarrier(Doorbell::between_processes);
+        while ours.arm(Interest::SPACE, Look::Everything).time_limit().is_some() {}
+        let (meter, writing) = commit_on_a_thread(&ringers, 2);
+        let arming = thread::spawn(move || drop(third.arm(Interest::SPACE, Look::Everything)));
+        sleep_for_messages(&ours, &meter, 2);
+        arming.join().unwrap();
         writing.join().unwrap();
     });
 }

@@ -18,8 +18,8 @@ fn model(preemptions: usize, body: fn(Writer, Reader)) {
     });
 }
 
-/// For a wake-up that rests on the barrier: with plain fences, and then with `membarrier`.
-fn model_both_barriers(preemptions: usize, body: fn(Writer, Reader)) {
+/// For a wake-up that rests on the asymmetric fence: with plain fences, and then with `membarrier`.
+fn model_both_fences(preemptions: usize, body: fn(Writer, Reader)) {
     model(preemptions, body);
     with_membarrier(|| model(preemptions, body));
 }
@@ -62,7 +62,7 @@ fn flushed_batches_arrive_whole_across_a_wrap() {
 
 #[test]
 fn a_commit_that_is_never_flushed_wakes_the_reader() {
-    model_both_barriers(4, |mut writer, mut reader| {
+    model_both_fences(4, |mut writer, mut reader| {
         let writing = thread::spawn(move || {
             commit(&mut writer, &[7]);
             writer
@@ -74,7 +74,7 @@ fn a_commit_that_is_never_flushed_wakes_the_reader() {
 
 #[test]
 fn a_published_message_wakes_the_reader() {
-    model_both_barriers(4, |mut writer, mut reader| {
+    model_both_fences(4, |mut writer, mut reader| {
         let writing = thread::spawn(move || (writer.send(&[7]).unwrap(), writer));
         assert_eq!(*reader.recv().unwrap(), [7]);
         writing.join().unwrap();
@@ -83,7 +83,7 @@ fn a_published_message_wakes_the_reader() {
 
 #[test]
 fn room_freed_in_mid_batch_wakes_the_writer() {
-    model_both_barriers(3, |mut writer, mut reader| {
+    model_both_fences(3, |mut writer, mut reader| {
         (0..MIN_CAPACITY / 8).for_each(|_| commit(&mut writer, &[]));
         let reading = thread::spawn(move || {
             assert!(reader.recv().unwrap().is_empty());

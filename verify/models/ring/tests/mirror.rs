@@ -77,7 +77,7 @@ fn a_tap_sees_each_commit_and_its_release_lets_the_writer_wrap() {
     });
 }
 
-/// The transport asks for fences when it first waits, and the writer's credit for them runs out.
+/// The transport requests fences when it first waits, and the writer may withdraw that request.
 #[test]
 fn a_transport_that_is_granted_membarrier_is_woken_by_each_commit() {
     loom_ring::with_membarrier(|| {

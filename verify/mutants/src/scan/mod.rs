@@ -15,13 +15,13 @@ use crate::Result;
 pub const FENCES: [(&str, &str); 12] = [
     ("fence", "()"),
     ("compiler_fence", "()"),
-    // The halves of `ring`'s asymmetric barrier.
+    // The halves of `ring`'s asymmetric fence.
     ("light", "()"),
     ("light_if_asymmetric", "()"),
     ("heavy", "true"),
     ("membarrier", "true"),
     // Each of these is a fence, and then a wake-up for whoever sleeps.
-    ("nudge", "()"),
+    ("may_have_waiter", "false"),
     ("ring_unfenced", "()"),
     ("ring", "()"),
     ("ring_everyone", "()"),

@@ -2,7 +2,7 @@
 
 use std::{fmt, slice};
 
-use super::Corrupt;
+use crate::lane::Corrupt;
 
 pub(super) struct Assembly {
     pub(super) tag: u32,

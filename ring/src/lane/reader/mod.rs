@@ -1,18 +1,27 @@
-//! The reading end of a lane.
+//! The reading end of a lane: its calls, and their hot path.
+
+mod assembly;
+mod message;
+mod scan;
+#[cfg(feature = "futures")]
+mod stream;
 
 use std::{
     ptr::NonNull,
     time::{Duration, Instant},
 };
 
+use self::assembly::Assembly;
+pub use self::message::Message;
+#[cfg(feature = "futures")]
+pub use self::stream::RecvStream;
 use super::{
-    AHEAD, Corrupt, LONG, Message, Meter, RecvError, Storage,
-    assembly::Assembly,
+    AHEAD, LONG, Meter, RecvError, Storage,
     builder::Settings,
-    record::{self, HEADER, Header, Kind},
+    record::{self, HEADER, Header},
     shadow::Reading,
 };
-use crate::{Doorbell, Gone, Interest, Look, prefetch};
+use crate::{Doorbell, Gone, Interest, Look, cooperate::cooperate, prefetch};
 
 /// The reading end of a lane. Dropping it tells the writer.
 ///
@@ -34,6 +43,7 @@ pub struct Reader {
     /// The bytes after `tail` that can be read with no further look at the writer: they are
     /// written, and within this lap and this batch. Zero while a large message is under way.
     window: usize,
+    /// The end of the last batch that was given back to the writer.
     released: u64,
     /// The writer's position when we last looked.
     published: u64,
@@ -43,6 +53,7 @@ pub struct Reader {
     /// The size of the record at `tail` if it made `assembly` whole, and otherwise 0. That last
     /// fragment stays in the lane until the message has been read.
     last_fragment: usize,
+    /// Whether to stop before the next large message.
     large_deferred: bool,
 }
 
@@ -121,12 +132,18 @@ impl Reader {
         self.recv_with(|reader| reader.wait(Instant::now().checked_add(timeout)))
     }
 
-    /// The next message, from async code. Safe to cancel.
+    /// The next message, from async code.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancelled call loses nothing. The reader keeps the fragments of a large message that have
+    /// come so far, and the next call carries on with them.
     ///
     /// # Errors
     ///
     /// Those of [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Result<Message<'_>, RecvError> {
+        cooperate().await;
         let next = match self.next(Look::Everything)? {
             Some(next) => next,
             None => {
@@ -140,7 +157,7 @@ impl Reader {
     }
 
     /// Whether there is a message now, for a caller that does its own waiting. If so,
-    /// [`take`](Self::take) gives it and the rest of its batch.
+    /// [`take`](Self::take) returns it and the rest of its batch.
     ///
     /// # Errors
     ///
@@ -159,51 +176,23 @@ impl Reader {
         Some(self.lend(next))
     }
 
-    /// Like [`take`](Self::take), if the message lies in place and has this tag.
-    #[doc(hidden)]
+    /// Like `take`, if the message lies in place and has this tag.
     #[inline(always)]
-    pub fn take_tagged(&mut self, tag: u32) -> Option<Message<'_>> {
+    pub(crate) fn take_in_place_with(&mut self, tag: u32) -> Option<Message<'_>> {
         let header = self.peek_header().filter(|header| header.tag() == tag)?;
         Some(self.lend(Next::InPlace(header)))
     }
 
-    /// The tag of the message that [`take`](Self::take) would give, if it lies in place.
-    #[doc(hidden)]
     #[inline]
-    pub fn next_tag(&self) -> Option<u32> {
+    pub(crate) fn peek_tag(&self) -> Option<u32> {
         self.peek_header().map(Header::tag)
     }
 
-    /// The cheapest look, for a spin loop: whether a finished batch holds anything unread. If that
-    /// starts with a message in place, [`take`](Self::take) gives it. Anything else, such as the
-    /// writer's leaving, only [`ready`](Self::ready) finds.
-    #[doc(hidden)]
-    #[inline]
-    pub fn glance(&mut self) -> bool {
-        let published = self.storage.control().writer.position(Look::Batches);
-        let written = published.wrapping_sub(self.tail);
-        // A close look may have taken us past the last batch.
-        if written.wrapping_sub(1) >= self.capacity() as u64 {
-            return false;
-        }
-        if self.assembly.is_none() && written.is_multiple_of(HEADER as u64) {
-            self.published = published;
-            // SAFETY: `tail` is aligned and before `published`.
-            self.open_window(unsafe { self.storage.header(self.tail) });
-        }
-        true
-    }
-
-    /// Whether this reader holds a large message, or part of one.
-    #[doc(hidden)]
-    pub fn is_assembling(&self) -> bool {
+    pub(crate) fn has_assembly(&self) -> bool {
         self.assembly.is_some()
     }
 
-    /// While set, the lane looks empty from its next large message on. A thread that reads many
-    /// lanes can so bound its memory by assembling one message at a time.
-    #[doc(hidden)]
-    pub fn defer_large(&mut self, defer: bool) {
+    pub(crate) fn set_large_deferred(&mut self, defer: bool) {
         self.large_deferred = defer;
     }
 
@@ -237,107 +226,6 @@ impl Reader {
         (header.message_len() <= self.window - HEADER).then_some(header)
     }
 
-    /// Everything else: follows the writer, and works through padding and fragments.
-    fn find(&mut self, look: Look) -> Result<Option<Next>, RecvError> {
-        self.window = 0;
-        while self.last_fragment == 0 {
-            self.release_if_due();
-            if self.tail == self.published && !self.follow(look)? {
-                return Ok(None);
-            }
-            // SAFETY: `tail` is aligned and before `published`.
-            let header = unsafe { self.storage.header(self.tail) };
-            let size = record::size(header.len());
-            if size > self.written() {
-                return Err(Corrupt::Record.into());
-            }
-            match header.kind() {
-                Kind::Message => {
-                    // A large message that was still under way has been given up by its writer.
-                    self.assembly = None;
-                    self.open_window(header);
-                    return Ok(Some(Next::InPlace(header)));
-                }
-                Kind::Padding => self.consume(size),
-                Kind::Large if self.large_deferred && self.assembly.is_none() => return Ok(None),
-                Kind::Large => self.open_assembly(header)?,
-                Kind::Fragment => self.add_fragment(header)?,
-            }
-        }
-        Ok(Some(Next::Assembled))
-    }
-
-    /// The bytes after `tail` that are known to be written, within this lap.
-    #[inline]
-    fn written(&self) -> usize {
-        (self.published.wrapping_sub(self.tail) as usize).min(self.storage.rest_of_lap(self.tail))
-    }
-
-    /// Opens the rest of this batch, or else the `first` record, as far as it is written.
-    #[inline]
-    fn open_window(&mut self, first: Header) {
-        let batch = self.storage.batch().saturating_sub(self.unreleased());
-        self.window = self.written().min(batch.max(record::size(first.len())));
-    }
-
-    /// Looks for the writer's position, and says whether it is ahead of ours.
-    #[inline]
-    fn follow(&mut self, look: Look) -> Result<bool, RecvError> {
-        let writer = &self.storage.control().writer;
-        let bound = self.tail.wrapping_add(self.capacity() as u64);
-        self.published = writer.follow(Look::Batches, self.tail, bound)?;
-        if self.published != self.tail {
-            return Ok(true);
-        }
-        // The state comes first: the position that is read after it is then the last one.
-        let gone = writer.gone()?;
-        if look == Look::Everything || gone.is_some() {
-            self.published = writer.follow(Look::Everything, self.tail, bound)?;
-        }
-        match gone {
-            Some(why) if self.published == self.tail => {
-                self.assembly = None;
-                Err(RecvError::Gone(why))
-            }
-            _ => Ok(self.published != self.tail),
-        }
-    }
-
-    #[cold]
-    fn open_assembly(&mut self, header: Header) -> Result<(), RecvError> {
-        self.assembly = None;
-        let (payload, mut reading) = self.payload(header);
-        // SAFETY: `find` checked that the record is written, and it is not consumed yet.
-        let len = unsafe { payload.as_ref() }.try_into().map_err(|_| Corrupt::Record)?;
-        reading.end();
-        self.consume(record::size(header.len()));
-        let (len, limit) = (u64::from_le_bytes(len), self.settings.max_message);
-        if len > limit as u64 {
-            return Err(RecvError::TooLarge { len, limit });
-        }
-        self.assembly = Some(Assembly::new(header.tag(), len as usize));
-        Ok(())
-    }
-
-    #[cold]
-    fn add_fragment(&mut self, header: Header) -> Result<(), Corrupt> {
-        let size = record::size(header.len());
-        let (payload, mut reading) = self.payload(header);
-        // Without an assembly this is the rest of a message that was too large, or that an earlier
-        // reader began.
-        if let Some(assembly) = &mut self.assembly {
-            // SAFETY: `find` checked that the record is written, and it is not consumed yet.
-            assembly.push(unsafe { payload.as_ref() })?;
-            if assembly.is_whole() {
-                self.last_fragment = size;
-                return Ok(());
-            }
-        }
-        reading.end();
-        self.consume(size);
-        Ok(())
-    }
-
     /// The payload of the checked record at `tail`.
     #[inline]
     fn payload(&self, header: Header) -> (NonNull<[u8]>, Reading) {
@@ -363,26 +251,27 @@ impl Reader {
             }
             Next::Assembled => {
                 let assembly = self.assembly.as_ref().expect("a last fragment has an assembly");
-                let (bytes, tag) = (NonNull::from(assembly.bytes()), assembly.tag);
-                let (size, reading) = (self.last_fragment, self.storage.shadow.read(0, 0));
+                let bytes = NonNull::from(assembly.bytes());
+                let tag = assembly.tag;
+                let size = self.last_fragment;
+                // The message borrows none of the lane's bytes.
+                let reading = self.storage.shadow.read(0, 0);
                 Message { reader: self, bytes, tag, size, reading }
             }
         }
     }
 
+    /// Moves past the record at `tail`, which takes up `size` bytes.
     #[inline]
     fn consume(&mut self, size: usize) {
         self.tail = self.tail.wrapping_add(size as u64);
-        self.storage.control().reader.set_message_end(
-            self.tail,
-            &self.settings.other,
-            Interest::SPACE,
-        );
+        self.storage.control().reader.set_message_end(self.tail);
+        self.settings.other.ring_unfenced(Interest::SPACE, Look::Everything);
     }
 
     /// Moves past the message that was lent, whose record takes up `size` bytes.
     #[inline]
-    pub(super) fn finish_message(&mut self, size: usize) {
+    fn finish_message(&mut self, size: usize) {
         self.consume(size);
         if size < self.window {
             self.window -= size;
@@ -408,15 +297,13 @@ impl Reader {
         self.tail.wrapping_sub(self.released) as usize
     }
 
+    /// Gives the consumed bytes back to the writer as a batch, once there are enough of them.
     #[inline]
     fn release_if_due(&mut self) {
         if self.unreleased() >= self.storage.batch() {
             self.released = self.tail;
-            self.storage.control().reader.set_batch_end(
-                self.tail,
-                &self.settings.other,
-                Interest::SPACE,
-            );
+            self.storage.control().reader.set_batch_end(self.tail);
+            self.settings.other.ring_for(Interest::SPACE);
         }
     }
 
@@ -424,7 +311,8 @@ impl Reader {
         if let Some(next) = self.find(Look::Batches)? {
             return Ok(next);
         }
-        let (doorbell, wait) = (self.settings.own.clone(), self.settings.wait);
+        let doorbell = self.settings.own.clone();
+        let wait = self.settings.wait;
         let poll = |look| self.find(look).transpose();
         doorbell.wait_until(wait, Interest::DATA, deadline, poll).ok_or(RecvError::TimedOut)?
     }

@@ -2,13 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use super::{
-    SendError, Writer,
-    record::{HEADER, Kind},
+use super::Writer;
+use crate::{
+    Look,
+    lane::{
+        SendError,
+        record::{HEADER, Kind},
+    },
 };
-use crate::Look;
 
-/// A message on its way into a lane, for [`Writer::advance`].
+/// A message on its way into a lane, for [`Writer::advance`] or [`Writer::advance_async`].
 ///
 /// If the writer turns to another message before this one is whole, the reader discards the part
 /// that it has, and the next `advance` starts this one again.
@@ -30,13 +33,14 @@ use crate::Look;
 pub struct Outgoing<'a> {
     tag: u32,
     bytes: &'a [u8],
-    stage: Stage,
+    pub(super) stage: Stage,
 }
 
+/// How much of a message is in the lane.
 #[derive(Clone, Copy, Debug)]
-enum Stage {
+pub(super) enum Stage {
     Unopened,
-    /// So many bytes have gone in fragments, and the writer was left at `head`.
+    /// `sent` bytes have gone in fragments, after which the writer stood at `head`.
     Open {
         sent: usize,
         head: u64,
@@ -58,7 +62,7 @@ impl Writer {
     ///
     /// # Errors
     ///
-    /// [`SendError::TooLarge`] for more than the [limit](super::Builder::max_message),
+    /// [`SendError::TooLarge`] for more than the [limit](crate::lane::Builder::max_message),
     /// [`SendError::Gone`] if the reader has left, and [`SendError::Corrupt`] if the lane is
     /// damaged.
     #[inline]
@@ -90,14 +94,49 @@ impl Writer {
         Ok(())
     }
 
-    /// Like [`send`](Self::send), from async code. A cancelled send delivers nothing.
+    /// Like [`send`](Self::send), from async code.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancelled send delivers nothing. If the message goes in fragments, the reader discards
+    /// those that it has, and a new call starts from the first. To carry on where a cancel left off,
+    /// use [`advance_async`](Self::advance_async).
     ///
     /// # Errors
     ///
     /// Those of [`send`](Self::send).
     pub async fn send_async(&mut self, bytes: &[u8]) -> Result<(), SendError> {
-        let mut message = Outgoing::new(0, bytes);
-        self.wait_async(|writer, look| writer.advance(&mut message, look)).await
+        self.advance_async(&mut Outgoing::new(0, bytes)).await
+    }
+
+    /// Publishes the rest of `message` from async code, waiting for room.
+    ///
+    /// # Cancel safety
+    ///
+    /// `message` remembers how much of it is in the lane, so the next call with it carries on from
+    /// there. Until a call finishes, the reader gets nothing of it. A call with a finished message
+    /// does nothing.
+    ///
+    /// ```
+    /// use eyewall_ring::lane::{self, Outgoing};
+    /// use std::{pin::pin, task::{Context, Waker}};
+    ///
+    /// let (mut writer, mut reader) = lane::Builder::new(256).build()?;
+    /// let mut message = Outgoing::new(0, &[7; 10_000]);
+    /// // Each future is polled once and dropped, as by a `select!` whose other branch wins.
+    /// let mut cx = Context::from_waker(Waker::noop());
+    /// while pin!(writer.advance_async(&mut message)).poll(&mut cx)?.is_pending() {
+    ///     assert!(reader.try_recv().is_err());
+    /// }
+    /// assert_eq!(reader.try_recv()?.len(), 10_000);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`send`](Self::send).
+    pub async fn advance_async(&mut self, message: &mut Outgoing<'_>) -> Result<(), SendError> {
+        self.wait_async(|writer, look| writer.advance(message, look)).await
     }
 
     #[inline]
@@ -113,7 +152,7 @@ impl Writer {
         self.wait(deadline(), |writer, look| writer.advance(&mut message, look))
     }
 
-    /// Publishes as much of `message` as there is room for, and says whether that was all of it.
+    /// Publishes as much of `message` as there is room for, and returns whether that was all.
     /// This is [`send`](Self::send) for a caller that does its own waiting.
     ///
     /// # Errors
@@ -142,15 +181,20 @@ impl Writer {
         message: &mut Outgoing<'_>,
         look: Look,
     ) -> Result<bool, SendError> {
-        let (len, limit) = (message.bytes.len(), self.settings.max_message);
+        let len = message.bytes.len();
+        let limit = self.settings.max_message;
         if len > limit {
             return Err(SendError::TooLarge { len, limit: limit.max(self.max_in_place()) });
         }
         let mut sent = match message.stage {
-            // Had anything been written since, our fragments could be taken for part of it.
+            // If another record came in between, the reader has discarded the earlier fragments.
             Stage::Open { sent, head } if head == self.head => sent,
-            _ if self.put(Kind::Large, message.tag, &(len as u64).to_le_bytes(), look)? => 0,
-            _ => return Ok(false),
+            _ => {
+                if !self.put(Kind::Large, message.tag, &(len as u64).to_le_bytes(), look)? {
+                    return Ok(false);
+                }
+                0
+            }
         };
         for fragment in message.bytes[sent..].chunks(self.capacity() / 4 - HEADER) {
             if !self.put(Kind::Fragment, 0, fragment, look)? {
@@ -162,6 +206,7 @@ impl Writer {
         Ok(sent == len)
     }
 
+    /// Publishes one record, and returns false if there is no room for it.
     #[inline]
     fn put(&mut self, kind: Kind, tag: u32, bytes: &[u8], look: Look) -> Result<bool, SendError> {
         let ready = self.ready(bytes.len(), look)?;

@@ -2,7 +2,8 @@
 
 use std::{fmt, ops::Deref, ptr::NonNull};
 
-use super::{Reader, shadow::Reading};
+use super::Reader;
+use crate::lane::shadow::Reading;
 
 /// A message, borrowed from the lane. Dropping it gives its bytes back to the writer.
 pub struct Message<'a> {

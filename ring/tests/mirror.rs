@@ -1,9 +1,11 @@
-//! The corners of the seam that a transport's own tests seldom reach.
+//! The corner cases of taps and feeds, which a transport's own tests seldom reach.
 
-use super::{Feed, Tap};
-use crate::{
+use eyewall_ring::{
     Doorbell, Look,
-    lane::{Builder, Corrupt, Outgoing, Reader, RecvError, Writer},
+    lane::{
+        Builder, Corrupt, Outgoing, Reader, RecvError, Writer,
+        mirror::{Feed, Tap},
+    },
 };
 
 const CAPACITY: usize = 256;
@@ -93,4 +95,17 @@ fn a_feed_goes_back_to_the_start_of_a_bad_record() {
     assert_eq!(feed.received(), 8);
     assert!(reader.try_recv().unwrap().is_empty());
     assert_eq!(reader.try_recv().unwrap_err(), RecvError::Empty);
+}
+
+#[test]
+fn a_tap_names_its_unreleased_messages_and_keeps_them() {
+    let (mut writer, mut tap) = tap();
+    for _ in 0..3 {
+        writer.send(&[1; 8]).unwrap();
+    }
+    tap.follow(Look::Batches);
+    tap.release(16).unwrap();
+    assert_eq!((tap.unreleased_messages(), tap.released()), (1..3, 16));
+    assert_eq!(tap.skip(tap.written()), 1..3);
+    assert!(tap.unreleased_messages().is_empty());
 }

@@ -1,18 +1,24 @@
 //! The writing end of a lane.
 
+mod outgoing;
+#[cfg(feature = "futures")]
+mod sink;
+mod slot;
+
 use std::{
-    ops::{Deref, DerefMut},
-    ptr::NonNull,
+    ops::Range,
     time::{Duration, Instant},
 };
 
+#[cfg(feature = "futures")]
+pub use self::sink::SendSink;
+pub use self::{outgoing::Outgoing, slot::Slot};
 use super::{
     AHEAD, Corrupt, LONG, SendError, Storage,
     builder::Settings,
-    record::{self, HEADER, Header, Kind},
-    shadow::Writing,
+    record::{self, HEADER, Kind},
 };
-use crate::{Doorbell, Gone, Interest, Look, prefetch};
+use crate::{Doorbell, Gone, Interest, Look, cooperate::cooperate, prefetch};
 
 /// The writing end of a lane. Dropping it publishes what was committed and closes the lane.
 ///
@@ -34,24 +40,36 @@ use crate::{Doorbell, Gone, Interest, Look, prefetch};
 #[derive(Debug)]
 pub struct Writer {
     /// Where the next record goes.
-    pub(super) head: u64,
+    head: u64,
     /// The bytes from `head` to here can be written with no further check: they are free, and
     /// within this lap and this batch.
     limit: u64,
+    /// The end of the last finished batch.
     published: u64,
     /// The reader's position when we last looked.
     released: u64,
     /// Where the last padding starts and ends. A reader passes it only as it looks for a message.
-    padding: (u64, u64),
+    padding: Range<u64>,
+    /// The length of the last message for which there was no room.
+    refused: usize,
     storage: Storage,
-    pub(super) settings: Settings,
+    settings: Settings,
 }
 
 impl Writer {
     pub(super) fn new(storage: Storage, settings: Settings, head: u64) -> Self {
         let released = head.wrapping_sub(storage.capacity() as u64);
-        let padding = (head, head);
-        Self { head, limit: head, published: head, released, padding, storage, settings }
+        let padding = head..head;
+        Self {
+            head,
+            limit: head,
+            published: head,
+            released,
+            padding,
+            refused: 0,
+            storage,
+            settings,
+        }
     }
 
     /// The size of the lane, in bytes.
@@ -89,14 +107,6 @@ impl Writer {
         Ok(self.slot(Kind::Message, len))
     }
 
-    /// The cheapest reservation: `len` bytes, if the current batch has room for them. `None` does
-    /// not mean that the lane is full.
-    #[doc(hidden)]
-    #[inline(always)]
-    pub fn reserve_in_batch(&mut self, len: usize) -> Option<Slot<'_>> {
-        if self.has_room(len) { Some(self.slot(Kind::Message, len)) } else { None }
-    }
-
     /// Reserves `len` bytes, waiting for room.
     ///
     /// # Errors
@@ -129,7 +139,11 @@ impl Writer {
         Ok(self.slot(Kind::Message, len))
     }
 
-    /// Reserves `len` bytes from async code. Safe to cancel.
+    /// Reserves `len` bytes from async code.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancelled call has reserved nothing.
     ///
     /// # Errors
     ///
@@ -140,7 +154,7 @@ impl Writer {
     }
 
     /// Whether `len` bytes can be reserved now, for a caller that does its own waiting. It publishes
-    /// the batch before it says no.
+    /// the batch before it returns false.
     ///
     /// # Errors
     ///
@@ -155,11 +169,8 @@ impl Writer {
     pub fn flush(&mut self) {
         if self.published != self.head {
             self.published = self.head;
-            self.storage.control().writer.set_batch_end(
-                self.head,
-                &self.settings.other,
-                Interest::DATA,
-            );
+            self.storage.control().writer.set_batch_end(self.head);
+            self.settings.other.ring_for(Interest::DATA);
         }
     }
 
@@ -170,12 +181,11 @@ impl Writer {
     /// [`Corrupt`] if the reader's position is impossible.
     pub fn is_drained(&mut self) -> Result<bool, Corrupt> {
         self.flush();
-        let reader = &self.storage.control().reader;
-        self.released = reader.follow(Look::Everything, self.released, self.head)?;
-        Ok(self.released == self.head || (self.released, self.head) == self.padding)
+        let consumed = self.follow_reader()?;
+        Ok(consumed == self.head || (consumed..self.head) == self.padding)
     }
 
-    /// Fails if the reader has left. Reserving asks this once a batch, and sending every time.
+    /// Fails if the reader has left. Reserving checks this once a batch, and sending every time.
     ///
     /// # Errors
     ///
@@ -183,6 +193,28 @@ impl Writer {
     #[inline]
     pub fn check_reader(&self) -> Result<(), SendError> {
         self.storage.control().reader.gone()?.map_or(Ok(()), |why| Err(SendError::Gone(why)))
+    }
+
+    #[inline]
+    pub(crate) fn head(&self) -> u64 {
+        self.head
+    }
+
+    pub(crate) fn last_refused(&self) -> usize {
+        self.refused
+    }
+
+    /// Returns the end of the last record that the reader has consumed.
+    pub(crate) fn follow_reader(&mut self) -> Result<u64, Corrupt> {
+        let reader = &self.storage.control().reader;
+        self.released = reader.follow(Look::Everything, self.released, self.head)?;
+        Ok(self.released)
+    }
+
+    /// Reserves `len` bytes, if that needs no look at the reader.
+    #[inline(always)]
+    pub(crate) fn reserve_known_room(&mut self, len: usize) -> Option<Slot<'_>> {
+        if self.has_room(len) { Some(self.slot(Kind::Message, len)) } else { None }
     }
 
     #[inline]
@@ -196,11 +228,11 @@ impl Writer {
 
     #[inline]
     fn has_room(&self, len: usize) -> bool {
-        // `room` is a multiple of 8, so this leaves space for the padding too.
+        // `room` is a multiple of 8, so this covers the record's alignment too.
         len.saturating_add(HEADER) <= self.room()
     }
 
-    /// Ends the batch or the lap if it is due, and looks for space. `room` holds `len` if true.
+    /// Finishes the batch, and looks for space. If it returns true, so does `has_room(len)`.
     #[cold]
     fn make_room(&mut self, len: usize, look: Look) -> Result<bool, SendError> {
         if len > self.max_in_place() {
@@ -210,17 +242,8 @@ impl Writer {
         self.flush();
         self.set_room(0);
         let size = record::size(len);
-        let rest = self.storage.rest_of_lap(self.head);
-        if rest < size {
-            if !self.is_free(rest, look)? {
-                return Ok(false);
-            }
-            self.set_room(rest);
-            self.padding = (self.head, self.head.wrapping_add(rest as u64));
-            self.slot(Kind::Padding, rest - HEADER).commit();
-            self.flush();
-        }
-        if !self.is_free(size, look)? {
+        if !self.pad_to_fit(size, look)? || !self.is_free(size, look)? {
+            self.refused = len;
             return Ok(false);
         }
         let rest = self.storage.rest_of_lap(self.head);
@@ -228,10 +251,28 @@ impl Writer {
         Ok(true)
     }
 
+    /// Fills the rest of the lap with padding if a record of `size` bytes does not fit in it. Returns
+    /// false if the reader has not freed those bytes yet.
+    fn pad_to_fit(&mut self, size: usize, look: Look) -> Result<bool, SendError> {
+        let rest = self.storage.rest_of_lap(self.head);
+        if rest < size {
+            if !self.is_free(rest, look)? {
+                return Ok(false);
+            }
+            self.set_room(rest);
+            self.padding = self.head..self.head.wrapping_add(rest as u64);
+            self.slot(Kind::Padding, rest - HEADER).commit();
+            self.flush();
+        }
+        Ok(true)
+    }
+
+    /// The bytes that the reader had released when we last looked.
     fn free(&self) -> usize {
         self.capacity() - self.head.wrapping_sub(self.released) as usize
     }
 
+    /// Whether `size` bytes are free. It looks at the reader only if less than a batch is known to be.
     fn is_free(&mut self, size: usize, look: Look) -> Result<bool, SendError> {
         let reader = &self.storage.control().reader;
         if self.free() < size.max(self.storage.batch()) {
@@ -244,9 +285,10 @@ impl Writer {
     }
 
     #[inline(always)]
-    pub(super) fn slot(&mut self, kind: Kind, len: usize) -> Slot<'_> {
+    fn slot(&mut self, kind: Kind, len: usize) -> Slot<'_> {
         assert!(self.has_room(len));
-        let (start, place) = (self.head, self.storage.at(self.head));
+        let start = self.head;
+        let place = self.storage.at(start);
         if len >= LONG && self.room() >= AHEAD + 128 {
             prefetch::for_writing::<u8, AHEAD>(place.as_ptr());
             prefetch::for_writing::<u8, { AHEAD + 64 }>(place.as_ptr());
@@ -255,9 +297,18 @@ impl Writer {
         Slot { writer: self, start, place, kind, len, tag: 0, writing }
     }
 
-    /// Waits until `ready` says so.
+    /// Follows a commit that may have to wake the reader. If so, it finishes the batch as well, so
+    /// that the caller's next flush does not wake the reader a second time for the same message.
     #[cold]
-    pub(super) fn wait(
+    fn flush_if_reader_waits(&mut self) {
+        if self.settings.other.has_waiter(Interest::DATA, Look::Everything) {
+            self.flush();
+        }
+    }
+
+    /// Waits until `ready` returns true.
+    #[cold]
+    fn wait(
         &mut self,
         deadline: Option<Instant>,
         mut ready: impl FnMut(&mut Self, Look) -> Result<bool, SendError>,
@@ -265,16 +316,18 @@ impl Writer {
         if ready(self, Look::Batches)? {
             return Ok(());
         }
-        let (doorbell, wait) = (self.settings.own.clone(), self.settings.wait);
+        let doorbell = self.settings.own.clone();
+        let wait = self.settings.wait;
         let poll = |look| ready(self, look).map(|ready| ready.then_some(())).transpose();
         doorbell.wait_until(wait, Interest::SPACE, deadline, poll).ok_or(SendError::TimedOut)?
     }
 
     /// The async form of `wait`.
-    pub(super) async fn wait_async(
+    async fn wait_async(
         &mut self,
         mut ready: impl FnMut(&mut Self, Look) -> Result<bool, SendError>,
     ) -> Result<(), SendError> {
+        cooperate().await;
         if ready(self, Look::Everything)? {
             return Ok(());
         }
@@ -295,94 +348,5 @@ impl Drop for Writer {
             self.storage.control().writer.leave(Gone::on_drop());
             self.settings.other.ring();
         }
-    }
-}
-
-/// The bytes of a message that is being written, in the lane. They start out as whatever the last
-/// lap left. Dropping the slot sends nothing.
-#[derive(Debug)]
-#[must_use = "a slot sends nothing until it is committed or published"]
-pub struct Slot<'a> {
-    writer: &'a mut Writer,
-    /// The writer's `head`, and its address. Copies, which stay in registers as the slot is filled.
-    start: u64,
-    place: NonNull<u8>,
-    kind: Kind,
-    len: usize,
-    tag: u32,
-    writing: Writing,
-}
-
-// SAFETY: a slot is a `&mut Writer` and a `&mut [u8]`.
-unsafe impl Send for Slot<'_> {}
-// SAFETY: as above.
-unsafe impl Sync for Slot<'_> {}
-
-impl Slot<'_> {
-    /// Sets the message's tag, which is 0 otherwise.
-    #[inline]
-    pub fn set_tag(&mut self, tag: u32) {
-        self.tag = tag;
-    }
-
-    /// Shortens the message to `len` bytes, if it is longer.
-    #[inline]
-    pub fn truncate(&mut self, len: usize) {
-        self.len = self.len.min(len);
-    }
-
-    /// Adds the message to the current batch.
-    #[inline(always)]
-    pub fn commit(mut self) {
-        let head = self.seal();
-        let Writer { storage, settings, .. } = self.writer;
-        storage.control().writer.set_message_end(head, &settings.other, Interest::DATA);
-    }
-
-    /// Shows the message, and all before it, to the reader at once.
-    #[inline(always)]
-    pub fn publish(mut self) {
-        let head = self.seal();
-        let Writer { storage, settings, published, .. } = self.writer;
-        *published = head;
-        storage.control().writer.set_both_ends(head, &settings.other, Interest::DATA);
-    }
-
-    /// Writes the header and moves the writer past the record.
-    #[inline(always)]
-    fn seal(&mut self) -> u64 {
-        self.writing.end();
-        let head = self.start.wrapping_add(record::size(self.len) as u64);
-        self.writer.head = head;
-        let header = Header::new(self.kind, self.len, self.tag);
-        // SAFETY: `place` is aligned, and `Writer::slot` found the record to lie within `room`.
-        unsafe { self.writer.storage.set_header(self.place, header) };
-        head
-    }
-
-    #[inline]
-    fn payload(&self) -> NonNull<[u8]> {
-        // SAFETY: the record lies within `room`, which never crosses the end of the ring.
-        let start = unsafe { self.place.add(HEADER) };
-        NonNull::slice_from_raw_parts(start, self.len)
-    }
-}
-
-impl Deref for Slot<'_> {
-    type Target = [u8];
-
-    #[inline]
-    fn deref(&self) -> &[u8] {
-        // SAFETY: the bytes are initialised, the reader has released them, and it cannot reach them
-        // again until the slot is consumed.
-        unsafe { self.payload().as_ref() }
-    }
-}
-
-impl DerefMut for Slot<'_> {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut [u8] {
-        // SAFETY: as in `deref`, and the slot borrows the only writer exclusively.
-        unsafe { self.payload().as_mut() }
     }
 }
