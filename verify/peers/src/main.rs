@@ -1,5 +1,6 @@
 //! Measures Eyewall against its peers, and prints one tab-separated row for each comparison.
 
+mod cores;
 #[cfg(feature = "net")]
 mod net;
 mod report;
@@ -14,15 +15,16 @@ use std::{path::PathBuf, process::ExitCode};
 
 use clap::Parser;
 
-use crate::report::Report;
+use crate::report::{Outcome, Report};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// A group of comparisons.
 struct Suite {
     name: &'static str,
+    /// Declares the comparisons. It is called once in each pass, so it leaves costly work to them.
     run: fn(&Options, &mut Report) -> Result,
-    /// Plays the other process of a comparison, when started as `child SUITE ARGUMENTS...`.
+    /// Runs the other process of a comparison, which is started as `child SUITE ARGUMENTS...`.
     child: Option<fn(&[String]) -> Result>,
 }
 
@@ -45,12 +47,18 @@ struct Options {
     /// The text to count words in [default: a generated one]
     #[arg(long, value_name = "FILE")]
     text: Option<PathBuf>,
-    /// Run only the workloads whose name contains this
+    /// Run only the rows whose name, "WORKLOAD / PEER", contains this; may be repeated
     #[arg(long, value_name = "TEXT")]
-    only: Option<String>,
-    /// How many times to run each side
-    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u32).range(1..))]
-    rounds: u32,
+    only: Vec<String>,
+    /// Print the names of the rows and measure nothing
+    #[arg(long)]
+    list: bool,
+    /// How long the run may take [default: 4 for each row, and at most 330]
+    #[arg(long, value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    seconds: Option<u64>,
+    /// Log every run, and the distance between the cores around it, on standard error
+    #[arg(long)]
+    verbose: bool,
     /// Exit with status 1 if a row misses its target
     #[arg(long)]
     check: bool,
@@ -78,9 +86,12 @@ fn run() -> Result<ExitCode> {
     if !SUITES.iter().any(|suite| chosen(&suite)) {
         return Err(format!("this build has no suite named {:?}", options.suite).into());
     }
-    let mut report = Report::new(options.rounds, options.only.clone());
-    for suite in SUITES.iter().filter(chosen) {
-        (suite.run)(&options, &mut report)?;
+    let pass = |report: &mut Report| {
+        SUITES.iter().filter(chosen).try_for_each(|suite| (suite.run)(&options, report))
+    };
+    match report::measure(&options, pass)? {
+        Outcome::Failed => Err("a side failed, so the rows of its comparison are missing".into()),
+        Outcome::Missed if options.check => Ok(ExitCode::FAILURE),
+        Outcome::Missed | Outcome::Met => Ok(ExitCode::SUCCESS),
     }
-    Ok(if options.check && report.missed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

@@ -1,7 +1,7 @@
 //! The disruptor and its channel against rtrb, the `disruptor` crate and crossbeam-channel.
 //!
 //! Messages are the numbers from 0 up, as `u64`, and each consumer's sum is checked. Where a peer
-//! can wait in several ways, each round runs them all and keeps the best.
+//! can wait in several ways, each is measured and the best counts.
 
 mod atomics;
 mod crossbeam;
@@ -10,7 +10,10 @@ mod harness;
 mod ours;
 mod rtrb;
 
-use self::harness::{Idle, Shape};
+use self::harness::{
+    Idle::{Busy, LongPause, Pause, Yield},
+    Shape,
+};
 use crate::{
     Options, Result, Suite,
     report::{
@@ -25,39 +28,54 @@ const SLOTS: usize = 16_384;
 const BATCH: usize = 256;
 const PRODUCERS: u64 = 3;
 const MILLION: u64 = 1 << 20;
-const ROUND_TRIPS: u64 = 200_000;
+const ROUND_TRIPS: u64 = 20_000;
 
 fn run(_: &Options, report: &mut Report) -> Result {
-    use Idle::{Pause, Yield};
+    spinning(report)?;
+    channels(report)?;
+    graphs(report)?;
+    round_trip(report)
+}
 
-    let count = 32 * MILLION;
+fn spinning(report: &mut Report) -> Result {
+    let count = MILLION;
     report.compare(
         "ring: 1 to 1, one at a time, spinning",
         "M/s",
         &mut || ours::singly(count),
         &mut [
-            ("rtrb", AtLeast(1.0), &mut || most(|idle| rtrb::singly(count, idle))),
-            ("disruptor", AtLeast(1.5), &mut || most(|idle| disruptor::singly(count, idle))),
+            ("rtrb", AtLeast(1.0), &mut || rtrb::singly(count, Busy)),
+            ("rtrb", AtLeast(1.0), &mut || rtrb::singly(count, Pause)),
+            ("rtrb", AtLeast(1.0), &mut || rtrb::singly(count, LongPause)),
+            ("disruptor", AtLeast(1.5), &mut || disruptor::singly(count, Busy)),
+            ("disruptor", AtLeast(1.5), &mut || disruptor::singly(count, Pause)),
+            ("disruptor", AtLeast(1.5), &mut || disruptor::singly(count, LongPause)),
         ],
     )?;
 
-    let count = 128 * MILLION;
+    let count = 2 * MILLION;
     report.compare(
         "ring: 1 to 1, batches of 256, spinning",
         "M/s",
         &mut || ours::batches(count),
         &mut [
-            ("rtrb", AtLeast(1.0), &mut || most(|idle| rtrb::batches(count, idle))),
-            ("disruptor", AtLeast(1.0), &mut || most(|idle| disruptor::batches(count, idle))),
+            ("rtrb", AtLeast(1.0), &mut || rtrb::batches(count, Busy)),
+            ("rtrb", AtLeast(1.0), &mut || rtrb::batches(count, Pause)),
+            ("rtrb", AtLeast(1.0), &mut || rtrb::batches(count, LongPause)),
+            ("disruptor", AtLeast(1.0), &mut || disruptor::batches(count, Busy)),
+            ("disruptor", AtLeast(1.0), &mut || disruptor::batches(count, Pause)),
+            ("disruptor", AtLeast(1.0), &mut || disruptor::batches(count, LongPause)),
         ],
-    )?;
+    )
+}
 
-    // Both sides use the channel whose sender can be cloned.
+/// Every side uses its kind of channel whose sender can be cloned.
+fn channels(report: &mut Report) -> Result {
+    let count = 3 * MILLION / 4;
     for (workload, producers, target) in [
         ("ring: 1 to 1, default waiting", 1, 3.0),
         ("ring: 3 to 1, default waiting", PRODUCERS, 1.5),
     ] {
-        let count = 6 * MILLION;
         report.compare(
             workload,
             "M/s",
@@ -68,13 +86,16 @@ fn run(_: &Options, report: &mut Report) -> Result {
             ],
         )?;
     }
+    Ok(())
+}
 
-    // Where four threads share fewer cores, the peer's own ways to wait lose most of each time
-    // slice. So it is also given one that yields, on both sides, and is measured with each.
+/// Where four threads share fewer cores, the peer's own wait strategies spin away most of each time
+/// slice. So it is also measured with a strategy that yields, in its producer and its stages.
+fn graphs(report: &mut Report) -> Result {
+    let count = 4 * MILLION;
     for (workload, shape) in
         [("ring: pipeline of three", Shape::Pipeline), ("ring: diamond", Shape::Diamond)]
     {
-        let count = 32 * MILLION;
         report.compare(
             workload,
             "M/s",
@@ -84,27 +105,24 @@ fn run(_: &Options, report: &mut Report) -> Result {
                     disruptor::graph(count, shape, Yield)
                 }),
                 ("disruptor, spinning", AtLeast(2.0), &mut || {
-                    disruptor::graph(MILLION / 2, shape, Pause)
+                    disruptor::graph(count / 64, shape, Pause)
                 }),
             ],
         )?;
     }
+    Ok(())
+}
 
+fn round_trip(report: &mut Report) -> Result {
     report.compare(
         "ring: round trip, spinning",
         "ns",
         &mut || ours::round_trip(ROUND_TRIPS),
         &mut [
-            ("two bare atomics", AtMost(1.25), &mut || least(atomics::round_trip)),
-            ("rtrb", Target::None, &mut || least(rtrb::round_trip)),
+            ("two bare atomics", AtMost(1.25), &mut || atomics::round_trip(ROUND_TRIPS, Busy)),
+            ("two bare atomics", AtMost(1.25), &mut || atomics::round_trip(ROUND_TRIPS, Pause)),
+            ("rtrb", Target::None, &mut || rtrb::round_trip(ROUND_TRIPS, Busy)),
+            ("rtrb", Target::None, &mut || rtrb::round_trip(ROUND_TRIPS, Pause)),
         ],
     )
-}
-
-fn most(run: impl Fn(Idle) -> Result<f64>) -> Result<f64> {
-    Ok(run(Idle::Busy)?.max(run(Idle::Pause)?).max(run(Idle::LongPause)?))
-}
-
-fn least(run: impl Fn(u64, Idle) -> Result<f64>) -> Result<f64> {
-    Ok(run(ROUND_TRIPS, Idle::Busy)?.min(run(ROUND_TRIPS, Idle::Pause)?))
 }

@@ -1,7 +1,8 @@
 //! The runtime against a plain loop, crossbeam channels and timely, and against itself.
 //!
-//! Each of our runs is a supervisor process with worker processes, as a user's would be.
+//! Spouts and bolts are written as a user would write them, with no `#[inline]` hints.
 
+mod chain;
 mod channels;
 mod footprint;
 mod latency;
@@ -11,29 +12,33 @@ mod trial;
 mod tuples;
 mod words;
 
-use self::{
-    text::Text,
-    trial::{Series, Trial},
-};
+use self::{text::Text, trial::Trial};
 use crate::{
     Options, Result, Suite,
     report::{
-        Report,
+        Report, Subject,
         Target::{self, AtLeast, AtMost},
     },
 };
 
 pub const SUITE: Suite = Suite { name: "runtime", run, child: Some(child) };
 
-/// How many words a run of ours counts. Slower peers get fewer.
-const WORDS: u64 = 20_000_000;
-const RATE: &str = "M words/s";
+/// How many words one run counts. Slower peers get fewer, so that their runs are as short.
+const WORDS: u64 = 3_000_000;
+/// How many words a run counts that has to last, for a rebalance or to show a leak.
+const MANY_WORDS: u64 = 20_000_000;
+
+const WORD_RATE: &str = "M words/s";
+const CPU: &str = "% of a core";
+const CROSSBEAM: &str = "crossbeam channels";
+const ONE_LOOP: &str = "one loop, no messaging";
 
 fn child(arguments: &[String]) -> Result {
     let trial = Trial::parse(arguments)?;
     match trial.name() {
         "words" => words::child(&trial),
         "tuples" => tuples::child(&trial),
+        "chain" => chain::child(&trial),
         "latency" => latency::child(&trial),
         "idle" => footprint::idle(&trial),
         "all-to-all" => footprint::all_to_all(&trial),
@@ -42,101 +47,151 @@ fn child(arguments: &[String]) -> Result {
 }
 
 fn run(options: &Options, report: &mut Report) -> Result {
-    let folder = tempfile::tempdir()?;
-    let text = Text::load_or_generate(options.text.as_deref(), folder.path())?;
+    let directory = tempfile::tempdir()?;
+    let text = Text::load_or_generate(options.text.as_deref(), directory.path())?;
     word_count(&text, report)?;
+    word_count_variants(&text, report)?;
     bare_tuples(report)?;
-    latencies(&text, report)?;
+    light_load(report)?;
+    word_count_latency(&text, report)?;
     footprints(&text, report)
 }
 
 fn word_count(text: &Text, report: &mut Report) -> Result {
-    let plain = words::trial(text, WORDS);
-    let one_worker = &mut || words::rate(text, &plain);
+    let usual = words::trial(text, WORDS);
     report.compare(
         "word count, one worker",
-        RATE,
-        one_worker,
+        WORD_RATE,
+        &mut || words::rate(text, &usual),
         &mut [
-            ("one loop, no messaging", AtLeast(0.8), &mut || words::one_loop(text, WORDS)),
-            ("crossbeam channels", AtLeast(6.0), &mut || channels::word_count(text, WORDS / 8)),
-            ("timely, Vec<String>", AtLeast(3.0), &mut || timely::strings(text, WORDS / 4)),
+            (ONE_LOOP, AtLeast(0.8), &mut || words::one_loop(text, WORDS)),
+            (CROSSBEAM, AtLeast(6.0), &mut || channels::word_count(text, WORDS / 8)),
+            ("timely, Vec<String>", AtLeast(3.0), &mut || timely::strings(text, WORDS / 3)),
             ("timely, inline strings", AtLeast(1.0), &mut || timely::inline(text, WORDS / 2)),
             ("timely, flat batches", AtLeast(1.0), &mut || timely::flat(text, WORDS)),
         ],
     )?;
 
-    let workers =
-        |transport| plain.with("topology.workers", 2).with("topology.transport", transport);
+    let own_threads = words::trial(text, WORDS);
+    report.compare(
+        "word count, a thread for each executor",
+        WORD_RATE,
+        &mut || words::rate(text, &own_threads),
+        &mut [(ONE_LOOP, AtLeast(0.7), &mut || words::one_loop(text, WORDS))],
+    )
+}
+
+/// What one change to the usual word count costs.
+fn word_count_variants(text: &Text, report: &mut Report) -> Result {
+    let usual = words::trial(text, WORDS);
+    let two_workers = usual.with("topology.workers", 2);
     for (workload, trial, target) in [
-        ("word count, acks", plain.with("acks", 1), 0.6),
-        ("word count, two workers, shm", workers("shm"), 0.85),
-        ("word count, two workers, TCP", workers("tcp"), 0.6),
-        ("word count, pinned to one core", plain.with("cores", 1), 0.45),
-        ("word count, ten times the executors", plain.with("scale", 10), 0.5),
-        ("word count, status read every 10 ms", plain.with("watch", 1), 0.97),
+        ("word count, acks", usual.with("acks", true), 0.6),
+        ("word count, two workers, shm", two_workers.with("topology.transport", "shm"), 0.9),
+        ("word count, two workers, TCP", two_workers.with("topology.transport", "tcp"), 0.7),
+        ("word count, pinned to one core", usual.with("one-core", true), 0.45),
+        ("word count, ten times the executors", usual.with("executors", 20), 0.5),
+        ("word count, status read every 10 ms", usual.with("watch", true), 0.97),
     ] {
-        let peers: &mut [(_, _, &mut dyn FnMut() -> _)] =
-            &mut [("ours, one worker", AtLeast(target), one_worker)];
-        report.compare(workload, RATE, &mut || words::rate(text, &trial), peers)?;
+        report.compare(
+            workload,
+            WORD_RATE,
+            &mut || words::rate(text, &trial),
+            &mut [("ours, one worker", AtLeast(target), &mut || words::rate(text, &usual))],
+        )?;
     }
 
-    let rebalanced = plain.with("rebalance", 1);
+    let rebalanced = usual.with("words", MANY_WORDS).with("rebalance", true);
     let pause = &mut || Ok(words::run(text, &rebalanced)?.get("pause")? * 1e3);
-    budget(report, "word count, pause of a rebalance", "ms", pause, 50.0)
+    report.budget("word count, pause of a rebalance", "ms", pause, 50.0)
 }
 
 fn bare_tuples(report: &mut Report) -> Result {
-    let (unit, untracked) = ("M tuples/s", &mut || tuples::rate(false));
-    let lane = ("our bare lane", AtLeast(0.6), &mut tuples::bare_lane as _);
-    report.compare("100-byte tuples", unit, untracked, &mut [lane])?;
-    let without = ("ours, no acks", AtLeast(0.3), untracked as _);
-    report.compare("100-byte tuples, acks", unit, &mut || tuples::rate(true), &mut [without])
+    let unit = "M tuples/s";
+    report.compare(
+        "100-byte tuples",
+        unit,
+        &mut || tuples::rate(false),
+        &mut [("our bare lane", AtLeast(0.6), &mut tuples::bare_lane)],
+    )?;
+    report.compare(
+        "100-byte tuples, acks",
+        unit,
+        &mut || tuples::rate(true),
+        &mut [("ours, no acks", AtLeast(0.4), &mut || tuples::rate(false))],
+    )
 }
 
-fn latencies(text: &Text, report: &mut Report) -> Result {
+fn light_load(report: &mut Report) -> Result {
+    let slow = chain::trial(1000);
+    let workload = "three bolts at 1,000 tuples/s, a thread for each executor";
+    chain_beside_crossbeam(report, workload, &slow, Target::None, AtMost(1.1))?;
+
+    let over_tcp = slow.with("topology.workers", 3).with("topology.transport", "tcp");
+    let workload = "three bolts at 1,000 tuples/s, three workers over TCP, CPU";
+    report.compare_figures(
+        &[Subject { workload, unit: CPU, target: AtMost(2.0) }],
+        || chain::run(&over_tcp, &["CPU"]),
+        "ours, one worker",
+        || chain::run(&slow, &["CPU"]),
+    )
+}
+
+fn chain_beside_crossbeam(
+    report: &mut Report,
+    workload: &str,
+    ours: &Trial,
+    latency_target: Target,
+    cpu_target: Target,
+) -> Result {
+    let theirs = ours.with("crossbeam", true);
+    report.compare_figures(
+        &[
+            Subject { workload: &format!("{workload}, p50"), unit: "µs", target: latency_target },
+            Subject { workload: &format!("{workload}, CPU"), unit: CPU, target: cpu_target },
+        ],
+        || chain::run(ours, &["p50", "CPU"]),
+        CROSSBEAM,
+        || chain::run(&theirs, &["p50", "CPU"]),
+    )
+}
+
+fn word_count_latency(text: &Text, report: &mut Report) -> Result {
+    let names = ["p50", "p99", "p99.9", "CPU"];
     for rate in [10_000, 100_000] {
         let ours = Trial::new("latency").with("text", text.path.display()).with("rate", rate);
-        let (mut theirs, mut ours) = (Series::new(ours.with("channels", 1)), Series::new(ours));
-        for (figure, unit, target) in [
-            ("p50", "µs", Target::None),
-            ("p99", "µs", AtMost(1.0)),
-            ("p99.9", "µs", Target::None),
-            ("CPU", "% of a core", Target::None),
-        ] {
-            report.compare(
-                &format!("latency at {rate} lines/s, {figure}"),
-                unit,
-                &mut ours.figures(figure),
-                &mut [("crossbeam channels", target, &mut theirs.figures(figure))],
-            )?;
-        }
+        let theirs = ours.with("crossbeam", true);
+        let [p50, p99, p999, cpu] = names.map(|name| format!("latency at {rate} lines/s, {name}"));
+        report.compare_figures(
+            &[
+                Subject { workload: &p50, unit: "µs", target: Target::None },
+                Subject { workload: &p99, unit: "µs", target: AtMost(1.0) },
+                Subject { workload: &p999, unit: "µs", target: Target::None },
+                Subject { workload: &cpu, unit: CPU, target: Target::None },
+            ],
+            || ours.run()?.get_each(&names),
+            CROSSBEAM,
+            || theirs.run()?.get_each(&names),
+        )?;
     }
     Ok(())
 }
 
 fn footprints(text: &Text, report: &mut Report) -> Result {
     let peak = |words| {
-        let trial = words::trial(text, words).with("from-file", 1).with("topology.workers", 2);
+        let trial = words::trial(text, words).with("from-file", true).with("topology.workers", 2);
         move || words::run(text, &trial)?.get("peak")
     };
-    budget(report, "memory of a worker, word count", "MiB", &mut peak(WORDS / 10), 32.0)?;
-    let shorter = ("a tenth of the input", AtMost(1.1), &mut peak(WORDS / 10) as _);
-    report.compare("memory, ten times the input", "MiB", &mut peak(WORDS), &mut [shorter])?;
+    report.budget("memory of a worker, word count", "MiB", &mut peak(MANY_WORDS / 10), 32.0)?;
+    report.compare(
+        "memory, ten times the input",
+        "MiB",
+        &mut peak(MANY_WORDS),
+        &mut [("a tenth of the input", AtMost(1.1), &mut peak(MANY_WORDS / 10))],
+    )?;
 
     let idle = &mut || Trial::new("idle").run()?.get("CPU");
-    budget(report, "200 idle executors", "% of a core", idle, 1.0)?;
+    report.budget("200 idle executors", CPU, idle, 1.0)?;
     let all_to_all = &mut || Trial::new("all-to-all").run()?.get("peak");
-    budget(report, "memory, 64 by 64 with 1024 open files", "MiB", all_to_all, 256.0)
-}
-
-/// A row whose target is a stated amount rather than a peer.
-fn budget(
-    report: &mut Report,
-    workload: &str,
-    unit: &str,
-    ours: &mut dyn FnMut() -> Result<f64>,
-    amount: f64,
-) -> Result {
-    report.compare(workload, unit, ours, &mut [("the budget", AtMost(1.0), &mut || Ok(amount))])
+    report.budget("memory, 64 by 64 with 1024 open files", "MiB", all_to_all, 256.0)
 }

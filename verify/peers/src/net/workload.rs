@@ -7,8 +7,8 @@ use std::{
 
 use crate::Result;
 
-const WARM_UP: Duration = Duration::from_millis(40);
-const RUN: Duration = Duration::from_millis(200);
+const WARM_UP: Duration = Duration::from_millis(15);
+const RUN: Duration = Duration::from_millis(40);
 /// The length of a round trip's message.
 pub const PING: usize = 64;
 /// Each message starts with its number, and the last with this instead.

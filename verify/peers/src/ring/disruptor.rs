@@ -10,9 +10,9 @@ use disruptor::{
 
 use super::{
     BATCH, SLOTS,
-    harness::{self, Idle, Shape, Total, cores, pinned, rate, rate_of_all},
+    harness::{self, Idle, Shape, Total, pinned, rate, rate_of_all},
 };
-use crate::Result;
+use crate::{Result, cores};
 
 impl WaitStrategy for Idle {
     #[inline]
@@ -53,7 +53,7 @@ pub fn batches(count: u64, idle: Idle) -> Result<f64> {
 }
 
 fn one_to_one(total: &Total, idle: Idle) -> Result<impl Producer<u64> + Send + use<>> {
-    let builder = build_single_producer(SLOTS, || 0, idle).pin_at_core(cores()?[0].id);
+    let builder = build_single_producer(SLOTS, || 0, idle).pin_at_core(cores::first_two()?[0].id);
     Ok(builder.handle_events_with(handler(total)).build())
 }
 

@@ -3,7 +3,7 @@
 use std::{
     ops::Range,
     sync::{
-        Arc, Barrier,
+        Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     thread,
@@ -12,9 +12,9 @@ use std::{
 
 use crossbeam_utils::CachePadded;
 
-use crate::Result;
+use crate::{Result, cores};
 
-/// What a peer does between two looks.
+/// What a peer does between two polls.
 #[derive(Clone, Copy)]
 pub enum Idle {
     Busy,
@@ -53,36 +53,20 @@ impl Idle {
     }
 }
 
-/// The first two cores that this process may use.
-pub fn cores() -> Result<[core_affinity::CoreId; 2]> {
-    let cores = core_affinity::get_core_ids().unwrap_or_default();
-    cores.first_chunk().copied().ok_or_else(|| "spinning needs two cores".into())
-}
-
-/// Runs two sides on a core each, and gives the time that the second took and its sum.
+/// Runs two sides on a core each, and returns the time that the second took and its sum.
 pub fn pinned(
     first: impl FnOnce() -> Result + Send,
     second: impl FnOnce() -> Result<u64> + Send,
 ) -> Result<(Duration, u64)> {
-    let ([first_core, second_core], both) = (cores()?, Barrier::new(2));
-    thread::scope(|scope| {
-        let first = scope.spawn(|| {
-            core_affinity::set_for_current(first_core);
-            both.wait();
-            first()
-        });
-        let second = scope.spawn(|| {
-            core_affinity::set_for_current(second_core);
-            both.wait();
-            let start = Instant::now();
-            second().map(|sum| (start.elapsed(), sum))
-        });
-        first.join().expect("the first side panicked")?;
-        second.join().expect("the second side panicked")
+    cores::run_on_both(first, || {
+        let start = Instant::now();
+        let sum = second()?;
+        Ok((start.elapsed(), sum))
     })
 }
 
-/// Has each of `producers` clones send its share of the numbers, while this thread consumes.
+/// Sends an equal share of the numbers from each of `producers` clones of `sender`, while this
+/// thread consumes them. Returns the time that it took and the consumer's sum.
 pub fn fan_in<S: Clone + Send>(
     count: u64,
     producers: u64,
@@ -90,14 +74,18 @@ pub fn fan_in<S: Clone + Send>(
     produce: impl Fn(S, Range<u64>) -> Result + Sync,
     consume: impl FnOnce() -> u64,
 ) -> Result<(Duration, u64)> {
-    let (start, share, produce) = (Instant::now(), count / producers, &produce);
+    let share = count / producers;
+    let produce = &produce;
+    let start = Instant::now();
     thread::scope(|scope| {
-        let senders = std::iter::repeat_n(sender, producers as usize).zip(0..);
-        let threads: Vec<_> = senders
-            .map(|(sender, n)| scope.spawn(move || produce(sender, n * share..(n + 1) * share)))
-            .collect();
+        let mut threads = Vec::new();
+        for (sender, index) in std::iter::repeat_n(sender, producers as usize).zip(0..) {
+            threads.push(scope.spawn(move || produce(sender, index * share..(index + 1) * share)));
+        }
         let sum = consume();
-        threads.into_iter().try_for_each(|thread| thread.join().expect("a producer panicked"))?;
+        for thread in threads {
+            thread.join().map_err(|_| "a producer panicked")??;
+        }
         Ok((start.elapsed(), sum))
     })
 }
@@ -107,9 +95,10 @@ pub fn fan_in<S: Clone + Send>(
 pub struct Total(Arc<CachePadded<AtomicU64>>);
 
 impl Total {
-    /// A handler that adds events up, and shows its sum at the end of each batch.
+    /// Returns a handler that adds events up, and stores its sum at the end of each batch.
     pub fn adder(&self) -> impl FnMut(u64, bool) + Send + use<> {
-        let (total, mut sum) = (self.clone(), 0);
+        let total = self.clone();
+        let mut sum = 0;
         move |number, end_of_batch| {
             sum += number;
             if end_of_batch {
@@ -124,7 +113,8 @@ impl Total {
     }
 }
 
-/// Millions of messages a second, if the sum is that of the first `count` numbers.
+/// Checks that the sum is that of the first `count` numbers, and returns millions of messages a
+/// second.
 pub fn rate(count: u64, (time, sum): (Duration, u64)) -> Result<f64> {
     let expected = count * (count - 1) / 2;
     if sum != expected {
@@ -138,12 +128,12 @@ pub fn rate_of_all(count: u64, time: Duration, totals: &[Total]) -> Result<f64> 
     totals.iter().try_fold(0.0, |_, total| rate(count, (time, total.get())))
 }
 
-/// Nanoseconds for each message, with the same check.
+/// Like `rate`, but returns the nanoseconds for each message.
 pub fn latency(count: u64, outcome: (Duration, u64)) -> Result<f64> {
     rate(count, outcome).map(|rate| 1e3 / rate)
 }
 
-/// Numbers a batch that comes in two parts, from `first` up.
+/// Writes consecutive numbers, from `first` up, into the two slices of a batch.
 #[inline]
 pub fn fill((front, back): (&mut [u64], &mut [u64]), first: u64) {
     let middle = first + front.len() as u64;

@@ -5,19 +5,24 @@ use std::{thread, time::Duration};
 use eyewall_runtime::{Bolt, Next, Output, Spout, SpoutOutput, Topology};
 use nix::sys::resource::{Resource, setrlimit};
 
-use super::trial::{Trial, cpu_time, print_peak_memory};
+use super::trial::{CpuMeter, Trial, print_peak_memory};
 use crate::Result;
 
-/// Emits this many tracked tuples, and then idles or finishes.
-struct Source(u64, Next);
+/// Emits some tracked tuples, and then idles or finishes.
+struct Source {
+    left: u64,
+    then: Next,
+}
 
 impl Spout for Source {
     type Out = [u8];
     type Id = ();
 
     fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next> {
-        let Some(left) = self.0.checked_sub(1) else { return Ok(self.1) };
-        self.0 = left;
+        if self.left == 0 {
+            return Ok(self.then);
+        }
+        self.left -= 1;
         out.emit_tracked((), &[7; 100]);
         Ok(Next::Emitted)
     }
@@ -36,25 +41,26 @@ impl Bolt for Sink {
 
 fn topology(spouts: usize, bolts: usize, each: u64, then: Next) -> Result<Topology> {
     let mut topology = Topology::builder("footprint");
-    let tuples = topology.spout("source", move |_| Source(each, then)).executors(spouts).stream();
+    let source = topology.spout("source", move |_| Source { left: each, then });
+    let tuples = source.executors(spouts).stream();
     topology.bolt("sink", |_| Sink).executors(bolts).shuffle(&tuples);
     Ok(topology.build()?)
 }
 
-/// The CPU time of the worker and its supervisor, with a spout that has to be polled.
+/// Prints the CPU time of the worker and its supervisor, with a spout that has to be polled.
 pub fn idle(trial: &Trial) -> Result {
-    const WATCH: Duration = Duration::from_secs(2);
     let running = topology(1, 199, 199, Next::Idle)?.start_local(trial.config()?)?;
     while running.control().status()?.counts("source").acked < 199 {
         thread::sleep(Duration::from_millis(50));
     }
-    let before = cpu_time()?;
-    thread::sleep(WATCH);
-    println!("CPU {}", (cpu_time()? - before).div_duration_f64(WATCH) * 100.0);
-    Ok(running.stop().map(drop)?)
+    let meter = CpuMeter::start([])?;
+    thread::sleep(Duration::from_secs(2));
+    meter.print()?;
+    running.stop()?;
+    Ok(())
 }
 
-/// Sends enough to go round every lane, and round every ack lane.
+/// Sends enough tuples to touch every page of every lane, ack lanes included.
 pub fn all_to_all(trial: &Trial) -> Result {
     const EACH: u64 = 64 * 1000;
     setrlimit(Resource::RLIMIT_NOFILE, 1024, 1024)?;

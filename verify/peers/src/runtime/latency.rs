@@ -1,7 +1,6 @@
 //! Word count at a fixed rate: the time from when a line was due until each word is counted.
 
 use std::{
-    path::PathBuf,
     sync::{Arc, LazyLock, Mutex},
     thread,
     time::{Duration, Instant},
@@ -13,13 +12,13 @@ use hdrhistogram::Histogram;
 use super::{
     channels,
     text::{Counts, Text},
-    trial::{Trial, cpu_time},
+    trial::{CpuMeter, Trial},
 };
 use crate::Result;
 
 /// Lines that are due sooner than this after the start are sent and not measured.
-const WARM_UP: Duration = Duration::from_millis(100);
-const LENGTH: Duration = Duration::from_millis(700);
+const WARM_UP: Duration = Duration::from_millis(30);
+const LENGTH: Duration = Duration::from_millis(200);
 
 /// Nanoseconds since the first line was due.
 fn now() -> u64 {
@@ -27,20 +26,23 @@ fn now() -> u64 {
     START.elapsed().as_nanos() as u64
 }
 
+/// Each line, with the time at which it is due.
 type Schedule = std::iter::Peekable<Box<dyn Iterator<Item = (u64, &'static str)> + Send>>;
 
 fn schedule(text: &Text, rate: u64) -> Schedule {
     let times = (0..LENGTH.as_nanos() as u64).step_by((1_000_000_000 / rate) as usize);
-    (Box::new(times.zip(text.lines.iter().copied().cycle())) as Box<dyn Iterator<Item = _> + Send>)
-        .peekable()
+    let lines: Box<dyn Iterator<Item = _> + Send> =
+        Box::new(times.zip(text.lines.iter().copied().cycle()));
+    lines.peekable()
 }
 
-struct Timer {
+/// Counts words and records their latencies.
+struct Recorder {
     counts: Counts,
     latencies: Histogram<u64>,
 }
 
-impl Timer {
+impl Recorder {
     fn new() -> Self {
         let latencies = Histogram::new_with_max(60_000_000_000, 3).expect("the bounds are valid");
         Self { counts: Counts::default(), latencies }
@@ -55,37 +57,37 @@ impl Timer {
 }
 
 pub fn child(trial: &Trial) -> Result {
-    let text = Text::load(&trial.config()?.get::<PathBuf>("text")?.ok_or("which text?")?)?;
+    let text = Text::of(trial)?;
     let rate = trial.number("rate")?;
     let expected: usize =
         schedule(&text, rate).map(|(_, line)| line.split_ascii_whitespace().count()).sum();
-    let before = cpu_time()?;
-    let timers =
-        if trial.number("channels")? == 1 { crossbeam(&text, rate)? } else { ours(text, rate)? };
-    println!("CPU {}", (cpu_time()? - before).div_duration_f64(LENGTH) * 100.0);
+    let meter = CpuMeter::start([])?;
+    let recorders =
+        if trial.flag("crossbeam")? { crossbeam(&text, rate)? } else { ours(text, rate)? };
+    meter.print()?;
 
-    let counted: u64 = timers.iter().map(|timer| timer.counts.total().words).sum();
+    let counted: u64 = recorders.iter().map(|recorder| recorder.counts.total().words).sum();
     if counted != expected as u64 {
         return Err(format!("counted {counted} words, not {expected}").into());
     }
-    let latencies: Histogram<u64> = timers.into_iter().map(|timer| timer.latencies).sum();
+    let latencies: Histogram<u64> = recorders.into_iter().map(|recorder| recorder.latencies).sum();
     for percent in [50.0, 99.0, 99.9] {
         println!("p{percent} {}", latencies.value_at_percentile(percent) as f64 / 1e3);
     }
     Ok(())
 }
 
-fn crossbeam(text: &Text, rate: u64) -> Result<Vec<Timer>> {
+fn crossbeam(text: &Text, rate: u64) -> Result<Vec<Recorder>> {
     let wait =
         |&(due, _): &(u64, _)| thread::sleep(Duration::from_nanos(due.saturating_sub(now())));
     channels::pipeline(schedule(text, rate).inspect(wait), |words| {
-        let mut timer = Timer::new();
-        words.iter().for_each(|(due, word)| timer.add(due, &word));
-        timer
+        let mut recorder = Recorder::new();
+        words.iter().for_each(|(due, word)| recorder.add(due, &word));
+        recorder
     })
 }
 
-/// Text, and when its line was due.
+/// The time at which a line was due, and that line or one of its words.
 type Stamped = (u64, &'static str);
 
 struct Paced(Schedule);
@@ -117,34 +119,36 @@ impl Bolt for Split {
     }
 }
 
-struct Count(Timer, Arc<Mutex<Vec<Timer>>>);
+struct Count {
+    recorder: Recorder,
+    finished: Arc<Mutex<Vec<Recorder>>>,
+}
 
 impl Bolt for Count {
     type In = Stamped;
     type Out = ();
 
     fn execute(&mut self, (due, word): (u64, &str), _: &mut Output<()>) -> Result {
-        self.0.add(due, word);
+        self.recorder.add(due, word);
         Ok(())
     }
 
     fn finish(&mut self, _: Drain, _: &mut Output<()>) -> Result {
-        self.1
-            .lock()
-            .map_err(|_| "a counter panicked")?
-            .push(std::mem::replace(&mut self.0, Timer::new()));
+        let recorder = std::mem::replace(&mut self.recorder, Recorder::new());
+        self.finished.lock().map_err(|_| "a counter panicked")?.push(recorder);
         Ok(())
     }
 }
 
-fn ours(text: Text, rate: u64) -> Result<Vec<Timer>> {
-    let timers = Arc::<Mutex<Vec<Timer>>>::default();
-    let finished = timers.clone();
+fn ours(text: Text, rate: u64) -> Result<Vec<Recorder>> {
+    let recorders = Arc::<Mutex<Vec<Recorder>>>::default();
+    let finished = recorders.clone();
     let mut topology = Topology::builder("latency");
     let lines = topology.spout("lines", move |_| Paced(schedule(&text, rate))).stream();
     let words = topology.bolt("split", |_| Split).shuffle(&lines).stream();
-    let count = topology.bolt("count", move |_| Count(Timer::new(), finished.clone())).executors(2);
+    let new_count = move |_: &_| Count { recorder: Recorder::new(), finished: finished.clone() };
+    let count = topology.bolt("count", new_count).executors(2);
     count.fields(&words, |(_, word)| Key::of(word));
     topology.build()?.run_local(Config::new())?;
-    Ok(std::mem::take(&mut *timers.lock().map_err(|_| "a counter panicked")?))
+    Ok(std::mem::take(&mut *recorders.lock().map_err(|_| "a counter panicked")?))
 }

@@ -6,13 +6,14 @@ use std::{
     time::Duration,
 };
 
+use super::trial::Trial;
 use crate::Result;
 
 #[derive(Clone)]
 pub struct Text {
     pub path: PathBuf,
     pub lines: &'static [&'static str],
-    /// Of one pass over it.
+    /// The words of one pass over the text.
     total: Total,
 }
 
@@ -33,15 +34,20 @@ impl std::iter::Sum for Total {
 }
 
 impl Text {
-    pub fn load_or_generate(path: Option<&Path>, folder: &Path) -> Result<Self> {
-        let generated = folder.join("text");
+    pub fn load_or_generate(path: Option<&Path>, directory: &Path) -> Result<Self> {
+        let generated = directory.join("text");
         if path.is_none() {
             fs::write(&generated, generate())?;
         }
         Self::load(path.unwrap_or(&generated))
     }
 
-    pub fn load(path: &Path) -> Result<Self> {
+    /// Loads the text that `trial` names.
+    pub fn of(trial: &Trial) -> Result<Self> {
+        Self::load(&trial.config()?.get::<PathBuf>("text")?.ok_or("the trial needs a text")?)
+    }
+
+    fn load(path: &Path) -> Result<Self> {
         let text =
             fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))?;
         let text = text.leak().trim_start_matches('\u{feff}');
@@ -53,27 +59,33 @@ impl Text {
         Ok(Self { path: path.to_owned(), lines: text.lines().collect::<Vec<_>>().leak(), total })
     }
 
-    /// How many passes it takes to count at least `words`.
+    /// Returns how many passes over the text it takes to count at least `words`.
     pub fn passes(&self, words: u64) -> usize {
         words.div_ceil(self.total.words) as usize
     }
 
-    /// The lines of that many passes.
+    /// Returns the lines of as many passes as it takes to count at least `words`.
     pub fn repeated(&self, words: u64) -> impl Iterator<Item = &'static str> + Send + use<> {
         self.lines.iter().copied().cycle().take(self.lines.len() * self.passes(words))
     }
 
-    /// Checks what a side counted of `repeated(words)`, and gives its millions of words a second.
-    pub fn rate(&self, words: u64, counted: Total, took: Duration) -> Result<f64> {
+    /// Checks what a side counted of `repeated(words)`.
+    pub fn check(&self, words: u64, counted: Total) -> Result {
         let expected: Total = std::iter::repeat_n(self.total, self.passes(words)).sum();
         if counted != expected {
             return Err(format!("counted {counted:?}, not {expected:?}").into());
         }
+        Ok(())
+    }
+
+    /// Makes the same check, and returns the side's millions of words a second.
+    pub fn rate(&self, words: u64, counted: Total, took: Duration) -> Result<f64> {
+        self.check(words, counted)?;
         Ok(counted.words as f64 / took.as_secs_f64() / 1e6)
     }
 }
 
-/// 60,000 words from a vocabulary of 10,000, whose frequencies follow Zipf's law.
+/// Generates 60,000 words from a vocabulary of 10,000, whose frequencies follow Zipf's law.
 fn generate() -> String {
     let scramble = |n: u64| {
         (n + 1)
@@ -101,7 +113,9 @@ impl Counts {
     pub fn add(&mut self, word: &str) {
         match self.0.get_mut(word) {
             Some(count) => *count += 1,
-            None => drop(self.0.insert(word.into(), 1)),
+            None => {
+                self.0.insert(word.into(), 1);
+            }
         }
     }
 
@@ -110,7 +124,7 @@ impl Counts {
     }
 }
 
-/// How the peers choose a word's counter.
+/// The hash by which the peers choose a word's counter.
 #[inline]
 pub fn route(word: &str) -> u64 {
     use std::hash::BuildHasher;

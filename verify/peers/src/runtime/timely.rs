@@ -13,15 +13,15 @@ use super::text::{Counts, Text, route};
 use crate::Result;
 
 const WORKERS: usize = 2;
-/// Lines between two steps of a worker.
+/// The number of lines that a worker splits between two of its steps.
 const STEP: usize = 1024;
 
-/// A `String` for each word.
+/// Sends a `String` for each word.
 pub fn strings(text: &Text, words: u64) -> Result<f64> {
     each_word::<String>(text, words)
 }
 
-/// Words of up to 24 bytes lie in the container itself.
+/// Sends strings that hold up to 24 bytes inline, with no allocation.
 pub fn inline(text: &Text, words: u64) -> Result<f64> {
     each_word::<CompactString>(text, words)
 }
@@ -67,9 +67,10 @@ pub fn flat(text: &Text, words: u64) -> Result<f64> {
         |(worker, ..)| *worker,
         |(_, bytes, ends), counts| {
             let mut start = 0;
-            ends.iter().for_each(|&end| {
-                counts.add(&bytes[std::mem::replace(&mut start, end as usize)..start])
-            });
+            for &end in ends {
+                counts.add(&bytes[start..end as usize]);
+                start = end as usize;
+            }
         },
     )
 }
@@ -81,9 +82,12 @@ fn run<D: ExchangeData + Clone>(
     route: impl Fn(&D) -> u64 + Copy + Send + Sync + 'static,
     count: impl Fn(&D, &mut Counts) + Copy + Send + Sync + 'static,
 ) -> Result<f64> {
-    let (start, lines, passes) = (Instant::now(), text.lines, text.passes(words));
+    let lines = text.lines;
+    let passes = text.passes(words);
+    let start = Instant::now();
     let workers = timely::execute(timely::Config::process(WORKERS), move |worker| {
-        let (mut input, counts) = (InputHandle::new(), Rc::new(RefCell::new(Counts::default())));
+        let mut input = InputHandle::new();
+        let counts = Rc::new(RefCell::new(Counts::default()));
         let counting = counts.clone();
         worker.dataflow::<u64, _, _>(|scope| {
             input.to_stream(scope).sink(Exchange::new(route), "count", move |(input, _)| {

@@ -8,104 +8,144 @@ use std::{
 };
 
 use eyewall_runtime::Config;
-use nix::sys::{
-    resource::{UsageWho, getrusage},
-    time::TimeValLike,
+use nix::{
+    sys::resource::{UsageWho, getrusage},
+    time::{ClockId, clock_getcpuclockid},
+    unistd::Pid,
 };
 
 use crate::Result;
 
-/// A name and settings, which are also the topology's configuration.
+/// The name of a program to run, and its settings, which are also the topology's configuration.
 #[derive(Clone)]
 pub struct Trial {
-    arguments: Vec<String>,
+    name: String,
+    /// Each is `key=value`. A later one overrides an earlier one.
+    settings: Vec<String>,
 }
 
-/// What a trial's processes printed, as lines of a name and a number. Equal names add up.
-pub struct Figures(BTreeMap<String, f64>);
+/// What a trial's processes printed, as lines of a name and a number. A name may come many times.
+pub struct Figures(BTreeMap<String, Vec<f64>>);
 
 impl Trial {
     pub fn new(name: &str) -> Self {
-        Self { arguments: vec![name.to_owned()] }
+        Self { name: name.to_owned(), settings: Vec::new() }
     }
 
     pub fn parse(arguments: &[String]) -> Result<Self> {
-        arguments.first().ok_or("which trial?")?;
-        Ok(Self { arguments: arguments.to_vec() })
+        let (name, settings) = arguments.split_first().ok_or("expected the name of a trial")?;
+        Ok(Self { name: name.clone(), settings: settings.to_vec() })
     }
 
     pub fn with(&self, key: &str, value: impl Display) -> Self {
-        Self { arguments: [&self.arguments[..], &[format!("{key}={value}")]].concat() }
+        let mut trial = self.clone();
+        trial.settings.push(format!("{key}={value}"));
+        trial
     }
 
     pub fn name(&self) -> &str {
-        &self.arguments[0]
+        &self.name
     }
 
     pub fn config(&self) -> Result<Config> {
-        Ok(self.arguments[1..]
-            .iter()
-            .try_fold(Config::new(), |config, setting| config.assign(setting))?)
+        let mut config = Config::new();
+        for setting in &self.settings {
+            config = config.assign(setting)?;
+        }
+        Ok(config)
     }
 
-    /// A numeric setting, or 0.
     pub fn number(&self, key: &str) -> Result<u64> {
-        Ok(self.config()?.get(key)?.unwrap_or(0))
+        Ok(self.config()?.get(key)?.ok_or_else(|| format!("the trial needs {key:?}"))?)
+    }
+
+    /// Returns a setting that is false unless it was given.
+    pub fn flag(&self, key: &str) -> Result<bool> {
+        Ok(self.config()?.get(key)?.unwrap_or(false))
     }
 
     pub fn run(&self) -> Result<Figures> {
-        let mut command = Command::new(std::env::current_exe()?);
-        let output = command
-            .args(["child", "runtime"])
-            .args(&self.arguments)
+        let output = Command::new(std::env::current_exe()?)
+            .args(["child", "runtime", &self.name])
+            .args(&self.settings)
             .stderr(Stdio::inherit())
             .output()?;
         if !output.status.success() {
-            return Err(format!("{:?} ended with {}", self.arguments, output.status).into());
+            let Self { name, settings } = self;
+            return Err(format!("{name} {settings:?} ended with {}", output.status).into());
         }
-        let mut figures = BTreeMap::new();
+        let mut figures = BTreeMap::<_, Vec<_>>::new();
         for line in String::from_utf8(output.stdout)?.lines() {
             let (name, number) = line.split_once(' ').ok_or("a figure has no name")?;
-            *figures.entry(name.to_owned()).or_default() += number.parse::<f64>()?;
+            figures.entry(name.to_owned()).or_default().push(number.parse()?);
         }
         Ok(Figures(figures))
     }
 }
 
 impl Figures {
+    fn all(&self, name: &str) -> Result<impl Iterator<Item = f64> + use<'_>> {
+        let numbers = self.0.get(name).ok_or_else(|| format!("the trial printed no {name:?}"))?;
+        Ok(numbers.iter().copied())
+    }
+
+    /// Returns the sum of the figures that have this name.
     pub fn get(&self, name: &str) -> Result<f64> {
-        Ok(*self.0.get(name).ok_or_else(|| format!("the trial printed no {name:?}"))?)
+        Ok(self.all(name)?.sum())
+    }
+
+    pub fn get_each(&self, names: &[&str]) -> Result<Vec<f64>> {
+        names.iter().map(|name| self.get(name)).collect()
+    }
+
+    /// Returns the time from the first [`print_start`] to the last [`print_end`].
+    pub fn elapsed(&self) -> Result<Duration> {
+        let start = self.all("start")?.fold(f64::INFINITY, f64::min);
+        let end = self.all("end")?.fold(0.0, f64::max);
+        Ok(Duration::try_from_secs_f64(end - start)?)
     }
 }
 
-/// Runs of one trial that several rows take their figures from.
-pub struct Series {
-    trial: Trial,
-    runs: Vec<Figures>,
+/// Reads a clock that all of a trial's processes share.
+pub fn now() -> Duration {
+    ClockId::CLOCK_MONOTONIC.now().expect("Linux has a monotonic clock").into()
 }
 
-impl Series {
-    pub fn new(trial: Trial) -> Self {
-        Self { trial, runs: Vec::new() }
+/// A spout calls this when it is activated.
+pub fn print_start() {
+    println!("start {}", now().as_secs_f64());
+}
+
+/// A last bolt calls this when it is told that its input has ended.
+pub fn print_end() {
+    println!("end {}", now().as_secs_f64());
+}
+
+/// Measures the CPU time that some processes use.
+pub struct CpuMeter {
+    processes: Vec<Pid>,
+    start: Duration,
+    used_at_start: Duration,
+}
+
+impl CpuMeter {
+    /// Starts to measure this process and `others`.
+    pub fn start(others: impl IntoIterator<Item = u32>) -> Result<Self> {
+        let mut processes = vec![Pid::this()];
+        processes.extend(others.into_iter().map(|pid| Pid::from_raw(pid.cast_signed())));
+        Ok(Self { used_at_start: cpu_time(&processes)?, start: now(), processes })
     }
 
-    /// Gives one figure of each run in turn, and makes the runs that are missing.
-    pub fn figures(&mut self, name: &str) -> impl FnMut() -> Result<f64> {
-        let mut round = 0;
-        move || {
-            if round == self.runs.len() {
-                self.runs.push(self.trial.run()?);
-            }
-            round += 1;
-            self.runs[round - 1].get(name)
-        }
+    /// Prints the use since the start, as a percentage of one core.
+    pub fn print(&self) -> Result {
+        let used = cpu_time(&self.processes)? - self.used_at_start;
+        println!("CPU {}", used.div_duration_f64(now() - self.start) * 100.0);
+        Ok(())
     }
 }
 
-/// The CPU time that this process has used.
-pub fn cpu_time() -> Result<Duration> {
-    let usage = getrusage(UsageWho::RUSAGE_SELF)?;
-    Ok(Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds() as u64))
+fn cpu_time(processes: &[Pid]) -> Result<Duration> {
+    processes.iter().map(|&pid| Ok(Duration::from(clock_getcpuclockid(pid)?.now()?))).sum()
 }
 
 /// Prints the peak resident memory of the largest worker that has ended, in MiB.

@@ -5,26 +5,27 @@ use std::{thread, time::Instant};
 use eyewall_ring::lane;
 use eyewall_runtime::{Bolt, Drain, Next, Output, Spout, SpoutOutput, Topology};
 
-use super::trial::Trial;
+use super::trial::{Trial, print_end, print_start};
 use crate::Result;
 
-const TUPLES: u64 = 20_000_000;
+const TUPLES: u64 = 2_000_000;
 const BYTES: usize = 100;
 
-/// Each tuple begins with its number.
+/// Writes a tuple, which begins with its number.
 #[inline]
 fn fill(number: u64, bytes: &mut [u8]) {
     bytes[..8].copy_from_slice(&number.to_le_bytes());
     bytes[8..BYTES].fill(number as u8);
 }
 
+/// Counts tuples and adds up their numbers.
 #[derive(Default)]
-struct Tally {
+struct Counter {
     count: u64,
     sum: u64,
 }
 
-impl Tally {
+impl Counter {
     #[inline]
     fn add(&mut self, bytes: &[u8]) {
         self.count += 1;
@@ -32,37 +33,37 @@ impl Tally {
     }
 
     fn check(&self) -> Result {
-        let right = (self.count, self.sum) == (TUPLES, TUPLES * (TUPLES - 1) / 2);
-        if right {
-            Ok(())
-        } else {
-            Err(format!("{} tuples, with the sum {}", self.count, self.sum).into())
+        if self.count != TUPLES || self.sum != TUPLES * (TUPLES - 1) / 2 {
+            return Err(format!("{} tuples came, with the sum {}", self.count, self.sum).into());
         }
+        Ok(())
     }
 }
 
-/// A lane of the size that the runtime gives the topology.
+/// Uses a lane of the size that the runtime gives the topology.
 pub fn bare_lane() -> Result<f64> {
     let (mut writer, mut reader) = lane::Builder::new(1 << 20).build()?;
-    let (start, mut tally) = (Instant::now(), Tally::default());
-    let writing = thread::spawn(move || {
-        (0..TUPLES).try_for_each(|number| {
-            writer.reserve(BYTES).map(|mut slot| {
-                fill(number, &mut slot);
-                slot.commit();
-            })
-        })
+    let mut counter = Counter::default();
+    let start = Instant::now();
+    let writing = thread::spawn(move || -> Result {
+        for number in 0..TUPLES {
+            let mut slot = writer.reserve(BYTES)?;
+            fill(number, &mut slot);
+            slot.commit();
+        }
+        Ok(())
     });
     while let Ok(message) = reader.recv() {
-        tally.add(&message);
+        counter.add(&message);
     }
     writing.join().map_err(|_| "the writer panicked")??;
-    tally.check().map(|()| TUPLES as f64 / start.elapsed().as_secs_f64() / 1e6)
+    counter.check()?;
+    Ok(TUPLES as f64 / start.elapsed().as_secs_f64() / 1e6)
 }
 
 pub fn rate(acks: bool) -> Result<f64> {
-    let figures = Trial::new("tuples").with("acks", u8::from(acks)).run()?;
-    Ok(figures.get("tuples")? / figures.get("seconds")? / 1e6)
+    let figures = Trial::new("tuples").with("acks", acks).run()?;
+    Ok(figures.get("tuples")? / figures.elapsed()?.as_secs_f64() / 1e6)
 }
 
 struct Source {
@@ -74,42 +75,48 @@ impl Spout for Source {
     type Out = [u8];
     type Id = ();
 
-    #[inline(always)]
+    fn activate(&mut self) -> Result {
+        print_start();
+        Ok(())
+    }
+
     fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next> {
         let number = self.next;
         let emit = |out: &mut SpoutOutput<Self>| {
-            out.to_default().emit_with(BYTES, |bytes| fill(number, bytes))
+            out.to_default().emit_with(BYTES, |bytes| fill(number, bytes));
         };
         if self.tracked {
-            out.track((), emit)
+            out.track((), emit);
         } else {
-            emit(out)
+            emit(out);
         }
         self.next += 1;
         Ok(if self.next == TUPLES { Next::Finished } else { Next::Emitted })
     }
 }
 
-impl Bolt for Tally {
+impl Bolt for Counter {
     type In = [u8];
     type Out = ();
 
-    #[inline(always)]
     fn execute(&mut self, bytes: &[u8], _: &mut Output<()>) -> Result {
         self.add(bytes);
         Ok(())
     }
 
     fn finish(&mut self, _: Drain, _: &mut Output<()>) -> Result {
-        self.check().map(|()| println!("tuples {}", self.count))
+        print_end();
+        self.check()?;
+        println!("tuples {}", self.count);
+        Ok(())
     }
 }
 
 pub fn child(trial: &Trial) -> Result {
-    let tracked = trial.number("acks")? == 1;
+    let tracked = trial.flag("acks")?;
     let mut topology = Topology::builder("tuples");
     let tuples = topology.spout("source", move |_| Source { next: 0, tracked }).stream();
-    topology.bolt("tally", |_| Tally::default()).shuffle(&tuples);
-    println!("seconds {}", topology.build()?.run(trial.config()?)?.uptime.as_secs_f64());
+    topology.bolt("counter", |_| Counter::default()).shuffle(&tuples);
+    topology.build()?.run(trial.config()?)?;
     Ok(())
 }

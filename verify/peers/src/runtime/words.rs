@@ -1,7 +1,6 @@
 //! Word count: ours, and one loop that sends no messages.
 
 use std::{
-    path::PathBuf,
     thread,
     time::{Duration, Instant},
 };
@@ -16,48 +15,55 @@ use nix::{
 
 use super::{
     text::{Counts, Text, Total},
-    trial::{Figures, Trial, print_peak_memory},
+    trial::{Figures, Trial, print_end, print_peak_memory, print_start},
 };
 use crate::Result;
 
 pub fn one_loop(text: &Text, words: u64) -> Result<f64> {
-    let (start, mut counts) = (Instant::now(), Counts::default());
+    let start = Instant::now();
+    let mut counts = Counts::default();
     for line in text.repeated(words) {
         line.split_ascii_whitespace().for_each(|word| counts.add(word));
     }
     text.rate(words, counts.total(), start.elapsed())
 }
 
+/// Returns a trial with two executors of each component.
 pub fn trial(text: &Text, words: u64) -> Trial {
-    Trial::new("words").with("text", text.path.display()).with("words", words)
+    Trial::new("words").with("text", text.path.display()).with("words", words).with("executors", 2)
 }
 
 /// Runs the trial and checks its count.
 pub fn run(text: &Text, trial: &Trial) -> Result<Figures> {
     let figures = trial.run()?;
-    checked_rate(text, trial, &figures).map(|_| figures)
+    text.check(trial.number("words")?, counted(&figures)?)?;
+    Ok(figures)
 }
 
 pub fn rate(text: &Text, trial: &Trial) -> Result<f64> {
-    checked_rate(text, trial, &trial.run()?)
+    let figures = trial.run()?;
+    text.rate(trial.number("words")?, counted(&figures)?, figures.elapsed()?)
 }
 
-fn checked_rate(text: &Text, trial: &Trial, figures: &Figures) -> Result<f64> {
-    let counted =
-        Total { words: figures.get("words")? as u64, bytes: figures.get("bytes")? as u64 };
-    text.rate(trial.number("words")?, counted, Duration::from_secs_f64(figures.get("seconds")?))
+fn counted(figures: &Figures) -> Result<Total> {
+    Ok(Total { words: figures.get("words")? as u64, bytes: figures.get("bytes")? as u64 })
 }
 
-struct Memory<I> {
+/// Emits lines that are already in memory.
+struct LinesInMemory<I> {
     lines: I,
     tracked: bool,
 }
 
-impl<I: Iterator<Item = &'static str> + Send + 'static> Spout for Memory<I> {
+impl<I: Iterator<Item = &'static str> + Send + 'static> Spout for LinesInMemory<I> {
     type Out = str;
     type Id = ();
 
-    #[inline(always)]
+    fn activate(&mut self) -> Result {
+        print_start();
+        Ok(())
+    }
+
     fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next> {
         match self.lines.next() {
             Some(line) if self.tracked => out.emit_tracked((), line),
@@ -74,7 +80,6 @@ impl Bolt for Split {
     type In = str;
     type Out = str;
 
-    #[inline(always)]
     fn execute(&mut self, line: &str, out: &mut Output<str>) -> Result {
         line.split_ascii_whitespace().for_each(|word| out.emit(word));
         Ok(())
@@ -88,61 +93,71 @@ impl Bolt for Count {
     type In = str;
     type Out = ();
 
-    #[inline(always)]
     fn execute(&mut self, word: &str, _: &mut Output<()>) -> Result {
         self.0.add(word);
         Ok(())
     }
 
     fn finish(&mut self, _: Drain, _: &mut Output<()>) -> Result {
-        let Total { words, bytes } = self.0.total();
-        print!("words {words}\nbytes {bytes}\n");
+        print_counts(&self.0);
         Ok(())
     }
 }
 
-pub fn child(trial: &Trial) -> Result {
-    let config = trial.config()?;
-    let text = Text::load(&config.get::<PathBuf>("text")?.ok_or("which text?")?)?;
-    let (words, tracked) = (trial.number("words")?, trial.number("acks")? == 1);
-    let scale = trial.number("scale")?.max(1) as usize;
-    if trial.number("cores")? == 1 {
-        let mut one = CpuSet::new();
-        one.set(sched_getcpu()?)?;
-        sched_setaffinity(Pid::from_raw(0), &one)?;
-    }
+fn print_counts(counts: &Counts) {
+    let Total { words, bytes } = counts.total();
+    print_end();
+    println!("words {words}");
+    println!("bytes {bytes}");
+}
+
+fn topology(trial: &Trial) -> Result<Topology> {
+    let text = Text::of(trial)?;
+    let passes = text.passes(trial.number("words")?);
+    let executors = trial.number("executors")? as usize;
+    let tracked = trial.flag("acks")?;
 
     let mut topology = Topology::builder("word-count");
-    let lines = if trial.number("from-file")? == 1 {
-        let open =
-            move |task: &_| Lines::open([&text.path], task).map(|l| l.repeat(text.passes(words)));
+    let lines = if trial.flag("from-file")? {
+        let open = move |task: &_| Lines::open([&text.path], task).map(|file| file.repeat(passes));
         topology.spout("lines", open).stream()
     } else {
         let spout = topology.spout("lines", move |task| {
-            // Each task takes its own run of whole lines, so that none steps over the others'.
+            // Each task repeats its own part of the text.
             let share = text.lines.len().div_ceil(task.task_count());
-            let own = text.lines.chunks(share).nth(task.task_index()).unwrap_or_default();
-            let lines = own.iter().copied().cycle().take(own.len() * text.passes(words));
-            Memory { lines, tracked }
+            let part = text.lines.chunks(share).nth(task.task_index()).unwrap_or_default();
+            let lines = part.iter().copied().cycle().take(part.len() * passes);
+            LinesInMemory { lines, tracked }
         });
-        spout.executors(scale).stream()
+        spout.executors(executors).stream()
     };
-    let split = topology.bolt("split", |_| Split).executors(scale).shuffle(&lines);
-    let count = topology.bolt("count", |_| Count::default()).executors(2 * scale);
-    count.fields(&split.stream(), |word| Key::of(word));
+    let words = topology.bolt("split", |_| Split).executors(executors).shuffle(&lines).stream();
+    let count = topology.bolt("count", |_| Count::default()).executors(executors);
+    count.fields(&words, |word| Key::of(word));
+    Ok(topology.build()?)
+}
 
-    let running = topology.build()?.start(config)?;
-    if trial.number("rebalance")? == 1 {
+pub fn child(trial: &Trial) -> Result {
+    if trial.flag("one-core")? {
+        let mut core = CpuSet::new();
+        core.set(sched_getcpu()?)?;
+        sched_setaffinity(Pid::from_raw(0), &core)?;
+    }
+    let running = topology(trial)?.start(trial.config()?)?;
+    if trial.flag("rebalance")? {
         println!("pause {}", longest_pause(&running)?.as_secs_f64());
     }
-    while trial.number("watch")? == 1 && running.control().status().is_ok() {
-        thread::sleep(Duration::from_millis(10));
+    if trial.flag("watch")? {
+        while running.control().status().is_ok() {
+            thread::sleep(Duration::from_millis(10));
+        }
     }
-    println!("seconds {}", running.wait()?.uptime.as_secs_f64());
+    running.wait()?;
     print_peak_memory()
 }
 
-/// The longest of four rebalances under load, each from the request until tuples flow again.
+/// Times four rebalances under load, each from the request until tuples flow again, and returns the
+/// longest.
 fn longest_pause(running: &Running) -> Result<Duration> {
     let mut longest = Duration::ZERO;
     for executors in [1, 2, 1, 2] {

@@ -2,50 +2,34 @@
 //! `docs/performance.md`.
 
 mod chart;
-mod row;
+mod table;
 
-use std::{fs, io, path::Path};
+use std::{fs, io, path::Path, process::ExitCode};
 
-use crate::row::Row;
+use eyewall_peers::Row;
 
-type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
-
-/// The table lies between two of these.
+/// The table lies between two of these lines.
 const MARK: &str = "<!-- figures -->\n";
 
-fn main() -> Result {
+fn main() -> ExitCode {
+    match publish() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn publish() -> Result<(), Box<dyn std::error::Error>> {
     let output = io::read_to_string(io::stdin())?;
-    let rows = Row::parse_all(&output)?;
+    let rows = Row::parse_all(&output).map_err(|error| format!("standard input: {error}"))?;
     let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
     let page = fs::read_to_string(docs.join("performance.md"))?;
     let [before, _, after] = page.split(MARK).collect::<Vec<_>>()[..] else {
         return Err(format!("docs/performance.md must have {MARK:?} twice").into());
     };
-    fs::write(docs.join("performance.md"), [before, &table(&rows), after].join(MARK))?;
-    Ok(fs::write(docs.join("performance.svg"), chart::draw(&rows))?)
-}
-
-fn table(rows: &[Row]) -> String {
-    let mut table = "| Workload | Ours | Peer | Theirs | Ratio | Target |\n".to_owned();
-    table += "| --- | --- | --- | --- | --- | --- |\n";
-    let mut last = "";
-    for row in rows {
-        let figure = |median, range| format!("{median} ({range})");
-        let repeated = std::mem::replace(&mut last, row.workload) == row.workload;
-        let (workload, ours) = match repeated {
-            true => ("", String::new()),
-            false => (row.workload, figure(row.ours, row.our_range)),
-        };
-        let cells = [
-            workload,
-            &ours,
-            row.peer,
-            &if row.is_budget() { row.theirs.into() } else { figure(row.theirs, row.their_range) },
-            &row.ratio.to_string(),
-            &format!("{}{}", row.target, if row.missed { ", **missed**" } else { "" }),
-        ];
-        let cells = cells.map(|cell| cell.replace('|', "\\|").replace('<', "&lt;"));
-        table += &format!("| {} |\n", cells.join(" | ").replace("&lt;=", "≤").replace(">=", "≥"));
-    }
-    table
+    fs::write(docs.join("performance.md"), [before, &table::write(&rows), after].join(MARK))?;
+    fs::write(docs.join("performance.svg"), chart::draw(&rows))?;
+    Ok(())
 }
