@@ -46,6 +46,7 @@ mod owned;
 mod plain;
 mod scalar;
 mod serde;
+mod type_name;
 
 use std::borrow::Cow;
 
@@ -109,10 +110,4 @@ impl TupleError {
     fn length() -> Self {
         Self::new("it has the wrong length for its type")
     }
-}
-
-/// A type's name without its module paths, which differ between builds of one program.
-fn short_name<T: ?Sized>() -> String {
-    let parts = std::any::type_name::<T>().split_inclusive(|c| "<>()[],;& ".contains(c));
-    parts.filter_map(|part| part.rsplit("::").next()).collect()
 }

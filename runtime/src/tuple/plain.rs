@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use super::{Tuple, TupleError, short_name};
+use super::{Tuple, TupleError, type_name::short_name};
 
 /// A [`zerocopy`] 0.8 type, or a slice of them, as a tuple. A bolt receives a `&T` into the lane.
 ///

@@ -8,7 +8,7 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use super::{Tuple, TupleError, short_name};
+use super::{Tuple, TupleError, type_name::short_name};
 
 /// Any serde type as a tuple. A bolt receives a `T` of its own, which may allocate.
 ///
