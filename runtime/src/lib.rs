@@ -64,7 +64,8 @@
 //! | Watch, rebalance or stop a run | [`Control`], or the `eyewall` command that this crate installs |
 //! | Test | [`testing`] |
 //!
-//! Warnings go to the `tracing` crate, and are lost unless the program installs a subscriber.
+//! Warnings go to the `tracing` crate, and are lost unless the program installs a subscriber. Only a
+//! loss and a refused host are printed on standard error if there is none.
 //!
 //! # Features
 //!
@@ -89,6 +90,7 @@ extern crate self as eyewall_runtime;
 
 mod admin;
 mod config;
+mod coordinator;
 mod debug;
 mod error;
 mod executor;
@@ -103,6 +105,7 @@ pub mod limits;
 mod plan;
 mod protocol;
 mod routing;
+mod run;
 pub mod spouts;
 mod state;
 pub mod status;
@@ -115,7 +118,7 @@ mod transport;
 pub mod tuple;
 mod worker;
 
-pub use admin::Listing;
+pub use admin::{Control, Listing};
 pub use config::{Config, ConfigError, Value};
 pub use error::{BoxError, ControlError, Result, RunError};
 /// It may have one lifetime, for what it borrows from the lane, and no other parameter. A field is
@@ -134,9 +137,10 @@ pub use error::{BoxError, ControlError, Result, RunError};
 pub use eyewall_derive::Tuple;
 pub use graph::{BuildError, OnFailure};
 pub use ids::TaskId;
+pub use protocol::Rebalance;
 pub use routing::{Grouping, Key, KeyPart, Targets};
 pub(crate) use status::Transport;
-pub use supervisor::{Control, Rebalance, Running};
+pub use supervisor::Running;
 pub use task::{
     Bolt, Context, Counter, Drain, Emit, Failure, Flush, Gauge, Held, MetricError, Next, Output,
     Source, Spout, SpoutOutput,

@@ -4,24 +4,24 @@ use std::{
     collections::BTreeSet,
     fs,
     io::{self, ErrorKind, Read},
-    sync::Arc,
     time::Duration,
 };
 
 use socket2::{Domain, Socket, Type};
 
 use super::{
-    server::{PATIENCE, Timed},
+    control::Control,
+    server::{IO_TIMEOUT, Timed},
     socket::{self, GREETING},
 };
 use crate::{
-    Control, ControlError, limits, protocol,
-    supervisor::{Command, Response},
+    ControlError, limits,
+    protocol::{self, Command, Response},
 };
 
 const SOCKETS: &str = "/proc/net/unix";
-/// Longer than a supervisor waits for that of the leading host.
-const ANSWER_PATIENCE: Duration = Duration::from_secs(15);
+/// This is longer than a follower waits for the leader, so that the follower's error comes first.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A topology that runs on this host, from [`Control::list`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,9 +29,9 @@ const ANSWER_PATIENCE: Duration = Duration::from_secs(15);
 pub struct Listing {
     /// The topology's name.
     pub name: String,
-    /// What tells it from other runs of that name.
+    /// Distinguishes it from other runs of that name.
     pub id: String,
-    /// Its supervisor's process, unless that is hidden in another namespace or takes no calls.
+    /// Its supervisor's process, unless that is hidden in another namespace or accepts no clients.
     pub pid: Option<u32>,
 }
 
@@ -62,7 +62,8 @@ impl Control {
     /// [`ControlError::NotRunning`] if there is none, and [`ControlError::Ambiguous`] if there are
     /// several.
     pub fn connect(name: &str) -> Result<Self, ControlError> {
-        let (found, name) = (find(|named, id| name == named || name == id)?, name.to_owned());
+        let found = find(|named, id| name == named || name == id)?;
+        let name = name.to_owned();
         match &found[..] {
             [] => Err(ControlError::NotRunning { name }),
             [only] => Ok(only.control()),
@@ -78,12 +79,12 @@ impl Listing {
     /// Steers this run.
     pub fn control(&self) -> Control {
         let listing = self.clone();
-        Control(Arc::new(move |command| {
+        Control::new(move |command| {
             listing.exchange(&command).unwrap_or_else(|error| Err(listing.explain(&error)))
-        }))
+        })
     }
 
-    /// Connects, unless the socket is another user's. The supervisor need not be awake for it.
+    /// Connects, unless the socket is another user's. This succeeds even if the supervisor is paused.
     fn dial(&self) -> io::Result<(Socket, u32)> {
         let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
         // This bounds the wait for room in the listener's queue.
@@ -96,19 +97,20 @@ impl Listing {
     fn exchange(&self, command: &Command) -> io::Result<Response> {
         let (socket, _) = self.dial()?;
         // No command is sent before the greeting, so one that was given up on is never carried out.
-        let (mut supervisor, mut greeting) = (Timed::new(&socket, PATIENCE), [0; 8]);
+        let mut supervisor = Timed::new(&socket, IO_TIMEOUT);
+        let mut greeting = [0; 8];
         match supervisor.read_exact(&mut greeting) {
             Ok(()) if greeting == GREETING => {}
             Ok(()) => return Err(io::Error::other("it runs another version of Eyewall")),
             Err(error) if error.kind() == ErrorKind::WouldBlock => return Err(error),
             Err(_) => {
-                // It has hung up. If that is because it has ended, this says so.
+                // The supervisor has hung up. If it has ended, this second dial fails and says so.
                 self.dial()?;
                 return Err(io::Error::other(format!("it has {} clients", limits::CLIENTS)));
             }
         }
         protocol::send(supervisor, command)?;
-        protocol::receive(Timed::new(&socket, (!command.is_slow()).then_some(ANSWER_PATIENCE)))
+        protocol::receive(Timed::new(&socket, (!command.is_slow()).then_some(ANSWER_TIMEOUT)))
     }
 
     fn explain(&self, error: &io::Error) -> ControlError {
@@ -125,9 +127,10 @@ impl Listing {
     }
 }
 
-/// The runs that are `wanted`, by name and id. No other socket is touched.
+/// Returns the runs for whose name and id `wanted` is true. No other socket is touched.
 fn find(wanted: impl Fn(&str, &str) -> bool) -> Result<Vec<Listing>, ControlError> {
-    let (prefix, mut named) = (format!(" @{}", socket::prefix()), BTreeSet::new());
+    let prefix = format!(" @{}", socket::prefix());
+    let mut named = BTreeSet::new();
     // The kernel can skip a line if a socket closes meanwhile, so the table is read twice.
     for _ in 0..2 {
         let table = fs::read(SOCKETS).map_err(|error| ControlError::Socket {

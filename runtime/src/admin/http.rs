@@ -8,16 +8,17 @@ use std::{
 use socket2::{Domain, Socket, Type};
 
 use super::{
+    control::Control,
     prometheus,
-    server::{PATIENCE, Server, Timed},
+    server::{IO_TIMEOUT, Server, Timed},
 };
-use crate::{Control, Result};
+use crate::Result;
 
 pub(crate) const REQUEST_BYTES: usize = 8 << 10;
 const OK: &str = "200 OK";
 const UNAVAILABLE: &str = "503 Service Unavailable";
 
-/// Speaks for the workers of `host`.
+/// Serves the metrics and the health of the workers of `host`.
 pub(crate) fn serve(
     address: SocketAddr,
     host: String,
@@ -28,7 +29,7 @@ pub(crate) fn serve(
     listener.bind(&address.into())?;
     let address = listener.local_addr()?.as_socket().unwrap_or(address);
     let answer = move |socket: &Socket| {
-        let request = receive(Timed::new(socket, PATIENCE))?;
+        let request = receive(Timed::new(socket, IO_TIMEOUT))?;
         let (code, body) = match &request {
             Some((method, path)) if method == "GET" || method == "HEAD" => {
                 get(path, &host, &control)
@@ -43,14 +44,15 @@ pub(crate) fn serve(
              Content-Length: {len}\r\nX-Content-Type-Options: nosniff\r\nAllow: GET, HEAD\r\n\
              Connection: close\r\n\r\n{body}"
         );
-        Timed::new(socket, PATIENCE).write_all(response.as_bytes())
+        Timed::new(socket, IO_TIMEOUT).write_all(response.as_bytes())
     };
     Ok((address, Server::start("eyewall-metrics", listener, |_| true, answer)?))
 }
 
-/// The method and the path, unless the request is malformed or too long.
+/// Returns the method and the path, unless the request is malformed or too long.
 pub(crate) fn receive(mut client: impl Read) -> io::Result<Option<(String, String)>> {
-    let (mut bytes, mut len) = ([0; REQUEST_BYTES], 0);
+    let mut bytes = [0; REQUEST_BYTES];
+    let mut len = 0;
     while len < REQUEST_BYTES {
         match client.read(&mut bytes[len..]) {
             Ok(0) => break,
@@ -73,15 +75,13 @@ pub(crate) fn receive(mut client: impl Read) -> io::Result<Option<(String, Strin
 }
 
 fn get(path: &str, host: &str, control: &Control) -> (&'static str, String) {
-    if path != "/metrics" && path != "/health" {
-        return ("404 Not Found", "there are /metrics and /health\n".into());
-    }
-    match control.status() {
-        Err(error) => (UNAVAILABLE, format!("{error}\n")),
-        Ok(status) if path == "/metrics" => (OK, prometheus::render(&status, host)),
-        Ok(status) => match &status.problems(Some(host))[..] {
+    let answer = match path {
+        "/metrics" => control.host_status().map(|status| (OK, prometheus::render(&status, host))),
+        "/health" => control.status().map(|status| match &status.problems(Some(host))[..] {
             [] => (OK, "ok\n".into()),
             problems => (UNAVAILABLE, problems.join("\n") + "\n"),
-        },
-    }
+        }),
+        _ => Ok(("404 Not Found", "there are /metrics and /health\n".into())),
+    };
+    answer.unwrap_or_else(|error| (UNAVAILABLE, format!("{error}\n")))
 }

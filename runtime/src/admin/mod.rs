@@ -1,6 +1,8 @@
-//! A supervisor's doors to the outside: its control socket, and its metrics endpoint.
+//! How a running topology is watched and steered: `Control`, the control socket and the metrics
+//! endpoint.
 
 mod client;
+mod control;
 #[cfg(feature = "metrics")]
 pub(crate) mod http;
 #[cfg(feature = "metrics")]
@@ -11,18 +13,19 @@ pub(crate) mod socket;
 use std::net::SocketAddr;
 
 pub use client::Listing;
+pub use control::Control;
 
 use self::server::Server;
-use crate::{Control, Result, RunError, config::keys, plan::Settings};
+use crate::{Result, RunError, config::keys, plan::Settings};
 
-/// Dropping it waits for the answers that are under way.
-pub(crate) struct Doors {
+/// A supervisor's control socket and metrics endpoint. Dropping it waits for the answers that are under way.
+pub(crate) struct AdminServers {
     pub(crate) id: String,
     pub(crate) metrics_address: Option<SocketAddr>,
     servers: Vec<Server>,
 }
 
-impl Doors {
+impl AdminServers {
     pub(crate) fn open(
         name: &str,
         settings: &Settings,
@@ -45,7 +48,7 @@ impl Doors {
         Ok(Self { id, metrics_address, servers })
     }
 
-    /// Lets nobody else in.
+    /// Stops accepting clients.
     pub(crate) fn close(&mut self) {
         self.servers.iter_mut().for_each(Server::close);
     }

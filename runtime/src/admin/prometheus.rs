@@ -9,7 +9,7 @@ use crate::status::{Counts, Latency, State, Status, TaskStatus};
 
 type Count = fn(&Counts) -> u64;
 
-/// Each with what it counts, and whether spouts and whether bolts have it.
+/// The name, the help text, the value, and whether spouts and bolts have the counter, in that order.
 const TASK_COUNTERS: [(&str, &str, Count, [bool; 2]); 6] = [
     ("task_executed_total", "Tuples that a bolt has taken.", |c| c.executed, [false, true]),
     ("task_emitted_total", "Tuples emitted.", |c| c.emitted, [true, true]),
@@ -19,7 +19,7 @@ const TASK_COUNTERS: [(&str, &str, Count, [bool; 2]); 6] = [
     ("task_rebuilds_total", "Times that the task was rebuilt.", |c| c.rebuilds, [true, true]),
 ];
 
-/// Only what runs on `host`, so that the series of all hosts add up.
+/// Renders only what runs on `host`, so that the series of all hosts add up.
 pub(super) fn render(status: &Status, host: &str) -> String {
     let mut page =
         Page { text: String::new(), topology: label("topology", &status.name), family: "" };
@@ -27,6 +27,8 @@ pub(super) fn render(status: &Status, host: &str) -> String {
     page.sample("", u8::from(status.state == State::Active));
     page.family("gauge", "topology_uptime_seconds", "Time since the spouts were first activated.");
     page.sample("", status.uptime.as_secs_f64());
+    page.family("gauge", "topology_lost", "1 once state or untracked tuples have been lost.");
+    page.sample("", u8::from(status.lost.is_some()));
 
     let workers = status.workers.iter().enumerate().filter(|(_, worker)| worker.host == host);
     let workers: Vec<_> = workers.map(|(number, w)| (label("worker", number), w)).collect();
@@ -53,7 +55,8 @@ fn render_tasks(page: &mut Page, status: &Status, is_here: impl Fn(usize) -> boo
     for (name, help, count, [spouts, bolts]) in TASK_COUNTERS {
         page.family("counter", name, help);
         for ((labels, is_spout), task) in &tasks {
-            if if *is_spout { spouts } else { bolts } {
+            let has_counter = if *is_spout { spouts } else { bolts };
+            if has_counter {
                 page.sample(labels, count(&task.counts));
             }
         }
@@ -121,7 +124,7 @@ fn is_spout(status: &Status, name: &str) -> bool {
     status.components.iter().any(|component| component.is_spout && component.name == name)
 }
 
-/// With the comma that goes before it.
+/// Formats a label, with the comma that goes before it.
 fn label(name: &str, value: impl Display) -> String {
     let value = value.to_string().replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
     format!(",{name}=\"{value}\"")

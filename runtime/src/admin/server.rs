@@ -14,7 +14,7 @@ use socket2::Socket;
 use crate::limits;
 
 /// How long a peer has to send a whole message, or to take one.
-pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const IO_TIMEOUT: Duration = Duration::from_secs(5);
 
 type Client = (Arc<Socket>, JoinHandle<()>);
 
@@ -25,7 +25,7 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    /// Has `serve` called for each client that it `admits`, and hangs up on the others.
+    /// Calls `serve` for each client that it `admits`, and hangs up on the others.
     pub(super) fn start(
         name: &'static str,
         listener: Socket,
@@ -34,8 +34,8 @@ impl Server {
     ) -> io::Result<Self> {
         listener.listen(128)?;
         let listener = Arc::new(Listener { socket: listener, closed: OnceLock::new() });
-        let (accepting, thread) =
-            (listener.clone(), move || thread::Builder::new().name(name.into()));
+        let accepting = listener.clone();
+        let thread = move || thread::Builder::new().name(name.into());
         let accept = move || {
             let mut clients = Vec::<Client>::new();
             while let Some(socket) = accepting.next_client() {
@@ -43,7 +43,8 @@ impl Server {
                 if !admits(&socket) || clients.len() == limits::CLIENTS {
                     continue;
                 }
-                let (socket, serve) = (Arc::new(socket), serve.clone());
+                let socket = Arc::new(socket);
+                let serve = serve.clone();
                 let served = socket.clone();
                 let spawned = thread().spawn(move || {
                     if let Err(error) = serve(&served) {
@@ -63,7 +64,9 @@ impl Server {
         if let Some((listener, thread)) = self.listening.take() {
             listener.close();
             self.clients = thread.join().unwrap_or_default();
-            self.clients.iter().for_each(|(socket, _)| drop(socket.shutdown(Shutdown::Read)));
+            for (socket, _) in &self.clients {
+                let _ = socket.shutdown(Shutdown::Read);
+            }
         }
     }
 }
@@ -71,7 +74,9 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.close();
-        self.clients.drain(..).for_each(|(_, thread)| drop(thread.join()));
+        for (_, thread) in self.clients.drain(..) {
+            let _ = thread.join();
+        }
     }
 }
 
@@ -81,7 +86,7 @@ struct Listener {
 }
 
 impl Listener {
-    /// `None` once it has been closed.
+    /// Returns `None` once the listener has been closed.
     fn next_client(&self) -> Option<Socket> {
         let mut failures = 0_u64;
         loop {
@@ -114,8 +119,8 @@ pub(super) struct Timed<'a> {
 }
 
 impl<'a> Timed<'a> {
-    pub(super) fn new(socket: &'a Socket, patience: impl Into<Option<Duration>>) -> Self {
-        Self { socket, deadline: patience.into().map(|patience| Instant::now() + patience) }
+    pub(super) fn new(socket: &'a Socket, timeout: impl Into<Option<Duration>>) -> Self {
+        Self { socket, deadline: timeout.into().map(|timeout| Instant::now() + timeout) }
     }
 
     fn left(&self) -> io::Result<Option<Duration>> {

@@ -13,8 +13,11 @@ use nix::{
 use serde::Deserialize;
 use socket2::{Domain, SockAddr, Socket, Type};
 
-use super::server::{PATIENCE, Server, Timed};
-use crate::{Control, protocol, supervisor::Command};
+use super::{
+    control::Control,
+    server::{IO_TIMEOUT, Server, Timed},
+};
+use crate::protocol::{self, Command};
 
 /// The last byte is the version of what follows.
 pub(crate) const GREETING: [u8; 8] = *b"eyewall\x01";
@@ -22,7 +25,7 @@ pub(crate) const GREETING: [u8; 8] = *b"eyewall\x01";
 pub(crate) const COMMAND_BYTES: u64 = 128 << 10;
 const COMMAND_DEPTH: usize = 16;
 
-/// How the addresses of this user's supervisors begin.
+/// Returns the prefix of the addresses of this user's supervisors.
 pub(crate) fn prefix() -> String {
     format!("eyewall/{}/", geteuid())
 }
@@ -31,21 +34,21 @@ pub(crate) fn address(id: &str, name: &str) -> io::Result<SockAddr> {
     SockAddr::unix(format!("\0{}{id}/{name}", prefix()))
 }
 
-/// The process at the other end, if it is this user's.
+/// Returns the process at the other end, if it is this user's.
 pub(crate) fn own_peer(socket: &Socket) -> Option<UnixCredentials> {
     getsockopt(socket, PeerCredentials).ok().filter(|peer| peer.uid() == geteuid().as_raw())
 }
 
-/// Listens under a new id.
+/// Listens under a new random id, and returns that id.
 pub(crate) fn serve(name: &str, control: Control) -> io::Result<(String, Server)> {
     let id = format!("{:08x}", getrandom::u32().map_err(|e| io::Error::other(e.to_string()))?);
     let listener = Socket::new(Domain::UNIX, Type::STREAM, None)?;
     listener.bind(&address(&id, name)?)?;
     let answer = move |socket: &Socket| {
-        let mut client = Timed::new(socket, PATIENCE);
+        let mut client = Timed::new(socket, IO_TIMEOUT);
         client.write_all(&GREETING)?;
-        let response = control.0(receive(client)?);
-        protocol::send(Timed::new(socket, PATIENCE), &response)
+        let response = control.execute(receive(client)?);
+        protocol::send(Timed::new(socket, IO_TIMEOUT), &response)
     };
     let admits = |socket: &Socket| own_peer(socket).is_some();
     Ok((id, Server::start("eyewall-control", listener, admits, answer)?))

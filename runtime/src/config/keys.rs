@@ -26,6 +26,8 @@ keys! { TOPOLOGY_WIDE:
     MAX_RESTARTS = "topology.worker.max.restarts",
     METRICS_ADDRESS = "topology.metrics.address",
     STUCK_AFTER = "topology.task.stuck.secs",
+    ON_LOSS = "topology.on.loss",
+    ON_SIGTERM = "supervisor.on.sigterm",
 }
 
 keys! { PER_COMPONENT:

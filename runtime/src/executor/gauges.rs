@@ -89,7 +89,7 @@ impl ExecutorGauges {
             blocked_nanos: self.blocked.read(),
             idle_nanos: self.idle.read(),
             latency: self.latency.read(),
-            backlogs: Default::default(),
+            ..ExecutorStats::default()
         }
     }
 }

@@ -25,6 +25,8 @@ pub fn samples() -> Vec<Vec<u8>> {
         keys::TRANSPORT => "shm",
         keys::WAIT => "sleep",
         keys::HOSTS => "~",
+        keys::ON_LOSS => "end",
+        keys::ON_SIGTERM => "leave",
         _ => "1",
     };
     let keys = keys::ours().map(|key| format!("{key}: {}\n", word(key)).into_bytes());

@@ -1,12 +1,11 @@
-//! What a supervisor's doors make of any bytes.
+//! What the control socket and the metrics endpoint make of any bytes.
 
 use std::time::Duration;
 
 use crate::{
     Rebalance,
     admin::socket::{self, COMMAND_BYTES},
-    protocol,
-    supervisor::{Command, Request},
+    protocol::{self, Command, Request},
 };
 
 /// One command of each kind, without the length that comes before it.
@@ -18,6 +17,8 @@ pub fn commands() -> Vec<Vec<u8>> {
         Request::SetActive(true),
         Request::Stop(Some(Duration::from_millis(1500))),
         Request::Abort,
+        Request::HostStatus,
+        Request::Terminate,
         Request::Rebalance(rebalance),
     ];
     let commands = requests.map(Command::Ask).into_iter().chain([Command::StopAndWait(None)]);

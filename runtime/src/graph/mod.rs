@@ -1,6 +1,7 @@
 //! A topology's shape as plain data: its components, and the streams between them.
 
 mod check;
+mod identity;
 mod shape;
 
 pub use check::BuildError;

@@ -1,11 +1,8 @@
 //! The components of a topology and their subscriptions, without the users' code.
 
-use std::{any::TypeId, fmt::Write, sync::Arc};
+use std::{any::TypeId, sync::Arc};
 
-use crate::{Config, Key, ids::ComponentId};
-
-/// The version of all that hosts send each other: tuples, keys, acks and the supervisors' messages.
-const FORMAT: u32 = 1;
+use crate::{Config, ids::ComponentId};
 
 pub(crate) struct Graph {
     pub(crate) name: String,
@@ -78,19 +75,5 @@ impl Graph {
             }
         }
         (0..above.len()).filter(|&id| above[id] && self.components[id].is_spout).collect()
-    }
-
-    /// What peers must agree on: the name, the user's version, the shape, the tuple types and the
-    /// runtime's own formats.
-    pub(crate) fn identity(&self) -> String {
-        let mut shape = String::new();
-        for Component { name, executors, tasks, outputs, inputs, .. } in &self.components {
-            let outputs: Vec<_> = outputs.iter().map(|o| (o.name, &o.schema)).collect();
-            let inputs: Vec<_> =
-                inputs.iter().map(|i| (i.source, i.stream, i.grouping_name)).collect();
-            let _ = write!(shape, "{name:?} {executors:?} {tasks:?} {outputs:?} {inputs:?};");
-        }
-        let (Self { name, version, .. }, shape) = (self, Key::of(shape).bits());
-        format!("{name} version {version:?} shape {shape:016x} format {FORMAT}")
     }
 }

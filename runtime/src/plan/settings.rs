@@ -28,6 +28,10 @@ pub(crate) struct Settings {
     pub(crate) stop_timeout: Duration,
     pub(crate) max_restarts: u32,
     pub(crate) stuck_after: Duration,
+    /// True if the first loss of state or of untracked tuples ends the run at once.
+    pub(crate) ends_on_loss: bool,
+    /// True if SIGTERM makes this host leave the run, and does not stop the topology.
+    pub(crate) leaves_on_sigterm: bool,
     pub(crate) metrics_address: Option<SocketAddr>,
     /// In the order of the graph's.
     pub(crate) components: Vec<ComponentSettings>,
@@ -65,6 +69,8 @@ impl Settings {
         if transport == Shm && hosts.list.len() > 1 {
             return Err(config.refuse(keys::TRANSPORT, "hosts share no memory; use auto".into()));
         }
+        let on_loss = config.choice(keys::ON_LOSS, &[("continue", false), ("end", true)])?;
+        let on_sigterm = config.choice(keys::ON_SIGTERM, &[("stop", false), ("leave", true)])?;
         let components = graph.components.iter().map(|c| ComponentSettings::new(c, config));
         Ok(Self {
             config: config.clone(),
@@ -79,6 +85,8 @@ impl Settings {
             stop_timeout: config.seconds(keys::STOP_TIMEOUT)?.unwrap_or(Duration::from_secs(30)),
             max_restarts: config.number(keys::MAX_RESTARTS, 0..=1 << 30)?.unwrap_or(10) as u32,
             stuck_after: config.seconds(keys::STUCK_AFTER)?.unwrap_or(Duration::from_secs(30)),
+            ends_on_loss: on_loss.unwrap_or(false),
+            leaves_on_sigterm: on_sigterm.unwrap_or(false),
             metrics_address: config.read(keys::METRICS_ADDRESS, listening_address)?,
             components: components.collect::<Result<_, _>>()?,
         })

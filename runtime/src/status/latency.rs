@@ -19,7 +19,7 @@ use super::seconds;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Latency {
-    /// The sum of them all.
+    /// The sum of all the durations.
     #[serde(rename = "total_secs", with = "seconds")]
     pub total: Duration,
     /// The buckets that are not empty, from the shortest up.
@@ -30,10 +30,10 @@ pub struct Latency {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Bucket {
-    /// The longest that it holds.
+    /// The longest duration that the bucket holds.
     #[serde(rename = "up_to_secs", with = "seconds")]
     pub up_to: Duration,
-    /// How many it holds.
+    /// How many durations the bucket holds.
     pub count: u64,
 }
 
@@ -43,7 +43,7 @@ impl Latency {
         self.buckets.iter().map(|bucket| bucket.count).sum()
     }
 
-    /// What `percent` of the durations are no longer than, unless there are none.
+    /// Returns a duration that `percent` of the durations do not exceed, or `None` if there are none.
     pub fn percentile(&self, percent: f64) -> Option<Duration> {
         let mut left = (self.count() as f64 * percent / 100.0).ceil() as u64;
         let reached = self.buckets.iter().find(|bucket| {

@@ -1,4 +1,4 @@
-//! A picture of a running topology.
+//! A snapshot of a running topology.
 //!
 //! As JSON it is what `eyewall status --json` prints. There, a duration is a number of seconds and
 //! its field's name ends in `_secs`. Fields may be added, and none will be taken away.
@@ -26,6 +26,13 @@ pub struct Status {
     /// How long ago its spouts were first activated.
     #[serde(rename = "uptime_secs", with = "seconds")]
     pub uptime: Duration,
+    /// The first loss of a task's state or of untracked tuples, if there has been one. The run will
+    /// then end with [`RunError::Lost`](crate::RunError::Lost), and will not save its state.
+    #[serde(default)]
+    pub lost: Option<String>,
+    /// The hosts whose supervisors have not joined the run, or have lost their connection.
+    #[serde(default)]
+    pub unreachable_hosts: Vec<String>,
     /// Its spouts and bolts, in the order in which they were declared.
     pub components: Vec<ComponentStatus>,
     /// Its workers, by number.
@@ -51,13 +58,21 @@ impl Status {
         executors.fold(Latency::default(), |sum, executor| sum + &executor.latency)
     }
 
-    /// What is wrong, a sentence for each worker that is down or silent and each task that is
-    /// stuck. With a `host`, only what is wrong there. It is empty if all is well.
+    /// Returns a sentence for each problem: a loss, a host that is unreachable, a worker that is
+    /// down or silent, or a task that is stuck. It is empty if all is well.
+    ///
+    /// With a `host`, the problems of other hosts are left out. A loss concerns every host.
     pub fn problems(&self, host: Option<&str>) -> Vec<String> {
         let is_meant = |worker: &WorkerStatus| host.is_none_or(|host| host == worker.host);
         let mut problems = Vec::new();
         if self.state == State::Starting {
             problems.push("the topology has not started yet".to_owned());
+        }
+        if let Some(loss) = &self.lost {
+            problems.push(format!("the results are incomplete: {loss}"));
+        }
+        for name in self.unreachable_hosts.iter().filter(|&name| host.is_none_or(|it| it == name)) {
+            problems.push(format!("the supervisor of the host {name:?} does not answer"));
         }
         let should_run = matches!(self.state, State::Active | State::Inactive);
         for (number, worker) in self.workers.iter().enumerate().filter(|(_, w)| is_meant(w)) {
@@ -96,6 +111,9 @@ pub enum State {
     Finished,
     /// It was told to stop, and it has drained.
     Stopped,
+    /// This host has left, as `supervisor.on.sigterm` allows, and the run goes on without it. Only
+    /// the final status of that host's supervisor has this state.
+    Left,
 }
 
 impl fmt::Display for State {
@@ -108,6 +126,7 @@ impl fmt::Display for State {
             Self::Draining => "draining",
             Self::Finished => "finished",
             Self::Stopped => "stopped",
+            Self::Left => "left",
         })
     }
 }
@@ -165,11 +184,11 @@ pub struct NetworkStatus {
     pub driver: String,
     /// The size of all its receive buffers, in bytes.
     pub receive_bytes: u64,
-    /// The most of them that have been in use at once, in bytes.
+    /// The most bytes of those buffers that have been in use at once.
     pub peak_receive_bytes: u64,
-    /// How many bytes it may have on their way.
+    /// How many bytes it may have in flight.
     pub transfer_bytes: u64,
-    /// The most that it has had on their way to one peer.
+    /// The most bytes that it has had in flight to one peer.
     pub peak_transfer_bytes: u64,
 }
 
@@ -183,6 +202,13 @@ pub struct ExecutorStatus {
     pub tasks: Range<TaskId>,
     /// Its worker.
     pub worker: usize,
+    /// The number, within its worker, of the thread that it shares with other executors. It is
+    /// `None` if the executor has a thread of its own, or has not been heard from yet.
+    #[serde(default)]
+    pub thread: Option<usize>,
+    /// Whether its calls are so long that the other executors on its shared thread have to wait.
+    #[serde(default)]
+    pub holds_thread: bool,
     /// How long it has waited for room in full lanes.
     #[serde(rename = "blocked_secs", with = "seconds")]
     pub blocked: Duration,
@@ -198,7 +224,7 @@ pub struct ExecutorStatus {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TaskStatus {
-    /// Which it is.
+    /// Its component and its id.
     #[serde(flatten)]
     pub name: TaskName,
     /// Its executor, as an index into [`Status::executors`].

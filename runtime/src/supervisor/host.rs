@@ -1,36 +1,37 @@
-//! The workers of this host, and the memory that they share.
+//! The worker processes of this host, and the memory that they share.
 
-use std::sync::Arc;
+use std::{sync::Arc, thread};
 
 use eyewall_shm::{LaneSpec, Mesh};
-use serde::{Deserialize, Serialize};
 
-use super::{Events, Launcher, News, WorkerId, process::Process};
+use super::{
+    inbox::Inbox,
+    outbox::Outgoing,
+    process::{Launcher, Process},
+};
 use crate::{
     RunError, Topology,
-    config::{Value, keys},
-    plan::Settings,
-    plan::{Placement, Plan},
-    protocol::{self, Report, Setup, ToWorker},
+    plan::{Placement, Plan, Settings},
+    protocol::{HostCommand, ProcessExit, Report, Setup, ToWorker, WorkerEvent, WorkerId},
 };
 
-/// What the coordinator has a host do with one worker.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) enum Order {
-    Spawn(Box<Setup>),
-    Tell(ToWorker),
-    Kill,
-}
-
+/// Dropping it kills the workers, and waits until they are dead.
 pub(super) struct Host {
     topology: Topology,
+    /// The settings that the workers were given, since the mesh must be laid out as they expect.
     settings: Arc<Settings>,
     launcher: Launcher,
-    events: Events,
+    inbox: Inbox,
+    /// Read once, so that a restarted worker groups its executors as its predecessor did.
+    cores: usize,
     processes: Vec<Process>,
-    /// The mesh of the placement with this version, if it needs one. A restarted worker gets it
-    /// again, and goes on where its predecessor stopped.
-    mesh: Option<(u32, Option<Mesh>)>,
+    /// Identifies the run that the latest worker was started for.
+    secret: Option<[u8; 32]>,
+    /// The version of the latest placement that a worker has been assigned.
+    version: Option<u32>,
+    /// The mesh of that placement, if it needs one. A restarted worker gets the same mesh, and goes
+    /// on where its predecessor stopped.
+    mesh: Option<Arc<Mesh>>,
 }
 
 impl Host {
@@ -38,58 +39,75 @@ impl Host {
         topology: Topology,
         settings: Arc<Settings>,
         launcher: Launcher,
-        events: Events,
+        inbox: Inbox,
     ) -> Self {
-        Self { topology, settings, launcher, events, processes: Vec::new(), mesh: None }
-    }
-
-    /// Gives what cannot be done as that worker's news.
-    pub(super) fn obey(&mut self, worker: WorkerId, order: Order) -> Vec<News> {
-        let failed = |error| News::Report(Report::Failed(error));
-        self.processes.retain(|process| !process.is_gone());
-        let undone = match order {
-            Order::Spawn(setup) => (self.spawn(worker, *setup))
-                .map_err(|error| vec![failed(error), News::Exited("could not be started".into())]),
-            Order::Tell(message) => self.tell(worker, message).map_err(|error| vec![failed(error)]),
-            Order::Kill => {
-                self.processes.iter().filter(|it| it.id == worker).for_each(Process::kill);
-                Ok(())
-            }
-        };
-        undone.err().unwrap_or_default()
-    }
-
-    fn spawn(&mut self, worker: WorkerId, mut setup: Setup) -> Result<(), RunError> {
-        // The configuration is the coordinator's, but for what differs from host to host.
-        for key in [keys::HOST, keys::TLS_DIR] {
-            let own = self.settings.config.value(key).cloned().unwrap_or(Value::Null);
-            setup.config = setup.config.set(key, own);
+        Self {
+            topology,
+            settings,
+            launcher,
+            inbox,
+            cores: thread::available_parallelism().map_or(1, usize::from),
+            processes: Vec::new(),
+            secret: None,
+            version: None,
+            mesh: None,
         }
-        // The mesh must be laid out as the workers expect, whatever this host's own file says.
+    }
+
+    /// Executes a command without waiting for the worker. Failures are returned as worker events.
+    pub(super) fn execute(&mut self, id: WorkerId, command: HostCommand) -> Vec<WorkerEvent> {
+        let failed = |error| WorkerEvent::Report(Report::Failed(error));
+        self.processes.retain(|process| !process.has_ended());
+        match command {
+            HostCommand::Spawn(setup) => {
+                if let Err(error) = self.spawn(id, setup) {
+                    let exit = ProcessExit { cause: "could not be started".into(), killed: false };
+                    return vec![failed(error), WorkerEvent::Exited(exit)];
+                }
+            }
+            HostCommand::Tell(message) => {
+                if let Err(error) = self.tell(id, message) {
+                    return vec![failed(error)];
+                }
+            }
+            HostCommand::Kill => {
+                if let Some(process) = self.process(id) {
+                    process.kill();
+                }
+            }
+        }
+        Vec::new()
+    }
+
+    fn process(&self, id: WorkerId) -> Option<&Process> {
+        self.processes.iter().find(|process| process.id() == id)
+    }
+
+    fn spawn(&mut self, id: WorkerId, mut setup: Box<Setup>) -> Result<(), RunError> {
+        setup.cores = self.cores;
         self.settings = Arc::new(Settings::new(&self.topology.graph, &setup.config)?);
-        let process =
-            Process::spawn(&self.launcher, &self.topology, worker, setup, self.events.clone());
-        self.processes.push(process.map_err(RunError::while_trying_to("start a worker"))?);
+        // A new leader begins a run again if it had not started, and must not inherit its lanes.
+        if self.secret.replace(setup.secret) != Some(setup.secret) {
+            self.version = None;
+        }
+        let process = Process::spawn(&self.launcher, &self.topology, id, self.inbox.clone())?;
+        process.send(Outgoing { message: ToWorker::Setup(setup), mesh: None });
+        self.processes.push(process);
         Ok(())
     }
 
-    fn tell(&mut self, worker: WorkerId, mut message: ToWorker) -> Result<(), RunError> {
+    fn tell(&mut self, id: WorkerId, mut message: ToWorker) -> Result<(), RunError> {
         let mut mesh = None;
         if let ToWorker::Wire(wiring) = &mut message {
-            if self.mesh.as_ref().is_none_or(|(version, _)| *version != wiring.placement.version) {
-                self.mesh = Some((wiring.placement.version, self.make_mesh(&wiring.placement)?));
+            if self.version != Some(wiring.placement.version) {
+                self.mesh = self.make_mesh(&wiring.placement)?.map(Arc::new);
+                self.version = Some(wiring.placement.version);
             }
-            mesh = self.mesh.as_ref().and_then(|(_, mesh)| mesh.as_ref());
+            mesh = self.mesh.clone();
             wiring.has_mesh = mesh.is_some();
         }
-        let process = self.processes.iter().find(|process| process.id == worker);
-        if let Some((process, socket)) =
-            process.and_then(|process| Some((process, process.socket()?)))
-            && (protocol::send(socket, &message).is_err()
-                || mesh.is_some_and(|m| m.share_over(socket).is_err()))
-        {
-            // It is dead or deaf. Its exit will be reported either way.
-            process.cut_off();
+        if let Some(process) = self.process(id) {
+            process.send(Outgoing { message, mesh });
         }
         Ok(())
     }
@@ -101,5 +119,14 @@ impl Host {
             lanes.map(|lane| LaneSpec::new(lane.capacity, lane.from, lane.to)).collect();
         let mesh = (!lanes.is_empty()).then(|| Mesh::create(placement.executors.len(), &lanes));
         mesh.transpose().map_err(RunError::while_trying_to("make the workers' shared memory"))
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        // All are killed before the first is waited for, so that none runs on alone.
+        for process in &self.processes {
+            process.kill();
+        }
     }
 }

@@ -1,7 +1,10 @@
 //! One worker's process, from its start until it has been reaped.
+//!
+//! Three threads serve it, so that the driver never waits for it. The reader passes on its reports
+//! and at last its exit. The writer empties its outbox. The watcher waits for the process itself,
+//! because a child that the worker has forked can keep the socket open after the worker's death.
 
 use std::{
-    hash::{BuildHasher, RandomState},
     io,
     net::Shutdown,
     os::unix::{
@@ -9,23 +12,41 @@ use std::{
         process::{CommandExt, ExitStatusExt},
     },
     process::{Child, Command, ExitStatus, Stdio},
-    sync::{Arc, OnceLock},
-    thread::{self, JoinHandle},
+    sync::{
+        Arc,
+        mpsc::{Receiver, sync_channel},
+    },
+    thread::JoinHandle,
     time::Duration,
 };
 
-use super::{Event, Events, News, WorkerId};
+use nix::{
+    errno::Errno,
+    sys::{
+        signal::Signal,
+        wait::{Id, WaitPidFlag, waitid},
+    },
+    unistd::Pid,
+};
+use socket2::SockRef;
+
+use super::{
+    inbox::Inbox,
+    outbox::{Outbox, Outgoing},
+    threads,
+};
 use crate::{
-    Topology,
-    protocol::{self, Setup, ToWorker},
+    RunError, Topology,
+    coordinator::Event,
+    protocol::{self, ProcessExit, Report, WorkerEvent, WorkerId},
     sync::Lock,
     worker::{self, Ticket},
 };
 
-/// A worker whose socket stays full for this long is not coming back.
-const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a worker that has closed its socket has to exit before it is killed.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// What a worker is.
+/// How a worker is started.
 #[derive(Clone)]
 pub(crate) enum Launcher {
     /// This program again, with the same arguments.
@@ -36,130 +57,225 @@ pub(crate) enum Launcher {
     Threads,
 }
 
-/// Dropping it kills the worker and waits for that.
+/// Dropping it kills the worker, and waits until it is dead.
 pub(super) struct Process {
-    pub(super) id: WorkerId,
-    /// Set by the time that the worker says hello.
-    socket: Arc<OnceLock<UnixStream>>,
-    child: Arc<Lock<Option<Child>>>,
-    watcher: Option<JoinHandle<()>>,
+    id: WorkerId,
+    shared: Arc<Shared>,
+    reader: Option<JoinHandle<()>>,
+}
+
+#[derive(Default)]
+struct Shared {
+    /// `None` for a worker that is threads, and once the process has been reaped.
+    child: Lock<Option<Child>>,
+    sockets: Lock<Sockets>,
+    outbox: Outbox,
+}
+
+#[derive(Default)]
+struct Sockets {
+    /// Set until the worker has connected.
+    listener: Option<Arc<UnixListener>>,
+    stream: Option<Arc<UnixStream>>,
+    is_shut_down: bool,
 }
 
 impl Process {
-    /// Starts the worker, and a thread that passes on its reports and at last its exit.
     pub(super) fn spawn(
         launcher: &Launcher,
         topology: &Topology,
         id: WorkerId,
-        setup: Setup,
-        events: Events,
-    ) -> io::Result<Self> {
-        let mut process = Self { id, socket: Arc::default(), child: Arc::default(), watcher: None };
-        let mut listener = None;
-        if let Launcher::Threads = launcher {
-            let (ours, theirs) = UnixStream::pair()?;
-            let topology = topology.clone();
-            let serve = move || worker::serve(&topology, theirs, || ());
-            thread::Builder::new().name("eyewall-worker".into()).spawn(serve)?;
-            process.socket = Arc::new(ours.into());
-        } else {
-            let token = RandomState::new().hash_one((std::process::id(), id.life));
-            let ticket = Ticket { worker: id.number, token, topology: topology.name().to_owned() };
-            listener = Some(UnixListener::bind_addr(&ticket.address()?)?);
-            *process.child.lock() = Some(command(launcher).arg0(ticket.to_string()).spawn()?);
-        }
+        inbox: Inbox,
+    ) -> Result<Self, RunError> {
+        let mut process = Self { id, shared: Arc::default(), reader: None };
+        let shared = process.shared.clone();
+        let pid = shared.launch(launcher, topology, id);
+        let pid = pid.map_err(RunError::while_trying_to("start a worker"))?;
 
-        let (socket, child) = (process.socket.clone(), process.child.clone());
-        let watch = move || {
-            let accepted = listener.and_then(|listener| accept(&listener, &child).ok().flatten());
-            if let Some(socket) = accepted.map(|new| socket.get_or_init(|| new)).or(socket.get()) {
-                let _ = socket.set_write_timeout(Some(WRITE_TIMEOUT));
-                let _ = protocol::send(socket, &ToWorker::Setup(Box::new(setup)));
-                while let Ok(report) = protocol::receive(socket) {
-                    let _ = events.send(Event::Worker(id, News::Report(report)));
-                }
+        let (send_exit, exit) = sync_channel(1);
+        if let Some(pid) = pid {
+            let shared = shared.clone();
+            threads::spawn("eyewall-watcher", move || send_exit.send(shared.watch(pid)))?;
+        } else {
+            drop(send_exit);
+        }
+        process.reader = Some(threads::spawn("eyewall-reader", move || {
+            let post = |event| inbox.post(Event::Worker(id, event));
+            if let Err(error) = shared.relay(pid, |report| post(WorkerEvent::Report(report))) {
+                post(WorkerEvent::Report(Report::Failed(error)));
+                shared.kill();
             }
-            let _ = events.send(Event::Worker(id, News::Exited(reap(&child))));
-        };
-        process.watcher = Some(thread::Builder::new().name("eyewall-watcher".into()).spawn(watch)?);
+            post(WorkerEvent::Exited(shared.await_exit(&exit)));
+        })?);
         Ok(process)
     }
 
-    pub(super) fn socket(&self) -> Option<&UnixStream> {
-        self.socket.get()
+    pub(super) fn id(&self) -> WorkerId {
+        self.id
     }
 
-    pub(super) fn is_gone(&self) -> bool {
-        self.watcher.as_ref().is_none_or(JoinHandle::is_finished)
+    /// Returns whether the worker's exit has been reported.
+    pub(super) fn has_ended(&self) -> bool {
+        self.reader.as_ref().is_none_or(JoinHandle::is_finished)
     }
 
-    /// Threads cannot be killed. They are cut off, which makes them abort.
+    pub(super) fn send(&self, outgoing: Outgoing) {
+        self.shared.outbox.push(outgoing);
+    }
+
     pub(super) fn kill(&self) {
-        let _ = self.child.lock().as_mut().map(Child::kill);
-        self.cut_off();
-    }
-
-    /// What the worker has sent can still be read. It is killed unless it exits soon.
-    pub(super) fn cut_off(&self) {
-        let _ = self.socket().map(|socket| socket.shutdown(Shutdown::Both));
+        self.shared.kill();
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
-        let _ = self.watcher.take().map(JoinHandle::join);
-        reap(&self.child);
-    }
-}
-
-fn command(launcher: &Launcher) -> Command {
-    // This stays the running program even if its file is replaced.
-    let mut command = Command::new("/proc/self/exe");
-    if let Launcher::Test(name) = launcher {
-        command.args([name, "--exact", "--include-ignored", "--nocapture"]).stdout(Stdio::null());
-    } else {
-        command.args(std::env::args_os().skip(1));
-    }
-    command
-}
-
-/// The child's connection, or `None` if it exits first. Anybody else's is dropped.
-fn accept(listener: &UnixListener, child: &Lock<Option<Child>>) -> io::Result<Option<UnixStream>> {
-    listener.set_nonblocking(true)?;
-    loop {
-        let mut child = child.lock();
-        let Some(process) = child.as_mut() else { return Ok(None) };
-        let exited = process.try_wait()?.is_some();
-        match listener.accept() {
-            Ok((socket, _)) if Ticket::peer_of(&socket)? == process.id() => {
-                return Ok(Some(socket));
-            }
-            Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
-            Err(_) if exited => return Ok(None),
-            _ => drop(child),
+        if let Some(reader) = self.reader.take() {
+            let _ = reader.join();
         }
-        thread::sleep(Duration::from_millis(1));
+        // The child is still here only if a thread could not be started.
+        self.shared.reap();
     }
 }
 
-/// Gives a worker that has closed its socket a moment to exit, and says how it did.
-fn reap(child: &Lock<Option<Child>>) -> String {
-    let running =
-        || child.lock().as_mut().is_some_and(|child| matches!(child.try_wait(), Ok(None)));
-    for _ in (0..2000).take_while(|_| running()) {
-        thread::sleep(Duration::from_millis(1));
+impl Shared {
+    /// Starts the worker, and returns its process id unless it is threads.
+    fn launch(
+        &self,
+        launcher: &Launcher,
+        topology: &Topology,
+        id: WorkerId,
+    ) -> io::Result<Option<u32>> {
+        // This path stays the running program even if its file is replaced.
+        let mut command = Command::new("/proc/self/exe");
+        match launcher {
+            Launcher::Program => command.args(std::env::args_os().skip(1)),
+            Launcher::Test(name) => {
+                command.args([name, "--exact", "--include-ignored", "--nocapture"]);
+                command.stdout(Stdio::null())
+            }
+            Launcher::Threads => {
+                let (ours, theirs) = UnixStream::pair()?;
+                let topology = topology.clone();
+                let serve = move || worker::serve(&topology, theirs, || ());
+                std::thread::Builder::new().name("eyewall-worker".into()).spawn(serve)?;
+                self.sockets.lock().stream = Some(Arc::new(ours));
+                return Ok(None);
+            }
+        };
+        let token = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
+        let ticket = Ticket { worker: id.number, token, topology: topology.name().to_owned() };
+        self.sockets.lock().listener = Some(Arc::new(UnixListener::bind_addr(&ticket.address()?)?));
+        let child = command.arg0(ticket.to_string()).spawn()?;
+        Ok(Some(self.child.lock().insert(child).id()))
     }
-    let Some(mut child) = child.lock().take() else { return "ended".into() };
-    let _ = child.kill();
-    child.wait().map_or_else(|error| format!("ended ({error})"), describe)
+
+    /// Threads cannot be killed. They are cut off, which makes them abort.
+    fn kill(&self) {
+        if let Some(child) = &mut *self.child.lock() {
+            let _ = child.kill();
+        }
+        self.shut_down();
+    }
+
+    /// Wakes the reader and the writer for good. What the worker has sent can still be read.
+    fn shut_down(&self) {
+        self.outbox.close();
+        let mut sockets = self.sockets.lock();
+        sockets.is_shut_down = true;
+        if let Some(listener) = &sockets.listener {
+            // On Linux this ends an `accept` that is under way.
+            let _ = SockRef::from(&**listener).shutdown(Shutdown::Both);
+        }
+        if let Some(stream) = &sockets.stream {
+            let _ = stream.shutdown(Shutdown::Both);
+        }
+    }
+
+    /// The watcher's thread: waits for the process to end, and returns how it did.
+    fn watch(&self, pid: u32) -> ProcessExit {
+        // The process is not reaped yet, so that `kill` can never hit another that has its id.
+        let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT;
+        while waitid(Id::Pid(Pid::from_raw(pid as i32)), flags) == Err(Errno::EINTR) {}
+        self.shut_down();
+        self.reap()
+    }
+
+    fn reap(&self) -> ProcessExit {
+        let child = self.child.lock().take();
+        match child.map(|mut child| child.wait()) {
+            Some(Ok(status)) => describe(status),
+            Some(Err(error)) => ProcessExit { cause: format!("ended ({error})"), killed: false },
+            None => ProcessExit { cause: "ended".to_owned(), killed: false },
+        }
+    }
+
+    /// The reader's thread: starts the writer, and passes reports on until the socket ends.
+    fn relay(
+        self: &Arc<Self>,
+        pid: Option<u32>,
+        mut pass_on: impl FnMut(Report) -> bool,
+    ) -> Result<(), RunError> {
+        if let Some(pid) = pid {
+            self.accept(pid).map_err(RunError::while_trying_to("accept a worker's connection"))?;
+        }
+        let Some(stream) = self.sockets.lock().stream.clone() else { return Ok(()) };
+        let shared = self.clone();
+        let writing = stream.clone();
+        threads::spawn("eyewall-writer", move || shared.write(&writing))?;
+        while protocol::receive(&*stream).is_ok_and(&mut pass_on) {}
+        Ok(())
+    }
+
+    /// Waits until the process with this id has connected or has ended. Anybody else is dropped.
+    fn accept(&self, pid: u32) -> io::Result<()> {
+        let Some(listener) = self.sockets.lock().listener.clone() else { return Ok(()) };
+        loop {
+            let accepted = listener.accept();
+            let mut sockets = self.sockets.lock();
+            if sockets.is_shut_down {
+                return Ok(());
+            }
+            let (stream, _) = accepted?;
+            if Ticket::peer_of(&stream)? == pid {
+                sockets.listener = None;
+                sockets.stream = Some(Arc::new(stream));
+                return Ok(());
+            }
+        }
+    }
+
+    /// The writer's thread.
+    fn write(&self, stream: &UnixStream) {
+        while let Some(Outgoing { message, mesh }) = self.outbox.pop() {
+            let is_sent = protocol::send(stream, &message).is_ok()
+                && mesh.is_none_or(|mesh| mesh.share_over(stream).is_ok());
+            if !is_sent {
+                // The worker has missed a message, so it cannot go on. The reader reports its exit.
+                self.shut_down();
+            }
+        }
+    }
+
+    /// Gives a worker whose socket has ended a moment to exit by itself, and returns how it ended.
+    fn await_exit(&self, exit: &Receiver<ProcessExit>) -> ProcessExit {
+        let exit = exit.recv_timeout(EXIT_TIMEOUT).or_else(|_| {
+            self.kill();
+            exit.recv()
+        });
+        exit.unwrap_or_else(|_| self.reap())
+    }
 }
 
-fn describe(status: ExitStatus) -> String {
-    let signal = status.signal().and_then(|signal| nix::sys::signal::Signal::try_from(signal).ok());
-    match (signal, status.code()) {
-        (Some(signal), _) => format!("was killed by {signal}"),
+fn describe(status: ExitStatus) -> ProcessExit {
+    let cause = match (status.signal(), status.code()) {
+        (Some(number), _) => match Signal::try_from(number) {
+            Ok(signal) => format!("was killed by {signal}"),
+            Err(_) => format!("was killed by signal {number}"),
+        },
         (None, Some(code)) => format!("exited with status {code}"),
         (None, None) => format!("ended ({status})"),
-    }
+    };
+    ProcessExit { cause, killed: status.signal().is_some() }
 }

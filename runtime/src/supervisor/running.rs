@@ -1,117 +1,22 @@
-//! Starting a topology, and waiting for its end.
+//! The handle of a supervisor that runs in the background.
 
 use std::{
     net::SocketAddr,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, mpsc::sync_channel},
-    thread::{self, JoinHandle},
+    sync::{Arc, OnceLock},
+    thread::JoinHandle,
 };
 
-use super::{
-    Control, Launcher,
-    control::{Outcome, Request},
-    coordinator::Coordinator,
-    fleet::Fleet,
-    follower::Follower,
-    host::Host,
-    link::Link,
-    signals::Signals,
-};
+use super::{driver::Driver, inbox::Inbox, link::Link, process::Launcher, threads};
 use crate::{
-    Config, RunError, Topology,
-    admin::Doors,
+    Config, ControlError, RunError, Topology,
+    admin::{AdminServers, Control},
+    coordinator::Deployment,
     executor::panic_message,
-    plan::Settings,
-    plan::{Placement, Plan},
-    serve_if_worker,
+    plan::{Placement, Settings},
+    protocol::{Command, Outcome, Request},
     status::Status,
 };
-
-impl Topology {
-    /// Runs the topology in worker processes until its input ends or it is stopped, and gives its
-    /// final status. SIGTERM and Ctrl-C stop it, and a second one aborts it.
-    ///
-    /// Each worker is this program started again. **In a worker, this call never returns**; see
-    /// [`serve_if_worker`]. No worker outlives the caller's process.
-    ///
-    /// # Errors
-    ///
-    /// If the configuration is wrong, a task fails, a worker cannot be kept alive, a stop takes too
-    /// long, or anything was lost on the way.
-    pub fn run(&self, config: Config) -> Result<Status, RunError> {
-        serve_if_worker(&[self]);
-        let signals = Signals::catch().map_err(RunError::while_trying_to("catch signals"))?;
-        signals.oversee(self.launch(config, Launcher::Program)?)
-    }
-
-    /// Like [`run`](Self::run), but returns once the spouts are active, and leaves signals alone.
-    ///
-    /// # Errors
-    ///
-    /// If the configuration is wrong, or a worker or a task cannot be started.
-    pub fn start(&self, config: Config) -> Result<Running, RunError> {
-        serve_if_worker(&[self]);
-        self.launch(config, Launcher::Program)?.started()
-    }
-
-    /// Runs the whole topology in this process, where its tasks can share values with the caller.
-    /// Several workers are groups of threads, joined by the same transports as processes would be.
-    ///
-    /// # Errors
-    ///
-    /// As for [`run`](Self::run).
-    pub fn run_local(&self, config: Config) -> Result<Status, RunError> {
-        self.launch(config, Launcher::Threads)?.wait()
-    }
-
-    /// Like [`run_local`](Self::run_local), but returns once the spouts are active.
-    ///
-    /// # Errors
-    ///
-    /// As for [`start`](Self::start).
-    pub fn start_local(&self, config: Config) -> Result<Running, RunError> {
-        self.launch(config, Launcher::Threads)?.started()
-    }
-
-    pub(crate) fn launch(&self, config: Config, launcher: Launcher) -> Result<Running, RunError> {
-        let settings = Arc::new(Settings::new(&self.graph, &config)?);
-        let plan = Plan::new(&self.graph, &settings, Placement::new(&self.graph, &settings))?;
-        settings.notices(&self.graph).iter().for_each(|notice| tracing::warn!("{notice}"));
-
-        let (events, inbox) = sync_channel(1024);
-        let link = (settings.hosts.list.len() > 1).then(|| Link::open(self, &settings, &events));
-        let link = link.transpose()?;
-        let (topology, outcome) = (self.clone(), Outcome::default());
-        let control = Control::new(events.clone(), outcome.clone());
-        let mut doors = Doors::open(self.name(), &settings, &control)?;
-        let (id, metrics_address) = (doors.id.clone(), doors.metrics_address);
-        let supervise = move || {
-            let host = Host::new(topology.clone(), settings.clone(), launcher, events);
-            match link {
-                Some(link) if settings.hosts.own != 0 => {
-                    Follower::new(settings, host, link).run(inbox)
-                }
-                link => {
-                    let fleet = Fleet::new(settings.clone(), host, link);
-                    Coordinator::new(topology, settings, plan, fleet)?.run(inbox)
-                }
-            }
-        };
-        let conclusion = outcome.clone();
-        let run = move || {
-            let ended = catch_unwind(AssertUnwindSafe(supervise));
-            let ended = ended.map_err(|panic| panic_message(&*panic));
-            // Whoever hears of the end must no longer find the topology listed.
-            doors.close();
-            let _ = conclusion.set(ended.map_err(RunError::while_trying_to("supervise")).flatten());
-            drop(doors);
-        };
-        // Workers die with the thread that started them, so it must be one that lasts.
-        let thread = thread::Builder::new().name("eyewall-supervisor".into()).spawn(run);
-        let thread = Some(thread.map_err(RunError::while_trying_to("start a thread"))?);
-        Ok(Running { control, id, metrics_address, thread, outcome })
-    }
-}
 
 /// A topology that runs in the background. Dropping it aborts the run.
 #[derive(Debug)]
@@ -121,16 +26,60 @@ pub struct Running {
     id: String,
     metrics_address: Option<SocketAddr>,
     thread: Option<JoinHandle<()>>,
-    outcome: Outcome,
+    outcome: Arc<OnceLock<Outcome>>,
 }
 
 impl Running {
+    /// Starts this host's supervisor on a thread of its own.
+    pub(crate) fn launch(
+        topology: &Topology,
+        config: &Config,
+        launcher: Launcher,
+    ) -> Result<Self, RunError> {
+        let graph = &topology.graph;
+        let settings = Arc::new(Settings::new(graph, config)?);
+        let placement = Placement::new(graph, &settings);
+        let deployment = Deployment::new(graph.clone(), settings.clone(), placement)?;
+        for notice in settings.notices(graph) {
+            tracing::warn!("{notice}");
+        }
+
+        let (inbox, inputs) = Inbox::new();
+        let has_other_hosts = settings.hosts.list.len() > 1;
+        let link = has_other_hosts.then(|| Link::open(graph, &settings, &inbox)).transpose()?;
+        let outcome = Arc::new(OnceLock::new());
+        let control = local_control(inbox.clone(), outcome.clone());
+        let mut servers = AdminServers::open(topology.name(), &settings, &control)?;
+        let id = servers.id.clone();
+        let metrics_address = servers.metrics_address;
+
+        let topology = topology.clone();
+        let shared_outcome = outcome.clone();
+        let supervise = move || {
+            let drive = || {
+                let driver = Driver::new(topology, settings, deployment, launcher, link, inbox)?;
+                driver.run(inputs)
+            };
+            let ended = catch_unwind(AssertUnwindSafe(drive));
+            let ended = ended.map_err(|panic| panic_message(&*panic));
+            // Whoever hears of the end must no longer find the topology listed.
+            servers.close();
+            let ended = ended.map_err(RunError::while_trying_to("supervise")).flatten();
+            let _ = shared_outcome.set(ended);
+            drop(servers);
+        };
+        // Workers die with the thread that started them, so that thread must last for the whole run.
+        let thread = Some(threads::spawn("eyewall-supervisor", supervise)?);
+        Ok(Self { control, id, metrics_address, thread, outcome })
+    }
+
     /// Steers the topology. Clone it for other threads.
     pub fn control(&self) -> &Control {
         &self.control
     }
 
-    /// What tells this run from others of the same name, in `eyewall list` and [`Control::connect`].
+    /// Distinguishes this run from others of the same name, in `eyewall list` and
+    /// [`Control::connect`].
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -145,22 +94,13 @@ impl Running {
         self.thread.as_ref().is_none_or(JoinHandle::is_finished)
     }
 
-    /// Waits until the input ends or the topology is stopped, and gives its final status.
+    /// Waits until the input ends or the topology is stopped, and returns its final status.
     ///
     /// # Errors
     ///
     /// As for [`Topology::run`].
     pub fn wait(mut self) -> Result<Status, RunError> {
         self.join()
-    }
-
-    /// Like [`wait`](Self::wait), but SIGTERM and Ctrl-C stop the topology, and a second one aborts it.
-    ///
-    /// # Errors
-    ///
-    /// As for [`Topology::run`].
-    pub fn wait_with_signals(self) -> Result<Status, RunError> {
-        Signals::catch().map_err(RunError::while_trying_to("catch signals"))?.oversee(self)
     }
 
     /// [Stops](Control::stop) the topology and waits for it.
@@ -174,9 +114,10 @@ impl Running {
         self.wait()
     }
 
+    /// Waits until the spouts have been activated.
     pub(crate) fn started(mut self) -> Result<Self, RunError> {
         if self.control.ask(Request::AwaitStart).is_err() {
-            // It has failed, or it was so quick that it has ended well.
+            // The run has failed, or was so short that it has already ended well.
             self.join()?;
         }
         Ok(self)
@@ -195,4 +136,17 @@ impl Drop for Running {
             let _ = thread.join();
         }
     }
+}
+
+/// Returns the `Control` for a supervisor in this process.
+fn local_control(inbox: Inbox, outcome: Arc<OnceLock<Outcome>>) -> Control {
+    Control::new(move |command| match command {
+        Command::Ask(request) => inbox.ask(request),
+        Command::StopAndWait(timeout) => {
+            // Whatever the response, the run ends by itself or by a deadline.
+            let _ = inbox.ask(Request::Stop(timeout));
+            let status = outcome.wait().clone().map_err(ControlError::Failed)?;
+            Ok(Some(Box::new(status)))
+        }
+    })
 }

@@ -14,17 +14,17 @@ use signal_hook::{
     flag, iterator,
 };
 
-use super::Running;
+use super::running::Running;
 use crate::{RunError, status::Status, sync::Lock};
 
 /// How many runs catch the signals now, and the flag that gives them their default effect when none
 /// does. A handler cannot be taken out again.
 static CATCHING: Lock<(usize, Option<Arc<AtomicBool>>)> = Lock::new((0, None));
 
-pub(super) struct Signals(iterator::Signals);
+pub(crate) struct Signals(iterator::Signals);
 
 impl Signals {
-    pub(super) fn catch() -> io::Result<Self> {
+    pub(crate) fn catch() -> io::Result<Self> {
         let signals = iterator::Signals::new([SIGINT, SIGTERM])?;
         let (runs, uncaught) = &mut *CATCHING.lock();
         if uncaught.is_none() {
@@ -39,18 +39,23 @@ impl Signals {
     }
 
     /// Waits for the run's end, and passes signals on to it meanwhile.
-    pub(super) fn oversee(mut self, running: Running) -> Result<Status, RunError> {
+    pub(crate) fn oversee(mut self, running: Running) -> Result<Status, RunError> {
         let (control, handle) = (running.control().clone(), self.0.handle());
         let (control, signals) = (&control, &mut self.0);
         // It may wait for another host, and the second signal must not wait behind it.
-        let stop = move || drop(control.stop());
+        let stop = move |signal| {
+            drop(if signal == SIGTERM { control.terminate() } else { control.stop() })
+        };
         thread::scope(|scope| {
             let pass_on = move || {
-                for (count, _) in signals.forever().enumerate() {
+                for (count, signal) in signals.forever().enumerate() {
                     if count > 0 {
                         let _ = control.abort();
-                    } else if thread::Builder::new().spawn_scoped(scope, stop).is_err() {
-                        stop();
+                    } else if thread::Builder::new()
+                        .spawn_scoped(scope, move || stop(signal))
+                        .is_err()
+                    {
+                        stop(signal);
                     }
                 }
             };

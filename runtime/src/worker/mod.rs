@@ -56,32 +56,45 @@ struct Worker {
     executors: Executors,
     /// To be started once the executors that run now have ended.
     next_wiring: Option<(Box<Wiring>, ReceivedMesh)>,
-    /// The workers that it must be connected to before it is ready, until it has said that it is.
+    /// The peers that must be connected before this worker is ready. `None` once it has said so.
     awaited: Option<Vec<usize>>,
-    /// The run goes on without it, so a goodbye would end lanes that its successor needs.
+    /// True if the run goes on without this process. A goodbye to its peers would then end lanes
+    /// that its successor needs.
     replaced: bool,
     leaving: bool,
+    /// When to exit without the executors that are still in a call, after an abort.
     abandon_at: Option<Instant>,
 }
 
 /// Serves the supervisor at the other end of `socket`, until it says to exit or hangs up. In that
 /// case `on_hangup` runs before anything is cleaned up.
 pub(crate) fn serve(topology: &Topology, socket: UnixStream, on_hangup: fn()) -> io::Result<()> {
-    let reporter = Reporter::new(socket.try_clone()?);
     let ToWorker::Setup(setup) = protocol::receive(&socket)? else {
         return Err(io::Error::other("the supervisor did not begin with the set-up"));
     };
-    let (events, inbox) = sync_channel(64);
-    let (reading, forward) = (socket.try_clone()?, events.clone());
-    match Worker::new(topology, &setup, reporter.clone(), events) {
-        Ok(worker) => {
-            let reader = thread::Builder::new().name("eyewall-orders".into());
-            reader.spawn(move || read_orders(&reading, &forward))?;
-            worker.run(&inbox, on_hangup);
-        }
-        Err(error) => reporter.send(&Report::Failed(error)),
+    if let Err(error) = set_up_and_run(topology, &setup, &socket, on_hangup) {
+        protocol::send(&socket, &Report::Failed(error))?;
     }
     socket.shutdown(Shutdown::Both)
+}
+
+fn set_up_and_run(
+    topology: &Topology,
+    setup: &Setup,
+    socket: &UnixStream,
+    on_hangup: fn(),
+) -> Result<(), RunError> {
+    let duplicate =
+        || socket.try_clone().map_err(RunError::while_trying_to("duplicate a worker's socket"));
+    let reporter = Reporter::new(duplicate()?);
+    let reading = duplicate()?;
+    let (events, inbox) = sync_channel(64);
+    let worker = Worker::new(topology, setup, reporter, events.clone())?;
+    let reader = thread::Builder::new().name("eyewall-orders".into());
+    let reader = reader.spawn(move || read_orders(&reading, &events));
+    reader.map_err(RunError::while_trying_to("start a thread"))?;
+    worker.run(&inbox, on_hangup);
+    Ok(())
 }
 
 fn read_orders(socket: &UnixStream, events: &SyncSender<Event>) {
@@ -131,11 +144,11 @@ impl Worker {
             let left =
                 self.abandon_at.map_or(Duration::MAX, |at| at.saturating_duration_since(now));
             let handled = match inbox.recv_timeout(left) {
-                Ok(Event::Message(message, mesh)) => self.obey(message, mesh),
+                Ok(Event::Message(message, mesh)) => self.handle_message(message, mesh),
                 Ok(Event::Hangup) => {
                     on_hangup();
                     self.replaced = true;
-                    self.obey(ToWorker::Exit(Exit::Abort), None)
+                    self.handle_message(ToWorker::Exit(Exit::Abort), None)
                 }
                 Ok(Event::ExecutorEnded(id, parked)) => {
                     self.executors.ended(id, parked);
@@ -153,10 +166,14 @@ impl Worker {
             }
         }
         self.reporter.send(&Report::Bye { stats: self.stats(), stuck: self.executors.stuck() });
-        self.peers.take().filter(|_| !self.replaced).into_iter().for_each(Peers::close);
+        if let Some(peers) = self.peers.take()
+            && !self.replaced
+        {
+            peers.close();
+        }
     }
 
-    fn obey(&mut self, message: ToWorker, mesh: ReceivedMesh) -> Result<(), RunError> {
+    fn handle_message(&mut self, message: ToWorker, mesh: ReceivedMesh) -> Result<(), RunError> {
         match message {
             ToWorker::Setup(_) => {}
             ToWorker::Wire(wiring) => {
@@ -165,7 +182,9 @@ impl Worker {
                 self.next_wiring = Some((wiring, mesh));
             }
             ToWorker::Peers(addresses) => {
-                self.peers.as_mut().map_or(Ok(()), |peers| peers.update(addresses))?;
+                if let Some(peers) = &mut self.peers {
+                    peers.update(addresses)?;
+                }
             }
             ToWorker::Orders(orders) => match &mut self.next_wiring {
                 Some((wiring, _)) => wiring.orders = orders,
@@ -173,7 +192,8 @@ impl Worker {
             },
             ToWorker::Poll => self.reporter.send(&Report::Stats(self.stats())),
             ToWorker::Exit(exit) => {
-                (self.leaving, self.next_wiring) = (true, None);
+                self.leaving = true;
+                self.next_wiring = None;
                 if exit == Exit::Abort {
                     self.abandon_at.get_or_insert(Instant::now() + ABORT_GRACE);
                 }

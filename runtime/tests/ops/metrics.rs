@@ -110,7 +110,13 @@ fn a_stuck_task_is_reported_until_its_call_returns() {
 fn a_frozen_worker_fails_the_health_check_until_it_is_replaced() {
     let config =
         with_metrics(light_load(over(Transport::Shm))).set("topology.task.stuck.secs", 0.2);
-    let running = start_workers(&pipeline("frozen-worker"), config).unwrap();
+    // Its tasks are replaceable, since a loss would keep the health check failing.
+    let topology = build("frozen-worker", |topology| {
+        let numbers = Numbers::new(0..u64::MAX).tracked(&Log::default());
+        let numbers = topology.spout("numbers", numbers.open()).replaceable().stream();
+        topology.bolt("sink", |_| each(|_, _| {})).replaceable().shuffle(&numbers);
+    });
+    let running = start_workers(&topology, config).unwrap();
     let pid = running.control().status().unwrap().workers[1].pid.unwrap();
     kill(Pid::from_raw(pid as i32), Signal::SIGSTOP).unwrap();
     wait_until("the worker is reported", || {
