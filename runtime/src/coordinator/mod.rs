@@ -33,6 +33,8 @@ mod rebalance;
 mod recovery;
 mod rounds;
 mod run;
+#[cfg(test)]
+mod simulation;
 mod stats;
 mod status;
 mod stop;
