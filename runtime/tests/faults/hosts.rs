@@ -20,10 +20,10 @@ fn own_network() -> String {
 }
 
 /// The hosts `a`, which leads, and `b`. Even workers are on `a`, and odd ones on `b`.
-struct Hosts(String);
+pub struct Hosts(String);
 
 impl Hosts {
-    fn new(keys: &str) -> Self {
+    pub fn new(keys: &str) -> Self {
         let network = own_network();
         let address = |host| TcpListener::bind(format!("{network}.{host}:0"))?.local_addr();
         let (a, b) = (address(1).unwrap(), address(2).unwrap());
@@ -32,7 +32,7 @@ impl Hosts {
         ))
     }
 
-    fn on(&self, host: &str) -> String {
+    pub fn on(&self, host: &str) -> String {
         format!("supervisor.host.name: {host}, {}", self.0)
     }
 }
@@ -115,7 +115,7 @@ fn a_failure_on_one_host_is_the_error_of_both() {
 }
 
 /// A spout that notes how far it has sent and goes on from there, a relay and a journal.
-fn journal() -> Rig {
+pub fn journal() -> Rig {
     Rig::new(|topology| {
         let numbers = topology.spout("a", |task| {
             let notes = Notes::of(task);

@@ -1,8 +1,11 @@
 //! Operating a topology of real processes: deaths, stops, saved state, rebalances and hosts.
 
+mod absences;
 mod counting;
 mod hosts;
 mod ledger;
+mod losses;
+mod processes;
 mod rebalancing;
 mod rig;
 mod state;

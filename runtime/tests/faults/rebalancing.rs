@@ -213,3 +213,13 @@ fn a_death_calls_a_rebalance_off_and_the_next_one_works() {
     wait_until_whole(control);
     rebalance_while(&|| rig.notes.add("go", "")).unwrap();
 }
+
+#[test]
+fn a_time_out_of_zero_rebalances_at_once_as_in_storm() {
+    let rig = Rig::new(counting::declare);
+    let running = rig.start("");
+    let request = Rebalance::new().workers(2).executors("count", 4).timeout(Duration::ZERO);
+    running.control().rebalance(request).unwrap();
+    assert_eq!(executors(&running.control().status().unwrap(), "count"), 4);
+    stop_and_check(&rig, running);
+}

@@ -4,7 +4,8 @@ use std::{
     env,
     fmt::Display,
     fs::{self, File, OpenOptions},
-    io::Write,
+    io::{Read, Write},
+    net::TcpStream,
     path::{Path, PathBuf},
     process::{self, Child, Command, ExitStatus, Stdio},
     thread,
@@ -121,7 +122,18 @@ impl Rig {
 
     /// Starts a supervisor in a process of its own, which handles signals.
     pub fn spawn(&self, keys: &str) -> Program {
-        let mut command = Command::new(env::current_exe().unwrap());
+        self.spawn_through(Command::new(env::current_exe().unwrap()), keys)
+    }
+
+    /// Like `spawn`, with a limit on the descriptors that each of its processes may have.
+    pub fn spawn_with_open_files(&self, keys: &str, limit: u32) -> Program {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!(r#"ulimit -n {limit} && exec "$0" "$@""#)]);
+        shell.arg(env::current_exe().unwrap());
+        self.spawn_through(shell, keys)
+    }
+
+    fn spawn_through(&self, mut command: Command, keys: &str) -> Program {
         command.args([thread::current().name().unwrap(), "--exact", "--nocapture"]);
         Program::spawn(command.env(SUPERVISOR, self.yaml(keys)))
     }
@@ -189,6 +201,16 @@ pub fn is_alive(pid: u32) -> bool {
 
 pub fn send(pid: u32, signal: Signal) {
     signal::kill(Pid::from_raw(pid as i32), signal).unwrap();
+}
+
+/// Returns the status code and the body of a page of the metrics endpoint.
+pub fn get(running: &Running, path: &str) -> (u16, String) {
+    let mut server = TcpStream::connect(running.metrics_address().unwrap()).unwrap();
+    server.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
+    let mut response = String::new();
+    server.read_to_string(&mut response).unwrap();
+    let (head, body) = response.split_once("\r\n\r\n").unwrap();
+    (head[9..12].parse().unwrap(), body.to_owned())
 }
 
 /// The worker of a component's first executor.
