@@ -5,6 +5,7 @@
 
 pub mod config;
 pub mod control;
+pub mod messages;
 
 use crate::executor::{Edge, Envelope, Tag};
 
