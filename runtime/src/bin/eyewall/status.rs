@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, thread};
 
 use eyewall_runtime::{
     ControlError, Listing,
-    status::{Status, TaskStatus},
+    status::{ExecutorStatus, Status, TaskStatus},
 };
 
 use crate::{
@@ -77,13 +77,29 @@ pub fn problems(status: &Status) -> Vec<String> {
     status.problems(None).iter().map(|problem| format!("problem: {}", escape(problem))).collect()
 }
 
+/// A line for each executor that keeps the others on its shared thread waiting.
+pub fn held_threads(status: &Status) -> Vec<String> {
+    let holders = status.executors.iter().filter(|executor| executor.holds_thread);
+    let describe = |executor: &ExecutorStatus| {
+        let thread = executor.thread?;
+        let component = escape(&executor.component);
+        let tasks = task_range(&executor.tasks);
+        let worker = executor.worker;
+        Some(format!(
+            "warning: {component} ({tasks}) holds up shared thread {thread} of worker {worker}"
+        ))
+    };
+    holders.filter_map(describe).collect()
+}
+
 /// All that `eyewall status` prints. Tables without rows are left out.
 pub fn tables(status: &Status) -> String {
     let mut text = headline(status) + "\n";
-    for problem in problems(status) {
-        text += &format!("{problem}\n");
+    for line in problems(status).into_iter().chain(held_threads(status)) {
+        text += &format!("{line}\n");
     }
-    for section in [workers, networks, executors, task_counts, user_metrics, lanes] {
+    for section in [workers, networks, executors, shared_threads, task_counts, user_metrics, lanes]
+    {
         if let Some(table) = section(status) {
             text += &format!("\n{table}");
         }
@@ -158,6 +174,21 @@ fn executors(status: &Status) -> Option<String> {
     table.unless_empty()
 }
 
+fn shared_threads(status: &Status) -> Option<String> {
+    let mut threads = BTreeMap::<_, Vec<String>>::new();
+    for executor in &status.executors {
+        if let Some(thread) = executor.thread {
+            let name = format!("{} ({})", executor.component, task_range(&executor.tasks));
+            threads.entry((executor.worker, thread)).or_default().push(name);
+        }
+    }
+    let mut table = Table::new([Right("WORKER"), Right("SHARED THREAD"), Left("EXECUTORS")]);
+    for ((worker, thread), executors) in threads {
+        table.row([&worker, &thread, &executors.join(", ")]);
+    }
+    table.unless_empty()
+}
+
 fn task_counts(status: &Status) -> Option<String> {
     let mut table = Table::new([
         Left("COMPONENT"),
@@ -217,4 +248,33 @@ fn lanes(status: &Status) -> Option<String> {
         table.row([from, to, &carrying, &transport, &lanes, &bytes(capacity as u64)]);
     }
     table.unless_empty()
+}
+
+#[test]
+fn shared_threads_are_listed_and_an_executor_that_holds_one_up_is_named() {
+    use serde_json::json;
+
+    let executor = |component: &str, task: u32, thread: Option<usize>, holds_thread: bool| {
+        json!({
+            "component": component, "tasks": task..task + 1, "worker": 1,
+            "thread": thread, "holds_thread": holds_thread,
+            "blocked_secs": 0, "idle_secs": 0, "latency": {"total_secs": 0, "buckets": []},
+        })
+    };
+    let status = |executors: &[serde_json::Value]| -> Status {
+        let status = json!({
+            "name": "t", "state": "active", "uptime_secs": 1, "executors": executors,
+            "components": [], "workers": [], "tasks": [], "lanes": [],
+        });
+        serde_json::from_value(status).unwrap()
+    };
+    let alone = executor("a", 1, None, false);
+    assert!(!tables(&status(std::slice::from_ref(&alone))).to_lowercase().contains("thread"));
+
+    let shared =
+        status(&[alone, executor("b", 2, Some(0), true), executor("c", 3, Some(0), false)]);
+    let warning = "warning: b (2) holds up shared thread 0 of worker 1";
+    assert_eq!(held_threads(&shared), [warning]);
+    let text = tables(&shared);
+    assert!(text.contains(warning) && text.contains(" 0  b (2), c (3)\n"), "{text}");
 }

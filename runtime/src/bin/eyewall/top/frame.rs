@@ -29,10 +29,12 @@ pub enum Style {
 }
 
 impl Frame {
-    /// The headline and the problems, which is all that one status can show.
+    /// The headline, the problems and the warnings, which is all that one status can show.
     pub fn summary(status: &Status) -> Self {
         let mut lines = vec![(Style::Normal, status::headline(status))];
-        lines.extend(status::problems(status).into_iter().map(|line| (Style::Problem, line)));
+        for line in status::problems(status).into_iter().chain(status::held_threads(status)) {
+            lines.push((Style::Problem, line));
+        }
         Self { lines }
     }
 
