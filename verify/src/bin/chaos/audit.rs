@@ -1,4 +1,4 @@
-//! The record of what was sent and what arrived. It goes by neither a lane nor a worker's memory.
+//! The record of what was sent and what arrived. It depends on no lane and no worker's memory.
 
 use std::{
     collections::BTreeSet,
@@ -24,7 +24,7 @@ pub fn folder(task: &Context) -> Result<PathBuf> {
     Ok(task.config().get("chaos.dir")?.ok_or("chaos.dir is not set")?)
 }
 
-/// The number below which the spout has done with all.
+/// Returns the spout's position: it has finished with every number below it.
 pub struct Position {
     file: File,
     end: PathBuf,
@@ -52,7 +52,7 @@ impl Position {
     }
 }
 
-/// A bolt's way to the audit.
+/// Sends a bolt's arrivals to the audit.
 pub struct Witness {
     socket: UnixDatagram,
     untold: Vec<u8>,
@@ -65,7 +65,7 @@ impl Witness {
         Ok(Self { socket, untold: Vec::new() })
     }
 
-    /// `None` is a corrupt tuple.
+    /// `None` stands for a corrupt tuple.
     pub fn note(&mut self, number: Option<u64>) {
         self.untold.extend(number.unwrap_or(CORRUPT).to_le_bytes());
     }
@@ -109,7 +109,7 @@ pub struct Verdict {
 pub struct Audit {
     position: Position,
     own: Witness,
-    /// Only the listening thread writes it, and it publishes nothing.
+    /// Only the listening thread writes this counter, and it publishes no other data.
     arrived: Arc<AtomicU64>,
     listener: JoinHandle<io::Result<Arrivals>>,
 }
@@ -141,7 +141,7 @@ impl Audit {
         self.arrived.load(Ordering::Relaxed)
     }
 
-    /// Has the spout finish.
+    /// Tells the spout to finish.
     pub fn end_input(&self) -> io::Result<()> {
         fs::write(&self.position.end, "")
     }

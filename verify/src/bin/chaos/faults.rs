@@ -20,7 +20,7 @@ use rustix::{
 
 use crate::topology::{BOLTS, TASKS};
 
-/// Counts those that took effect.
+/// Applies faults, and counts those that took effect.
 pub struct Faults {
     random: Rng,
     kills: u64,
@@ -108,7 +108,7 @@ impl fmt::Display for Faults {
 }
 
 impl Worker {
-    /// `None` if it has gone. The handle never comes to stand for another process.
+    /// Returns `None` if the process has gone. The handle never comes to refer to another process.
     fn find(pid: u32) -> Option<Self> {
         let handle = pidfd_open(Pid::from_raw(pid as i32)?, PidfdFlags::empty()).ok()?;
         Some(Self { pid, handle })
@@ -118,7 +118,7 @@ impl Worker {
         pidfd_send_signal(&self.handle, signal).is_ok()
     }
 
-    /// Copies of its connected TCP sockets.
+    /// Returns duplicates of the process's connected TCP sockets.
     fn connections(&self) -> Result<Vec<TcpStream>> {
         let files = fs::read_dir(format!("/proc/{}/fd", self.pid)).into_iter().flatten().flatten();
         let sockets = files.filter(|file| {

@@ -1,4 +1,4 @@
-//! Whether the processes that live throughout grow: the supervisors' and worker 0.
+//! Checks that the processes that live for the whole run do not grow: the supervisors' and worker 0.
 
 use std::{fs, process};
 
@@ -35,7 +35,7 @@ impl Footprints {
         }
     }
 
-    /// The margins are for the placements, which differ in size.
+    /// Fails if a process has grown. The margins allow for placements of different sizes.
     pub fn judge(&self) -> Result {
         let mut outcome = Ok(());
         for (name, [early, late]) in ["the supervisors", "worker 0"].iter().zip(self.0) {

@@ -20,10 +20,10 @@ use eyewall_runtime::{Config, Result, Running, Topology};
 
 use self::{audit::Audit, faults::Faults, footprint::Footprints};
 
-/// How long nothing may move. Roots have no time-out, so that none can cover up a lost tuple.
+/// How long the flow may stall. Roots have no time-out, so that no replay can hide a lost tuple.
 const STALL: Duration = Duration::from_secs(30);
 
-/// Does its worst to a topology, and fails if a tuple is lost or corrupt, the flow stalls, or
+/// Injects faults into a running topology, and fails if a tuple is lost or corrupt, the flow stalls, or
 /// memory or open files grow.
 #[derive(Parser)]
 #[command(name = "chaos")]
@@ -34,7 +34,7 @@ struct Options {
     /// Chooses the faults. Their timing still varies [default: random]
     #[arg(long, value_name = "S")]
     seed: Option<u64>,
-    /// Has the spout drop what fails, to show that losses are noticed
+    /// Makes the spout drop failed messages, to show that losses are noticed
     #[arg(long)]
     no_replay: bool,
     /// Shows the runtime's warnings
@@ -78,15 +78,20 @@ fn wait_until(what: &str, mut holds: impl FnMut() -> bool) -> Result {
     Ok(())
 }
 
-/// Applies bursts of faults, and after each waits for the flow to be whole again.
-fn torment(hosts: [Running; 2], span: Duration, faults: &mut Faults, audit: &Audit) -> Result {
+/// Applies bursts of faults, and after each waits until tuples flow again.
+fn inject_faults(
+    hosts: [Running; 2],
+    span: Duration,
+    faults: &mut Faults,
+    audit: &Audit,
+) -> Result {
     let (began, mut footprints) = (Instant::now(), Footprints::default());
     let controls = hosts.each_ref().map(Running::control);
     let ended = || hosts.iter().any(Running::has_ended);
     let mut run = || {
         while began.elapsed() < span && !ended() {
             faults.burst(controls)?;
-            // More than can be pending, so that roots have been acked as well.
+            // This is more than can be pending, so roots must have been acked as well.
             let goal = audit.arrived() + 2 * 2048;
             wait_until("tuples to flow", || audit.arrived() > goal || ended())?;
             footprints.sample(controls[0], began.elapsed() > span / 2);
@@ -114,7 +119,8 @@ fn main() -> Result<ExitCode> {
     let folder = tempfile::tempdir()?;
     let (audit, mut faults) = (Audit::start(folder.path())?, Faults::new(seed));
     let hosts = start(&topology, &config(&options, folder.path())?)?;
-    let outcome = torment(hosts, Duration::from_secs(options.seconds.into()), &mut faults, &audit);
+    let outcome =
+        inject_faults(hosts, Duration::from_secs(options.seconds.into()), &mut faults, &audit);
     let outcome = outcome.inspect_err(|error| eprintln!("error: {error}"));
 
     let audit::Verdict { sent, lost, corrupt } = audit.close()?;

@@ -22,13 +22,13 @@ pub fn build() -> Result<Topology> {
     let mut topology = Topology::builder("chaos");
     let numbers = topology.spout("numbers", Numbers::open).tick(TICK).replaceable().stream();
     let relay = topology.bolt("relay", |_| Relay).executors(2).tasks(TASKS).shuffle(&numbers);
-    // Five executors come before the spout's, which so begins in worker 1, where it can be killed.
+    // Five executors precede the spout's. That places it in worker 1, where it can be killed.
     let check = topology.bolt("check", Check::open).executors(5).tasks(TASKS).tick(TICK);
     check.replaceable().fields(&relay.stream(), |(number, _)| Key::of(number));
     Ok(topology.build()?)
 }
 
-/// Mostly small. One in a thousand is larger than any lane, and travels in fragments.
+/// Most payloads are small. One in a thousand is larger than any lane, and travels in fragments.
 fn payload(number: u64, bytes: &mut Vec<u8>) -> &[u8] {
     let mut random = fastrand::Rng::with_seed(number);
     bytes.resize(if random.u32(..1000) == 0 { 100_000 } else { random.usize(..200) }, 0);
