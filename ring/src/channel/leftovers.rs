@@ -2,11 +2,11 @@
 
 use std::mem::MaybeUninit;
 
-use crate::disruptor::{Consumer, Exclusive, Slots, Trail};
+use crate::disruptor::{Consumer, Exclusive, Slots, UnreadCursor};
 
 /// Each end holds this, and lets go of it after it has left the ring.
 pub(super) struct Leftovers<T> {
-    trail: Trail,
+    trail: UnreadCursor,
     slots: Slots<MaybeUninit<T>>,
 }
 

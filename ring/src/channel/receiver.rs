@@ -5,7 +5,7 @@ use std::{fmt, mem::MaybeUninit, time::Duration};
 use super::{Leftovers, RecvError};
 use crate::{
     by_value::ByValue,
-    disruptor::{Consumer, Exclusive, Patience},
+    disruptor::{Consumer, Deadline, Exclusive},
     sync::Arc,
 };
 
@@ -42,7 +42,7 @@ impl<T> Receiver<T> {
     /// [`RecvError::Empty`], and those of [`recv`](Self::recv).
     #[inline]
     pub fn try_recv(&mut self) -> Result<T, RecvError> {
-        self.0.consumer.follower.find(Patience::None).map(|()| self.0.take())
+        self.0.consumer.follower.find(Deadline::None).map(|()| self.0.take())
     }
 
     /// The next value, waiting for it.
@@ -52,7 +52,7 @@ impl<T> Receiver<T> {
     /// [`RecvError::Gone`] once the senders have left and all that they sent has been received.
     #[inline]
     pub fn recv(&mut self) -> Result<T, RecvError> {
-        self.0.consumer.follower.find(Patience::ENDLESS).map(|()| self.0.take())
+        self.0.consumer.follower.find(Deadline::ENDLESS).map(|()| self.0.take())
     }
 
     /// The next value, waiting no longer than `timeout`.
@@ -94,7 +94,7 @@ impl<T> Drop for Parts<T> {
     fn drop(&mut self) {
         if std::mem::needs_drop::<T>() {
             self.consumer.follower.leave();
-            while self.consumer.follower.find(Patience::None).is_ok() {
+            while self.consumer.follower.find(Deadline::None).is_ok() {
                 drop(self.take());
             }
         }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    BuildError, Graph, MAX_CAPACITY, Multi, Producers, Single, Slots, cursor::Cursor,
-    roster::Roster, sequencer::Sequencer, stamps::Stamps, status::Status,
+    BuildError, Graph, MAX_CAPACITY, Multi, Producers, Single, Slots, available::AvailableBuffer,
+    cursor::Cursor, registry::ConsumerRegistry, sequencer::Sequencer, status::Status,
 };
 use crate::Wait;
 
@@ -87,12 +87,13 @@ impl Builder {
         }
         let out_of_memory = BuildError::OutOfMemory(capacity);
         let slots = Slots::new(capacity, make).ok_or(out_of_memory)?;
-        let stamps = P::MULTI.then(|| Stamps::new(capacity, first_sequence).ok_or(out_of_memory));
+        let stamps =
+            P::MULTI.then(|| AvailableBuffer::new(capacity, first_sequence).ok_or(out_of_memory));
         let sequencer = Sequencer {
             head: Cursor::new(first_sequence, wait),
             stamps: stamps.transpose()?,
             status: Status::new(),
-            roster: Roster::new(),
+            roster: ConsumerRegistry::new(),
             capacity,
             max_batch,
         };

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Exclusive, Follower, Patience, RecvError, Shared, Slots, Stage};
+use super::{ConsumerCore, Deadline, Exclusive, RecvError, Shared, Slots, Stage};
 
 /// One stage of a ring. Poll it, or give it to [`Ring::spawn`](super::Ring::spawn).
 ///
@@ -32,13 +32,13 @@ use super::{Exclusive, Follower, Patience, RecvError, Shared, Slots, Stage};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Consumer<T, A = Shared> {
-    pub(crate) follower: Follower,
+    pub(crate) follower: ConsumerCore,
     pub(crate) slots: Slots<T>,
     access: PhantomData<A>,
 }
 
 impl<T, A> Consumer<T, A> {
-    pub(super) fn new(follower: Follower, slots: Slots<T>) -> Self {
+    pub(super) fn new(follower: ConsumerCore, slots: Slots<T>) -> Self {
         Self { follower, slots, access: PhantomData }
     }
 
@@ -54,7 +54,7 @@ impl<T, A> Consumer<T, A> {
     /// [`RecvError::Empty`], and those of [`recv`](Self::recv).
     #[inline]
     pub fn try_recv(&mut self) -> Result<Batch<'_, T, A>, RecvError> {
-        self.follower.find(Patience::None)?;
+        self.follower.find(Deadline::None)?;
         Ok(self.lend())
     }
 
@@ -65,7 +65,7 @@ impl<T, A> Consumer<T, A> {
     /// [`RecvError::Gone`] or [`RecvError::Broken`], once nothing more can come.
     #[inline]
     pub fn recv(&mut self) -> Result<Batch<'_, T, A>, RecvError> {
-        self.follower.find(Patience::ENDLESS)?;
+        self.follower.find(Deadline::ENDLESS)?;
         Ok(self.lend())
     }
 

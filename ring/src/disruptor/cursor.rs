@@ -25,12 +25,12 @@ pub(super) struct Cursor {
 
 /// How long a caller will wait for a cursor to move.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Patience {
+pub(crate) enum Deadline {
     None,
     Until(Option<Instant>),
 }
 
-impl Patience {
+impl Deadline {
     pub(crate) const ENDLESS: Self = Self::Until(None);
 
     pub(super) fn within(timeout: Duration) -> Self {

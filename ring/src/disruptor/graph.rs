@@ -3,8 +3,8 @@
 use std::{fmt, ptr, sync::Arc};
 
 use super::{
-    BuildError, Claimant, Consumer, Exclusive, Follower, Producer, Producers, Ring, Single, Slots,
-    cursor::Cursor, follower::Role, sequencer::Sequencer,
+    BuildError, Consumer, ConsumerCore, Exclusive, Producer, ProducerCore, Producers, Ring, Single,
+    Slots, consumer_core::Role, cursor::Cursor, sequencer::Sequencer,
 };
 
 /// A ring that has not started, to which stages are added. Every stage sees every event.
@@ -44,7 +44,7 @@ pub struct Stage<'a>(pub(super) &'a Cursor);
 
 impl<T, P: Producers> Graph<T, P> {
     pub(super) fn new(sequencer: Arc<Sequencer>, slots: Slots<T>) -> Self {
-        let producer = Producer::new(Claimant::new(sequencer.clone()), slots);
+        let producer = Producer::new(ProducerCore::new(sequencer.clone()), slots);
         Self { producer, sequencer, nodes: Vec::new() }
     }
 
@@ -104,7 +104,7 @@ impl<T, P: Producers> Graph<T, P> {
         let cursors: Box<_> = leaders.iter().map(|&node| self.nodes[node].cursor.clone()).collect();
         self.sequencer.roster.add(cursor.clone(), &cursors);
         self.nodes.push(Node { cursor: cursor.clone(), leaders, exclusive });
-        let follower = Follower::new(self.sequencer.clone(), cursor, cursors, Role::Stage);
+        let follower = ConsumerCore::new(self.sequencer.clone(), cursor, cursors, Role::Stage);
         Ok(Consumer::new(follower, self.producer.0.slots.clone()))
     }
 

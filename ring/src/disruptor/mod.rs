@@ -40,24 +40,24 @@
 //!
 //! The events are dropped with the last handle to the ring.
 
+mod available;
+mod backoff;
+mod barrier;
 mod builder;
 mod claim;
-mod claimant;
 mod consumer;
+mod consumer_core;
 mod cursor;
 mod error;
-mod follower;
-mod gates;
+mod gating;
 mod graph;
 mod kind;
-mod leaders;
-mod pace;
 mod producer;
+mod producer_core;
+mod registry;
 mod ring;
-mod roster;
 mod sequencer;
 mod slots;
-mod stamps;
 mod status;
 mod thread;
 #[cfg(doctest)]
@@ -65,15 +65,15 @@ mod type_rules;
 
 pub use builder::Builder;
 pub use claim::{Claim, Slot};
-use claimant::Claimant;
 pub use consumer::{Batch, Consumer};
-pub(crate) use cursor::Patience;
+use consumer_core::ConsumerCore;
+pub(crate) use consumer_core::UnreadCursor;
+pub(crate) use cursor::Deadline;
 pub use error::{BuildError, HandlerError, JoinError, RecvError, ReserveError};
-use follower::Follower;
-pub(crate) use follower::Trail;
 pub use graph::{Graph, Stage};
 pub use kind::{Exclusive, Multi, Producers, Shared, Single};
 pub use producer::Producer;
+use producer_core::ProducerCore;
 pub use ring::Ring;
 pub(crate) use slots::Slots;
 pub use thread::Thread;

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use super::{Claim, Claimant, Multi, Patience, Producers, ReserveError, Single, Slot, Slots};
+use super::{Claim, Deadline, Multi, ProducerCore, Producers, ReserveError, Single, Slot, Slots};
 use crate::by_value::ByValue;
 
 /// Writes events into a ring. Dropping the last producer closes the ring, which the stages drain.
@@ -29,12 +29,12 @@ use crate::by_value::ByValue;
 pub struct Producer<T, P: Producers = Single>(pub(super) ByValue<Parts<T, P>>);
 
 pub(super) struct Parts<T, P: Producers> {
-    pub(super) claimant: Claimant<P>,
+    pub(super) claimant: ProducerCore<P>,
     pub(super) slots: Slots<T>,
 }
 
 impl<T, P: Producers> Producer<T, P> {
-    pub(super) fn new(claimant: Claimant<P>, slots: Slots<T>) -> Self {
+    pub(super) fn new(claimant: ProducerCore<P>, slots: Slots<T>) -> Self {
         Self(ByValue::new(Parts { claimant, slots }))
     }
 
@@ -89,7 +89,7 @@ impl<T, P: Producers> Producer<T, P> {
     /// [`ReserveError::Full`], and those of [`reserve_batch`](Self::reserve_batch).
     #[inline]
     pub fn try_reserve_batch(&mut self, len: usize) -> Result<Claim<'_, T, P>, ReserveError> {
-        self.0.claimant.claim(len, Patience::None)?;
+        self.0.claimant.claim(len, Deadline::None)?;
         Ok(Claim::new(&mut self.0, len))
     }
 
@@ -101,7 +101,7 @@ impl<T, P: Producers> Producer<T, P> {
     /// a stage has left or the ring is closed.
     #[inline]
     pub fn reserve_batch(&mut self, len: usize) -> Result<Claim<'_, T, P>, ReserveError> {
-        self.0.claimant.claim(len, Patience::ENDLESS)?;
+        self.0.claimant.claim(len, Deadline::ENDLESS)?;
         Ok(Claim::new(&mut self.0, len))
     }
 

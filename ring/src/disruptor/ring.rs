@@ -3,8 +3,8 @@
 use std::{fmt, io, sync::Arc};
 
 use super::{
-    Batch, BuildError, Consumer, Exclusive, Follower, HandlerError, JoinError, RecvError, Slots,
-    Thread, cursor::Cursor, follower::Role, sequencer::Sequencer, thread::Running,
+    Batch, BuildError, Consumer, ConsumerCore, Exclusive, HandlerError, JoinError, RecvError,
+    Slots, Thread, consumer_core::Role, cursor::Cursor, sequencer::Sequencer, thread::Running,
 };
 use crate::Gone;
 
@@ -62,7 +62,7 @@ impl<T> Ring<T> {
             return Err(BuildError::BarrierRefused);
         }
         let leaders = self.last_exclusive.iter().cloned().collect();
-        let follower = Follower::new(self.sequencer.clone(), cursor, leaders, Role::Guest);
+        let follower = ConsumerCore::new(self.sequencer.clone(), cursor, leaders, Role::Reader);
         Ok(Consumer::new(follower, self.slots.clone()))
     }
 

@@ -9,7 +9,7 @@ use crate::{
 };
 
 #[derive(Debug)]
-pub(super) struct Roster {
+pub(super) struct ConsumerRegistry {
     members: Mutex<Vec<Member>>,
     /// Counts changes to the members. It changes only under their lock, which publishes them.
     version: AtomicU64,
@@ -23,7 +23,7 @@ struct Member {
     is_gate: bool,
 }
 
-impl Roster {
+impl ConsumerRegistry {
     pub(super) fn new() -> Self {
         let barrier = AsymmetricFence::new(Scope::Process);
         Self { members: Mutex::new(Vec::new()), version: AtomicU64::new(0), barrier }

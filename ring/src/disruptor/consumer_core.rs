@@ -6,22 +6,22 @@ use crossbeam_utils::CachePadded;
 
 use super::{
     RecvError,
-    cursor::{Cursor, Patience},
-    leaders::Leaders,
+    available::SlotState,
+    barrier::SequenceBarrier,
+    cursor::{Cursor, Deadline},
     sequencer::Sequencer,
-    stamps::Fate,
 };
 use crate::{Gone, sequence::lead};
 
-/// One stage's place in a ring. Like a `Claimant`, it is laid out to be kept in registers.
+/// One stage's place in a ring. Like a `ProducerCore`, it is laid out to be kept in registers.
 #[derive(Debug)]
-pub(crate) struct Follower {
+pub(crate) struct ConsumerCore {
     /// The next slot.
     position: u64,
     /// The slots up to here are published and have passed every leader.
     end: u64,
     pub(super) cursor: Arc<Cursor>,
-    leaders: Box<CachePadded<Leaders>>,
+    leaders: Box<CachePadded<SequenceBarrier>>,
     role: Role,
 }
 
@@ -30,10 +30,10 @@ pub(super) enum Role {
     /// Part of the graph, which breaks without it.
     Stage,
     /// Joined the running ring, and is free to leave.
-    Guest,
+    Reader,
 }
 
-impl Follower {
+impl ConsumerCore {
     /// `cursor` must be on the sequencer's roster.
     pub(super) fn new(
         sequencer: Arc<Sequencer>,
@@ -41,7 +41,8 @@ impl Follower {
         leaders: Box<[Arc<Cursor>]>,
         role: Role,
     ) -> Self {
-        let (position, leaders) = (cursor.sequence.peek(), Leaders::new(sequencer, leaders));
+        let (position, leaders) =
+            (cursor.sequence.peek(), SequenceBarrier::new(sequencer, leaders));
         Self { position, end: position, cursor, leaders: Box::new(leaders.into()), role }
     }
 
@@ -57,7 +58,7 @@ impl Follower {
     }
 
     #[inline]
-    pub(crate) fn find(&mut self, patience: Patience) -> Result<(), RecvError> {
+    pub(crate) fn find(&mut self, patience: Deadline) -> Result<(), RecvError> {
         if self.position != self.end {
             return Ok(());
         }
@@ -71,8 +72,8 @@ impl Follower {
     /// Reads the clock only if it has to wait.
     #[inline]
     pub(crate) fn find_within(&mut self, timeout: Duration) -> Result<(), RecvError> {
-        match self.find(Patience::None) {
-            Err(RecvError::Empty) => self.find(Patience::within(timeout)),
+        match self.find(Deadline::None) {
+            Err(RecvError::Empty) => self.find(Deadline::within(timeout)),
             outcome => outcome,
         }
     }
@@ -80,7 +81,7 @@ impl Follower {
     /// Nothing is taken across an `await`, so this is safe to cancel.
     pub(crate) async fn find_async(&mut self) -> Result<(), RecvError> {
         loop {
-            match self.find(Patience::None) {
+            match self.find(Deadline::None) {
                 Err(RecvError::Empty) => self.leaders.wait_async(self.position).await,
                 outcome => return outcome,
             }
@@ -105,7 +106,7 @@ impl Follower {
     #[inline]
     pub(crate) fn leave(&self) {
         match self.role {
-            Role::Guest => self.leaders.ring.roster.remove(&self.cursor),
+            Role::Reader => self.leaders.ring.roster.remove(&self.cursor),
             Role::Stage => {
                 self.leaders.ring.status.remove_stage(Gone::on_drop());
                 self.leaders.ring.ring_everyone();
@@ -115,12 +116,12 @@ impl Follower {
     }
 
     /// A way to learn, later, what this stage has left unread.
-    pub(crate) fn trail(&self) -> Trail {
-        Trail { cursor: self.cursor.clone(), sequencer: self.leaders.ring.clone() }
+    pub(crate) fn trail(&self) -> UnreadCursor {
+        UnreadCursor { cursor: self.cursor.clone(), sequencer: self.leaders.ring.clone() }
     }
 }
 
-impl Drop for Follower {
+impl Drop for ConsumerCore {
     #[inline]
     fn drop(&mut self) {
         self.leave();
@@ -129,19 +130,19 @@ impl Drop for Follower {
 
 /// A stage's cursor, kept past the stage.
 #[derive(Debug)]
-pub(crate) struct Trail {
+pub(crate) struct UnreadCursor {
     cursor: Arc<Cursor>,
     sequencer: Arc<Sequencer>,
 }
 
-impl Trail {
+impl UnreadCursor {
     /// Moves the cursor past the next published slot of a closed ring, and gives its position.
     /// The stage and the producers must have gone.
     pub(crate) fn next_unread(&mut self) -> Option<u64> {
         let Sequencer { status, stamps, .. } = &*self.sequencer;
         let (start, end) = (self.cursor.sequence.peek(), status.end(status.flags())?);
         let published =
-            |&at: &u64| stamps.as_ref().is_none_or(|s| s.run(at, 1, Fate::Published) == 1);
+            |&at: &u64| stamps.as_ref().is_none_or(|s| s.run(at, 1, SlotState::Published) == 1);
         let position =
             (0..lead(end, start)).map(|n| start.wrapping_add_signed(n)).find(published)?;
         self.cursor.sequence.set(position.wrapping_add(1));

@@ -1,6 +1,6 @@
 //! Keeping the parties of a busy ring out of each other's way.
 
-use super::Patience;
+use super::Deadline;
 use crate::{
     Wait,
     sync::{spin_loop, yield_now},
@@ -13,7 +13,7 @@ use crate::{
 /// down. So it tries hanging back for a moment, and goes on with that while it finds much more that
 /// way. With requests and answers, or a slow stream, it does not, and the tries grow rare.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Pace {
+pub(super) struct Backoff {
     wait: Wait,
     /// A look that finds this many slots is worth its price. Zero turns hanging back off.
     plenty: usize,
@@ -37,7 +37,7 @@ const YIELDS: u8 = 8;
 /// About two microseconds.
 const SPINS: u32 = 80;
 
-impl Pace {
+impl Backoff {
     pub(super) fn new(capacity: usize, wait: Wait) -> Self {
         let paced = capacity >= SMALLEST_PACED && wait != Wait::Sleep;
         let plenty = if paced { PLENTY.min(capacity / 4) } else { 0 };
@@ -65,8 +65,8 @@ impl Pace {
 
     /// Comes before the first look of a call.
     #[inline]
-    pub(super) fn hang_back(&self, patience: Patience) {
-        if self.gain.is_some() && patience != Patience::None {
+    pub(super) fn hang_back(&self, patience: Deadline) {
+        if self.gain.is_some() && patience != Deadline::None {
             step_aside(self.wait, patience);
         }
     }
@@ -74,8 +74,8 @@ impl Pace {
     /// Yields, and says so, if a stream has just dried up. Its leader has most likely lost its core,
     /// perhaps to us, and spinning would keep it from getting one.
     #[inline]
-    pub(super) fn yield_to_leader(&mut self, patience: Patience) -> bool {
-        let yields = self.yields != 0 && patience == Patience::ENDLESS;
+    pub(super) fn yield_to_leader(&mut self, patience: Deadline) -> bool {
+        let yields = self.yields != 0 && patience == Deadline::ENDLESS;
         if yields {
             self.yields -= 1;
             yield_now();
@@ -87,11 +87,11 @@ impl Pace {
 /// Leaves a contended cache line alone for a moment. The core goes to another thread meanwhile, if
 /// the caller may wait and one is ready.
 #[cold]
-pub(super) fn step_aside(wait: Wait, patience: Patience) {
+pub(super) fn step_aside(wait: Wait, patience: Deadline) {
     if cfg!(eyewall_loom) {
         return;
     }
-    if wait != Wait::Spin && patience != Patience::None {
+    if wait != Wait::Spin && patience != Deadline::None {
         yield_now();
     }
     (0..SPINS).for_each(|_| spin_loop());

@@ -11,26 +11,26 @@ const LAPS: u8 = if cfg!(eyewall_loom) { 4 } else { 128 };
 
 /// What became of a claimed slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fate {
+pub(super) enum SlotState {
     Published = 0,
     Cancelled = 1,
 }
 
-/// A byte for each slot: seven bits of the lap in which it was last settled, and its [`Fate`].
+/// A byte for each slot: seven bits of the lap in which it was last settled, and its [`SlotState`].
 ///
 /// Seven are plenty. A stage finds a slot at most one lap old, and one that has just joined at most
 /// two.
 #[derive(Debug)]
-pub(super) struct Stamps {
+pub(super) struct AvailableBuffer {
     stamps: Vec<AtomicU8>,
     lap_shift: u32,
 }
 
-impl Stamps {
+impl AvailableBuffer {
     /// The stamps of a ring that starts at `first`, as if the lap before it had been cancelled.
     pub(super) fn new(capacity: usize, first: u64) -> Option<Self> {
         let lap_shift = capacity.trailing_zeros();
-        let old = stamp(first.wrapping_sub(capacity as u64), lap_shift, Fate::Cancelled);
+        let old = stamp(first.wrapping_sub(capacity as u64), lap_shift, SlotState::Cancelled);
         let mut stamps = Vec::new();
         stamps.try_reserve_exact(capacity + AHEAD).ok()?;
         stamps.resize_with(capacity, || AtomicU8::new(old));
@@ -44,7 +44,7 @@ impl Stamps {
 
     /// Hands `count` claimed slots over to the stages.
     #[inline]
-    pub(super) fn settle(&self, start: u64, count: usize, fate: Fate) {
+    pub(super) fn settle(&self, start: u64, count: usize, fate: SlotState) {
         for position in (0..count as u64).map(|index| start.wrapping_add(index)) {
             let place = self.of(position);
             prefetch::for_writing::<_, AHEAD>(place);
@@ -56,12 +56,12 @@ impl Stamps {
     /// Whether the slot at `position` has met either fate.
     #[inline]
     pub(super) fn is_settled(&self, position: u64) -> bool {
-        read(self.of(position)) | 1 == stamp(position, self.lap_shift, Fate::Cancelled)
+        read(self.of(position)) | 1 == stamp(position, self.lap_shift, SlotState::Cancelled)
     }
 
     /// How many slots in a row have met `fate`, from `start` up to `most` or the end of the lap.
     #[inline]
-    pub(super) fn run(&self, start: u64, most: usize, fate: Fate) -> usize {
+    pub(super) fn run(&self, start: u64, most: usize, fate: SlotState) -> usize {
         let wanted = stamp(start, self.lap_shift, fate);
         let rest = &self.stamps[start as usize & (self.stamps.len() - 1)..];
         rest.iter().take(most).take_while(|stamp| read(stamp) == wanted).count()
@@ -69,7 +69,7 @@ impl Stamps {
 }
 
 #[inline]
-fn stamp(position: u64, lap_shift: u32, fate: Fate) -> u8 {
+fn stamp(position: u64, lap_shift: u32, fate: SlotState) -> u8 {
     ((position >> lap_shift) as u8 % LAPS) << 1 | fate as u8
 }
 

@@ -4,26 +4,26 @@ use std::sync::Arc;
 
 use super::{
     RecvError,
-    cursor::{self, Cursor, Patience},
-    pace::Pace,
+    available::SlotState,
+    backoff::Backoff,
+    cursor::{self, Cursor, Deadline},
     sequencer::Sequencer,
-    stamps::Fate,
 };
 use crate::sequence::lead;
 
 #[derive(Debug)]
-pub(super) struct Leaders {
+pub(super) struct SequenceBarrier {
     pub(super) ring: Arc<Sequencer>,
     /// The stages to follow. With none, it is the producers.
     cursors: Box<[Arc<Cursor>]>,
     /// The one that was furthest behind at the last look.
     slowest: usize,
-    pace: Pace,
+    pace: Backoff,
 }
 
-impl Leaders {
+impl SequenceBarrier {
     pub(super) fn new(ring: Arc<Sequencer>, cursors: Box<[Arc<Cursor>]>) -> Self {
-        Self { pace: Pace::new(ring.capacity, ring.head.wait), ring, cursors, slowest: 0 }
+        Self { pace: Backoff::new(ring.capacity, ring.head.wait), ring, cursors, slowest: 0 }
     }
 
     /// How many slots are ready for the stage that is at `position`: at least one. That position,
@@ -33,7 +33,7 @@ impl Leaders {
         &mut self,
         own: &Cursor,
         position: &mut u64,
-        patience: Patience,
+        patience: Deadline,
     ) -> Result<usize, RecvError> {
         self.pace.hang_back(patience);
         loop {
@@ -49,7 +49,7 @@ impl Leaders {
                 }
                 return Err(error);
             }
-            let Patience::Until(deadline) = patience else { return Err(RecvError::Empty) };
+            let Deadline::Until(deadline) = patience else { return Err(RecvError::Empty) };
             if !self.pace.yield_to_leader(patience)
                 && !self.slowest().wait_until(deadline, || self.may_retry(*position))
             {
@@ -77,11 +77,11 @@ impl Leaders {
         loop {
             let ahead = limit.wrapping_sub(*position) as usize;
             let Some(stamps) = stamps else { return ahead };
-            let published = stamps.run(*position, ahead.min(*max_batch), Fate::Published);
+            let published = stamps.run(*position, ahead.min(*max_batch), SlotState::Published);
             if published != 0 {
                 return published;
             }
-            match stamps.run(*position, ahead, Fate::Cancelled) {
+            match stamps.run(*position, ahead, SlotState::Cancelled) {
                 0 => return 0,
                 cancelled => *position = position.wrapping_add(cancelled as u64),
             }

@@ -4,27 +4,27 @@ use std::sync::Arc;
 
 use super::{
     ReserveError,
-    cursor::{self, Cursor, Patience},
-    pace::Pace,
+    backoff::Backoff,
+    cursor::{self, Cursor, Deadline},
     sequencer::Sequencer,
 };
 use crate::sequence::lead;
 
 /// One producer's copy of the roster's gates.
 #[derive(Clone, Debug)]
-pub(super) struct Gates {
+pub(super) struct GatingSequences {
     cursors: Vec<Arc<Cursor>>,
     /// The roster's version when it was copied.
     version: u64,
     /// The gate that was furthest behind at the last look.
     slowest: usize,
-    pace: Pace,
+    pace: Backoff,
 }
 
-impl Gates {
+impl GatingSequences {
     /// Empty and out of date, since a ring starts only once a stage has changed its roster.
     pub(super) fn new(ring: &Sequencer) -> Self {
-        let pace = Pace::new(ring.capacity, ring.head.wait);
+        let pace = Backoff::new(ring.capacity, ring.head.wait);
         Self { cursors: Vec::new(), version: 0, slowest: 0, pace }
     }
 
@@ -35,7 +35,7 @@ impl Gates {
         ring: &Sequencer,
         start: u64,
         count: usize,
-        patience: Patience,
+        patience: Deadline,
     ) -> Result<u64, ReserveError> {
         if count > ring.capacity {
             return Err(ReserveError::TooLarge { len: count, limit: ring.capacity });
@@ -52,7 +52,7 @@ impl Gates {
                 self.pace.found(room as usize);
                 return Ok(limit);
             }
-            let Patience::Until(deadline) = patience else { return Err(ReserveError::Full) };
+            let Deadline::Until(deadline) = patience else { return Err(ReserveError::Full) };
             if !self.pace.yield_to_leader(patience)
                 && !self.slowest().wait_until(deadline, || self.may_retry(ring, start, count))
             {

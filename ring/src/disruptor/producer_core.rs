@@ -5,8 +5,8 @@ use std::{marker::PhantomData, sync::Arc, time::Duration};
 use crossbeam_utils::CachePadded;
 
 use super::{
-    Multi, Producers, ReserveError, cursor::Patience, gates::Gates, pace, sequencer::Sequencer,
-    stamps::Fate,
+    Multi, Producers, ReserveError, available::SlotState, backoff, cursor::Deadline,
+    gating::GatingSequences, sequencer::Sequencer,
 };
 use crate::Gone;
 
@@ -16,7 +16,7 @@ use crate::Gone;
 /// address never escapes, and a caller's loop can keep it in registers. The box is padded,
 /// since its neighbour on the heap is likely to be another thread's.
 #[derive(Debug)]
-pub(super) struct Claimant<P: Producers> {
+pub(super) struct ProducerCore<P: Producers> {
     /// Where the last claim starts. A single producer's next one starts here too.
     start: u64,
     /// With many producers, the size of the claim that is not settled yet. It is kept here and not
@@ -25,15 +25,15 @@ pub(super) struct Claimant<P: Producers> {
     /// A lap past the slowest stage, when we last looked.
     limit: u64,
     sequencer: Arc<Sequencer>,
-    gates: Box<CachePadded<Gates>>,
+    gates: Box<CachePadded<GatingSequences>>,
     producers: PhantomData<P>,
 }
 
-impl<P: Producers> Claimant<P> {
+impl<P: Producers> ProducerCore<P> {
     /// The first producer, which the sequencer's status has counted.
     pub(super) fn new(sequencer: Arc<Sequencer>) -> Self {
         let (start, gates) =
-            (sequencer.head.sequence.peek(), Box::new(Gates::new(&sequencer).into()));
+            (sequencer.head.sequence.peek(), Box::new(GatingSequences::new(&sequencer).into()));
         Self { start, open: 0, limit: start, sequencer, gates, producers: PhantomData }
     }
 
@@ -44,7 +44,7 @@ impl<P: Producers> Claimant<P> {
     }
 
     #[inline]
-    pub(super) fn claim(&mut self, count: usize, patience: Patience) -> Result<(), ReserveError> {
+    pub(super) fn claim(&mut self, count: usize, patience: Deadline) -> Result<(), ReserveError> {
         loop {
             if P::MULTI {
                 self.cancel();
@@ -65,8 +65,8 @@ impl<P: Producers> Claimant<P> {
         count: usize,
         timeout: Duration,
     ) -> Result<(), ReserveError> {
-        match self.claim(count, Patience::None) {
-            Err(ReserveError::Full) => self.claim(count, Patience::within(timeout)),
+        match self.claim(count, Deadline::None) {
+            Err(ReserveError::Full) => self.claim(count, Deadline::within(timeout)),
             outcome => outcome,
         }
     }
@@ -74,7 +74,7 @@ impl<P: Producers> Claimant<P> {
     /// Nothing is claimed across an `await`, so this is safe to cancel.
     pub(super) async fn claim_async(&mut self, count: usize) -> Result<(), ReserveError> {
         loop {
-            match self.claim(count, Patience::None) {
+            match self.claim(count, Deadline::None) {
                 Err(ReserveError::Full) => {}
                 outcome => return outcome,
             }
@@ -90,10 +90,10 @@ impl<P: Producers> Claimant<P> {
     }
 
     #[inline]
-    fn race_for(&mut self, count: usize, patience: Patience) -> bool {
+    fn race_for(&mut self, count: usize, patience: Deadline) -> bool {
         let Sequencer { head, status, .. } = &*self.sequencer;
         if !head.sequence.advance(self.start, self.start.wrapping_add(count as u64)) {
-            pace::step_aside(head.wait, patience);
+            backoff::step_aside(head.wait, patience);
             return false;
         }
         self.open = count;
@@ -108,8 +108,8 @@ impl<P: Producers> Claimant<P> {
         let (end, sequencer) = (start.wrapping_add(count as u64), &*self.sequencer);
         if P::MULTI {
             let rest = std::mem::take(&mut self.open) - count;
-            sequencer.stamps().settle(start, count, Fate::Published);
-            sequencer.stamps().settle(end, rest, Fate::Cancelled);
+            sequencer.stamps().settle(start, count, SlotState::Published);
+            sequencer.stamps().settle(end, rest, SlotState::Cancelled);
             sequencer.head.nudge();
         } else {
             self.start = end;
@@ -135,14 +135,14 @@ impl<P: Producers> Claimant<P> {
     }
 }
 
-impl Clone for Claimant<Multi> {
+impl Clone for ProducerCore<Multi> {
     fn clone(&self) -> Self {
         self.sequencer.status.add_producer();
         Self { open: 0, sequencer: self.sequencer.clone(), gates: self.gates.clone(), ..*self }
     }
 }
 
-impl<P: Producers> Drop for Claimant<P> {
+impl<P: Producers> Drop for ProducerCore<P> {
     #[inline]
     fn drop(&mut self) {
         self.cancel();
