@@ -6,19 +6,19 @@ use crate::disruptor::{Consumer, Exclusive, Slots, UnreadCursor};
 
 /// Each end holds this, and lets go of it after it has left the ring.
 pub(super) struct Leftovers<T> {
-    trail: UnreadCursor,
+    unread: UnreadCursor,
     slots: Slots<MaybeUninit<T>>,
 }
 
 impl<T> Leftovers<T> {
     pub(super) fn of(consumer: &Consumer<MaybeUninit<T>, Exclusive>) -> Self {
-        Self { trail: consumer.follower.trail(), slots: consumer.slots.clone() }
+        Self { unread: consumer.core.unread_cursor(), slots: consumer.slots.clone() }
     }
 
     fn drop_values(&mut self) {
-        while let Some(position) = self.trail.next_unread() {
+        while let Some(position) = self.unread.next_unread() {
             // SAFETY: both ends have gone. A sender wrote this slot and published it, it was never
-            // received, and the trail has already moved past it.
+            // received, and the cursor has already moved past it.
             unsafe { self.slots.get_mut(position, 1)[0].assume_init_drop() }
         }
     }

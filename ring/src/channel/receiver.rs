@@ -35,6 +35,13 @@ impl<T> Receiver<T> {
         Self(ByValue::new(Parts { consumer, _leftovers: leftovers }))
     }
 
+    /// Returns the number of values that were sent and have not been received, including those
+    /// that another thread is in the middle of sending.
+    #[inline]
+    pub fn backlog(&self) -> usize {
+        self.0.consumer.backlog()
+    }
+
     /// The next value, if there is one now.
     ///
     /// # Errors
@@ -42,7 +49,7 @@ impl<T> Receiver<T> {
     /// [`RecvError::Empty`], and those of [`recv`](Self::recv).
     #[inline]
     pub fn try_recv(&mut self) -> Result<T, RecvError> {
-        self.0.consumer.follower.find(Deadline::None).map(|()| self.0.take())
+        self.0.consumer.core.acquire(Deadline::Now).map(|()| self.0.take())
     }
 
     /// The next value, waiting for it.
@@ -52,7 +59,7 @@ impl<T> Receiver<T> {
     /// [`RecvError::Gone`] once the senders have left and all that they sent has been received.
     #[inline]
     pub fn recv(&mut self) -> Result<T, RecvError> {
-        self.0.consumer.follower.find(Deadline::ENDLESS).map(|()| self.0.take())
+        self.0.consumer.core.acquire(Deadline::Never).map(|()| self.0.take())
     }
 
     /// The next value, waiting no longer than `timeout`.
@@ -62,7 +69,7 @@ impl<T> Receiver<T> {
     /// [`RecvError::TimedOut`], and those of [`recv`](Self::recv).
     #[inline]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<T, RecvError> {
-        self.0.consumer.follower.find_within(timeout).map(|()| self.0.take())
+        self.0.consumer.core.acquire_timeout(timeout).map(|()| self.0.take())
     }
 
     /// The next value, from async code. Safe to cancel.
@@ -71,19 +78,19 @@ impl<T> Receiver<T> {
     ///
     /// Those of [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Result<T, RecvError> {
-        self.0.consumer.follower.find_async().await.map(|()| self.0.take())
+        self.0.consumer.core.acquire_async().await.map(|()| self.0.take())
     }
 }
 
 impl<T> Parts<T> {
-    /// Follows a `find` that succeeded.
+    /// Call it after an `acquire` that succeeded.
     #[inline]
     fn take(&mut self) -> T {
-        let Consumer { follower, slots, .. } = &mut self.consumer;
+        let Consumer { core, slots, .. } = &mut self.consumer;
         // SAFETY: a sender wrote and published the slot, we are its only stage, and the next line
         // moves past it before anything can panic.
-        let value = unsafe { slots.get(follower.position(), 1)[0].assume_init_read() };
-        follower.release(1);
+        let value = unsafe { slots.get(core.position(), 1)[0].assume_init_read() };
+        core.release(1);
         value
     }
 }
@@ -93,8 +100,8 @@ impl<T> Drop for Parts<T> {
     /// sees to one that is sent meanwhile, and to those after one that panics.
     fn drop(&mut self) {
         if std::mem::needs_drop::<T>() {
-            self.consumer.follower.leave();
-            while self.consumer.follower.find(Deadline::None).is_ok() {
+            self.consumer.core.leave();
+            while self.consumer.core.acquire(Deadline::Now).is_ok() {
                 drop(self.take());
             }
         }

@@ -40,6 +40,15 @@ impl<T, P: Producers> Sender<T, P> {
         self.0.producer.capacity()
     }
 
+    /// Returns the number of values that were sent and have not been received, including those
+    /// that another thread is in the middle of sending.
+    ///
+    /// The call takes a lock, so it suits monitoring and not a check before each send.
+    #[inline]
+    pub fn backlog(&self) -> usize {
+        self.0.producer.backlog()
+    }
+
     /// Sends `value`, if there is room now.
     ///
     /// # Errors

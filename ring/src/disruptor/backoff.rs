@@ -1,98 +1,116 @@
-//! Keeping the parties of a busy ring out of each other's way.
+//! Backing off, so that polling a busy cursor does not slow its owner down.
 
-use super::Deadline;
+use super::deadline::Deadline;
 use crate::{
     Wait,
     sync::{spin_loop, yield_now},
 };
 
-/// What a follower has learnt of its leader from its last few looks.
+/// A smaller ring would fill up or run empty during a pause, so it never pauses.
+const MIN_CAPACITY: usize = 1024;
+/// A poll that finds this many slots is worth its cost, and needs no pause.
+const LARGE_BATCH: usize = 2048;
+/// A poll that finds this many slots shows a fast stream.
+const STREAM_BATCH: usize = 32;
+/// The range of the number of small batches between two trial pauses.
+const MIN_TRIAL_INTERVAL: u32 = 4;
+const MAX_TRIAL_INTERVAL: u32 = 4096;
+/// How many times to yield after a fast stream has stopped.
+const YIELDS: u8 = 8;
+/// The length of a pause: about two microseconds.
+const PAUSE_SPINS: u32 = 80;
+
+/// Decides from the last few polls of a cursor whether to pause before the next.
 ///
-/// Each look at a cursor takes its cache line from the leader, who stalls until it is back. One who
-/// follows a stream and looks as soon as it has caught up finds little each time, and slows both
-/// down. So it tries hanging back for a moment, and goes on with that while it finds much more that
-/// way. With requests and answers, or a slow stream, it does not, and the tries grow rare.
+/// Each poll takes the cursor's cache line from its owner, which stalls until the line is back. A
+/// thread that follows a stream and polls as soon as it has caught up finds a small batch each
+/// time, and slows both threads down. So it tries a short pause, and keeps pausing for as long as
+/// that makes the batches much larger. With requests and replies, or with a slow stream, a pause
+/// does not, and the trials become rare.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Backoff {
     wait: Wait,
-    /// A look that finds this many slots is worth its price. Zero turns hanging back off.
-    plenty: usize,
-    /// While hanging back, the least that a look must find to show that it helps.
-    gain: Option<usize>,
-    /// The small finds that are still to come before the next try.
-    countdown: u32,
-    /// What the countdown starts from after a try that fails.
-    interval: u32,
-    /// The times that it may still yield before it waits in the usual way.
-    yields: u8,
+    /// The size of a batch that needs no pause. Zero turns pausing off.
+    large_batch: usize,
+    /// While pausing, the smallest batch that shows that the pause helps.
+    pausing_for: Option<usize>,
+    /// The number of small batches that remain before the next trial.
+    until_trial: u32,
+    /// What `until_trial` is reset to after a trial that fails.
+    trial_interval: u32,
+    /// How many more times to yield before waiting in the usual way.
+    yields_left: u8,
 }
-
-/// A smaller ring would fill, or run dry, while its follower hung back.
-const SMALLEST_PACED: usize = 1024;
-const PLENTY: usize = 2048;
-/// A find of this many slots marks a fast stream.
-const BULK: usize = 32;
-const INTERVALS: (u32, u32) = (4, 4096);
-const YIELDS: u8 = 8;
-/// About two microseconds.
-const SPINS: u32 = 80;
 
 impl Backoff {
     pub(super) fn new(capacity: usize, wait: Wait) -> Self {
-        let paced = capacity >= SMALLEST_PACED && wait != Wait::Sleep;
-        let plenty = if paced { PLENTY.min(capacity / 4) } else { 0 };
-        Self { wait, plenty, gain: None, countdown: INTERVALS.0, interval: INTERVALS.0, yields: 0 }
+        let may_pause = capacity >= MIN_CAPACITY && wait != Wait::Sleep;
+        Self {
+            wait,
+            large_batch: if may_pause { LARGE_BATCH.min(capacity / 4) } else { 0 },
+            pausing_for: None,
+            until_trial: MIN_TRIAL_INTERVAL,
+            trial_interval: MIN_TRIAL_INTERVAL,
+            yields_left: 0,
+        }
     }
 
-    /// Takes note of a look that succeeded.
+    /// Records a poll that found this many slots.
     #[inline]
-    pub(super) fn found(&mut self, slots: usize) {
-        if slots >= BULK && self.wait == Wait::Adaptive {
-            self.yields = YIELDS;
+    pub(super) fn record_batch(&mut self, slots: usize) {
+        if slots >= STREAM_BATCH && self.wait == Wait::Adaptive {
+            self.yields_left = YIELDS;
         }
-        match self.gain {
-            _ if slots >= self.plenty => self.gain = None,
-            Some(gain) if slots >= gain => self.interval = INTERVALS.0,
+        if slots >= self.large_batch {
+            self.pausing_for = None;
+            return;
+        }
+        match self.pausing_for {
+            Some(expected) if slots >= expected => self.trial_interval = MIN_TRIAL_INTERVAL,
             Some(_) => {
-                (self.gain, self.countdown) = (None, self.interval);
-                self.interval = INTERVALS.1.min(self.interval * 4);
+                self.pausing_for = None;
+                self.until_trial = self.trial_interval;
+                self.trial_interval = MAX_TRIAL_INTERVAL.min(self.trial_interval * 4);
             }
+            // Single events are likely to be requests, whose latency a trial would add to.
             None if slots < 2 => {}
-            None if self.countdown == 0 => self.gain = Some(BULK.max(2 * slots)),
-            None => self.countdown -= 1,
+            None if self.until_trial == 0 => self.pausing_for = Some(STREAM_BATCH.max(2 * slots)),
+            None => self.until_trial -= 1,
         }
     }
 
-    /// Comes before the first look of a call.
+    /// Pauses if that has been helping. Call it before the first poll of a call.
     #[inline]
-    pub(super) fn hang_back(&self, patience: Deadline) {
-        if self.gain.is_some() && patience != Deadline::None {
-            step_aside(self.wait, patience);
+    pub(super) fn before_poll(&self, deadline: Deadline) {
+        if self.pausing_for.is_some() && deadline != Deadline::Now {
+            pause(self.wait, deadline);
         }
     }
 
-    /// Yields, and says so, if a stream has just dried up. Its leader has most likely lost its core,
-    /// perhaps to us, and spinning would keep it from getting one.
+    /// Yields and returns true if a fast stream has just stopped. The other thread has most likely
+    /// lost its core, perhaps to this thread, and spinning would keep it from getting one.
     #[inline]
-    pub(super) fn yield_to_leader(&mut self, patience: Deadline) -> bool {
-        let yields = self.yields != 0 && patience == Deadline::ENDLESS;
-        if yields {
-            self.yields -= 1;
-            yield_now();
+    pub(super) fn try_yield(&mut self, deadline: Deadline) -> bool {
+        if self.yields_left == 0 || deadline != Deadline::Never {
+            return false;
         }
-        yields
+        self.yields_left -= 1;
+        yield_now();
+        true
     }
 }
 
-/// Leaves a contended cache line alone for a moment. The core goes to another thread meanwhile, if
-/// the caller may wait and one is ready.
+/// Leaves a contended cache line alone for a moment. If the caller may wait, another thread that is
+/// ready gets the core meanwhile.
 #[cold]
-pub(super) fn step_aside(wait: Wait, patience: Deadline) {
+pub(super) fn pause(wait: Wait, deadline: Deadline) {
     if cfg!(eyewall_loom) {
         return;
     }
-    if wait != Wait::Spin && patience != Deadline::None {
+    if wait != Wait::Spin && deadline != Deadline::Now {
         yield_now();
     }
-    (0..SPINS).for_each(|_| spin_loop());
+    for _ in 0..PAUSE_SPINS {
+        spin_loop();
+    }
 }

@@ -1,4 +1,4 @@
-//! A stage's cold path, the sequence barrier: following those that come before it.
+//! The sequence barrier: a stage's slow path, which waits for the stages or producers before it.
 
 use std::sync::Arc;
 
@@ -6,119 +6,131 @@ use super::{
     RecvError,
     available::SlotState,
     backoff::Backoff,
-    cursor::{self, Cursor, Deadline},
+    cursor::{self, Cursor},
+    deadline::Deadline,
     sequencer::Sequencer,
 };
 use crate::sequence::lead;
 
 #[derive(Debug)]
 pub(super) struct SequenceBarrier {
-    pub(super) ring: Arc<Sequencer>,
-    /// The stages to follow. With none, it is the producers.
-    cursors: Box<[Arc<Cursor>]>,
-    /// The one that was furthest behind at the last look.
+    pub(super) sequencer: Arc<Sequencer>,
+    /// The cursors of the stages that this one follows. If there are none, it follows the producers.
+    dependencies: Box<[Arc<Cursor>]>,
+    /// The index of the dependency that was furthest behind at the last poll.
     slowest: usize,
-    pace: Backoff,
+    backoff: Backoff,
 }
 
 impl SequenceBarrier {
-    pub(super) fn new(ring: Arc<Sequencer>, cursors: Box<[Arc<Cursor>]>) -> Self {
-        Self { pace: Backoff::new(ring.capacity, ring.head.wait), ring, cursors, slowest: 0 }
+    pub(super) fn new(sequencer: Arc<Sequencer>, dependencies: Box<[Arc<Cursor>]>) -> Self {
+        let backoff = Backoff::new(sequencer.capacity, sequencer.head.wait);
+        Self { sequencer, dependencies, slowest: 0, backoff }
     }
 
-    /// How many slots are ready for the stage that is at `position`: at least one. That position,
-    /// and the stage's `own` cursor, first move past any that were cancelled.
+    /// Waits until a slot is available to the stage at `position`, and returns how many are.
+    ///
+    /// It first moves `position`, and the stage's `own` cursor, past any cancelled slots.
     #[cold]
-    pub(super) fn find(
+    pub(super) fn wait_for(
         &mut self,
         own: &Cursor,
         position: &mut u64,
-        patience: Deadline,
+        deadline: Deadline,
     ) -> Result<usize, RecvError> {
-        self.pace.hang_back(patience);
+        self.backoff.before_poll(deadline);
         loop {
-            let found = self.look(own, position);
-            if found != 0 {
-                self.pace.found(found);
-                return Ok(found);
+            let available = self.poll(own, position);
+            if available != 0 {
+                self.backoff.record_batch(available);
+                return Ok(available);
             }
-            if let Some(error) = self.ending(*position) {
+            if let Some(error) = self.end_of_stream(*position) {
                 if matches!(error, RecvError::Broken(_)) {
-                    // Those behind this stage need not wait until it is dropped.
+                    // The stages that follow this one need not wait until it is dropped.
                     own.stop();
                 }
                 return Err(error);
             }
-            let Deadline::Until(deadline) = patience else { return Err(RecvError::Empty) };
-            if !self.pace.yield_to_leader(patience)
-                && !self.slowest().wait_until(deadline, || self.may_retry(*position))
-            {
+            if deadline == Deadline::Now {
+                return Err(RecvError::Empty);
+            }
+            if self.backoff.try_yield(deadline) {
+                continue;
+            }
+            if !self.slowest().wait_until(deadline, || self.may_retry(*position)) {
                 return Err(RecvError::TimedOut);
             }
         }
     }
 
-    /// Follows a `find` that found the ring empty.
+    /// Waits until another try may succeed. Call it after `wait_for` has found the ring empty.
     pub(super) async fn wait_async(&self, position: u64) {
         self.slowest().wait_until_async(|| self.may_retry(position)).await;
     }
 
+    /// Skips cancelled slots, and returns how many slots are available from `position` on.
     #[inline]
-    fn look(&mut self, own: &Cursor, position: &mut u64) -> usize {
-        let Sequencer { head, stamps, capacity, max_batch, .. } = &*self.ring;
-        let limit = match (cursor::slowest(&self.cursors), stamps) {
+    fn poll(&mut self, own: &Cursor, position: &mut u64) -> usize {
+        let Sequencer { head, available, capacity, max_batch, .. } = &*self.sequencer;
+        let limit = match (cursor::slowest(&self.dependencies), available) {
             (Some((index, limit)), _) => {
                 self.slowest = index;
                 limit
             }
             (None, None) => head.sequence.get(),
+            // The head of a multi-producer ring is contended, so only the flags are read.
             (None, Some(_)) => position.wrapping_add(*capacity as u64),
         };
         loop {
             let ahead = limit.wrapping_sub(*position) as usize;
-            let Some(stamps) = stamps else { return ahead };
-            let published = stamps.run(*position, ahead.min(*max_batch), SlotState::Published);
+            let Some(available) = available else { return ahead };
+            let published = available.count(*position, ahead.min(*max_batch), SlotState::Published);
             if published != 0 {
                 return published;
             }
-            match stamps.run(*position, ahead, SlotState::Cancelled) {
-                0 => return 0,
-                cancelled => *position = position.wrapping_add(cancelled as u64),
+            let cancelled = available.count(*position, ahead, SlotState::Cancelled);
+            if cancelled == 0 {
+                return 0;
             }
+            *position = position.wrapping_add(cancelled as u64);
             own.move_to(*position);
         }
     }
 
-    /// Whoever held the last look back.
+    /// Returns the cursor that limited the last poll.
     #[inline]
     fn slowest(&self) -> &Cursor {
-        self.cursors.get(self.slowest).map_or(&self.ring.head, |cursor| cursor)
+        self.dependencies.get(self.slowest).map_or(&self.sequencer.head, |cursor| cursor)
     }
 
     #[inline]
     fn may_retry(&self, position: u64) -> bool {
-        let moved = match &self.ring.stamps {
-            Some(stamps) if self.cursors.is_empty() => stamps.is_settled(position),
+        let moved = match &self.sequencer.available {
+            Some(available) if self.dependencies.is_empty() => available.is_set(position),
             _ => self.slowest().sequence.peek() != position,
         };
-        moved || self.ending(position).is_some()
+        moved || self.end_of_stream(position).is_some()
     }
 
-    /// Why nothing more will come, if that is so.
+    /// Returns the reason if no event will ever come at `position`.
     #[inline]
-    fn ending(&self, position: u64) -> Option<RecvError> {
-        // The leader comes first: the flags that are read after it then say why it stopped.
-        let stranded = self.slowest().has_stopped() && self.slowest().sequence.peek() == position;
-        let Sequencer { status, head, .. } = &*self.ring;
+    fn end_of_stream(&self, position: u64) -> Option<RecvError> {
+        // The dependency is read before the flags, so that the flags say why it stopped.
+        let dependency = self.slowest();
+        let dependency_ended = dependency.has_stopped() && dependency.sequence.peek() == position;
+        let Sequencer { status, head, .. } = &*self.sequencer;
         let flags = status.flags();
         let drained = match status.end(flags) {
             Some(end) => lead(position, end) >= 0,
             None => flags.is_broken() && head.sequence.peek() == position,
         };
         if drained && !flags.is_broken() {
-            Some(RecvError::Gone(flags.producers()))
+            Some(RecvError::Gone(flags.producers_gone()))
+        } else if drained || dependency_ended {
+            Some(RecvError::Broken(flags.stages_gone()))
         } else {
-            (drained || stranded).then(|| RecvError::Broken(flags.stages()))
+            None
         }
     }
 }

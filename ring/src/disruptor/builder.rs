@@ -1,4 +1,4 @@
-//! The settings of a ring, and the making of its slots.
+//! The settings of a ring, and the allocation of its slots.
 
 use std::sync::Arc;
 
@@ -25,12 +25,12 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// A ring of `capacity` slots, a power of two.
+    /// Starts to describe a ring of `capacity` slots, which must be a power of two.
     pub fn new(capacity: usize) -> Self {
         Self { capacity, wait: Wait::default(), max_batch: capacity.div_ceil(4), first_sequence: 0 }
     }
 
-    /// How producers and stages wait.
+    /// Sets how producers and stages wait.
     ///
     /// With [`Wait::Spin`] or [`Wait::Yield`] nobody sleeps, so publishing wakes nobody. A
     /// future on such a ring spins too: it wakes itself each time it is pending.
@@ -39,15 +39,15 @@ impl Builder {
         Self { wait, ..self }
     }
 
-    /// The most events that a stage takes at once. The default is a quarter of the ring, so that
-    /// those behind a stage can work while it does.
+    /// Sets the most events that a stage takes at once. The default is a quarter of the ring, so
+    /// that the stages behind it can work at the same time.
     #[must_use]
     pub fn max_batch(self, events: usize) -> Self {
         Self { max_batch: events, ..self }
     }
 
-    /// The sequence of the first event, to go on from a journal say. The default is 0, and
-    /// sequences wrap round after `u64::MAX`.
+    /// Sets the sequence of the first event, for example to continue from a journal. The default is
+    /// 0, and sequences wrap round after `u64::MAX`.
     #[must_use]
     pub fn first_sequence(self, sequence: u64) -> Self {
         Self { first_sequence: sequence, ..self }
@@ -87,13 +87,16 @@ impl Builder {
         }
         let out_of_memory = BuildError::OutOfMemory(capacity);
         let slots = Slots::new(capacity, make).ok_or(out_of_memory)?;
-        let stamps =
-            P::MULTI.then(|| AvailableBuffer::new(capacity, first_sequence).ok_or(out_of_memory));
+        let available = if P::MULTI {
+            Some(AvailableBuffer::new(capacity, first_sequence).ok_or(out_of_memory)?)
+        } else {
+            None
+        };
         let sequencer = Sequencer {
             head: Cursor::new(first_sequence, wait),
-            stamps: stamps.transpose()?,
+            available,
             status: Status::new(),
-            roster: ConsumerRegistry::new(),
+            registry: ConsumerRegistry::new(),
             capacity,
             max_batch,
         };

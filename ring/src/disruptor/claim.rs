@@ -6,12 +6,12 @@ use std::{
     ops::{Deref, DerefMut},
 };
 
-use super::{Producers, Single, producer::Parts};
+use super::{Producers, Single, producer_core::ProducerParts};
 
-/// Reserved slots in a row. They hold the events that an earlier lap left.
+/// Consecutive reserved slots. They still hold the events of the previous lap.
 ///
-/// Dropping the claim publishes nothing. With many producers its sequences are then passed over,
-/// and until it is published or dropped the stages cannot get past it.
+/// Dropping the claim publishes nothing. With many producers the stages then skip its sequences,
+/// and they cannot get past it until it is published or dropped.
 ///
 /// ```
 /// use eyewall_ring::disruptor::Builder;
@@ -30,18 +30,19 @@ use super::{Producers, Single, producer::Parts};
 /// ```
 #[must_use = "a claim sends nothing until it is published"]
 pub struct Claim<'a, T, P: Producers = Single> {
-    producer: &'a mut Parts<T, P>,
+    producer: &'a mut ProducerParts<T, P>,
     start: u64,
     len: usize,
     events: PhantomData<&'a mut [T]>,
 }
 
 impl<'a, T, P: Producers> Claim<'a, T, P> {
-    /// `producer` has just claimed `len` slots.
+    /// Call it when `producer` has just claimed `len` slots.
     #[inline]
-    pub(super) fn new(producer: &'a mut Parts<T, P>, len: usize) -> Self {
-        producer.slots.prefetch_after(producer.claimant.start());
-        Self { start: producer.claimant.start(), producer, len, events: PhantomData }
+    pub(super) fn new(producer: &'a mut ProducerParts<T, P>, len: usize) -> Self {
+        let start = producer.core.start();
+        producer.slots.prefetch_after(start);
+        Self { producer, start, len, events: PhantomData }
     }
 
     /// The sequence of the first slot.
@@ -71,19 +72,19 @@ impl<'a, T, P: Producers> Claim<'a, T, P> {
         self.len = self.len.min(len);
     }
 
-    /// Shows the events to the stages.
+    /// Makes the events available to the stages.
     #[inline]
     pub fn publish(self) {
         let mut claim = std::mem::ManuallyDrop::new(self);
-        let (start, len) = (claim.start, claim.len);
-        claim.producer.claimant.publish(start, len);
+        let Self { start, len, .. } = *claim;
+        claim.producer.core.publish(start, len);
     }
 }
 
 impl<T, P: Producers> Drop for Claim<'_, T, P> {
     #[inline]
     fn drop(&mut self) {
-        self.producer.claimant.cancel();
+        self.producer.core.cancel();
     }
 }
 
@@ -98,7 +99,7 @@ impl<T, P: Producers> Slot<'_, T, P> {
         self.0.sequence()
     }
 
-    /// Shows the event to the stages.
+    /// Makes the event available to the stages.
     #[inline]
     pub fn publish(self) {
         self.0.publish();

@@ -1,4 +1,4 @@
-//! The handle of one stage, and the batches that it lends.
+//! The handle of one stage, and the batches that are borrowed from it.
 
 use std::{
     fmt,
@@ -32,71 +32,82 @@ use super::{ConsumerCore, Deadline, Exclusive, RecvError, Shared, Slots, Stage};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Consumer<T, A = Shared> {
-    pub(crate) follower: ConsumerCore,
+    pub(crate) core: ConsumerCore,
     pub(crate) slots: Slots<T>,
     access: PhantomData<A>,
 }
 
 impl<T, A> Consumer<T, A> {
-    pub(super) fn new(follower: ConsumerCore, slots: Slots<T>) -> Self {
-        Self { follower, slots, access: PhantomData }
+    pub(super) fn new(core: ConsumerCore, slots: Slots<T>) -> Self {
+        Self { core, slots, access: PhantomData }
     }
 
     /// Names this stage, so that another can follow it.
     pub fn stage(&self) -> Stage<'_> {
-        Stage(&self.follower.cursor)
+        Stage(&self.core.cursor)
     }
 
-    /// The next events, if there are any now.
+    /// Returns the number of published events that this stage has not consumed yet, including those
+    /// that an earlier stage still holds.
+    ///
+    /// With many producers, it also counts the slots that are reserved, and those of a dropped claim
+    /// until this stage has skipped them. So a backlog does not promise that
+    /// [`try_recv`](Self::try_recv) succeeds.
+    #[inline]
+    pub fn backlog(&self) -> usize {
+        self.core.backlog()
+    }
+
+    /// Returns the next events, if there are any now.
     ///
     /// # Errors
     ///
     /// [`RecvError::Empty`], and those of [`recv`](Self::recv).
     #[inline]
     pub fn try_recv(&mut self) -> Result<Batch<'_, T, A>, RecvError> {
-        self.follower.find(Deadline::None)?;
-        Ok(self.lend())
+        self.core.acquire(Deadline::Now)?;
+        Ok(self.next_batch())
     }
 
-    /// The next events, waiting for at least one.
+    /// Returns the next events, waiting for at least one.
     ///
     /// # Errors
     ///
     /// [`RecvError::Gone`] or [`RecvError::Broken`], once nothing more can come.
     #[inline]
     pub fn recv(&mut self) -> Result<Batch<'_, T, A>, RecvError> {
-        self.follower.find(Deadline::ENDLESS)?;
-        Ok(self.lend())
+        self.core.acquire(Deadline::Never)?;
+        Ok(self.next_batch())
     }
 
-    /// The next events, waiting no longer than `timeout`.
+    /// Returns the next events, waiting no longer than `timeout`.
     ///
     /// # Errors
     ///
     /// [`RecvError::TimedOut`], and those of [`recv`](Self::recv).
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Batch<'_, T, A>, RecvError> {
-        self.follower.find_within(timeout)?;
-        Ok(self.lend())
+        self.core.acquire_timeout(timeout)?;
+        Ok(self.next_batch())
     }
 
-    /// The next events, from async code. Safe to cancel.
+    /// Returns the next events, from async code. Cancelling the future loses no event.
     ///
     /// # Errors
     ///
     /// Those of [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Result<Batch<'_, T, A>, RecvError> {
-        self.follower.find_async().await?;
-        Ok(self.lend())
+        self.core.acquire_async().await?;
+        Ok(self.next_batch())
     }
 
     #[inline]
-    fn lend(&mut self) -> Batch<'_, T, A> {
-        let len = self.follower.batch().min(self.slots.rest_of_lap(self.follower.position()));
+    fn next_batch(&mut self) -> Batch<'_, T, A> {
+        let len = self.core.batch_len().min(self.slots.rest_of_lap(self.core.position()));
         Batch { consumer: self, len, events: PhantomData }
     }
 }
 
-/// One or more events in a row, borrowed from the ring as a slice.
+/// One or more consecutive events, borrowed from the ring as a slice.
 ///
 /// A batch ends at the [cap](super::Builder::max_batch), at the end of the ring and before a
 /// cancelled claim. Dropping it consumes nothing, and the same events come again. So a stage that
@@ -112,21 +123,21 @@ impl<T, A> Batch<'_, T, A> {
     /// The sequence of the first event.
     #[inline]
     pub fn sequence(&self) -> u64 {
-        self.consumer.follower.position()
+        self.consumer.core.position()
     }
 
     /// Passes the events on to the stages behind this one, or back to the producers.
     #[inline]
     pub fn consume(self) {
-        self.consumer.follower.release(self.len);
+        self.consumer.core.release(self.len);
     }
 
     /// Passes on the first `count` events, or all if there are fewer. The others come again, with
     /// any that have arrived since.
     #[inline]
     pub fn consume_first(self, count: usize) {
-        self.consumer.follower.release(self.len.min(count));
-        self.consumer.follower.forget_available();
+        self.consumer.core.release(self.len.min(count));
+        self.consumer.core.forget_available();
     }
 }
 
@@ -135,8 +146,8 @@ impl<T, A> Deref for Batch<'_, T, A> {
 
     #[inline]
     fn deref(&self) -> &[T] {
-        // SAFETY: the slots lie within a lap and have passed every leader. Until they are consumed
-        // no producer can claim them, and the graph has no `&mut` stage that can reach them.
+        // SAFETY: the slots lie within a lap, and every dependency has released them. Until they are
+        // consumed no producer can claim them, and no `&mut` stage of the graph can reach them.
         unsafe { self.consumer.slots.get(self.sequence(), self.len) }
     }
 }
@@ -151,9 +162,7 @@ impl<T> DerefMut for Batch<'_, T, Exclusive> {
 
 impl<T, A> fmt::Debug for Consumer<T, A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Consumer")
-            .field("sequence", &self.follower.position())
-            .finish_non_exhaustive()
+        f.debug_struct("Consumer").field("sequence", &self.core.position()).finish_non_exhaustive()
     }
 }
 

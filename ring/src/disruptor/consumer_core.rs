@@ -1,49 +1,45 @@
-//! A stage's hot path: taking the slots that are ready, then releasing them.
+//! A stage's fast path: it acquires the slots that are available, and then releases them.
 
 use std::{sync::Arc, time::Duration};
 
 use crossbeam_utils::CachePadded;
 
 use super::{
-    RecvError,
-    available::SlotState,
-    barrier::SequenceBarrier,
-    cursor::{Cursor, Deadline},
-    sequencer::Sequencer,
+    RecvError, barrier::SequenceBarrier, cursor::Cursor, deadline::Deadline, sequencer::Sequencer,
 };
 use crate::{Gone, sequence::lead};
 
-/// One stage's place in a ring. Like a `ProducerCore`, it is laid out to be kept in registers.
+/// One stage's state. Like a `ProducerCore`, it is laid out so that it can stay in registers.
 #[derive(Debug)]
 pub(crate) struct ConsumerCore {
-    /// The next slot.
+    /// The position of the next slot.
     position: u64,
-    /// The slots up to here are published and have passed every leader.
+    /// The slots before this position are published, and every dependency has released them.
     end: u64,
     pub(super) cursor: Arc<Cursor>,
-    leaders: Box<CachePadded<SequenceBarrier>>,
+    barrier: Box<CachePadded<SequenceBarrier>>,
     role: Role,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
-    /// Part of the graph, which breaks without it.
+    /// The consumer is part of the graph, and the ring breaks if it leaves.
     Stage,
-    /// Joined the running ring, and is free to leave.
+    /// The consumer joined the running ring, and is free to leave.
     Reader,
 }
 
 impl ConsumerCore {
-    /// `cursor` must be on the sequencer's roster.
+    /// `cursor` must be in the sequencer's registry.
     pub(super) fn new(
         sequencer: Arc<Sequencer>,
         cursor: Arc<Cursor>,
-        leaders: Box<[Arc<Cursor>]>,
+        dependencies: Box<[Arc<Cursor>]>,
         role: Role,
     ) -> Self {
-        let (position, leaders) =
-            (cursor.sequence.peek(), SequenceBarrier::new(sequencer, leaders));
-        Self { position, end: position, cursor, leaders: Box::new(leaders.into()), role }
+        let position = cursor.sequence.peek();
+        let barrier = Box::new(CachePadded::new(SequenceBarrier::new(sequencer, dependencies)));
+        Self { position, end: position, cursor, barrier, role }
     }
 
     #[inline]
@@ -51,44 +47,51 @@ impl ConsumerCore {
         self.position
     }
 
-    /// The slots from `position` on that make a batch. Not zero after a successful `find`.
     #[inline]
-    pub(super) fn batch(&self) -> usize {
-        (self.end.wrapping_sub(self.position) as usize).min(self.leaders.ring.max_batch)
+    pub(super) fn backlog(&self) -> usize {
+        self.barrier.sequencer.backlog_from(self.position)
     }
 
+    /// Returns the length of the next batch, which is not zero once `acquire` has succeeded.
     #[inline]
-    pub(crate) fn find(&mut self, patience: Deadline) -> Result<(), RecvError> {
+    pub(super) fn batch_len(&self) -> usize {
+        (self.end.wrapping_sub(self.position) as usize).min(self.barrier.sequencer.max_batch)
+    }
+
+    /// Waits until at least one slot is available.
+    #[inline]
+    pub(crate) fn acquire(&mut self, deadline: Deadline) -> Result<(), RecvError> {
         if self.position != self.end {
             return Ok(());
         }
+        // The slow path gets a copy, so that the address of `self` does not escape.
         let mut position = self.position;
-        let found = self.leaders.find(&self.cursor, &mut position, patience);
+        let available = self.barrier.wait_for(&self.cursor, &mut position, deadline);
         self.position = position;
-        self.end = position.wrapping_add(found.unwrap_or(0) as u64);
-        found.map(drop)
+        self.end = position.wrapping_add(available.unwrap_or(0) as u64);
+        available.map(drop)
     }
 
-    /// Reads the clock only if it has to wait.
+    /// Like `acquire`, with a timeout. It reads the clock only if it has to wait.
     #[inline]
-    pub(crate) fn find_within(&mut self, timeout: Duration) -> Result<(), RecvError> {
-        match self.find(Deadline::None) {
-            Err(RecvError::Empty) => self.find(Deadline::within(timeout)),
+    pub(crate) fn acquire_timeout(&mut self, timeout: Duration) -> Result<(), RecvError> {
+        match self.acquire(Deadline::Now) {
+            Err(RecvError::Empty) => self.acquire(Deadline::after(timeout)),
             outcome => outcome,
         }
     }
 
-    /// Nothing is taken across an `await`, so this is safe to cancel.
-    pub(crate) async fn find_async(&mut self) -> Result<(), RecvError> {
+    /// Like `acquire`, from async code. It holds nothing across an `await`, so it is safe to cancel.
+    pub(crate) async fn acquire_async(&mut self) -> Result<(), RecvError> {
         loop {
-            match self.find(Deadline::None) {
-                Err(RecvError::Empty) => self.leaders.wait_async(self.position).await,
+            match self.acquire(Deadline::Now) {
+                Err(RecvError::Empty) => self.barrier.wait_async(self.position).await,
                 outcome => return outcome,
             }
         }
     }
 
-    /// Hands `count` of the available slots on.
+    /// Passes `count` of the available slots on to the next stages or the producers.
     #[inline]
     pub(crate) fn release(&mut self, count: usize) {
         let position = self.position.wrapping_add(count as u64);
@@ -96,28 +99,28 @@ impl ConsumerCore {
         self.cursor.move_to(position);
     }
 
-    /// Has the next `find` look afresh.
+    /// Makes the next `acquire` poll the dependencies again.
     #[inline]
     pub(super) fn forget_available(&mut self) {
         self.end = self.position;
     }
 
-    /// Tells the others that this stage has left. Doing so again changes nothing.
+    /// Tells the producers and the other stages that this one has left. It may be called twice.
     #[inline]
     pub(crate) fn leave(&self) {
+        let sequencer = &self.barrier.sequencer;
         match self.role {
-            Role::Reader => self.leaders.ring.roster.remove(&self.cursor),
+            Role::Reader => sequencer.registry.remove(&self.cursor),
             Role::Stage => {
-                self.leaders.ring.status.remove_stage(Gone::on_drop());
-                self.leaders.ring.ring_everyone();
+                sequencer.status.remove_stage(Gone::on_drop());
+                sequencer.wake_all();
             }
         }
         self.cursor.stop();
     }
 
-    /// A way to learn, later, what this stage has left unread.
-    pub(crate) fn trail(&self) -> UnreadCursor {
-        UnreadCursor { cursor: self.cursor.clone(), sequencer: self.leaders.ring.clone() }
+    pub(crate) fn unread_cursor(&self) -> UnreadCursor {
+        UnreadCursor { cursor: self.cursor.clone(), sequencer: self.barrier.sequencer.clone() }
     }
 }
 
@@ -128,7 +131,7 @@ impl Drop for ConsumerCore {
     }
 }
 
-/// A stage's cursor, kept past the stage.
+/// A stage's cursor that outlives the stage, to find the events that the stage left unread.
 #[derive(Debug)]
 pub(crate) struct UnreadCursor {
     cursor: Arc<Cursor>,
@@ -136,15 +139,14 @@ pub(crate) struct UnreadCursor {
 }
 
 impl UnreadCursor {
-    /// Moves the cursor past the next published slot of a closed ring, and gives its position.
-    /// The stage and the producers must have gone.
+    /// Moves the cursor past the next published slot of a closed ring, and returns the position of
+    /// that slot. The stage and the producers must have left.
     pub(crate) fn next_unread(&mut self) -> Option<u64> {
-        let Sequencer { status, stamps, .. } = &*self.sequencer;
-        let (start, end) = (self.cursor.sequence.peek(), status.end(status.flags())?);
-        let published =
-            |&at: &u64| stamps.as_ref().is_none_or(|s| s.run(at, 1, SlotState::Published) == 1);
-        let position =
-            (0..lead(end, start)).map(|n| start.wrapping_add_signed(n)).find(published)?;
+        let status = &self.sequencer.status;
+        let start = self.cursor.sequence.peek();
+        let end = status.end(status.flags())?;
+        let mut unread = (0..lead(end, start)).map(|offset| start.wrapping_add_signed(offset));
+        let position = unread.find(|&position| !self.sequencer.was_skipped(position))?;
         self.cursor.sequence.set(position.wrapping_add(1));
         Some(position)
     }

@@ -1,10 +1,8 @@
-//! A sequence, together with the doorbell that its followers sleep on.
+//! A sequence, together with the doorbell on which other threads wait for it to move.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, task::Poll, time::Instant};
 
+use super::deadline::Deadline;
 use crate::{
     Doorbell, Interest, Look, Wait,
     sequence::{Sequence, lead},
@@ -13,8 +11,8 @@ use crate::{
 
 /// How far the producers or one stage have come.
 ///
-/// The doorbell belongs to the leader, not to the follower. So a leader nudges one bell however
-/// many follow it, and a follower is woken only by the one that holds it back.
+/// The doorbell belongs to the cursor and not to a waiter. So the cursor's owner notifies one
+/// doorbell however many threads wait, and a waiter is woken only by the cursor that holds it back.
 #[derive(Debug)]
 pub(super) struct Cursor {
     pub(super) sequence: Sequence,
@@ -23,54 +21,43 @@ pub(super) struct Cursor {
     stopped: AtomicBool,
 }
 
-/// How long a caller will wait for a cursor to move.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Deadline {
-    None,
-    Until(Option<Instant>),
-}
-
-impl Deadline {
-    pub(crate) const ENDLESS: Self = Self::Until(None);
-
-    pub(super) fn within(timeout: Duration) -> Self {
-        Self::Until(Instant::now().checked_add(timeout))
-    }
-}
-
 impl Cursor {
     pub(super) fn new(position: u64, wait: Wait) -> Self {
-        let (sequence, stopped) = (Sequence::new(position), AtomicBool::new(false));
-        let doorbell = if wait.sleeps() { Doorbell::new() } else { Doorbell::sleepless() };
-        Self { sequence, doorbell, wait, stopped }
+        Self {
+            sequence: Sequence::new(position),
+            doorbell: if wait.sleeps() { Doorbell::new() } else { Doorbell::sleepless() },
+            wait,
+            stopped: AtomicBool::new(false),
+        }
     }
 
-    /// Hands everything before `position` over to the followers.
+    /// Hands every slot before `position` over to those that follow this cursor.
     #[inline]
     pub(super) fn move_to(&self, position: u64) {
         self.sequence.set(position);
-        self.nudge();
+        self.notify();
     }
 
-    /// Tells the followers of progress.
+    /// Tells the waiters of progress, at the cost of one load if there are none.
     #[inline]
-    pub(super) fn nudge(&self) {
+    pub(super) fn notify(&self) {
         // A sleepless doorbell does nothing, but loom's would fence and so hide a weak ordering.
         if !cfg!(eyewall_loom) || self.wait.sleeps() {
             self.doorbell.ring_unfenced(Interest::DATA, Look::Batches);
         }
     }
 
-    /// Has the followers look again, at more than the sequence.
-    pub(super) fn ring(&self) {
+    /// Wakes the waiters after a change to something other than the sequence.
+    pub(super) fn wake(&self) {
         self.doorbell.ring();
     }
 
-    /// Says that the followers should wait for no more.
+    /// Tells the waiters that this cursor will not move again.
     pub(super) fn stop(&self) {
-        // Release: pairs with `has_stopped`, which then sees the last position and why it is.
+        // Release: pairs with `has_stopped`, whose caller then sees the last position and the
+        // ring's status.
         self.stopped.store(true, Ordering::Release);
-        self.ring();
+        self.wake();
     }
 
     #[inline]
@@ -79,36 +66,44 @@ impl Cursor {
         self.stopped.load(Ordering::Acquire)
     }
 
-    /// Waits until `done`, which this cursor's owner must bring about. False if time ran out.
+    /// Waits until `done`, which this cursor's owner must bring about. Returns false on a timeout.
     #[inline]
-    pub(super) fn wait_until(&self, deadline: Option<Instant>, done: impl Fn() -> bool) -> bool {
+    pub(super) fn wait_until(&self, deadline: Deadline, done: impl Fn() -> bool) -> bool {
+        let deadline = match deadline {
+            Deadline::Never => None,
+            Deadline::At(instant) if Instant::now() < instant => Some(instant),
+            Deadline::At(_) | Deadline::Now => return false,
+        };
         let poll = |_| done().then_some(());
-        deadline.is_none_or(|deadline| Instant::now() < deadline)
-            && self.doorbell.wait_until(self.wait, Interest::DATA, deadline, poll).is_some()
+        self.doorbell.wait_until(self.wait, Interest::DATA, deadline, poll).is_some()
     }
 
-    /// The async form of `wait_until`. Where nobody may sleep, the task stays runnable instead.
+    /// The async form of `wait_until`. On a ring where nobody may sleep, the task stays runnable.
     pub(super) async fn wait_until_async(&self, done: impl Fn() -> bool) {
         if self.wait.sleeps() {
-            return self
-                .doorbell
-                .wait_until_async(Interest::DATA, move |_| done().then_some(()))
-                .await;
+            let poll = move |_| done().then_some(());
+            return self.doorbell.wait_until_async(Interest::DATA, poll).await;
         }
-        std::future::poll_fn(move |cx| {
+        std::future::poll_fn(move |context| {
             if done() {
-                return std::task::Poll::Ready(());
+                return Poll::Ready(());
             }
-            cx.waker().wake_by_ref();
-            std::task::Poll::Pending
+            context.waker().wake_by_ref();
+            Poll::Pending
         })
         .await;
     }
 }
 
-/// The index and position of the cursor that is furthest behind.
+/// Returns the index and the position of the cursor that is furthest behind.
 #[inline]
 pub(super) fn slowest(cursors: &[Arc<Cursor>]) -> Option<(usize, u64)> {
-    let positions = cursors.iter().map(|cursor| cursor.sequence.get()).enumerate();
-    positions.reduce(|slowest, next| if lead(next.1, slowest.1) < 0 { next } else { slowest })
+    let mut slowest = None;
+    for (index, cursor) in cursors.iter().enumerate() {
+        let position = cursor.sequence.get();
+        if slowest.is_none_or(|(_, least)| lead(position, least) < 0) {
+            slowest = Some((index, position));
+        }
+    }
+    slowest
 }

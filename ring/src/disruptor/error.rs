@@ -37,7 +37,7 @@ pub enum BuildError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ReserveError {
-    /// There is no room now. Only the `try_` forms give this.
+    /// There is no room now. Only the `try_` methods return this.
     Full,
     /// No room came in time.
     TimedOut,
@@ -49,7 +49,7 @@ pub enum ReserveError {
         limit: usize,
     },
     /// A stage has left, or another producer has closed the ring. If a handler failed,
-    /// [`Ring::join`](super::Ring::join) gives its error.
+    /// [`Ring::join`](super::Ring::join) returns its error.
     Gone(Gone),
 }
 
@@ -57,9 +57,9 @@ pub enum ReserveError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RecvError {
-    /// There is none now. Only the `try_` forms give this.
+    /// There is no event now. Only the `try_` methods return this.
     Empty,
-    /// None came in time.
+    /// No event came in time.
     TimedOut,
     /// The producers have left, and all that they published has been received. The reason is a
     /// panic if any of them panicked.

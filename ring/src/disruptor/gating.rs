@@ -1,81 +1,86 @@
-//! The producers' cold path: following the stages that they must not lap.
+//! The gating sequences: a producer's slow path, which waits for the stages that it must not lap.
 
 use std::sync::Arc;
 
 use super::{
     ReserveError,
     backoff::Backoff,
-    cursor::{self, Cursor, Deadline},
+    cursor::{self, Cursor},
+    deadline::Deadline,
     sequencer::Sequencer,
 };
 use crate::sequence::lead;
 
-/// One producer's copy of the roster's gates.
+/// One producer's copy of the registry's gating cursors.
 #[derive(Clone, Debug)]
 pub(super) struct GatingSequences {
     cursors: Vec<Arc<Cursor>>,
-    /// The roster's version when it was copied.
+    /// The registry's version when the cursors were copied.
     version: u64,
-    /// The gate that was furthest behind at the last look.
+    /// The index of the cursor that was furthest behind at the last poll.
     slowest: usize,
-    pace: Backoff,
+    backoff: Backoff,
 }
 
 impl GatingSequences {
-    /// Empty and out of date, since a ring starts only once a stage has changed its roster.
-    pub(super) fn new(ring: &Sequencer) -> Self {
-        let pace = Backoff::new(ring.capacity, ring.head.wait);
-        Self { cursors: Vec::new(), version: 0, slowest: 0, pace }
+    /// Makes an empty copy. The first poll refreshes it, because a ring starts only after a stage
+    /// has been added, which changes the registry's version.
+    pub(super) fn new(sequencer: &Sequencer) -> Self {
+        let backoff = Backoff::new(sequencer.capacity, sequencer.head.wait);
+        Self { cursors: Vec::new(), version: 0, slowest: 0, backoff }
     }
 
-    /// A limit that leaves room for `count` slots from `start`.
+    /// Waits until there is room for `count` slots from `start`, and returns where the room ends.
     #[cold]
-    pub(super) fn find_room(
+    pub(super) fn wait_for_room(
         &mut self,
-        ring: &Sequencer,
+        sequencer: &Sequencer,
         start: u64,
         count: usize,
-        patience: Deadline,
+        deadline: Deadline,
     ) -> Result<u64, ReserveError> {
-        if count > ring.capacity {
-            return Err(ReserveError::TooLarge { len: count, limit: ring.capacity });
+        if count > sequencer.capacity {
+            return Err(ReserveError::TooLarge { len: count, limit: sequencer.capacity });
         }
-        self.pace.hang_back(patience);
+        self.backoff.before_poll(deadline);
         loop {
-            let flags = ring.status.flags();
+            let flags = sequencer.status.flags();
             if !flags.is_open() {
-                return Err(ReserveError::Gone(flags.stages()));
+                return Err(ReserveError::Gone(flags.stages_gone()));
             }
-            let limit = self.look(ring).wrapping_add(ring.capacity as u64);
+            let limit = self.poll(sequencer).wrapping_add(sequencer.capacity as u64);
             let room = lead(limit, start);
             if room >= count as i64 {
-                self.pace.found(room as usize);
+                self.backoff.record_batch(room as usize);
                 return Ok(limit);
             }
-            let Deadline::Until(deadline) = patience else { return Err(ReserveError::Full) };
-            if !self.pace.yield_to_leader(patience)
-                && !self.slowest().wait_until(deadline, || self.may_retry(ring, start, count))
-            {
+            if deadline == Deadline::Now {
+                return Err(ReserveError::Full);
+            }
+            if self.backoff.try_yield(deadline) {
+                continue;
+            }
+            if !self.slowest().wait_until(deadline, || self.may_retry(sequencer, start, count)) {
                 return Err(ReserveError::TimedOut);
             }
         }
     }
 
-    /// Follows a `find_room` that found the ring full.
-    pub(super) async fn wait_async(&self, ring: &Sequencer, start: u64, count: usize) {
-        self.slowest().wait_until_async(|| self.may_retry(ring, start, count)).await;
+    /// Waits until another try may succeed. Call it after `wait_for_room` has found the ring full.
+    pub(super) async fn wait_async(&self, sequencer: &Sequencer, start: u64, count: usize) {
+        self.slowest().wait_until_async(|| self.may_retry(sequencer, start, count)).await;
     }
 
-    /// The position before which every stage has finished.
-    fn look(&mut self, ring: &Sequencer) -> u64 {
+    /// Returns the position before which every stage has released every slot.
+    fn poll(&mut self, sequencer: &Sequencer) -> u64 {
         loop {
             let slowest = cursor::slowest(&self.cursors);
-            if ring.roster.is_still(self.version) {
+            if sequencer.registry.is_current(self.version) {
                 let (index, position) = slowest.expect("a ring has a stage");
                 self.slowest = index;
                 return position;
             }
-            (self.version, self.cursors) = ring.roster.gates();
+            (self.version, self.cursors) = sequencer.registry.gating_cursors();
         }
     }
 
@@ -83,11 +88,11 @@ impl GatingSequences {
         &self.cursors[self.slowest]
     }
 
-    /// Whether the gate that held the last look back is out of the way.
-    fn may_retry(&self, ring: &Sequencer, start: u64, count: usize) -> bool {
-        let limit = self.slowest().sequence.get().wrapping_add(ring.capacity as u64);
+    /// Returns whether the cursor that limited the last poll is no longer in the way.
+    fn may_retry(&self, sequencer: &Sequencer, start: u64, count: usize) -> bool {
+        let limit = self.slowest().sequence.get().wrapping_add(sequencer.capacity as u64);
         lead(limit, start) >= count as i64
             || self.slowest().has_stopped()
-            || !ring.status.flags().is_open()
+            || !sequencer.status.flags().is_open()
     }
 }

@@ -33,8 +33,8 @@ pub struct Graph<T, P: Producers = Single> {
 #[derive(Debug)]
 struct Node {
     cursor: Arc<Cursor>,
-    /// The nodes that it follows directly. They all come before it.
-    leaders: Vec<usize>,
+    /// The indexes of the nodes that this one follows directly. They are all below its own.
+    dependencies: Vec<usize>,
     exclusive: bool,
 }
 
@@ -73,7 +73,7 @@ impl<T, P: Producers> Graph<T, P> {
         self.add(after, true)
     }
 
-    /// Ends the graph, and gives its producer and the ring that runs its threads.
+    /// Completes the graph, and returns its producer and the ring that runs its threads.
     ///
     /// # Errors
     ///
@@ -93,29 +93,37 @@ impl<T, P: Producers> Graph<T, P> {
         after: &[Stage<'_>],
         exclusive: bool,
     ) -> Result<Consumer<T, A>, BuildError> {
-        let index =
-            |stage: &Stage| self.nodes.iter().position(|node| ptr::eq(&*node.cursor, stage.0));
-        let leaders: Vec<_> =
-            after.iter().map(index).collect::<Option<_>>().ok_or(BuildError::ForeignStage)?;
-        self.check_order(&leaders, exclusive)?;
+        let mut dependencies = Vec::new();
+        for stage in after {
+            let index = self.nodes.iter().position(|node| ptr::eq(&*node.cursor, stage.0));
+            dependencies.push(index.ok_or(BuildError::ForeignStage)?);
+        }
+        self.check_order(&dependencies, exclusive)?;
 
         let head = &self.sequencer.head;
         let cursor = Arc::new(Cursor::new(head.sequence.peek(), head.wait));
-        let cursors: Box<_> = leaders.iter().map(|&node| self.nodes[node].cursor.clone()).collect();
-        self.sequencer.roster.add(cursor.clone(), &cursors);
-        self.nodes.push(Node { cursor: cursor.clone(), leaders, exclusive });
-        let follower = ConsumerCore::new(self.sequencer.clone(), cursor, cursors, Role::Stage);
-        Ok(Consumer::new(follower, self.producer.0.slots.clone()))
+        let cursors: Box<_> =
+            dependencies.iter().map(|&node| self.nodes[node].cursor.clone()).collect();
+        self.sequencer.registry.add_stage(cursor.clone(), &cursors);
+        self.nodes.push(Node { cursor: cursor.clone(), dependencies, exclusive });
+        let core = ConsumerCore::new(self.sequencer.clone(), cursor, cursors, Role::Stage);
+        Ok(Consumer::new(core, self.producer.0.slots.clone()))
     }
 
-    /// No stage can come to follow a later one. So a new stage will for ever run beside just those
-    /// of the others that it does not follow, directly or not.
-    fn check_order(&self, leaders: &[usize], exclusive: bool) -> Result<(), BuildError> {
+    /// Refuses a new stage that would run at the same time as another, if either has `&mut` access.
+    ///
+    /// A stage can follow only stages that were added before it. So the new stage runs at the same
+    /// time as exactly those earlier stages that it does not follow, directly or indirectly.
+    fn check_order(&self, dependencies: &[usize], exclusive: bool) -> Result<(), BuildError> {
         let mut followed = vec![false; self.nodes.len()];
-        leaders.iter().for_each(|&leader| followed[leader] = true);
+        for &dependency in dependencies {
+            followed[dependency] = true;
+        }
         for (other, node) in self.nodes.iter().enumerate().rev() {
             if followed[other] {
-                node.leaders.iter().for_each(|&leader| followed[leader] = true);
+                for &dependency in &node.dependencies {
+                    followed[dependency] = true;
+                }
             } else if exclusive || node.exclusive {
                 return Err(BuildError::Unordered { other });
             }

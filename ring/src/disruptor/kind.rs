@@ -11,11 +11,11 @@ pub enum Single {}
 #[derive(Debug)]
 pub enum Multi {}
 
-/// A stage that sees `&T`, and may run beside others that do.
+/// A stage that sees `&T`, and may run at the same time as other such stages.
 #[derive(Debug)]
 pub enum Shared {}
 
-/// A stage that sees `&mut T`, and so comes before or after each other one.
+/// A stage that sees `&mut T`, and so comes before or after every other stage.
 #[derive(Debug)]
 pub enum Exclusive {}
 

@@ -2,7 +2,10 @@
 
 use std::{fmt, time::Duration};
 
-use super::{Claim, Deadline, Multi, ProducerCore, Producers, ReserveError, Single, Slot, Slots};
+use super::{
+    Claim, Deadline, Multi, ProducerCore, Producers, ReserveError, Single, Slot, Slots,
+    producer_core::ProducerParts,
+};
 use crate::by_value::ByValue;
 
 /// Writes events into a ring. Dropping the last producer closes the ring, which the stages drain.
@@ -26,21 +29,39 @@ use crate::by_value::ByValue;
 /// assert_eq!(*consumer.recv()?, ["whole"]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct Producer<T, P: Producers = Single>(pub(super) ByValue<Parts<T, P>>);
-
-pub(super) struct Parts<T, P: Producers> {
-    pub(super) claimant: ProducerCore<P>,
-    pub(super) slots: Slots<T>,
-}
+pub struct Producer<T, P: Producers = Single>(pub(super) ByValue<ProducerParts<T, P>>);
 
 impl<T, P: Producers> Producer<T, P> {
-    pub(super) fn new(claimant: ProducerCore<P>, slots: Slots<T>) -> Self {
-        Self(ByValue::new(Parts { claimant, slots }))
+    pub(super) fn new(core: ProducerCore<P>, slots: Slots<T>) -> Self {
+        Self(ByValue::new(ProducerParts { core, slots }))
     }
 
     /// The number of slots in the ring.
     pub fn capacity(&self) -> usize {
         self.0.slots.rest_of_lap(0)
+    }
+
+    /// Returns the number of events that the slowest stage or reader has not consumed yet.
+    ///
+    /// With many producers, it also counts the slots that are reserved, and those of a dropped claim
+    /// until the stages have skipped them. The figure may be out of date as soon as it is returned.
+    /// The call takes a lock, so it suits monitoring and not a check before each event.
+    ///
+    /// ```
+    /// use eyewall_ring::disruptor::Builder;
+    ///
+    /// let mut graph = Builder::new(64).single_producer(|| 0)?;
+    /// let mut consumer = graph.consumer(&[])?;
+    /// let (mut producer, _) = graph.start()?;
+    ///
+    /// producer.reserve_batch(5)?.publish();
+    /// consumer.recv()?.consume_first(2);
+    /// assert_eq!(producer.backlog(), 3);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[inline]
+    pub fn backlog(&self) -> usize {
+        self.0.core.backlog()
     }
 
     /// Reserves the next slot, if it is free now.
@@ -73,7 +94,7 @@ impl<T, P: Producers> Producer<T, P> {
         self.reserve_batch_timeout(1, timeout).map(Slot)
     }
 
-    /// Reserves the next slot from async code. Safe to cancel.
+    /// Reserves the next slot from async code. Cancelling the future reserves nothing.
     ///
     /// # Errors
     ///
@@ -82,18 +103,18 @@ impl<T, P: Producers> Producer<T, P> {
         self.reserve_batch_async(1).await.map(Slot)
     }
 
-    /// Reserves `len` slots in a row, if they are free now.
+    /// Reserves `len` consecutive slots, if they are free now.
     ///
     /// # Errors
     ///
     /// [`ReserveError::Full`], and those of [`reserve_batch`](Self::reserve_batch).
     #[inline]
     pub fn try_reserve_batch(&mut self, len: usize) -> Result<Claim<'_, T, P>, ReserveError> {
-        self.0.claimant.claim(len, Deadline::None)?;
+        self.0.core.claim(len, Deadline::Now)?;
         Ok(Claim::new(&mut self.0, len))
     }
 
-    /// Reserves `len` slots in a row, waiting for them.
+    /// Reserves `len` consecutive slots, waiting for them.
     ///
     /// # Errors
     ///
@@ -101,11 +122,11 @@ impl<T, P: Producers> Producer<T, P> {
     /// a stage has left or the ring is closed.
     #[inline]
     pub fn reserve_batch(&mut self, len: usize) -> Result<Claim<'_, T, P>, ReserveError> {
-        self.0.claimant.claim(len, Deadline::ENDLESS)?;
+        self.0.core.claim(len, Deadline::Never)?;
         Ok(Claim::new(&mut self.0, len))
     }
 
-    /// Reserves `len` slots in a row, waiting no longer than `timeout`.
+    /// Reserves `len` consecutive slots, waiting no longer than `timeout`.
     ///
     /// # Errors
     ///
@@ -116,11 +137,11 @@ impl<T, P: Producers> Producer<T, P> {
         len: usize,
         timeout: Duration,
     ) -> Result<Claim<'_, T, P>, ReserveError> {
-        self.0.claimant.claim_within(len, timeout)?;
+        self.0.core.claim_timeout(len, timeout)?;
         Ok(Claim::new(&mut self.0, len))
     }
 
-    /// Reserves `len` slots in a row from async code. Safe to cancel.
+    /// Reserves `len` consecutive slots from async code. Cancelling the future reserves nothing.
     ///
     /// # Errors
     ///
@@ -129,7 +150,7 @@ impl<T, P: Producers> Producer<T, P> {
         &mut self,
         len: usize,
     ) -> Result<Claim<'_, T, P>, ReserveError> {
-        self.0.claimant.claim_async(len).await?;
+        self.0.core.claim_async(len).await?;
         Ok(Claim::new(&mut self.0, len))
     }
 
@@ -137,13 +158,13 @@ impl<T, P: Producers> Producer<T, P> {
     /// and the stages wait for them; no more can be reserved.
     #[inline]
     pub fn close(self) {
-        self.0.into_inner().claimant.close();
+        self.0.into_inner().core.close();
     }
 }
 
 impl<T> Clone for Producer<T, Multi> {
     fn clone(&self) -> Self {
-        Self::new(self.0.claimant.clone(), self.0.slots.clone())
+        Self::new(self.0.core.clone(), self.0.slots.clone())
     }
 }
 

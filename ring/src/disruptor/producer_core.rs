@@ -1,127 +1,145 @@
-//! The producers' hot path: claiming slots, then publishing or cancelling them.
+//! A producer's fast path: it claims slots, and then publishes or cancels them.
 
 use std::{marker::PhantomData, sync::Arc, time::Duration};
 
 use crossbeam_utils::CachePadded;
 
 use super::{
-    Multi, Producers, ReserveError, available::SlotState, backoff, cursor::Deadline,
-    gating::GatingSequences, sequencer::Sequencer,
+    Multi, Producers, ReserveError, available::SlotState, backoff, deadline::Deadline,
+    gating::GatingSequences, sequencer::Sequencer, slots::Slots,
 };
 use crate::Gone;
 
-/// One producer's place in a ring.
+/// What a `Producer` owns and a `Claim` borrows.
+pub(super) struct ProducerParts<T, P: Producers> {
+    pub(super) core: ProducerCore<P>,
+    pub(super) slots: Slots<T>,
+}
+
+/// One producer's state.
 ///
-/// What the cold paths change is boxed, and they are given the rest by value. So this struct's
-/// address never escapes, and a caller's loop can keep it in registers. The box is padded,
-/// since its neighbour on the heap is likely to be another thread's.
+/// Whatever the slow paths change is in a box, and they get the other fields by value. So this
+/// struct's address never escapes, and a caller's loop can keep it in registers. The box is padded,
+/// because its neighbour on the heap is likely to belong to another thread.
 #[derive(Debug)]
 pub(super) struct ProducerCore<P: Producers> {
-    /// Where the last claim starts. A single producer's next one starts here too.
+    /// Where the last claim starts. With a single producer, the next claim starts here too.
     start: u64,
-    /// With many producers, the size of the claim that is not settled yet. It is kept here and not
-    /// in the guard, so that a guard that is forgotten holds the ring up only until our next move.
-    open: usize,
-    /// A lap past the slowest stage, when we last looked.
+    /// With many producers, the length of a claim that is neither published nor cancelled yet. It
+    /// is kept here and not in the guard, so that a forgotten guard holds the ring up only until
+    /// this producer's next call.
+    pending: usize,
+    /// One lap past the position of the slowest stage at the last poll.
     limit: u64,
     sequencer: Arc<Sequencer>,
-    gates: Box<CachePadded<GatingSequences>>,
+    gating: Box<CachePadded<GatingSequences>>,
     producers: PhantomData<P>,
 }
 
 impl<P: Producers> ProducerCore<P> {
-    /// The first producer, which the sequencer's status has counted.
+    /// Makes the first producer, which the sequencer's status already counts.
     pub(super) fn new(sequencer: Arc<Sequencer>) -> Self {
-        let (start, gates) =
-            (sequencer.head.sequence.peek(), Box::new(GatingSequences::new(&sequencer).into()));
-        Self { start, open: 0, limit: start, sequencer, gates, producers: PhantomData }
+        let start = sequencer.head.sequence.peek();
+        let gating = Box::new(CachePadded::new(GatingSequences::new(&sequencer)));
+        Self { start, pending: 0, limit: start, sequencer, gating, producers: PhantomData }
     }
 
-    /// Where the last claim starts.
+    /// Returns where the last claim starts.
     #[inline]
     pub(super) fn start(&self) -> u64 {
         self.start
     }
 
     #[inline]
-    pub(super) fn claim(&mut self, count: usize, patience: Deadline) -> Result<(), ReserveError> {
+    pub(super) fn backlog(&self) -> usize {
+        self.sequencer.backlog()
+    }
+
+    /// Waits until it has claimed `count` slots.
+    #[inline]
+    pub(super) fn claim(&mut self, count: usize, deadline: Deadline) -> Result<(), ReserveError> {
         loop {
             if P::MULTI {
                 self.cancel();
                 self.start = self.sequencer.head.sequence.peek();
             }
             if !self.has_room(count) || !self.sequencer.status.flags().is_open() {
-                self.limit = self.gates.find_room(&self.sequencer, self.start, count, patience)?;
-            } else if !P::MULTI || self.race_for(count, patience) {
+                self.limit =
+                    self.gating.wait_for_room(&self.sequencer, self.start, count, deadline)?;
+            } else if !P::MULTI || self.try_advance_head(count, deadline) {
                 return Ok(());
             }
         }
     }
 
-    /// Reads the clock only if it has to wait.
+    /// Like `claim`, with a timeout. It reads the clock only if it has to wait.
     #[inline]
-    pub(super) fn claim_within(
+    pub(super) fn claim_timeout(
         &mut self,
         count: usize,
         timeout: Duration,
     ) -> Result<(), ReserveError> {
-        match self.claim(count, Deadline::None) {
-            Err(ReserveError::Full) => self.claim(count, Deadline::within(timeout)),
+        match self.claim(count, Deadline::Now) {
+            Err(ReserveError::Full) => self.claim(count, Deadline::after(timeout)),
             outcome => outcome,
         }
     }
 
-    /// Nothing is claimed across an `await`, so this is safe to cancel.
+    /// Like `claim`, from async code. It holds no claim across an `await`, so it is safe to cancel.
     pub(super) async fn claim_async(&mut self, count: usize) -> Result<(), ReserveError> {
         loop {
-            match self.claim(count, Deadline::None) {
+            match self.claim(count, Deadline::Now) {
                 Err(ReserveError::Full) => {}
                 outcome => return outcome,
             }
-            self.gates.wait_async(&self.sequencer, self.start, count).await;
+            self.gating.wait_async(&self.sequencer, self.start, count).await;
         }
     }
 
     #[inline]
     fn has_room(&self, count: usize) -> bool {
         let room = self.limit.wrapping_sub(self.start);
-        // Rivals may have taken the head past our limit.
+        // Other producers may have moved the head past our limit, which makes `room` negative.
         count as u64 <= room && (!P::MULTI || room as i64 >= 0)
     }
 
+    /// Claims slots in a multi-producer ring. Returns false if the caller must try again.
     #[inline]
-    fn race_for(&mut self, count: usize, patience: Deadline) -> bool {
+    fn try_advance_head(&mut self, count: usize, deadline: Deadline) -> bool {
         let Sequencer { head, status, .. } = &*self.sequencer;
         if !head.sequence.advance(self.start, self.start.wrapping_add(count as u64)) {
-            backoff::step_aside(head.wait, patience);
+            backoff::pause(head.wait, deadline);
             return false;
         }
-        self.open = count;
+        self.pending = count;
         // If the ring has closed meanwhile, the claim may lie past its end.
         status.flags().is_open()
     }
 
-    /// Publishes the first `count` slots of the last claim, and gives up the others. The caller
-    /// brings the claim's `start` in a register.
+    /// Publishes the first `count` slots of the last claim, and cancels the others.
+    ///
+    /// `start` equals `self.start`. The caller passes it because it has it in a register.
     #[inline]
     pub(super) fn publish(&mut self, start: u64, count: usize) {
-        let (end, sequencer) = (start.wrapping_add(count as u64), &*self.sequencer);
+        let sequencer = &*self.sequencer;
+        let end = start.wrapping_add(count as u64);
         if P::MULTI {
-            let rest = std::mem::take(&mut self.open) - count;
-            sequencer.stamps().settle(start, count, SlotState::Published);
-            sequencer.stamps().settle(end, rest, SlotState::Cancelled);
-            sequencer.head.nudge();
+            let unused = std::mem::take(&mut self.pending) - count;
+            sequencer.available().set(start, count, SlotState::Published);
+            sequencer.available().set(end, unused, SlotState::Cancelled);
+            sequencer.head.notify();
         } else {
             self.start = end;
             sequencer.head.move_to(end);
         }
     }
 
-    /// Gives up the last claim, if it is not settled. A single producer's has left no trace.
+    /// Cancels the last claim if it is still pending. A single producer's claim changes nothing
+    /// that others can see, so it needs no cancelling.
     #[inline]
     pub(super) fn cancel(&mut self) {
-        if P::MULTI && self.open != 0 {
-            self.sequencer.cancel(self.start, std::mem::take(&mut self.open));
+        if P::MULTI && self.pending != 0 {
+            self.sequencer.cancel(self.start, std::mem::take(&mut self.pending));
         }
     }
 
@@ -129,7 +147,7 @@ impl<P: Producers> ProducerCore<P> {
     #[inline]
     pub(super) fn close(self) {
         let sequencer = self.sequencer.clone();
-        // First, so that the stages hear of a panic that is under way here.
+        // The drop comes first, so that the stages learn of it if this thread is panicking.
         drop(self);
         sequencer.close();
     }
@@ -138,7 +156,7 @@ impl<P: Producers> ProducerCore<P> {
 impl Clone for ProducerCore<Multi> {
     fn clone(&self) -> Self {
         self.sequencer.status.add_producer();
-        Self { open: 0, sequencer: self.sequencer.clone(), gates: self.gates.clone(), ..*self }
+        Self { pending: 0, sequencer: self.sequencer.clone(), gating: self.gating.clone(), ..*self }
     }
 }
 
@@ -146,7 +164,8 @@ impl<P: Producers> Drop for ProducerCore<P> {
     #[inline]
     fn drop(&mut self) {
         self.cancel();
-        if self.sequencer.status.remove_producer(Gone::on_drop()) {
+        let was_last = self.sequencer.status.remove_producer(Gone::on_drop());
+        if was_last {
             self.sequencer.close();
         }
     }

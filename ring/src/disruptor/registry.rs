@@ -1,4 +1,4 @@
-//! The stages of a ring, and which of them the producers must not lap.
+//! The consumers of a ring, and which of them gate the producers.
 
 use std::sync::Arc;
 
@@ -10,81 +10,97 @@ use crate::{
 
 #[derive(Debug)]
 pub(super) struct ConsumerRegistry {
-    members: Mutex<Vec<Member>>,
-    /// Counts changes to the members. It changes only under their lock, which publishes them.
+    entries: Mutex<Vec<Entry>>,
+    /// Counts the changes to the entries. It changes only under their lock, which publishes them.
     version: AtomicU64,
-    barrier: AsymmetricFence,
+    /// Orders a reader's joining against the producers' polls.
+    fence: AsymmetricFence,
 }
 
 #[derive(Debug)]
-struct Member {
+struct Entry {
     cursor: Arc<Cursor>,
-    /// No stage of the graph follows it. The others are never behind such a one.
-    is_gate: bool,
+    /// No stage of the graph follows this consumer. Producers wait only for such consumers, because
+    /// every other one is at least as far on.
+    is_gating: bool,
 }
 
 impl ConsumerRegistry {
     pub(super) fn new() -> Self {
-        let barrier = AsymmetricFence::new(Scope::Process);
-        Self { members: Mutex::new(Vec::new()), version: AtomicU64::new(0), barrier }
+        Self {
+            entries: Mutex::new(Vec::new()),
+            version: AtomicU64::new(0),
+            fence: AsymmetricFence::new(Scope::Process),
+        }
     }
 
-    fn change<R>(&self, change: impl FnOnce(&mut Vec<Member>) -> R) -> R {
-        let mut members = lock(&self.members);
+    fn update<R>(&self, change: impl FnOnce(&mut Vec<Entry>) -> R) -> R {
+        let mut entries = lock(&self.entries);
         // Relaxed: see `version`.
         self.version.fetch_add(1, Ordering::Relaxed);
-        change(&mut members)
+        change(&mut entries)
     }
 
-    /// Adds a stage to a ring that has not started. It takes over from its leaders as a gate.
-    pub(super) fn add(&self, cursor: Arc<Cursor>, leaders: &[Arc<Cursor>]) {
-        self.change(|members| {
-            for member in members.iter_mut() {
-                member.is_gate &= !leaders.iter().any(|leader| Arc::ptr_eq(leader, &member.cursor));
+    /// Adds a stage to a ring that has not started. It gates in place of its dependencies.
+    pub(super) fn add_stage(&self, cursor: Arc<Cursor>, dependencies: &[Arc<Cursor>]) {
+        self.update(|entries| {
+            for entry in entries.iter_mut() {
+                if dependencies.iter().any(|dependency| Arc::ptr_eq(dependency, &entry.cursor)) {
+                    entry.is_gating = false;
+                }
             }
-            members.push(Member { cursor, is_gate: true });
+            entries.push(Entry { cursor, is_gating: true });
         });
     }
 
-    /// Adds a gate to a running ring, at the position of `leader`. False if the system refuses.
+    /// Adds a reader to a running ring, at the position of `dependency`. Returns false if the
+    /// system refuses the heavy fence.
     ///
-    /// A producer that misses the new version read its gates before the barrier. None of them was
-    /// ahead of the leader, so it will not go a lap past the position that is read after it. The
-    /// barrier also shows the newcomer every stamp that those gates had passed.
-    pub(super) fn admit(&self, cursor: &Arc<Cursor>, leader: &Cursor) -> bool {
-        self.change(|members| {
-            // SeqCst: with `heavy`, pairs with `light` in `is_still`.
+    /// A producer that misses the new version read its gating cursors before the heavy fence.
+    /// None of them was ahead of `dependency`, so the producer will not go a lap past the position
+    /// that is read after the fence. The fence also shows the reader every flag of the available
+    /// buffer that those cursors had passed.
+    pub(super) fn add_reader(&self, cursor: &Arc<Cursor>, dependency: &Cursor) -> bool {
+        self.update(|entries| {
+            // SeqCst: with `heavy`, pairs with `light` in `is_current`.
             fence(Ordering::SeqCst);
-            let fenced = self.barrier.heavy();
+            let fenced = self.fence.heavy();
             if fenced {
-                cursor.sequence.set(leader.sequence.get());
-                members.push(Member { cursor: cursor.clone(), is_gate: true });
+                cursor.sequence.set(dependency.sequence.get());
+                entries.push(Entry { cursor: cursor.clone(), is_gating: true });
             }
             fenced
         })
     }
 
     pub(super) fn remove(&self, cursor: &Cursor) {
-        self.change(|members| members.retain(|member| !std::ptr::eq(&*member.cursor, cursor)));
+        self.update(|entries| entries.retain(|entry| !std::ptr::eq(&*entry.cursor, cursor)));
     }
 
     pub(super) fn cursors(&self) -> Vec<Arc<Cursor>> {
-        lock(&self.members).iter().map(|member| member.cursor.clone()).collect()
+        lock(&self.entries).iter().map(|entry| entry.cursor.clone()).collect()
     }
 
-    /// The version, and the gates as they are in it.
+    /// Returns the largest `measure` of any consumer's position, or zero if there is no consumer.
+    pub(super) fn max_by_position(&self, measure: impl Fn(u64) -> usize) -> usize {
+        let entries = lock(&self.entries);
+        entries.iter().map(|entry| measure(entry.cursor.sequence.peek())).max().unwrap_or(0)
+    }
+
+    /// Returns the current version and its gating cursors.
     #[cold]
-    pub(super) fn gates(&self) -> (u64, Vec<Arc<Cursor>>) {
-        let members = lock(&self.members);
-        let gates = members.iter().filter(|member| member.is_gate);
+    pub(super) fn gating_cursors(&self) -> (u64, Vec<Arc<Cursor>>) {
+        let entries = lock(&self.entries);
+        let gating = entries.iter().filter(|entry| entry.is_gating);
         // Relaxed: see `version`.
-        (self.version.load(Ordering::Relaxed), gates.map(|gate| gate.cursor.clone()).collect())
+        (self.version.load(Ordering::Relaxed), gating.map(|entry| entry.cursor.clone()).collect())
     }
 
-    /// Whether the positions that were just read from the gates of `version` can be relied on.
-    pub(super) fn is_still(&self, version: u64) -> bool {
-        self.barrier.light();
-        // Relaxed: see `version` and `admit`.
+    /// Returns whether the caller may rely on the positions that it has just read from the gating
+    /// cursors of `version`.
+    pub(super) fn is_current(&self, version: u64) -> bool {
+        self.fence.light();
+        // Relaxed: see `version` and `add_reader`.
         self.version.load(Ordering::Relaxed) == version
     }
 }

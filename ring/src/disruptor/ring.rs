@@ -4,7 +4,7 @@ use std::{fmt, io, sync::Arc};
 
 use super::{
     Batch, BuildError, Consumer, ConsumerCore, Exclusive, HandlerError, JoinError, RecvError,
-    Slots, Thread, consumer_core::Role, cursor::Cursor, sequencer::Sequencer, thread::Running,
+    Slots, Thread, consumer_core::Role, cursor::Cursor, sequencer::Sequencer, thread::StageThread,
 };
 use crate::Gone;
 
@@ -17,7 +17,7 @@ pub struct Ring<T> {
     slots: Slots<T>,
     /// The `&mut` stage that comes after all other such stages.
     last_exclusive: Option<Arc<Cursor>>,
-    threads: Vec<Running>,
+    threads: Vec<StageThread>,
 }
 
 impl<T> Ring<T> {
@@ -51,19 +51,19 @@ impl<T> Ring<T> {
     ///
     /// # Errors
     ///
-    /// [`BuildError::BarrierRefused`], if a seccomp filter has come in since the ring was made.
+    /// [`BuildError::BarrierRefused`], if a seccomp filter has been installed since the ring was made.
     pub fn reader(&self) -> Result<Consumer<T>, BuildError>
     where
         T: Sync,
     {
-        let Sequencer { head, roster, .. } = &*self.sequencer;
+        let Sequencer { head, registry, .. } = &*self.sequencer;
         let cursor = Arc::new(Cursor::new(0, head.wait));
-        if !roster.admit(&cursor, self.last_exclusive.as_deref().unwrap_or(head)) {
+        if !registry.add_reader(&cursor, self.last_exclusive.as_deref().unwrap_or(head)) {
             return Err(BuildError::BarrierRefused);
         }
-        let leaders = self.last_exclusive.iter().cloned().collect();
-        let follower = ConsumerCore::new(self.sequencer.clone(), cursor, leaders, Role::Reader);
-        Ok(Consumer::new(follower, self.slots.clone()))
+        let dependencies = self.last_exclusive.iter().cloned().collect();
+        let core = ConsumerCore::new(self.sequencer.clone(), cursor, dependencies, Role::Reader);
+        Ok(Consumer::new(core, self.slots.clone()))
     }
 
     /// Waits until this ring's threads have ended, which they do when they have drained a ring that
@@ -74,8 +74,18 @@ impl<T> Ring<T> {
     /// If a handler failed or panicked, the first such thread in the order of spawning. Otherwise,
     /// if a thread was stopped by a failure elsewhere, that thread.
     pub fn join(self) -> Result<(), JoinError> {
-        let errors = self.threads.into_iter().filter_map(|thread| thread.join().err());
-        errors.min_by_key(|error| matches!(error, JoinError::Stopped { .. })).map_or(Ok(()), Err)
+        let mut first_failed = None;
+        let mut first_stopped = None;
+        for thread in self.threads {
+            match thread.join() {
+                Ok(()) => {}
+                Err(error @ JoinError::Stopped { .. }) => {
+                    first_stopped = first_stopped.or(Some(error))
+                }
+                Err(error) => first_failed = first_failed.or(Some(error)),
+            }
+        }
+        first_failed.or(first_stopped).map_or(Ok(()), Err)
     }
 }
 
@@ -120,7 +130,7 @@ impl<T: Send + 'static> Ring<T> {
         &mut self,
         thread: Thread,
         mut consumer: Consumer<T, A>,
-        mut handle: impl FnMut(&mut Batch<'_, T, A>) -> Result<(), Failure> + Send + 'static,
+        mut handle: impl FnMut(&mut Batch<'_, T, A>) -> Result<(), HandlerFailure> + Send + 'static,
     ) -> io::Result<()> {
         self.threads.push(thread.start(move |thread| {
             loop {
@@ -129,7 +139,7 @@ impl<T: Send + 'static> Ring<T> {
                     Err(RecvError::Gone(Gone::Closed)) => return Ok(()),
                     Err(cause) => return Err(JoinError::Stopped { thread, cause }),
                 };
-                if let Err((sequence, cause)) = handle(&mut batch) {
+                if let Err(HandlerFailure { sequence, cause }) = handle(&mut batch) {
                     return Err(JoinError::Failed { thread, sequence, cause });
                 }
                 batch.consume();
@@ -139,22 +149,29 @@ impl<T: Send + 'static> Ring<T> {
     }
 }
 
-/// A handler's error, and the sequence that it came at.
-type Failure = (u64, HandlerError);
+/// A handler's error, and the sequence of the event that caused it.
+struct HandlerFailure {
+    sequence: u64,
+    cause: HandlerError,
+}
 
-/// The last event is handled outside the loop, so that the loop has no branch for it.
+/// Calls `handler` for each event of a batch. The last event is handled outside the loop, so that
+/// the loop has no branch for the end of the batch.
 #[inline]
 fn handle_each<E>(
     mut sequence: u64,
     mut events: impl DoubleEndedIterator<Item = E>,
     handler: &mut impl FnMut(E, u64, bool) -> Result<(), HandlerError>,
-) -> Result<(), Failure> {
+) -> Result<(), HandlerFailure> {
     let last = events.next_back();
     for event in events {
-        handler(event, sequence, false).map_err(|error| (sequence, error))?;
+        handler(event, sequence, false).map_err(|cause| HandlerFailure { sequence, cause })?;
         sequence = sequence.wrapping_add(1);
     }
-    last.map_or(Ok(()), |event| handler(event, sequence, true)).map_err(|error| (sequence, error))
+    if let Some(event) = last {
+        handler(event, sequence, true).map_err(|cause| HandlerFailure { sequence, cause })?;
+    }
+    Ok(())
 }
 
 impl<T> fmt::Debug for Ring<T> {

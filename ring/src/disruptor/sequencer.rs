@@ -1,4 +1,4 @@
-//! All that the parties of a ring share, but for the slots.
+//! The sequencer: everything that a ring's producers and consumers share, except the slots.
 
 use super::{
     available::{AvailableBuffer, SlotState},
@@ -6,40 +6,65 @@ use super::{
     registry::ConsumerRegistry,
     status::Status,
 };
+use crate::sequence::lead;
 
 #[derive(Debug)]
 pub(super) struct Sequencer {
-    /// With one producer, the end of what is published. With many, the end of what is claimed.
+    /// With one producer, the end of the published slots. With many, the end of the claimed slots.
     pub(super) head: Cursor,
-    /// Present with many producers, who publish out of order.
-    pub(super) stamps: Option<AvailableBuffer>,
+    /// Only a multi-producer ring has this, because its slots are published out of order.
+    pub(super) available: Option<AvailableBuffer>,
     pub(super) status: Status,
-    pub(super) roster: ConsumerRegistry,
+    pub(super) registry: ConsumerRegistry,
     pub(super) capacity: usize,
     pub(super) max_batch: usize,
 }
 
 impl Sequencer {
     #[inline]
-    pub(super) fn stamps(&self) -> &AvailableBuffer {
-        self.stamps.as_ref().expect("a ring with many producers has stamps")
+    pub(super) fn available(&self) -> &AvailableBuffer {
+        self.available.as_ref().expect("a multi-producer ring has an available buffer")
     }
 
-    /// Has the stages pass over slots that one of many producers has claimed.
+    /// Makes the stages skip slots that one of many producers has claimed.
     #[cold]
     pub(super) fn cancel(&self, start: u64, count: usize) {
-        self.stamps().settle(start, count, SlotState::Cancelled);
-        self.head.nudge();
+        self.available().set(start, count, SlotState::Cancelled);
+        self.head.notify();
+    }
+
+    /// Returns whether a slot before the head holds no event. The producers must have left.
+    pub(super) fn was_skipped(&self, position: u64) -> bool {
+        match &self.available {
+            Some(available) => available.count(position, 1, SlotState::Published) == 0,
+            None => false,
+        }
+    }
+
+    /// Returns the number of slots between the slowest consumer and the head.
+    pub(super) fn backlog(&self) -> usize {
+        self.registry.max_by_position(|position| self.backlog_from(position))
+    }
+
+    /// Returns the number of slots between `position` and the head.
+    pub(super) fn backlog_from(&self, position: u64) -> usize {
+        // A claim that loses the race with a close moves the head past the end of the ring.
+        let end = self.status.end(self.status.flags());
+        let head = end.unwrap_or_else(|| self.head.sequence.peek());
+        // The two positions were read at different moments, so either may be out of date.
+        lead(head, position).clamp(0, self.capacity as i64) as usize
     }
 
     pub(super) fn close(&self) {
         self.status.close(&self.head.sequence);
-        self.ring_everyone();
+        self.wake_all();
     }
 
-    /// Follows a change of status.
-    pub(super) fn ring_everyone(&self) {
-        self.head.ring();
-        self.roster.cursors().iter().for_each(|cursor| cursor.ring());
+    /// Wakes every waiter. Call it after a change of status.
+    pub(super) fn wake_all(&self) {
+        self.head.wake();
+        for cursor in self.registry.cursors() {
+            cursor.wake();
+        }
     }
 }

@@ -4,15 +4,15 @@ use std::{cell::UnsafeCell, ptr::NonNull, sync::Arc};
 
 use crate::prefetch;
 
-/// How many bytes ahead a producer prefetches. The allocation has as many to spare.
-const AHEAD: usize = 2048;
+/// How many bytes ahead a producer prefetches. The allocation is longer by as many.
+const PREFETCH_DISTANCE: usize = 2048;
 
-/// The slots of one ring. Clones refer to the same ones, and the last drops the events.
+/// The slots of one ring. Clones refer to the same slots, and the last clone drops the events.
 pub(crate) struct Slots<T> {
     first: NonNull<T>,
     mask: usize,
     memory: Arc<Vec<UnsafeCell<T>>>,
-    /// Loom's cells cannot back a slice, so each slot has one beside it that is touched with it.
+    /// Loom's cells cannot back a slice, so each slot has a cell beside it that records its accesses.
     #[cfg(eyewall_loom)]
     shadows: Arc<[loom::cell::UnsafeCell<()>]>,
 }
@@ -24,10 +24,12 @@ unsafe impl<T: Send> Send for Slots<T> {}
 unsafe impl<T: Send> Sync for Slots<T> {}
 
 impl<T> Slots<T> {
-    /// `capacity` is a power of two. `None` if there is no memory for so many.
+    /// Allocates `capacity` slots, a power of two. Returns `None` if there is no memory.
     pub(super) fn new(capacity: usize, mut make: impl FnMut() -> T) -> Option<Self> {
         let mut memory = Vec::new();
-        memory.try_reserve_exact(capacity + AHEAD.div_ceil(size_of::<T>().max(1))).ok()?;
+        memory
+            .try_reserve_exact(capacity + PREFETCH_DISTANCE.div_ceil(size_of::<T>().max(1)))
+            .ok()?;
         memory.resize_with(capacity, || UnsafeCell::new(make()));
         Some(Self {
             first: NonNull::new(memory.as_mut_ptr())?.cast(),
@@ -38,16 +40,16 @@ impl<T> Slots<T> {
         })
     }
 
-    /// The slots from `position` to the end of its lap.
+    /// Returns the number of slots from `position` to the end of its lap.
     #[inline]
     pub(crate) fn rest_of_lap(&self, position: u64) -> usize {
         self.mask + 1 - (position as usize & self.mask)
     }
 
-    /// Readies the slot that comes a little after `position` for writing.
+    /// Prefetches, for writing, a slot that comes a little after `position`.
     #[inline]
     pub(super) fn prefetch_after(&self, position: u64) {
-        prefetch::for_writing::<T, AHEAD>(
+        prefetch::for_writing::<T, PREFETCH_DISTANCE>(
             self.first.as_ptr().wrapping_add(position as usize & self.mask),
         );
     }
@@ -61,7 +63,7 @@ impl<T> Slots<T> {
         let index = start as usize & self.mask;
         #[cfg(eyewall_loom)]
         self.shadows[index..][..len].iter().for_each(|shadow| shadow.with(|_| ()));
-        // SAFETY: by the contract.
+        // SAFETY: the caller guarantees it.
         unsafe { std::slice::from_raw_parts(self.first.add(index).as_ptr(), len) }
     }
 
@@ -75,7 +77,7 @@ impl<T> Slots<T> {
         let index = start as usize & self.mask;
         #[cfg(eyewall_loom)]
         self.shadows[index..][..len].iter().for_each(|shadow| shadow.with_mut(|_| ()));
-        // SAFETY: by the contract.
+        // SAFETY: the caller guarantees it.
         unsafe { std::slice::from_raw_parts_mut(self.first.add(index).as_ptr(), len) }
     }
 
@@ -88,7 +90,7 @@ impl<T> Slots<T> {
     #[expect(clippy::mut_from_ref, reason = "the sequences make it exclusive")]
     pub(crate) unsafe fn get_wrapping(&self, start: u64, len: usize) -> (&mut [T], &mut [T]) {
         let first = len.min(self.rest_of_lap(start));
-        // SAFETY: by the contract. Each part lies within a lap, and the second ends by `start`.
+        // SAFETY: the caller guarantees it. Each part lies within a lap, and they do not overlap.
         unsafe { (self.get_mut(start, first), self.get_mut(0, len - first)) }
     }
 }

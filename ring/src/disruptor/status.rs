@@ -8,19 +8,20 @@ use crate::{
 
 /// No claim may succeed any more.
 const CLOSING: u32 = 1 << 0;
-/// The end is known.
+/// `end` has been written.
 const CLOSED: u32 = 1 << 1;
 const PRODUCER_PANICKED: u32 = 1 << 2;
 /// A stage left while the ring was open, or panicked.
 const BROKEN: u32 = 1 << 3;
 const STAGE_PANICKED: u32 = 1 << 4;
 
-/// Flags are set and never cleared. Whoever sets one that ends a wait rings every doorbell next.
+/// Flags are set and never cleared. A thread that sets a flag that ends a wait must then wake
+/// every waiter.
 #[derive(Debug)]
 pub(super) struct Status {
     flags: AtomicU32,
     producers: AtomicU64,
-    /// Nothing is published from here on. Written once, before `CLOSED`.
+    /// No event is published at or after this position. It is written once, before `CLOSED` is set.
     end: AtomicU64,
 }
 
@@ -29,7 +30,7 @@ pub(super) struct Status {
 pub(super) struct Flags(u32);
 
 impl Status {
-    /// An open ring with one producer.
+    /// Returns the status of an open ring with one producer.
     pub(super) fn new() -> Self {
         Self { flags: AtomicU32::new(0), producers: AtomicU64::new(1), end: AtomicU64::new(0) }
     }
@@ -45,13 +46,13 @@ impl Status {
         self.producers.fetch_add(1, Ordering::Relaxed);
     }
 
-    /// Says whether it was the last.
+    /// Returns whether this was the last producer.
     pub(super) fn remove_producer(&self, why: Gone) -> bool {
         if why == Gone::Panicked {
-            // Relaxed: the count carries it to the last producer.
+            // Relaxed: the update of the count below publishes it to the last producer.
             self.flags.fetch_or(PRODUCER_PANICKED, Ordering::Relaxed);
         }
-        // AcqRel: the last producer comes after every other one's claims and panic.
+        // AcqRel: the last producer comes after the claims and panics of all the others.
         self.producers.fetch_sub(1, Ordering::AcqRel) == 1
     }
 
@@ -67,12 +68,13 @@ impl Status {
         }
     }
 
-    /// Where the ring ends, if `flags` show it to be closed.
+    /// Returns where the ring ends, if `flags` show it to be closed.
     pub(super) fn end(&self, flags: Flags) -> Option<u64> {
         // Relaxed: `flags` acquired it.
         (flags.0 & CLOSED != 0).then(|| self.end.load(Ordering::Relaxed))
     }
 
+    /// Breaks the ring, unless the stage left in good order after the ring had closed.
     pub(super) fn remove_stage(&self, why: Gone) {
         let flags = match why {
             Gone::Panicked => BROKEN | STAGE_PANICKED,
@@ -85,7 +87,7 @@ impl Status {
 }
 
 impl Flags {
-    /// Whether producers may claim.
+    /// Returns whether producers may claim slots.
     #[inline]
     pub(super) fn is_open(self) -> bool {
         self.0 & (CLOSING | BROKEN) == 0
@@ -95,13 +97,13 @@ impl Flags {
         self.0 & BROKEN != 0
     }
 
-    /// How the producers left.
-    pub(super) fn producers(self) -> Gone {
+    /// Returns how the producers left.
+    pub(super) fn producers_gone(self) -> Gone {
         if self.0 & PRODUCER_PANICKED == 0 { Gone::Closed } else { Gone::Panicked }
     }
 
-    /// How the stages that have left did so.
-    pub(super) fn stages(self) -> Gone {
+    /// Returns how the stages that are gone left.
+    pub(super) fn stages_gone(self) -> Gone {
         if self.0 & STAGE_PANICKED == 0 { Gone::Closed } else { Gone::Panicked }
     }
 }

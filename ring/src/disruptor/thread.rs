@@ -9,8 +9,8 @@ use std::{
 
 use super::JoinError;
 
-/// The name of a stage's thread, and the core that it keeps to. A string converts to one that is
-/// only named.
+/// The name of a stage's thread, and the core that it is pinned to. A string converts to a thread
+/// of that name that is not pinned.
 ///
 /// ```
 /// let thread = eyewall_ring::disruptor::Thread::new("journal").pin(0);
@@ -22,35 +22,38 @@ pub struct Thread {
 }
 
 #[derive(Debug)]
-pub(super) struct Running {
+pub(super) struct StageThread {
     name: String,
     handle: JoinHandle<Result<(), JoinError>>,
 }
 
 impl Thread {
-    /// A thread of this name. Linux shows its first 15 bytes.
+    /// Describes a thread of this name. Linux shows its first 15 bytes.
     pub fn new(name: impl Into<String>) -> Self {
         Self { name: name.into(), core: None }
     }
 
-    /// Keeps the thread on one core, numbered as the kernel does. Only Linux can.
+    /// Pins the thread to a core, which has the kernel's number. This works only on Linux.
     #[must_use]
     pub fn pin(self, core: usize) -> Self {
         Self { core: Some(core), ..self }
     }
 
-    /// Returns once the thread is pinned. `body` is given its name.
+    /// Starts the thread, and returns once it is pinned. `body` gets the thread's name.
     pub(super) fn start(
         self,
         body: impl FnOnce(String) -> Result<(), JoinError> + Send + 'static,
-    ) -> io::Result<Running> {
+    ) -> io::Result<StageThread> {
         let Self { name, core } = self;
-        let explain = |error: io::Error| {
+        let with_context = |error: io::Error| {
             let place = core.map_or(String::new(), |core| format!(" on core {core}"));
             io::Error::new(error.kind(), format!("cannot start thread {name:?}{place}: {error}"))
         };
         if name.contains('\0') {
-            return Err(explain(io::Error::new(io::ErrorKind::InvalidInput, "NUL in its name")));
+            return Err(with_context(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "NUL in its name",
+            )));
         }
         let (report, pinned) = mpsc::sync_channel(1);
         let own_name = name.clone();
@@ -61,13 +64,13 @@ impl Thread {
             let _ = report.send(pinned);
             if run { body(own_name) } else { Ok(()) }
         };
-        let handle = thread::Builder::new().name(name.clone()).spawn(main).map_err(explain)?;
+        let handle = thread::Builder::new().name(name.clone()).spawn(main).map_err(with_context)?;
         if let Ok(Err(error)) = pinned.recv() {
-            // So that the consumer has been dropped by the time the caller hears.
+            // The join makes sure that the consumer is dropped before the caller gets the error.
             let _ = handle.join();
-            return Err(explain(error));
+            return Err(with_context(error));
         }
-        Ok(Running { name, handle })
+        Ok(StageThread { name, handle })
     }
 }
 
@@ -83,16 +86,19 @@ impl From<String> for Thread {
     }
 }
 
-impl Running {
+impl StageThread {
     pub(super) fn join(self) -> Result<(), JoinError> {
-        let panicked = |payload| JoinError::Panicked { thread: self.name, message: text(payload) };
+        let panicked =
+            |payload| JoinError::Panicked { thread: self.name, message: panic_message(payload) };
         self.handle.join().map_err(panicked)?
     }
 }
 
-fn text(payload: Box<dyn Any + Send>) -> String {
-    let literal = payload.downcast_ref::<&str>().copied();
-    literal.or(payload.downcast_ref::<String>().map(String::as_str)).unwrap_or_default().to_owned()
+fn panic_message(payload: Box<dyn Any + Send>) -> String {
+    if let Some(literal) = payload.downcast_ref::<&str>() {
+        return (*literal).to_owned();
+    }
+    payload.downcast_ref::<String>().cloned().unwrap_or_default()
 }
 
 #[cfg(all(target_os = "linux", not(eyewall_loom)))]

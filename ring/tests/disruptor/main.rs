@@ -1,5 +1,6 @@
 //! The disruptor, its channel and the doorbell, as a user meets them.
 
+mod backlog;
 mod channel;
 mod claims;
 mod ending;
