@@ -4,11 +4,11 @@
 mod channel;
 mod directory;
 mod error;
+mod fork;
 mod mesh;
 mod protocol;
 mod segment;
 mod sync;
-mod unforked;
 
 pub use channel::{
     Builder, Channel, Message, Payload, Receiver, RecvError, Selector, Sender, SenderId, Slot,

@@ -12,7 +12,7 @@ use zerocopy::FromZeros;
 use crate::{
     Error, LaneSpec,
     segment::{
-        Kind, Layout, Plan, Schema, Segment, Tenure,
+        Kind, Layout, OwnerGuard, Plan, Schema, Segment,
         backing::{self, Backing},
         socket,
     },
@@ -149,13 +149,13 @@ impl Mesh {
         Ok((builder.reader_doorbell(reader.clone()), writer, reader))
     }
 
-    fn claim(&self, seat: usize, end: &'static str) -> Result<Arc<Tenure>, Error> {
-        Tenure::claim(&self.segment, seat, false).ok_or(Error::Taken { end, limit: 1 })
+    fn claim(&self, seat: usize, end: &'static str) -> Result<Arc<OwnerGuard>, Error> {
+        OwnerGuard::claim(&self.segment, seat, false).ok_or(Error::Taken { end, limit: 1 })
     }
 }
 
 /// A predecessor may have died between its last step and the wake-up that it owed for it.
-fn wake_survivor(tenure: &Tenure, survivor: &Doorbell) {
+fn wake_survivor(tenure: &OwnerGuard, survivor: &Doorbell) {
     if tenure.occupancy.generation() != 1 {
         survivor.ring_regardless();
     }

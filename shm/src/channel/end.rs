@@ -10,11 +10,11 @@ use std::{
 
 use eyewall_ring::{Doorbell, Interest, Look, Wait, lane};
 
-use super::{HUB, relay::Relay, watcher::Watch};
+use super::{HUB, waker_thread::WakerThread, watcher::Watch};
 use crate::{
     Error,
-    protocol::Fate,
-    segment::{Kind, Segment, Tenure},
+    protocol::ExitReason,
+    segment::{Kind, OwnerGuard, Segment},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,12 +26,12 @@ pub(super) enum Role {
 /// A claimed end. Drop its lanes first: the seat is then vacated before the peers are woken.
 #[derive(Debug)]
 pub(super) struct End {
-    relay: Relay,
+    relay: WakerThread,
     doorbell: Doorbell,
     wait: Wait,
     interest: Interest,
     _watch: Watch,
-    pub(super) tenure: Arc<Tenure>,
+    pub(super) tenure: Arc<OwnerGuard>,
     peers: Peers,
 }
 
@@ -59,11 +59,13 @@ impl End {
             Role::Receiver { .. } => ("receiver", Interest::DATA),
         };
         let tenure = (seats.clone())
-            .find_map(|seat| Tenure::claim(segment, seat, role == Role::Receiver { lossy: true }))
+            .find_map(|seat| {
+                OwnerGuard::claim(segment, seat, role == Role::Receiver { lossy: true })
+            })
             .ok_or(Error::Taken { end: name, limit: seats.len() })?;
         let doorbell = segment.doorbell(tenure.seat);
         let end = Self {
-            relay: Relay::new(doorbell.clone()),
+            relay: WakerThread::new(doorbell.clone()),
             _watch: Watch::start(segment, peers.clone(), doorbell.clone())?,
             doorbell,
             wait,
@@ -130,9 +132,9 @@ impl End {
 
 impl Drop for End {
     fn drop(&mut self) {
-        let Tenure { segment, seat, occupancy } = &*self.tenure;
-        let fate = if thread::panicking() { Fate::Panicked } else { Fate::Closed };
-        segment.map_journal(*seat).sign_off(*occupancy, fate);
+        let OwnerGuard { segment, seat, occupancy } = &*self.tenure;
+        let fate = if thread::panicking() { ExitReason::Panicked } else { ExitReason::Closed };
+        segment.map_history(*seat).record_exit(*occupancy, fate);
     }
 }
 

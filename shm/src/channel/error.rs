@@ -6,7 +6,7 @@ use eyewall_ring::{
 };
 
 use super::SenderId;
-use crate::protocol::Fate;
+use crate::protocol::ExitReason;
 
 /// Why no message was received.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -63,10 +63,10 @@ pub(super) fn damage_in_writing(error: lane::SendError) -> Corrupt {
     }
 }
 
-pub(super) fn why(fate: Fate) -> Gone {
+pub(super) fn why(fate: ExitReason) -> Gone {
     match fate {
-        Fate::Closed => Gone::Closed,
-        Fate::Panicked => Gone::Panicked,
-        Fate::Died => Gone::Died,
+        ExitReason::Closed => Gone::Closed,
+        ExitReason::Panicked => Gone::Panicked,
+        ExitReason::Died => Gone::Died,
     }
 }

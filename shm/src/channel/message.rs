@@ -5,23 +5,23 @@ use std::{fmt, mem::ManuallyDrop, ops::Deref, ptr::NonNull, thread};
 use eyewall_ring::lane::{self, Corrupt};
 use zerocopy::{FromBytes, Immutable, KnownLayout};
 
-use super::{Payload, SenderId, inlet::Inlet, payload};
+use super::{Payload, SenderId, inbound::InboundLane, payload};
 use crate::{
-    protocol::Journal,
+    protocol::SlotHistory,
     segment::Mapped,
     sync::{Ordering, compiler_fence},
 };
 
 /// How much of the lane's next record has been released, when a batch is read singly.
 #[derive(Debug)]
-pub(super) struct Bookmark {
+pub(super) struct BatchCursor {
     released: usize,
     /// The lane's journal, which holds a copy for a successor.
-    pub(super) journal: Mapped<Journal>,
+    pub(super) journal: Mapped<SlotHistory>,
 }
 
-impl Bookmark {
-    pub(super) fn new(journal: Mapped<Journal>) -> Self {
+impl BatchCursor {
+    pub(super) fn new(journal: Mapped<SlotHistory>) -> Self {
         Self { released: 0, journal }
     }
 
@@ -72,7 +72,7 @@ pub struct Message<'a, T: ?Sized = [u8]> {
 
 /// What the release of one message of a batch, or of the rest of one, has to note.
 struct Part<'a> {
-    bookmark: &'a mut Bookmark,
+    bookmark: &'a mut BatchCursor,
     is_last: bool,
 }
 
@@ -85,10 +85,10 @@ impl<'a, T: FromBytes + KnownLayout + Immutable + ?Sized> Message<'a, T> {
     /// Borrows the next message of a channel of `P`, and with `to_end` the rest of its record too.
     #[inline(always)]
     pub(super) fn next<P: Payload + ?Sized>(
-        inlet: &'a mut Inlet,
+        inlet: &'a mut InboundLane,
         to_end: bool,
     ) -> Result<Self, Corrupt> {
-        let Inlet { reader, bookmark, sender, .. } = inlet;
+        let InboundLane { reader, bookmark, sender, .. } = inlet;
         let record = ManuallyDrop::new(reader.take().ok_or(Corrupt::Record)?);
         let released = if P::TYPED { bookmark.released } else { 0 };
         let sequence = first_sequence::<P>(&record)?.wrapping_add(released as u64);
@@ -164,7 +164,7 @@ impl Part<'_> {
     unsafe fn release(&mut self, record: &mut ManuallyDrop<lane::Message<'_>>, sequence: u64) {
         // SAFETY: by the contract.
         let record = unsafe { ManuallyDrop::take(record) };
-        let Bookmark { released, journal } = self.bookmark;
+        let BatchCursor { released, journal } = self.bookmark;
         if self.is_last {
             drop(record);
             // Release: a death between the two stores must find the record gone, not the mark.

@@ -1,22 +1,22 @@
 //! Channels: lanes between a single end, the *hub*, and any number of others, the *spokes*.
 //!
-//! Seat 0 is the hub's. Seat `n + 1` is a spoke's and goes with lane `n`. Each seat has the
+//! OwnerSlot 0 is the hub's. OwnerSlot `n + 1` is a spoke's and goes with lane `n`. Each seat has the
 //! doorbell and the journal of the same number.
 
+mod broadcast;
 mod builder;
 mod end;
 mod error;
-mod fan;
-mod inlet;
-mod link;
+mod inbound;
 mod message;
 mod payload;
 mod receiver;
-mod relay;
-mod rota;
+mod round_robin;
 mod selector;
 mod sender;
 mod slot;
+mod unicast;
+mod waker_thread;
 mod watched;
 mod watcher;
 

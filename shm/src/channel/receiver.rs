@@ -15,13 +15,13 @@ use zerocopy::{FromBytes, Immutable, KnownLayout};
 use super::{
     Channel, HUB, Message, Payload, RecvError, SenderId,
     end::{End, Role},
-    inlet::Inlet,
-    message::Bookmark,
-    rota::Rota,
-    selector::{Source, Wakeful},
+    inbound::InboundLane,
+    message::BatchCursor,
+    round_robin::RoundRobin,
+    selector::{Selectable, Source},
     sender::after,
 };
-use crate::{Error, unforked::Unforked};
+use crate::{Error, fork::DropInOwner};
 
 /// The receiving end of a channel. It gets each sender's messages in order.
 ///
@@ -37,8 +37,8 @@ use crate::{Error, unforked::Unforked};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Receiver<T: Payload + ?Sized = [u8]> {
-    rota: Unforked<Rota>,
-    end: Unforked<End>,
+    rota: DropInOwner<RoundRobin>,
+    end: DropInOwner<End>,
     payload: PhantomData<fn(&T)>,
 }
 
@@ -51,20 +51,20 @@ impl<T: Payload + ?Sized> Receiver<T> {
         let (end, all) = End::claim(segment, role, channel.wait, |end, lane, settings| {
             // SAFETY: a receiver's seat guards the reading ends of its lanes, and it is newly taken.
             let reader = unsafe { end.tenure.reader(lane, settings) }?;
-            let bookmark = Bookmark::new(segment.map_journal(lane + 1));
+            let bookmark = BatchCursor::new(segment.map_history(lane + 1));
             let (seat, generation, receiver) = if channel.is_broadcast() {
                 (HUB, hub.first_unended(), end.generation() as u8)
             } else {
                 (lane + 1, bookmark.journal.heard().wrapping_add(1), 0)
             };
             let id = SenderId { seat: seat as u32, generation };
-            let sender = (id, segment.map_seat(seat), segment.map_journal(seat));
-            let mut inlet = Inlet::new(reader, bookmark, sender, receiver, lossy);
+            let sender = (id, segment.map_slot(seat), segment.map_history(seat));
+            let mut inlet = InboundLane::new(reader, bookmark, sender, receiver, lossy);
             if channel.is_broadcast() { inlet.start_afresh() } else { inlet.resume::<T>() }?;
             Ok(inlet)
         })?;
-        let rota = Rota::new(all, channel.wait);
-        Ok(Self { rota: Unforked::new(rota), end: Unforked::new(end), payload: PhantomData })
+        let rota = RoundRobin::new(all, channel.wait);
+        Ok(Self { rota: DropInOwner::new(rota), end: DropInOwner::new(end), payload: PhantomData })
     }
 
     /// How many senders there are. Messages of those that have left may still be waiting.
@@ -195,7 +195,7 @@ impl<T: Payload> Receiver<T> {
 
 impl<T: Payload + ?Sized> Source for Receiver<T> {}
 
-impl<T: Payload + ?Sized> Wakeful for Receiver<T> {
+impl<T: Payload + ?Sized> Selectable for Receiver<T> {
     fn is_ready(&mut self, look: Look) -> bool {
         self.rota.has_answer(look)
     }

@@ -22,9 +22,9 @@ const SPINS: usize = 256;
 /// What a [`Selector`] can wait for. A [`Receiver`](crate::Receiver) is ready when `try_recv` would
 /// give anything but `Empty`. A [`Sender`](crate::Sender) is ready when the last `try_send` or
 /// `try_reserve` that found it `Full` no longer would. It is sealed.
-pub trait Source: Wakeful {}
+pub trait Source: Selectable {}
 
-pub trait Wakeful {
+pub trait Selectable {
     #[doc(hidden)]
     fn is_ready(&mut self, look: Look) -> bool;
     #[doc(hidden)]

@@ -16,14 +16,14 @@ use eyewall_ring::{
 
 use super::{
     Channel, HUB, Payload, Slot,
+    broadcast::{BroadcastWriter, Subscriber},
     end::{End, Role},
     error::damage_in_writing,
-    fan::{Fan, Outlet},
-    link::Link,
     payload::{self, Tag},
-    selector::{Source, Wakeful},
+    selector::{Selectable, Source},
+    unicast::UnicastWriter,
 };
-use crate::{Error, unforked::Unforked};
+use crate::{Error, fork::DropInOwner};
 
 /// Tells a channel's senders apart, a successor from its predecessor too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -59,8 +59,8 @@ impl fmt::Display for SenderId {
 ///
 /// A call that fails has sent nothing.
 pub struct Sender<T: Payload + ?Sized = [u8]> {
-    route: Unforked<Route>,
-    end: Unforked<End>,
+    route: DropInOwner<Route>,
+    end: DropInOwner<End>,
     id: SenderId,
     sequence: u64,
     max_len: usize,
@@ -71,8 +71,8 @@ pub struct Sender<T: Payload + ?Sized = [u8]> {
 
 #[derive(Debug)]
 enum Route {
-    One(Link),
-    Many(Fan),
+    One(UnicastWriter),
+    Many(BroadcastWriter),
 }
 
 impl Route {
@@ -110,22 +110,22 @@ impl<T: Payload + ?Sized> Sender<T> {
             })?;
         let route = if channel.is_broadcast() {
             let outlet = |seat| {
-                Outlet::new(
-                    segment.map_seat(seat),
-                    segment.map_journal(seat),
+                Subscriber::new(
+                    segment.map_slot(seat),
+                    segment.map_history(seat),
                     segment.doorbell(seat),
                 )
             };
             let lanes = writers.into_iter().zip(1..).map(|(writer, seat)| (writer, outlet(seat)));
-            Route::Many(Fan::new(lanes.collect(), end.generation())?)
+            Route::Many(BroadcastWriter::new(lanes.collect(), end.generation())?)
         } else {
-            let (seat, journal) = (segment.map_seat(HUB), segment.map_journal(HUB));
-            Route::One(Link::new(writers.remove(0), seat, journal, hub))
+            let (seat, journal) = (segment.map_slot(HUB), segment.map_history(HUB));
+            Route::One(UnicastWriter::new(writers.remove(0), seat, journal, hub))
         };
         Ok(Self {
             id: SenderId { seat: end.tenure.seat as u32, generation: end.generation() },
-            route: Unforked::new(route),
-            end: Unforked::new(end),
+            route: DropInOwner::new(route),
+            end: DropInOwner::new(end),
             sequence: 0,
             max_len: payload::max_len::<T>(channel.capacity),
             refused: T::PREFIX,
@@ -354,7 +354,7 @@ fn in_time(waited: Result<bool, SendError>) -> Result<(), SendError> {
 
 impl<T: Payload + ?Sized> Source for Sender<T> {}
 
-impl<T: Payload + ?Sized> Wakeful for Sender<T> {
+impl<T: Payload + ?Sized> Selectable for Sender<T> {
     fn is_ready(&mut self, look: Look) -> bool {
         self.route.has_answer(self.refused, look)
     }

@@ -9,7 +9,7 @@ use std::{
 use eyewall_ring::lane;
 use zerocopy::FromBytes;
 
-use super::{Payload, fan::Copies};
+use super::{Payload, broadcast::Copies};
 
 /// Room in the channel, to write in place: the bytes of one message, or a batch of typed messages.
 ///

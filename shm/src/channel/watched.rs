@@ -4,11 +4,11 @@ use std::{ops::Range, sync::Arc};
 
 use eyewall_ring::Doorbell;
 
-use crate::{protocol::Occupancy, segment::Segment};
+use crate::{protocol::Owner, segment::Segment};
 
 pub(super) struct Watched {
     segment: Arc<Segment>,
-    peers: Vec<(usize, Occupancy)>,
+    peers: Vec<(usize, Owner)>,
     doorbell: Doorbell,
 }
 

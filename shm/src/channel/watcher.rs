@@ -22,11 +22,11 @@ const PERIOD: Duration = Duration::from_millis(20);
 
 /// One process's watcher. A forked child has its parent's list and not its thread, which may have
 /// held the lock just then, so the child leaves all that alone and adds a home of its own.
-struct Home {
+struct PerProcess {
     process: u32,
     /// `None` while there is no thread.
     watcher: Mutex<Option<Watcher>>,
-    after_fork: OnceLock<Box<Home>>,
+    after_fork: OnceLock<Box<PerProcess>>,
 }
 
 #[derive(Default)]
@@ -67,9 +67,10 @@ impl Drop for Watch {
 }
 
 fn lock() -> MutexGuard<'static, Option<Watcher>> {
-    static FIRST: OnceLock<Box<Home>> = OnceLock::new();
+    static FIRST: OnceLock<Box<PerProcess>> = OnceLock::new();
     let (mut next, process) = (&FIRST, process::id());
-    let new = || Box::new(Home { process, watcher: Mutex::new(None), after_fork: OnceLock::new() });
+    let new =
+        || Box::new(PerProcess { process, watcher: Mutex::new(None), after_fork: OnceLock::new() });
     loop {
         let home = next.get_or_init(new);
         if home.process == process {

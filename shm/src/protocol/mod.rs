@@ -2,13 +2,13 @@
 //!
 //! Every type in it overlays shared memory: all zeros is its first state, and any bits are valid.
 
-mod journal;
-mod seat;
+mod history;
+mod owner;
 
 #[cfg(not(eyewall_loom))]
 use std::sync::atomic;
 
-pub use journal::{Fate, Journal};
+pub use history::{ExitReason, SlotHistory};
 #[cfg(eyewall_loom)]
 use loom::sync::atomic;
-pub use seat::{Occupancy, PartyId, Seat};
+pub use owner::{Owner, OwnerSlot, PartyId};

@@ -4,8 +4,8 @@ pub(crate) mod backing;
 mod layout;
 mod lock;
 pub(crate) mod named;
+mod owner_guard;
 pub(crate) mod socket;
-mod tenure;
 
 use std::{
     ops::Deref,
@@ -21,21 +21,21 @@ use eyewall_ring::Doorbell;
 pub use layout::LaneSpec;
 pub(crate) use layout::{Kind, Layout, Plan, Schema};
 use memmap2::{Advice, MmapOptions, MmapRaw};
-pub(crate) use tenure::Tenure;
+pub(crate) use owner_guard::OwnerGuard;
 
 use self::{backing::Backing, lock::Lock};
 use crate::{
     Error,
     error::During,
-    protocol::{Journal, Occupancy, PartyId, Seat},
-    unforked::Unforked,
+    fork::DropInOwner,
+    protocol::{Owner, OwnerSlot, PartyId, SlotHistory},
 };
 
 /// How many ids a newcomer tries. One is taken only if the count has wrapped or is damaged.
 const ID_ATTEMPTS: usize = 4096;
 
-const _: () = assert!(size_of::<Seat>() as u64 == layout::SEAT);
-const _: () = assert!(size_of::<Journal>() as u64 == layout::JOURNAL);
+const _: () = assert!(size_of::<OwnerSlot>() as u64 == layout::SEAT);
+const _: () = assert!(size_of::<SlotHistory>() as u64 == layout::JOURNAL);
 
 /// One party's attachment to a segment.
 ///
@@ -44,9 +44,9 @@ const _: () = assert!(size_of::<Journal>() as u64 == layout::JOURNAL);
 /// does not inherit the mapping, cannot hide its parent's death.
 #[derive(Debug)]
 pub(crate) struct Segment {
-    map: Unforked<MmapRaw>,
+    map: DropInOwner<MmapRaw>,
     /// Another description, which holds no party's lock and so can test them all.
-    file: Unforked<Backing>,
+    file: DropInOwner<Backing>,
     party: PartyId,
     pub(crate) layout: Layout,
 }
@@ -58,7 +58,7 @@ impl Segment {
         let len = layout.size.try_into().map_err(|_| Error::NoSpace { bytes: layout.size })?;
         let map = MmapOptions::new().len(len).map_raw(&own).during("map the segment")?;
         map.advise(Advice::DontFork).during("keep the segment from forked children")?;
-        let (map, file) = (Unforked::new(map), Unforked::new(file));
+        let (map, file) = (DropInOwner::new(map), DropInOwner::new(file));
         let mut segment = Self { map, file, party: PartyId::nth(0), layout };
         for _ in 0..ID_ATTEMPTS {
             // SAFETY: the count is an aligned word of the mapping that all reach atomically.
@@ -81,22 +81,22 @@ impl Segment {
         lock::is_held(&self.file, party.byte())
     }
 
-    pub(crate) fn seat(&self, index: usize) -> &Seat {
+    pub(crate) fn seat(&self, index: usize) -> &OwnerSlot {
         // SAFETY: the layout puts a seat there, and a seat is an atomic that any bits suit.
         unsafe { self.at(self.layout.seats.at(index)).cast().as_ref() }
     }
 
     /// Vacates a seat if its holder is dead, and gives its occupancy after that.
-    pub(crate) fn evict_dead(&self, seat: usize) -> Occupancy {
+    pub(crate) fn evict_dead(&self, seat: usize) -> Owner {
         self.seat(seat).evict_dead(|party| self.is_alive(party))
     }
 
     /// A handle on a channel's seat that is quicker to reach it than its index is.
-    pub(crate) fn map_seat(self: &Arc<Self>, index: usize) -> Mapped<Seat> {
+    pub(crate) fn map_slot(self: &Arc<Self>, index: usize) -> Mapped<OwnerSlot> {
         Mapped { value: self.seat(index).into(), _segment: self.clone() }
     }
 
-    pub(crate) fn map_journal(self: &Arc<Self>, seat: usize) -> Mapped<Journal> {
+    pub(crate) fn map_history(self: &Arc<Self>, seat: usize) -> Mapped<SlotHistory> {
         Mapped { value: self.at(self.layout.journals.at(seat)).cast(), _segment: self.clone() }
     }
 

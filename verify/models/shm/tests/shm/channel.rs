@@ -1,29 +1,29 @@
 //! The shipped ends of a channel, and a channel of `u64` to claim them from.
 
+#[path = "../../../../../shm/src/channel/broadcast.rs"]
+mod broadcast;
 #[path = "../../../../../shm/src/channel/end.rs"]
 mod end;
 #[path = "../../../../../shm/src/channel/error.rs"]
 mod error;
-#[path = "../../../../../shm/src/channel/fan.rs"]
-mod fan;
-#[path = "../../../../../shm/src/channel/inlet.rs"]
-mod inlet;
-#[path = "../../../../../shm/src/channel/link.rs"]
-mod link;
+#[path = "../../../../../shm/src/channel/inbound.rs"]
+mod inbound;
 #[path = "../../../../../shm/src/channel/message.rs"]
 mod message;
 #[path = "../../../../../shm/src/channel/payload.rs"]
 mod payload;
 #[path = "../../../../../shm/src/channel/receiver.rs"]
 mod receiver;
-#[path = "../../../../../shm/src/channel/relay.rs"]
-mod relay;
-#[path = "../../../../../shm/src/channel/rota.rs"]
-mod rota;
+#[path = "../../../../../shm/src/channel/round_robin.rs"]
+mod round_robin;
 #[path = "../../../../../shm/src/channel/sender.rs"]
 mod sender;
 #[path = "../../../../../shm/src/channel/slot.rs"]
 mod slot;
+#[path = "../../../../../shm/src/channel/unicast.rs"]
+mod unicast;
+#[path = "../../../../../shm/src/channel/waker_thread.rs"]
+mod waker_thread;
 #[path = "../../../../../shm/src/channel/watched.rs"]
 mod watched;
 
@@ -104,7 +104,7 @@ impl Channel {
 
     /// Whether a successor would find a mark of how far the first lane's next batch was read.
     pub fn has_mark(&self) -> bool {
-        self.segment.map_journal(HUB + 1).mark() != 0
+        self.segment.map_history(HUB + 1).mark() != 0
     }
 }
 
@@ -117,9 +117,9 @@ impl<T: ?Sized> Channel<T> {
 mod selector {
     use std::task::{Context, Poll};
 
-    pub(super) trait Source: Wakeful {}
+    pub(super) trait Source: Selectable {}
 
-    pub(super) trait Wakeful {
+    pub(super) trait Selectable {
         fn is_ready(&mut self, look: eyewall_ring::Look) -> bool;
         fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()>;
     }

@@ -14,13 +14,13 @@ mod error;
 mod protocol;
 mod models {
     mod channel;
-    mod relay;
-    mod seat;
+    mod owner;
+    mod waker_thread;
 }
+#[path = "../../../../../shm/src/fork.rs"]
+mod fork;
 mod segment;
 mod sync;
-#[path = "../../../../../shm/src/unforked.rs"]
-mod unforked;
 
 use channel::{Channel, Receiver, RecvError, Sender};
 use error::Error;

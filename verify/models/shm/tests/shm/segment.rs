@@ -11,7 +11,7 @@ use zerocopy::FromBytes;
 
 use crate::{
     Error,
-    protocol::{Journal, Occupancy, PartyId, Seat},
+    protocol::{Owner, OwnerSlot, PartyId, SlotHistory},
 };
 
 pub(crate) type Mapped<T> = Arc<T>;
@@ -33,7 +33,7 @@ pub(crate) struct Schema {
 pub(crate) struct Layout {
     pub(crate) kind: Kind,
     lanes: Vec<Storage>,
-    seats: Vec<(Arc<Seat>, Arc<Journal>, Doorbell)>,
+    seats: Vec<(Arc<OwnerSlot>, Arc<SlotHistory>, Doorbell)>,
 }
 
 impl Layout {
@@ -70,19 +70,19 @@ impl Segment {
         party == PartyId::nth(0) || !self.died.load(Ordering::Acquire)
     }
 
-    pub(crate) fn seat(&self, index: usize) -> &Seat {
+    pub(crate) fn seat(&self, index: usize) -> &OwnerSlot {
         &self.layout.seats[index].0
     }
 
-    pub(crate) fn evict_dead(&self, seat: usize) -> Occupancy {
+    pub(crate) fn evict_dead(&self, seat: usize) -> Owner {
         self.seat(seat).evict_dead(|party| self.is_alive(party))
     }
 
-    pub(crate) fn map_seat(&self, index: usize) -> Mapped<Seat> {
+    pub(crate) fn map_slot(&self, index: usize) -> Mapped<OwnerSlot> {
         self.layout.seats[index].0.clone()
     }
 
-    pub(crate) fn map_journal(&self, seat: usize) -> Mapped<Journal> {
+    pub(crate) fn map_history(&self, seat: usize) -> Mapped<SlotHistory> {
         self.layout.seats[seat].1.clone()
     }
 
@@ -92,13 +92,13 @@ impl Segment {
 }
 
 #[derive(Debug)]
-pub(crate) struct Tenure {
+pub(crate) struct OwnerGuard {
     pub(crate) segment: Arc<Segment>,
     pub(crate) seat: usize,
-    pub(crate) occupancy: Occupancy,
+    pub(crate) occupancy: Owner,
 }
 
-impl Tenure {
+impl OwnerGuard {
     pub(crate) fn claim(segment: &Arc<Segment>, seat: usize, lossy: bool) -> Option<Arc<Self>> {
         let is_alive = |party| segment.is_alive(party);
         let occupancy = segment.seat(seat).claim(segment.party, lossy, is_alive)?;
@@ -124,7 +124,7 @@ impl Tenure {
     }
 }
 
-impl Drop for Tenure {
+impl Drop for OwnerGuard {
     fn drop(&mut self) {
         self.segment.seat(self.seat).vacate(self.occupancy);
     }

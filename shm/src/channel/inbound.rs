@@ -8,33 +8,33 @@ use eyewall_ring::{
 use super::{
     Payload, RecvError, SenderId,
     error::{damage_in_reading, why},
-    message::Bookmark,
+    message::BatchCursor,
     payload::Tag,
 };
 use crate::{
-    protocol::{Journal, Seat},
+    protocol::{OwnerSlot, SlotHistory},
     segment::Mapped,
 };
 
 #[derive(Debug)]
-pub(super) struct Inlet {
+pub(super) struct InboundLane {
     pub(super) reader: lane::Reader,
-    pub(super) bookmark: Bookmark,
+    pub(super) bookmark: BatchCursor,
     /// The first sender whose leaving has not been reported, and so the one to read from.
     pub(super) sender: SenderId,
     /// The tag on that sender's records for this receiver.
     tag: Tag,
-    seat: Mapped<Seat>,
+    seat: Mapped<OwnerSlot>,
     /// The journal of the sender's seat. The bookmark has the lane's, which may be the same.
-    fates: Mapped<Journal>,
+    fates: Mapped<SlotHistory>,
     lossy: bool,
 }
 
-impl Inlet {
+impl InboundLane {
     pub(super) fn new(
         reader: lane::Reader,
-        bookmark: Bookmark,
-        (sender, seat, fates): (SenderId, Mapped<Seat>, Mapped<Journal>),
+        bookmark: BatchCursor,
+        (sender, seat, fates): (SenderId, Mapped<OwnerSlot>, Mapped<SlotHistory>),
         receiver: u8,
         lossy: bool,
     ) -> Self {
@@ -133,7 +133,7 @@ impl Inlet {
     /// Moves on to the next sender, with those before `unended` known to have left.
     #[cold]
     fn report(&mut self, unended: u32) -> Result<(), RecvError> {
-        let ended = self.fates.next_fate(&mut self.sender.generation, unended);
+        let ended = self.fates.next_exit(&mut self.sender.generation, unended);
         self.tag = Tag::new(self.sender.generation, self.tag.receiver());
         self.bookmark.journal.set_heard(self.sender.generation.wrapping_sub(1));
         ended.map_or(Ok(()), |(generation, fate)| {

@@ -1,7 +1,7 @@
 //! What a channel remembers about a seat, beyond who is in it.
 
 use super::{
-    Occupancy,
+    Owner,
     atomic::{AtomicU32, AtomicU64, Ordering},
 };
 
@@ -11,7 +11,7 @@ const FATE_BITS: u32 = 2;
 
 /// How a tenure ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum ExitReason {
     /// Its holder left no word, so it was evicted.
     Died = 0,
     /// Its holder dropped the end.
@@ -34,7 +34,7 @@ struct Reading {
 /// One seat's history, and the state of its lane that must outlive a receiver.
 #[derive(Debug, Default)]
 #[repr(C)]
-pub struct Journal {
+pub struct SlotHistory {
     /// Written by each holder as it leaves. Relaxed: vacating the seat publishes it.
     fates: Line<[AtomicU32; FATES]>,
     /// While this is not zero, a lossy receiver is cut off. The sender adds, the receiver clears.
@@ -43,9 +43,9 @@ pub struct Journal {
     reading: Line<Reading>,
 }
 
-impl Journal {
+impl SlotHistory {
     /// Records why `tenure` is about to be vacated.
-    pub fn sign_off(&self, tenure: Occupancy, fate: Fate) {
+    pub fn record_exit(&self, tenure: Owner, fate: ExitReason) {
         let entry = tenure.generation() << FATE_BITS | fate as u32;
         // Relaxed: see `fates`.
         self.fates.0[tenure.generation() as usize % FATES].store(entry, Ordering::Relaxed);
@@ -53,7 +53,7 @@ impl Journal {
 
     /// Moves `next` on towards `unended`, the first tenure that is not known to be over, and gives
     /// the first on the way whose fate is still on record.
-    pub fn next_fate(&self, next: &mut u32, unended: u32) -> Option<(u32, Fate)> {
+    pub fn next_exit(&self, next: &mut u32, unended: u32) -> Option<(u32, ExitReason)> {
         if unended.wrapping_sub(*next) > FATES as u32 {
             *next = unended.wrapping_sub(FATES as u32);
         }
@@ -62,11 +62,11 @@ impl Journal {
             // Relaxed: see `fates`.
             let entry = self.fates.0[generation as usize % FATES].load(Ordering::Relaxed);
             match entry.wrapping_sub(generation << FATE_BITS) as i32 {
-                1 => return Some((generation, Fate::Closed)),
-                2 => return Some((generation, Fate::Panicked)),
+                1 => return Some((generation, ExitReason::Closed)),
+                2 => return Some((generation, ExitReason::Panicked)),
                 // A later holder has written over it.
                 3.. if entry != 0 => {}
-                _ => return Some((generation, Fate::Died)),
+                _ => return Some((generation, ExitReason::Died)),
             }
         }
         None

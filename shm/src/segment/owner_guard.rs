@@ -5,17 +5,17 @@ use std::sync::Arc;
 use eyewall_ring::lane::{self, Storage};
 
 use super::Segment;
-use crate::{Error, protocol::Occupancy};
+use crate::{Error, protocol::Owner};
 
 /// A seat that this party holds. It is vacated when the last lane end made from it is gone.
 #[derive(Debug)]
-pub(crate) struct Tenure {
+pub(crate) struct OwnerGuard {
     pub(crate) segment: Arc<Segment>,
     pub(crate) seat: usize,
-    pub(crate) occupancy: Occupancy,
+    pub(crate) occupancy: Owner,
 }
 
-impl Tenure {
+impl OwnerGuard {
     /// Takes `seat` if it is vacant or its holder is dead.
     pub(crate) fn claim(segment: &Arc<Segment>, seat: usize, lossy: bool) -> Option<Arc<Self>> {
         let is_alive = |party| segment.is_alive(party);
@@ -61,7 +61,7 @@ impl Tenure {
     }
 }
 
-impl Drop for Tenure {
+impl Drop for OwnerGuard {
     fn drop(&mut self) {
         if !self.segment.map.is_inherited() {
             self.segment.seat(self.seat).vacate(self.occupancy);

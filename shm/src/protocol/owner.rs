@@ -23,9 +23,9 @@ const LOSSY: u64 = 1 << 31;
 
 /// Who holds a seat, and how many have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Occupancy(u64);
+pub struct Owner(u64);
 
-impl Occupancy {
+impl Owner {
     /// The party in the seat. It may have died since.
     #[inline]
     pub fn holder(self) -> Option<PartyId> {
@@ -66,18 +66,18 @@ impl Occupancy {
     }
 }
 
-/// An [`Occupancy`] in shared memory. Each change is one atomic step, so a party that dies while
+/// An [`Owner`] in shared memory. Each change is one atomic step, so a party that dies while
 /// it claims, leaves or evicts leaves nothing half done.
 #[derive(Debug, Default)]
 #[repr(transparent)]
-pub struct Seat(AtomicU64);
+pub struct OwnerSlot(AtomicU64);
 
-impl Seat {
+impl OwnerSlot {
     /// The occupancy now.
     #[inline]
-    pub fn get(&self) -> Occupancy {
+    pub fn get(&self) -> Owner {
         // Acquire: pairs with `replace`, so whoever sees that a tenure is over sees all its work.
-        Occupancy(self.0.load(Ordering::Acquire))
+        Owner(self.0.load(Ordering::Acquire))
     }
 
     /// Takes the seat for `party`, unless a holder is in it that `is_alive`.
@@ -86,7 +86,7 @@ impl Seat {
         party: PartyId,
         lossy: bool,
         is_alive: impl Fn(PartyId) -> bool,
-    ) -> Option<Occupancy> {
+    ) -> Option<Owner> {
         loop {
             let old = self.get();
             if old.holder().is_some_and(&is_alive) {
@@ -100,12 +100,12 @@ impl Seat {
     }
 
     /// Ends `tenure`, unless it is over already.
-    pub fn vacate(&self, tenure: Occupancy) {
+    pub fn vacate(&self, tenure: Owner) {
         self.replace(tenure, tenure.vacated());
     }
 
     /// Vacates the seat if its holder is dead, and gives the occupancy after that.
-    pub fn evict_dead(&self, is_alive: impl Fn(PartyId) -> bool) -> Occupancy {
+    pub fn evict_dead(&self, is_alive: impl Fn(PartyId) -> bool) -> Owner {
         let tenure = self.get();
         if tenure.holder().is_some_and(|holder| !is_alive(holder)) {
             self.vacate(tenure);
@@ -113,7 +113,7 @@ impl Seat {
         self.get()
     }
 
-    fn replace(&self, old: Occupancy, new: Occupancy) -> bool {
+    fn replace(&self, old: Owner, new: Owner) -> bool {
         // Release: pairs with `get`. It passes on the holder's work: our own, or that of a dead
         // party, which the kernel ordered before the news of its death.
         self.0.compare_exchange(old.0, new.0, Ordering::Release, Ordering::Relaxed).is_ok()

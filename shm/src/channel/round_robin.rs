@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use eyewall_ring::{Look, Wait};
 
-use super::{RecvError, inlet::Inlet};
+use super::{RecvError, inbound::InboundLane};
 
 /// How many times in a row one sender is received from while others wait.
 const TURN: u32 = 64;
@@ -13,9 +13,9 @@ const TURN: u32 = 64;
 const SPINS: u32 = 64;
 
 #[derive(Debug)]
-pub(super) struct Rota {
-    current: Box<Inlet>,
-    waiting: VecDeque<Box<Inlet>>,
+pub(super) struct RoundRobin {
+    current: Box<InboundLane>,
+    waiting: VecDeque<Box<InboundLane>>,
     /// What is left of the current lane's turn. Zero while there is `news`.
     turn: u32,
     spins: u32,
@@ -23,8 +23,8 @@ pub(super) struct Rota {
     news: Option<RecvError>,
 }
 
-impl Rota {
-    pub(super) fn new(inlets: Vec<Inlet>, wait: Wait) -> Self {
+impl RoundRobin {
+    pub(super) fn new(inlets: Vec<InboundLane>, wait: Wait) -> Self {
         let mut waiting: VecDeque<_> = inlets.into_iter().map(Box::new).collect();
         let current = waiting.pop_back().expect("a channel has a lane");
         let may_spin = waiting.is_empty() && matches!(wait, Wait::Spin | Wait::Adaptive);
@@ -78,7 +78,7 @@ impl Rota {
 
     /// The lane in which a record has been found.
     #[inline(always)]
-    pub(super) fn take(&mut self) -> &mut Inlet {
+    pub(super) fn take(&mut self) -> &mut InboundLane {
         self.turn -= 1;
         &mut self.current
     }

@@ -11,24 +11,24 @@ use eyewall_ring::{
 use super::{error::damage_in_writing, payload::Tag};
 use crate::{
     Error,
-    protocol::{Journal, Seat},
+    protocol::{OwnerSlot, SlotHistory},
     segment::Mapped,
 };
 
 #[derive(Debug)]
-pub(super) struct Fan {
+pub(super) struct BroadcastWriter {
     /// One for each outlet, and then a private one for writing messages that nobody takes.
     writers: Box<[lane::Writer]>,
-    outlets: Box<[Outlet]>,
+    outlets: Box<[Subscriber]>,
     _spare: lane::Reader,
     generation: u32,
 }
 
 /// A receiver's seat, as its sender sees it.
 #[derive(Debug)]
-pub(super) struct Outlet {
-    seat: Mapped<Seat>,
-    journal: Mapped<Journal>,
+pub(super) struct Subscriber {
+    seat: Mapped<OwnerSlot>,
+    journal: Mapped<SlotHistory>,
     doorbell: Doorbell,
     share: Share,
 }
@@ -41,14 +41,21 @@ enum Share {
     Misses,
 }
 
-impl Outlet {
-    pub(super) fn new(seat: Mapped<Seat>, journal: Mapped<Journal>, doorbell: Doorbell) -> Self {
+impl Subscriber {
+    pub(super) fn new(
+        seat: Mapped<OwnerSlot>,
+        journal: Mapped<SlotHistory>,
+        doorbell: Doorbell,
+    ) -> Self {
         Self { seat, journal, doorbell, share: Share::Absent }
     }
 }
 
-impl Fan {
-    pub(super) fn new(lanes: Vec<(lane::Writer, Outlet)>, generation: u32) -> Result<Self, Error> {
+impl BroadcastWriter {
+    pub(super) fn new(
+        lanes: Vec<(lane::Writer, Subscriber)>,
+        generation: u32,
+    ) -> Result<Self, Error> {
         let (mut writers, outlets): (Vec<_>, Vec<_>) = lanes.into_iter().unzip();
         let (spare, _spare) = lane::Builder::new(writers[0].capacity()).build()?;
         writers.push(spare);
@@ -79,7 +86,7 @@ impl Fan {
 
     /// After `ready`: the lane to write the record in, its tag there, and where else it goes.
     pub(super) fn lend(&mut self) -> (&mut lane::Writer, Tag, Copies<'_>) {
-        let taker = |(index, outlet): (usize, &Outlet)| match outlet.share {
+        let taker = |(index, outlet): (usize, &Subscriber)| match outlet.share {
             Share::Takes(tag) => Some((index, tag)),
             _ => None,
         };
@@ -109,7 +116,7 @@ impl Fan {
 /// The rest of a broadcast, once its record has been written in one lane.
 #[derive(Debug)]
 pub(super) struct Copies<'a> {
-    outlets: &'a [Outlet],
+    outlets: &'a [Subscriber],
     /// The writers after that lane's, which end with the spare.
     later: &'a mut [lane::Writer],
 }

@@ -15,7 +15,7 @@ use super::watcher;
 use crate::sync::{Condvar, JoinHandle, Mutex, MutexGuard, current};
 
 #[derive(Debug)]
-pub(super) struct Relay {
+pub(super) struct WakerThread {
     shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
 }
@@ -36,7 +36,7 @@ struct Order {
     stop: bool,
 }
 
-impl Relay {
+impl WakerThread {
     pub(super) fn new(doorbell: Doorbell) -> Self {
         let shared = Shared { doorbell, order: Mutex::default(), ordered: Condvar::new() };
         Self { shared: Arc::new(shared), thread: None }
@@ -87,7 +87,7 @@ impl Shared {
     }
 }
 
-impl Drop for Relay {
+impl Drop for WakerThread {
     fn drop(&mut self) {
         let Some(thread) = self.thread.take() else { return };
         let _unwoken =

@@ -12,13 +12,13 @@ use loom_ring::{
     lane::{self, MIN_CAPACITY, Storage},
 };
 
-use crate::protocol::{Fate, Journal, Occupancy, PartyId, Seat};
+use crate::protocol::{ExitReason, Owner, OwnerSlot, PartyId, SlotHistory};
 
 /// One seat of a segment, and the kernel's view of party 0, the only one that dies.
 #[derive(Default)]
 struct World {
-    seat: Seat,
-    journal: Journal,
+    seat: OwnerSlot,
+    journal: SlotHistory,
     died: AtomicBool,
     /// What the seat guards. Loom fails the model if two accesses are not ordered.
     work: UnsafeCell<u32>,
@@ -37,7 +37,7 @@ impl World {
         self.died.store(true, Ordering::Release);
     }
 
-    fn claim(&self, party: u32) -> Option<Occupancy> {
+    fn claim(&self, party: u32) -> Option<Owner> {
         self.seat.claim(PartyId::nth(party), false, |party| self.is_alive(party))
     }
 
@@ -45,8 +45,8 @@ impl World {
         self.seat.evict_dead(|party| self.is_alive(party));
     }
 
-    fn close(&self, tenure: Occupancy, fate: Fate) {
-        self.journal.sign_off(tenure, fate);
+    fn close(&self, tenure: Owner, fate: ExitReason) {
+        self.journal.record_exit(tenure, fate);
         self.seat.vacate(tenure);
     }
 
@@ -85,7 +85,7 @@ fn parties_that_come_and_go_hold_a_seat_one_at_a_time() {
             move |world: &World| {
                 let tenure = world.claim(party)?;
                 assert_eq!(world.work() + 1, tenure.generation());
-                world.close(tenure, Fate::Closed);
+                world.close(tenure, ExitReason::Closed);
                 Some(())
             }
         };
@@ -121,13 +121,13 @@ fn one_successor_takes_a_dead_holders_seat_and_a_late_eviction_spares_it() {
 #[test]
 fn a_close_is_never_reported_as_a_death_even_once_it_is_forgotten() {
     let ended = outcomes(4, |world| {
-        let fates = [Fate::Closed, Fate::Panicked, Fate::Panicked];
+        let fates = [ExitReason::Closed, ExitReason::Panicked, ExitReason::Panicked];
         let holders = spawn(world, move |world| {
             fates.into_iter().for_each(|fate| world.close(world.claim(1).unwrap(), fate));
         });
         let looking = spawn(world, move |world| {
             let (mut next, unended) = (1, world.seat.get().first_unended());
-            while let Some((generation, fate)) = world.journal.next_fate(&mut next, unended) {
+            while let Some((generation, fate)) = world.journal.next_exit(&mut next, unended) {
                 assert_eq!(fate, fates[generation as usize - 1]);
             }
             unended - 1
@@ -163,7 +163,7 @@ fn whoever_hears_of_a_death_finds_all_that_was_committed() {
             if heard {
                 assert_eq!(reader.try_recv().unwrap().len(), 1);
                 assert!(reader.try_recv().is_err());
-                assert_eq!(world.journal.next_fate(&mut 1, 2), Some((1, Fate::Died)));
+                assert_eq!(world.journal.next_exit(&mut 1, 2), Some((1, ExitReason::Died)));
             }
             heard
         });
@@ -194,7 +194,7 @@ fn a_successor_resumes_a_lane_under_a_sleeping_reader() {
                 if party == 0 {
                     world.die()
                 } else {
-                    world.close(tenure, Fate::Closed)
+                    world.close(tenure, ExitReason::Closed)
                 }
                 1
             }
@@ -213,7 +213,7 @@ fn a_departure_wakes_a_sleeping_peer() {
         let (doorbell, tenure) = (Doorbell::new(), world.claim(1).unwrap());
         let theirs = doorbell.clone();
         let leaving = spawn(world, move |world| {
-            world.close(tenure, Fate::Closed);
+            world.close(tenure, ExitReason::Closed);
             theirs.ring();
         });
         let has_left = |_| world.seat.get().has_ended(1).then_some(());

@@ -7,28 +7,28 @@ use eyewall_ring::{
 
 use super::error::{damage_in_writing, why};
 use crate::{
-    protocol::{Journal, Occupancy, Seat},
+    protocol::{Owner, OwnerSlot, SlotHistory},
     segment::Mapped,
 };
 
 #[derive(Debug)]
-pub(super) struct Link {
+pub(super) struct UnicastWriter {
     pub(super) writer: lane::Writer,
-    seat: Mapped<Seat>,
-    journal: Mapped<Journal>,
+    seat: Mapped<OwnerSlot>,
+    journal: Mapped<SlotHistory>,
     /// An occupancy of the receiver's seat in which there is nothing left to report.
-    known: Occupancy,
+    known: Owner,
     /// The first receiver whose leaving has not been reported.
     receiver: u32,
 }
 
-impl Link {
+impl UnicastWriter {
     /// `known` is the receiver's seat as the sender came.
     pub(super) fn new(
         writer: lane::Writer,
-        seat: Mapped<Seat>,
-        journal: Mapped<Journal>,
-        known: Occupancy,
+        seat: Mapped<OwnerSlot>,
+        journal: Mapped<SlotHistory>,
+        known: Owner,
     ) -> Self {
         Self { writer, seat, journal, known, receiver: known.first_unended() }
     }
@@ -60,9 +60,9 @@ impl Link {
     }
 
     #[cold]
-    fn report(&mut self, now: Occupancy) -> Result<(), SendError> {
+    fn report(&mut self, now: Owner) -> Result<(), SendError> {
         self.writer.flush();
-        match self.journal.next_fate(&mut self.receiver, now.first_unended()) {
+        match self.journal.next_exit(&mut self.receiver, now.first_unended()) {
             Some((_, fate)) => Err(SendError::Gone(why(fate))),
             None => {
                 self.known = now;

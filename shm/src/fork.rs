@@ -8,12 +8,12 @@ use std::{
 
 /// A value that only the process that made it drops. Any other leaks it.
 #[derive(Debug)]
-pub(crate) struct Unforked<T> {
+pub(crate) struct DropInOwner<T> {
     value: ManuallyDrop<T>,
     process: u32,
 }
 
-impl<T> Unforked<T> {
+impl<T> DropInOwner<T> {
     pub(crate) fn new(value: T) -> Self {
         Self { value: ManuallyDrop::new(value), process: process::id() }
     }
@@ -24,7 +24,7 @@ impl<T> Unforked<T> {
     }
 }
 
-impl<T> Deref for Unforked<T> {
+impl<T> Deref for DropInOwner<T> {
     type Target = T;
 
     #[inline]
@@ -33,14 +33,14 @@ impl<T> Deref for Unforked<T> {
     }
 }
 
-impl<T> DerefMut for Unforked<T> {
+impl<T> DerefMut for DropInOwner<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
         &mut self.value
     }
 }
 
-impl<T> Drop for Unforked<T> {
+impl<T> Drop for DropInOwner<T> {
     fn drop(&mut self) {
         if !self.is_inherited() {
             // SAFETY: this is the value's last use.
