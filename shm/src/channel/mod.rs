@@ -3,21 +3,36 @@
 //! OwnerSlot 0 is the hub's. OwnerSlot `n + 1` is a spoke's and goes with lane `n`. Each seat has the
 //! doorbell and the journal of the same number.
 
+#[path = "../send/broadcast.rs"]
 mod broadcast;
 mod builder;
+#[path = "../end/mod.rs"]
 mod end;
+#[path = "../end/error.rs"]
 mod error;
+#[path = "../receive/inbound.rs"]
 mod inbound;
+#[path = "../receive/message.rs"]
 mod message;
+#[path = "../record/payload.rs"]
 mod payload;
+#[path = "../receive/receiver.rs"]
 mod receiver;
+#[path = "../receive/round_robin.rs"]
 mod round_robin;
+#[path = "../selector.rs"]
 mod selector;
+#[path = "../send/sender.rs"]
 mod sender;
+#[path = "../send/slot.rs"]
 mod slot;
+#[path = "../send/unicast.rs"]
 mod unicast;
+#[path = "../wake/waker_thread.rs"]
 mod waker_thread;
+#[path = "../wake/watched.rs"]
 mod watched;
+#[path = "../wake/watcher.rs"]
 mod watcher;
 
 use std::{

@@ -1,30 +1,30 @@
 //! The shipped ends of a channel, and a channel of `u64` to claim them from.
 
-#[path = "../../../../../shm/src/channel/broadcast.rs"]
+#[path = "../../../../../shm/src/send/broadcast.rs"]
 mod broadcast;
-#[path = "../../../../../shm/src/channel/end.rs"]
+#[path = "../../../../../shm/src/end/mod.rs"]
 mod end;
-#[path = "../../../../../shm/src/channel/error.rs"]
+#[path = "../../../../../shm/src/end/error.rs"]
 mod error;
-#[path = "../../../../../shm/src/channel/inbound.rs"]
+#[path = "../../../../../shm/src/receive/inbound.rs"]
 mod inbound;
-#[path = "../../../../../shm/src/channel/message.rs"]
+#[path = "../../../../../shm/src/receive/message.rs"]
 mod message;
-#[path = "../../../../../shm/src/channel/payload.rs"]
+#[path = "../../../../../shm/src/record/payload.rs"]
 mod payload;
-#[path = "../../../../../shm/src/channel/receiver.rs"]
+#[path = "../../../../../shm/src/receive/receiver.rs"]
 mod receiver;
-#[path = "../../../../../shm/src/channel/round_robin.rs"]
+#[path = "../../../../../shm/src/receive/round_robin.rs"]
 mod round_robin;
-#[path = "../../../../../shm/src/channel/sender.rs"]
+#[path = "../../../../../shm/src/send/sender.rs"]
 mod sender;
-#[path = "../../../../../shm/src/channel/slot.rs"]
+#[path = "../../../../../shm/src/send/slot.rs"]
 mod slot;
-#[path = "../../../../../shm/src/channel/unicast.rs"]
+#[path = "../../../../../shm/src/send/unicast.rs"]
 mod unicast;
-#[path = "../../../../../shm/src/channel/waker_thread.rs"]
+#[path = "../../../../../shm/src/wake/waker_thread.rs"]
 mod waker_thread;
-#[path = "../../../../../shm/src/channel/watched.rs"]
+#[path = "../../../../../shm/src/wake/watched.rs"]
 mod watched;
 
 use std::{marker::PhantomData, sync::Arc};
