@@ -14,6 +14,13 @@ pub enum Error {
          open it by path"
     )]
     InvalidName(String),
+    /// There is no channel at this path, and the call does not create one.
+    #[error("there is no channel at {0:?}")]
+    NotFound(PathBuf),
+    /// The file system drops a lock while its file is still mapped, so a living party would look
+    /// dead.
+    #[error("this file system cannot hold a channel, because it drops locks early: use a tmpfs")]
+    UnsupportedFileSystem,
     /// The path is a symbolic link.
     #[error("{0:?} is a symbolic link, which a channel never follows")]
     SymbolicLink(PathBuf),
@@ -35,7 +42,7 @@ pub enum Error {
         /// Its permission bits.
         mode: u32,
     },
-    /// No group has this name or number.
+    /// No group has this name.
     #[error("there is no group {0:?}")]
     UnknownGroup(String),
     /// The file does not start with a segment's magic number.
@@ -47,7 +54,7 @@ pub enum Error {
     WrongVersion {
         /// The segment's version.
         found: u32,
-        /// This program's.
+        /// The version that this program would have created.
         expected: u32,
     },
     /// The segment carries another type of message, or one of another size or alignment.
@@ -71,7 +78,7 @@ pub enum Error {
     /// Only an anonymous segment, which is sealed against shrinking, can travel as a descriptor.
     #[error("only an anonymous segment, sealed against shrinking, can travel as a descriptor")]
     Unsealed,
-    /// The segment holds what no party would have put there.
+    /// The segment holds a value that no party would have written.
     #[error("the segment is corrupt: {0}")]
     Corrupt(&'static str),
     /// Living parties hold every end of the kind that was asked for.
@@ -86,7 +93,8 @@ pub enum Error {
     /// A process that is removing the file has stalled.
     #[error("{0:?} is locked by a process that is removing it: is that process stopped?")]
     Busy(PathBuf),
-    /// The segment's space could not be reserved.
+    /// The segment does not fit in its file system, in memory, or within a limit of this process
+    /// or its cgroup.
     #[error("no space for a segment of {bytes} bytes: free some, or ask for less capacity")]
     #[non_exhaustive]
     NoSpace {
@@ -126,9 +134,10 @@ impl Error {
         value: usize,
         range: std::ops::Range<usize>,
     ) -> Result<(), Self> {
-        let (min, max) = (range.start, range.end.saturating_sub(1));
-        let error = || Self::OutOfRange { what, value, min, max };
-        range.contains(&value).then_some(()).ok_or_else(error)
+        if range.contains(&value) {
+            return Ok(());
+        }
+        Err(Self::OutOfRange { what, value, min: range.start, max: range.end.saturating_sub(1) })
     }
 }
 
@@ -138,7 +147,7 @@ impl From<Corrupt> for Error {
     }
 }
 
-/// Names the action that a system call was part of.
+/// Turns a failed system call into an [`Error::Io`] that names the action it was part of.
 pub(crate) trait During<T> {
     fn during(self, action: impl ToString) -> Result<T, Error>;
 }

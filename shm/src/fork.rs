@@ -1,12 +1,13 @@
-//! Keeps a forked child's destructors away from what belongs to its parent.
+//! Keeps a forked child away from the state that belongs to its parent.
 
 use std::{
     mem::ManuallyDrop,
     ops::{Deref, DerefMut},
     process,
+    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
-/// A value that only the process that made it drops. Any other leaks it.
+/// A value that is dropped only in the process that created it. A forked child leaks its copy.
 #[derive(Debug)]
 pub(crate) struct DropInOwner<T> {
     value: ManuallyDrop<T>,
@@ -18,7 +19,7 @@ impl<T> DropInOwner<T> {
         Self { value: ManuallyDrop::new(value), process: process::id() }
     }
 
-    /// Whether this is a forked child of the process that made the value.
+    /// Returns true in a forked child of the process that created the value.
     pub(crate) fn is_inherited(&self) -> bool {
         self.process != process::id()
     }
@@ -45,6 +46,36 @@ impl<T> Drop for DropInOwner<T> {
         if !self.is_inherited() {
             // SAFETY: this is the value's last use.
             unsafe { ManuallyDrop::drop(&mut self.value) }
+        }
+    }
+}
+
+/// A static behind a lock, which starts again from its default value in a forked child.
+///
+/// A child inherits its parent's value but not its threads, and one of those may have held the
+/// lock at the fork. So the child never touches that value, and appends its own to a list.
+pub(crate) struct PerProcess<T>(OnceLock<Box<Instance<T>>>);
+
+struct Instance<T> {
+    process: u32,
+    value: Mutex<T>,
+    after_fork: PerProcess<T>,
+}
+
+impl<T: Default> PerProcess<T> {
+    pub(crate) const fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        let process = process::id();
+        let instance = self.0.get_or_init(|| {
+            Box::new(Instance { process, value: Mutex::default(), after_fork: Self::new() })
+        });
+        if instance.process == process {
+            instance.value.lock().unwrap_or_else(PoisonError::into_inner)
+        } else {
+            instance.after_fork.lock()
         }
     }
 }

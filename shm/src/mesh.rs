@@ -2,6 +2,7 @@
 
 use std::{
     fmt,
+    fs::File,
     os::{fd::AsFd, unix::net::UnixStream},
     sync::{Arc, OnceLock},
 };
@@ -10,24 +11,29 @@ use eyewall_ring::{Doorbell, lane};
 use zerocopy::FromZeros;
 
 use crate::{
-    Error, LaneSpec,
+    Error,
     segment::{
-        Kind, Layout, OwnerGuard, Plan, Schema, Segment,
-        backing::{self, Backing},
+        Description, Kind, LaneSpec, Layout, OwnerGuard, Schema, Segment, SegmentFile, backing,
         socket,
     },
 };
 
+/// Meshes have needed nothing that a later layout added.
+const LAYOUT_VERSION: u32 = 1;
+
 /// Many plain [`lane`]s between processes, for a program that supervises those processes itself.
+///
+/// This is the seam on which to build a transport of your own: `eyewall-runtime` joins the workers
+/// of a host with it. Its ends are ordinary [`lane::Writer`]s and [`lane::Reader`]s.
 ///
 /// A mesh is one segment and one file descriptor, whatever the number of lanes. Its memory is
 /// reserved when it is made, but a lane counts towards a process's resident set only once that
 /// process uses it. Each `Mesh` value is a party of its own.
 ///
-/// An end has one holder. When that drops it, or the kernel confirms that its process died, a
-/// successor can claim it and goes on where the other stopped. A mesh tells nobody of a death: the
-/// survivor's end just carries on. An end that is dropped closes its lane, unless it was made to
-/// [keep it open](lane::Builder::keep_open).
+/// An end has one holder at a time. When the holder drops it, or the kernel confirms that the
+/// holder's process has died, a successor can claim the end and continue from the same position. A
+/// mesh starts no thread and reports no death, so the other end of the lane just keeps waiting.
+/// Dropping an end closes its lane, unless it was made to [keep it open](lane::Builder::keep_open).
 ///
 /// Threads sleep on a mesh, but futures spin. For async code, use a [`Channel`](crate::Channel).
 ///
@@ -48,10 +54,10 @@ use crate::{
 /// assert_eq!(&*reader.recv()?, b"hello");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[doc(hidden)]
 pub struct Mesh {
     segment: Arc<Segment>,
-    /// One handle on each, so that this party's lanes wake the tasks that it registers.
+    /// All of this party's lanes share one handle on each doorbell. Registered tasks belong to a
+    /// handle, so separate handles would not wake them.
     doorbells: Box<[OnceLock<Doorbell>]>,
 }
 
@@ -63,8 +69,15 @@ impl Mesh {
     /// [`Error::OutOfRange`] or [`Error::Capacity`] for what cannot be made, and [`Error::NoSpace`]
     /// if its memory cannot be reserved.
     pub fn create(doorbells: usize, lanes: &[LaneSpec]) -> Result<Self, Error> {
-        let plan = Plan::new(Kind::Mesh, Schema::new_zeroed(), doorbells, lanes)?;
-        Self::join(backing::create_sealed(&plan)?)
+        let description = Description {
+            version: LAYOUT_VERSION,
+            kind: Kind::Mesh,
+            schema: Schema::new_zeroed(),
+            reply_schema: Schema::new_zeroed(),
+            doorbells,
+            arena: 0,
+        };
+        Self::join(backing::create_sealed(&Layout::plan(description, lanes)?)?)
     }
 
     /// Passes the mesh over `socket`, as one byte of the stream with a descriptor attached.
@@ -73,7 +86,7 @@ impl Mesh {
     ///
     /// [`Error::Io`] if the socket fails.
     pub fn share_over(&self, socket: &UnixStream) -> Result<(), Error> {
-        socket::send(socket, self.segment.as_fd())
+        socket::send(socket, self.segment.file().as_fd())
     }
 
     /// Joins, as a new party, the mesh that comes with the next byte of `socket`.
@@ -86,16 +99,19 @@ impl Mesh {
         Self::join(backing::check_sealed(socket::receive(socket)?)?)
     }
 
-    fn join(file: Backing) -> Result<Self, Error> {
-        let layout = Layout::read(&file)?;
-        if layout.kind != Kind::Mesh {
+    fn join(file: File) -> Result<Self, Error> {
+        let layout = Layout::read(&file, LAYOUT_VERSION)?;
+        if layout.kind() != Kind::Mesh {
             return Err(Error::WrongShape { found: "a channel".into(), expected: "a mesh".into() });
         }
-        let segment = Segment::join(file, layout)?;
-        Ok(Self { doorbells: vec![OnceLock::new(); segment.doorbells()].into(), segment })
+        let segment = Segment::join(SegmentFile::anonymous(file), layout)?;
+        Ok(Self {
+            doorbells: vec![OnceLock::new(); segment.layout.doorbells.count].into(),
+            segment,
+        })
     }
 
-    /// One of the mesh's doorbells. Other parties can wake the threads that sleep on it, but not
+    /// Returns one of the mesh's doorbells. Other parties can wake the threads that sleep on it, but not
     /// the tasks that are [registered](Doorbell::register) with it.
     ///
     /// # Errors
@@ -114,11 +130,11 @@ impl Mesh {
     /// [`Error::Taken`] while a living party holds that end, [`Error::OutOfRange`] if there is no
     /// such lane, and [`Error::Corrupt`] if it is damaged.
     pub fn writer(&self, lane: usize, builder: &lane::Builder) -> Result<lane::Writer, Error> {
-        let (builder, _, reader_doorbell) = self.wire(lane, builder)?;
-        let tenure = self.claim(2 * lane, "writer")?;
-        // SAFETY: that seat guards this end, and the tenure is new.
-        let writer = unsafe { tenure.writer(lane, &builder) }?;
-        wake_survivor(&tenure, &reader_doorbell);
+        let (builder, _, reader_doorbell) = self.with_doorbells(lane, builder)?;
+        let guard = self.claim(2 * lane, "writer")?;
+        // SAFETY: that slot guards this end, and the guard is new.
+        let writer = unsafe { guard.writer(lane, &builder) }?;
+        wake_survivor(&guard, &reader_doorbell);
         Ok(writer)
     }
 
@@ -128,35 +144,36 @@ impl Mesh {
     ///
     /// The same as for [`writer`](Self::writer).
     pub fn reader(&self, lane: usize, builder: &lane::Builder) -> Result<lane::Reader, Error> {
-        let (builder, writer_doorbell, _) = self.wire(lane, builder)?;
-        let tenure = self.claim(2 * lane + 1, "reader")?;
-        // SAFETY: that seat guards this end, and the tenure is new.
-        let reader = unsafe { tenure.reader(lane, &builder) }?;
-        wake_survivor(&tenure, &writer_doorbell);
+        let (builder, writer_doorbell, _) = self.with_doorbells(lane, builder)?;
+        let guard = self.claim(2 * lane + 1, "reader")?;
+        // SAFETY: that slot guards this end, and the guard is new.
+        let reader = unsafe { guard.reader(lane, &builder) }?;
+        wake_survivor(&guard, &writer_doorbell);
         Ok(reader)
     }
 
-    /// Gives `builder` with the lane's doorbells, then the writer's and the reader's.
-    fn wire(
+    /// Returns `builder` with the lane's doorbells set, the writer's doorbell and the reader's.
+    fn with_doorbells(
         &self,
         lane: usize,
         builder: &lane::Builder,
     ) -> Result<(lane::Builder, Doorbell, Doorbell), Error> {
-        let spec = self.segment.lane(lane)?;
+        let (_, spec) = self.segment.layout.lane(lane)?;
         let writer = self.doorbell(spec.writer_doorbell)?;
         let reader = self.doorbell(spec.reader_doorbell)?;
         let builder = builder.clone().writer_doorbell(writer.clone());
         Ok((builder.reader_doorbell(reader.clone()), writer, reader))
     }
 
-    fn claim(&self, seat: usize, end: &'static str) -> Result<Arc<OwnerGuard>, Error> {
-        OwnerGuard::claim(&self.segment, seat, false).ok_or(Error::Taken { end, limit: 1 })
+    fn claim(&self, slot: usize, end: &'static str) -> Result<Arc<OwnerGuard>, Error> {
+        OwnerGuard::claim(&self.segment, slot, false).ok_or(Error::Taken { end, limit: 1 })
     }
 }
 
-/// A predecessor may have died between its last step and the wake-up that it owed for it.
-fn wake_survivor(tenure: &OwnerGuard, survivor: &Doorbell) {
-    if tenure.occupancy.generation() != 1 {
+/// Wakes the other end, because a predecessor may have died after it moved its position but before
+/// it rang the doorbell.
+fn wake_survivor(guard: &OwnerGuard, survivor: &Doorbell) {
+    if guard.owner.generation() != 1 {
         survivor.ring_regardless();
     }
 }

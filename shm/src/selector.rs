@@ -3,7 +3,7 @@
 use std::{
     os::fd::{AsFd, BorrowedFd},
     sync::Arc,
-    task::{Context, Poll, Wake, Waker},
+    task::{Context, Wake, Waker},
     time::{Duration, Instant},
 };
 
@@ -13,26 +13,18 @@ use nix::{
     sys::eventfd::{EfdFlags, EventFd},
 };
 
-use super::sender::after;
-use crate::{Error, error::During};
+use crate::{
+    Error,
+    end::{Source, deadline_after},
+    error::During,
+};
 
-/// How many looks a wait takes, over all its sources, before it sleeps.
+/// How many times a wait checks a source before it sleeps, counted over all its sources.
 const SPINS: usize = 256;
 
-/// What a [`Selector`] can wait for. A [`Receiver`](crate::Receiver) is ready when `try_recv` would
-/// give anything but `Empty`. A [`Sender`](crate::Sender) is ready when the last `try_send` or
-/// `try_reserve` that found it `Full` no longer would. It is sealed.
-pub trait Source: Selectable {}
-
-pub trait Selectable {
-    #[doc(hidden)]
-    fn is_ready(&mut self, look: Look) -> bool;
-    #[doc(hidden)]
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()>;
-}
-
-/// Waits for the first of several ends to be ready, whatever their channels and types. Ends that
-/// are ready together are chosen in turn.
+/// Waits for the first of several ends to be ready, whatever their channels and types. The ends
+/// of lanes from `eyewall-ring` and `eyewall-net` can be among them: see [`Source`]. Ends that are
+/// ready together are chosen in turn.
 ///
 /// ```
 /// use eyewall_shm::{Builder, Selector};
@@ -49,7 +41,7 @@ pub trait Selectable {
 /// ```
 ///
 /// In an event loop, register its descriptor for reading, and call [`try_wait`](Self::try_wait)
-/// until it gives `None`: at the start, and whenever the descriptor is readable.
+/// until it returns `None`: at the start, and whenever the descriptor is readable.
 #[derive(Debug)]
 pub struct Selector {
     event: Arc<Event>,
@@ -69,7 +61,7 @@ impl Wake for Event {
 }
 
 impl Selector {
-    /// A selector.
+    /// Creates a selector.
     ///
     /// # Errors
     ///
@@ -80,7 +72,7 @@ impl Selector {
         Ok(Self { waker: event.clone().into(), event, next: 0 })
     }
 
-    /// The index of a source that is ready, waiting for one.
+    /// Waits until a source is ready, and returns its index.
     ///
     /// # Panics
     ///
@@ -90,7 +82,7 @@ impl Selector {
         self.wait_timeout(sources, Duration::MAX).expect("only a time-out gives none")
     }
 
-    /// Like [`wait`](Self::wait), but gives `None` after `timeout`.
+    /// Like [`wait`](Self::wait), but returns `None` after `timeout`.
     pub fn wait_timeout(
         &mut self,
         sources: &mut [&mut dyn Source],
@@ -104,14 +96,14 @@ impl Selector {
             }
             std::hint::spin_loop();
         }
-        let deadline = after(timeout);
+        let deadline = deadline_after(timeout);
         loop {
             let chosen = self.try_wait(sources);
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
             if chosen.is_some() || left == Some(Duration::ZERO) {
                 return chosen;
             }
-            // A failure, for a signal say, is an early return like any other.
+            // If a signal interrupts the call, the loop just runs again.
             let _ = ppoll(
                 &mut [PollFd::new(self.as_fd(), PollFlags::POLLIN)],
                 left.map(Into::into),
@@ -120,8 +112,8 @@ impl Selector {
         }
     }
 
-    /// The index of a source that is ready now. After `None`, the selector's descriptor becomes
-    /// readable when one may be.
+    /// Returns the index of a source that is ready now. After `None`, the selector's descriptor
+    /// becomes readable when one may be ready.
     pub fn try_wait(&mut self, sources: &mut [&mut dyn Source]) -> Option<usize> {
         self.choose(sources, |source| source.is_ready(Look::Everything)).or_else(|| {
             // It fails only if the count is zero already.

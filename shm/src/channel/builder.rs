@@ -1,27 +1,23 @@
-//! The settings of a channel, and the ways to make or find one.
+//! The public builder of channels.
 
 use std::{
-    fmt,
     os::{fd::OwnedFd, unix::net::UnixStream},
     path::Path,
+    time::Duration,
 };
 
 use eyewall_ring::Wait;
-use nix::unistd::Group;
 
-use super::{Channel, HUB, Payload, payload};
-use crate::{
-    Error, LaneSpec, directory,
-    error::During,
-    segment::{
-        Kind, Layout, Plan, Segment,
-        backing::{self, Backing},
-        named, socket,
-    },
+use super::{
+    handle::Channel,
+    settings::{Settings, Types},
+    shape::Shape,
 };
-
-const DEFAULT_CAPACITY: usize = 1 << 20;
-const MAX_PEERS: usize = 256;
+use crate::{
+    Error,
+    record::Payload,
+    segment::{named, socket},
+};
 
 /// Makes or finds a [`Channel`]. All its parties must give the same shape and message type.
 ///
@@ -36,17 +32,8 @@ const MAX_PEERS: usize = 256;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Builder {
-    shape: Shape,
-    capacity: Option<usize>,
-    wait: Wait,
-    group: Option<String>,
+    settings: Settings,
     type_name: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Shape {
-    kind: Kind,
-    lanes: usize,
 }
 
 impl Builder {
@@ -58,39 +45,65 @@ impl Builder {
     /// A channel to one receiver from up to `senders` at a time, which is at most 256. Each sender
     /// has a lane of its own, and the receiver takes them in turn.
     pub fn many_to_one(senders: usize) -> Self {
-        Self::new(Shape { kind: Kind::ManyToOne, lanes: senders })
+        Self { settings: Settings::new(Shape::ManyToOne { senders }), type_name: None }
     }
 
-    /// A broadcast from one sender to up to `receivers` at a time, which is at most 256. Each
-    /// receiver has a lane of its own: a message is written in place in one and copied to the rest.
+    /// A broadcast from one sender to up to `receivers` at a time, which is at most 256.
+    ///
+    /// A message of more than 1 KiB is written once, in the channel's *arena*, and every receiver
+    /// reads it there. A smaller one is copied into each receiver's lane, which is faster.
     pub fn one_to_many(receivers: usize) -> Self {
-        Self::new(Shape { kind: Kind::OneToMany, lanes: receivers })
+        Self { settings: Settings::new(Shape::OneToMany { receivers }), type_name: None }
     }
 
-    fn new(shape: Shape) -> Self {
-        Self { shape, capacity: None, wait: Wait::default(), group: None, type_name: None }
-    }
-
-    /// The size of each lane in bytes, a power of two from 64 B to 1 GiB. A byte message can be up
-    /// to half of it, less 16.
+    /// The bytes that can be waiting between a sender and a receiver: a power of two from 64 B to
+    /// 1 GiB. A byte message can be up to half of it, less 16. In a broadcast that has an arena this
+    /// is the arena's size, and [`lane_capacity`](Self::lane_capacity) bounds the small messages.
     ///
     /// Without this, a new channel gets 1 MiB and one that exists is taken as it is.
     #[must_use]
-    pub fn capacity(self, bytes: usize) -> Self {
-        Self { capacity: Some(bytes), ..self }
+    pub fn capacity(mut self, bytes: usize) -> Self {
+        self.settings.capacity = Some(bytes);
+        self
+    }
+
+    /// The size of each receiver's lane in a broadcast that has an arena: a power of two from 4 KiB
+    /// to 1 GiB. A lane holds the messages of up to 1 KiB, and 32 bytes for each larger one.
+    ///
+    /// Without this, the lanes together take up to a quarter of the capacity, but none is smaller
+    /// than 1 MiB or than the capacity, whichever is less. Only the channel's creator decides, and
+    /// other channels ignore this.
+    #[must_use]
+    pub fn lane_capacity(mut self, bytes: usize) -> Self {
+        self.settings.lane_capacity = Some(bytes);
+        self
+    }
+
+    /// Creates the channel in a layout no newer than `version`, which is 1 or 2. A channel that
+    /// exists is joined whatever its layout.
+    ///
+    /// Give 1 if programs that know only layout 1 have to join a broadcast. It then copies every
+    /// message for each receiver, and does not keep its last one. Other channels always have
+    /// layout 1.
+    #[must_use]
+    pub fn layout_version(mut self, version: u32) -> Self {
+        self.settings.max_version = version;
+        self
     }
 
     /// How this party's ends wait. Other parties may choose otherwise.
     #[must_use]
-    pub fn wait(self, wait: Wait) -> Self {
-        Self { wait, ..self }
+    pub fn wait(mut self, wait: Wait) -> Self {
+        self.settings.wait = wait;
+        self
     }
 
     /// Shares a named channel with the members of a group, given by name or number, and trusts
     /// them. Without this its mode is 0600, and another user's file is refused.
     #[must_use]
-    pub fn group(self, group: impl Into<String>) -> Self {
-        Self { group: Some(group.into()), ..self }
+    pub fn group(mut self, group: impl Into<String>) -> Self {
+        self.settings.group = Some(group.into());
+        self
     }
 
     /// The name by which parties recognise the message type, such as `"Quote v2"`: up to 208 bytes.
@@ -100,14 +113,14 @@ impl Builder {
         Self { type_name: Some(name.into()), ..self }
     }
 
-    /// Joins the channel called `name`, making it if it has no living party. It lives in
+    /// Joins the channel called `name`, and creates it if it has no living party. It stays in
     /// `/dev/shm` until its last party has dropped it and its ends.
     ///
     /// # Errors
     ///
     /// [`Error::InvalidName`], and those of [`open_path`](Self::open_path).
     pub fn open<T: Payload + ?Sized>(&self, name: &str) -> Result<Channel<T>, Error> {
-        self.open_path(directory::path_of(name)?)
+        self.open_path(named::path_of(name)?)
     }
 
     /// Like [`open`](Self::open), for a file anywhere. It is best on a tmpfs.
@@ -117,16 +130,58 @@ impl Builder {
     /// [`Error::WrongType`], [`Error::WrongShape`], [`Error::WrongVersion`] or [`Error::Corrupt`]
     /// if a living channel differs from this one. [`Error::WrongMagic`], [`Error::SymbolicLink`],
     /// [`Error::ForeignOwner`] or [`Error::Exposed`] for a file that is not to be trusted, which is
-    /// left as it is. Otherwise those of [`anonymous`](Self::anonymous).
+    /// left as it is. [`Error::UnsupportedFileSystem`] if locks do not work there. Otherwise those
+    /// of [`anonymous`](Self::anonymous).
     pub fn open_path<T: Payload + ?Sized>(
         &self,
         path: impl AsRef<Path>,
     ) -> Result<Channel<T>, Error> {
-        let group = self.group.as_deref().map(find_group).transpose()?;
-        self.join(named::open(path.as_ref(), group, &self.plan::<T>()?)?)
+        let segment = self.settings.open(path.as_ref(), &self.types::<T>()?)?;
+        Ok(Channel::new(segment, self.settings.wait))
     }
 
-    /// Makes a channel that has no name, in a sealed memfd. Hand it on with
+    /// Joins the channel called `name`, but never creates it. If it has no living party, this waits
+    /// up to `timeout` for one. A party that leaves the capacity to another opens it in this way.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use eyewall_shm::{Builder, Error};
+    ///
+    /// let name = format!("camera-{}", std::process::id());
+    /// let view = || Builder::one_to_many(4).open_existing::<[u8]>(&name, Duration::ZERO);
+    /// assert!(matches!(view(), Err(Error::NotFound(_))));
+    ///
+    /// let _camera = Builder::one_to_many(4).capacity(2 << 20).open::<[u8]>(&name)?;
+    /// assert_eq!(view()?.capacity(), 2 << 20);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotFound`] if there is no such channel in time, and those of [`open`](Self::open).
+    pub fn open_existing<T: Payload + ?Sized>(
+        &self,
+        name: &str,
+        timeout: Duration,
+    ) -> Result<Channel<T>, Error> {
+        self.open_existing_path(named::path_of(name)?, timeout)
+    }
+
+    /// Like [`open_existing`](Self::open_existing), for a file anywhere.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotFound`], and those of [`open_path`](Self::open_path).
+    pub fn open_existing_path<T: Payload + ?Sized>(
+        &self,
+        path: impl AsRef<Path>,
+        timeout: Duration,
+    ) -> Result<Channel<T>, Error> {
+        let segment = self.settings.open_existing(path.as_ref(), &self.types::<T>()?, timeout)?;
+        Ok(Channel::new(segment, self.settings.wait))
+    }
+
+    /// Creates a channel that has no name, in a sealed memfd. Pass it on with
     /// [`Channel::share_over`] or [`Channel::descriptor`].
     ///
     /// # Errors
@@ -134,7 +189,7 @@ impl Builder {
     /// [`Error::OutOfRange`] or [`Error::Capacity`] for settings past their limits,
     /// [`Error::NoSpace`] if its memory cannot be reserved, and [`Error::Io`].
     pub fn anonymous<T: Payload + ?Sized>(&self) -> Result<Channel<T>, Error> {
-        self.join(backing::create_sealed(&self.plan::<T>()?)?)
+        Ok(Channel::new(self.settings.anonymous(&self.types::<T>()?)?, self.settings.wait))
     }
 
     /// Joins the anonymous channel that a [`Channel::descriptor`] refers to.
@@ -144,7 +199,7 @@ impl Builder {
     /// [`Error::Unsealed`] or [`Error::WrongMagic`] if it is not one, and as for
     /// [`open_path`](Self::open_path) if it differs from this one.
     pub fn adopt<T: Payload + ?Sized>(&self, descriptor: OwnedFd) -> Result<Channel<T>, Error> {
-        self.join(backing::check_sealed(descriptor)?)
+        Ok(Channel::new(self.settings.adopt(descriptor, &self.types::<T>()?)?, self.settings.wait))
     }
 
     /// Joins the anonymous channel that comes with the next byte of `socket`, waiting as a read of
@@ -161,65 +216,7 @@ impl Builder {
         self.adopt(socket::receive(socket)?)
     }
 
-    fn plan<T: Payload + ?Sized>(&self) -> Result<Plan, Error> {
-        let Shape { kind, lanes } = self.shape;
-        Error::check_range("the number of senders or receivers", lanes, 1..MAX_PEERS + 1)?;
-        // A large type gets a lane that is large enough, unless the user has chosen one.
-        let least = (2 * (8 + T::PREFIX + T::ITEM)).next_power_of_two();
-        let capacity = self.capacity.unwrap_or(DEFAULT_CAPACITY.max(least));
-        let lane = |spoke| match kind {
-            Kind::OneToMany => LaneSpec::new(capacity, HUB, spoke),
-            _ => LaneSpec::new(capacity, spoke, HUB),
-        };
-        let schema = payload::schema::<T>(self.type_name.as_deref())?;
-        let plan = Plan::new(kind, schema, lanes + 1, &(1..=lanes).map(lane).collect::<Vec<_>>())?;
-        Error::check_range("the capacity for this type", capacity, least..(1 << 30) + 1)?;
-        Ok(plan)
-    }
-
-    fn join<T: Payload + ?Sized>(&self, file: Backing) -> Result<Channel<T>, Error> {
-        let layout = Layout::read(&file)?;
-        let wrong_shape = |found, expected| Err(Error::WrongShape { found, expected });
-        let shape = Shape { kind: layout.kind, lanes: layout.lanes() };
-        if shape != self.shape {
-            return wrong_shape(shape.to_string(), self.shape.to_string());
-        }
-        let schema = payload::schema::<T>(self.type_name.as_deref())?;
-        if layout.schema != schema {
-            let (found, expected) = (layout.schema.to_string(), schema.to_string());
-            return Err(Error::WrongType { found, expected });
-        }
-        let segment = Segment::join(file, layout)?;
-        let capacity = segment.lane(0).map_err(|_| DAMAGED)?.capacity;
-        let is_alike = |lane| segment.lane(lane).is_ok_and(|spec| spec.capacity == capacity);
-        if !(1..shape.lanes).all(is_alike) || segment.doorbells() != shape.lanes + 1 {
-            return Err(DAMAGED);
-        }
-        if let Some(expected) = self.capacity.filter(|&expected| expected != capacity) {
-            let describe = |bytes| format!("a channel with a capacity of {bytes} bytes");
-            return wrong_shape(describe(capacity), describe(expected));
-        }
-        Ok(Channel::new(segment, self.wait, capacity))
-    }
-}
-
-const DAMAGED: Error = Error::Corrupt("its lanes are not those of a channel");
-
-fn find_group(group: &str) -> Result<u32, Error> {
-    if let Ok(number) = group.parse() {
-        return Ok(number);
-    }
-    let found = Group::from_name(group).during(format_args!("look up group {group:?}"))?;
-    found.map(|found| found.gid.as_raw()).ok_or_else(|| Error::UnknownGroup(group.into()))
-}
-
-impl fmt::Display for Shape {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.kind, self.lanes) {
-            (Kind::Mesh, _) => f.write_str("a mesh"),
-            (Kind::ManyToOne, 1) => f.write_str("a channel from one sender to one receiver"),
-            (Kind::ManyToOne, n) => write!(f, "a channel from up to {n} senders to one receiver"),
-            (Kind::OneToMany, n) => write!(f, "a broadcast to up to {n} receivers"),
-        }
+    fn types<T: Payload + ?Sized>(&self) -> Result<Types, Error> {
+        Types::of_channel::<T>(self.type_name.as_deref())
     }
 }

@@ -1,33 +1,33 @@
-//! Why a receiver gives no message.
+//! Why a receiver returns no message, and how a lane's errors map to a channel's.
 
 use eyewall_ring::{
     Gone,
     lane::{self, Corrupt},
 };
 
-use super::SenderId;
+use super::identity::SenderId;
 use crate::protocol::ExitReason;
 
 /// Why no message was received.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum RecvError {
-    /// There is none now. Only the `try_` forms give this.
+    /// There is no message now. Only the `try_` forms return this.
     #[error("the channel is empty")]
     Empty,
-    /// None came in time.
+    /// No message came in time.
     #[error("timed out waiting for a message")]
     TimedOut,
-    /// A sender has left, and all that it committed has been received. This is said once: the next
-    /// call goes on with other senders, or waits for a successor.
-    #[error("sender {sender} {}", how(*.why))]
+    /// A sender has left, and all that it committed has been received. This is reported once.
+    /// The next call continues with other senders, or waits for a successor.
+    #[error("sender {sender} {}", describe_exit(*.why))]
     Gone {
-        /// Who has left.
+        /// The sender that has left.
         sender: SenderId,
-        /// How.
+        /// How it left.
         why: Gone,
     },
-    /// This lossy receiver fell behind. The next call goes on after the gap.
+    /// This lossy receiver fell behind. The next call continues after the gap.
     #[error("fell behind and missed {missed} messages")]
     Lagged {
         /// How many messages it was not sent.
@@ -38,7 +38,7 @@ pub enum RecvError {
     Corrupt(#[from] Corrupt),
 }
 
-fn how(why: Gone) -> &'static str {
+pub(crate) fn describe_exit(why: Gone) -> &'static str {
     match why {
         Gone::Closed => "has closed",
         Gone::Panicked => "panicked",
@@ -47,7 +47,7 @@ fn how(why: Gone) -> &'static str {
 }
 
 /// A channel's lanes never close and carry no fragments, so any failure of one is damage.
-pub(super) fn damage_in_reading(error: lane::RecvError) -> Corrupt {
+pub(crate) fn damage_in_reading(error: lane::RecvError) -> Corrupt {
     match error {
         lane::RecvError::Corrupt(corrupt) => corrupt,
         lane::RecvError::Gone(_) => Corrupt::State,
@@ -55,18 +55,20 @@ pub(super) fn damage_in_reading(error: lane::RecvError) -> Corrupt {
     }
 }
 
-/// The same for writing, where the length has been checked already.
-pub(super) fn damage_in_writing(error: lane::SendError) -> Corrupt {
+/// Like [`damage_in_reading`]. The caller must have checked the message's length.
+pub(crate) fn damage_in_writing(error: lane::SendError) -> Corrupt {
     match error {
         lane::SendError::Corrupt(corrupt) => corrupt,
         _ => Corrupt::State,
     }
 }
 
-pub(super) fn why(fate: ExitReason) -> Gone {
-    match fate {
-        ExitReason::Closed => Gone::Closed,
-        ExitReason::Panicked => Gone::Panicked,
-        ExitReason::Died => Gone::Died,
+impl ExitReason {
+    pub(crate) fn to_gone(self) -> Gone {
+        match self {
+            Self::Closed => Gone::Closed,
+            Self::Panicked => Gone::Panicked,
+            Self::Died => Gone::Died,
+        }
     }
 }

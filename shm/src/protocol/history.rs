@@ -1,70 +1,77 @@
-//! What a channel remembers about a seat, beyond who is in it.
+//! The state that goes with an owner slot: how its holders left, and its receiver's progress.
 
-use super::{
-    Owner,
-    atomic::{AtomicU32, AtomicU64, Ordering},
-};
+use std::mem::offset_of;
 
-/// How many tenures back a journal knows how each ended.
-const FATES: usize = if cfg!(eyewall_loom) { 2 } else { 32 };
-const FATE_BITS: u32 = 2;
+use super::{Extent, Owner, Padded};
+use crate::sync::{AtomicU32, AtomicU64, Ordering};
 
-/// How a tenure ended.
+/// The number of past holders whose exit reasons are kept.
+const EXITS: usize = if cfg!(eyewall_loom) { 2 } else { 32 };
+const REASON_BITS: u32 = 2;
+
+/// Why a holder left its slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ExitReason {
-    /// Its holder left no word, so it was evicted.
+pub(crate) enum ExitReason {
+    /// The holder recorded no reason, so another party must have evicted it.
     Died = 0,
-    /// Its holder dropped the end.
+    /// The holder dropped its end.
     Closed = 1,
-    /// Its holder dropped the end while it panicked.
+    /// The holder dropped its end during a panic.
     Panicked = 2,
 }
 
-#[derive(Debug, Default)]
-#[repr(C, align(128))]
-struct Line<T>(T);
-
+/// The words that only the receiver of the slot's lane writes.
 #[derive(Debug, Default)]
 #[repr(C)]
-struct Reading {
-    mark: AtomicU64,
-    heard: AtomicU32,
+struct ReceiverState {
+    /// Relaxed: only a successor acts on this, and claiming the slot synchronises with us.
+    batch_mark: AtomicU64,
+    /// Relaxed: as for `batch_mark`.
+    last_reported: AtomicU32,
+    /// The packed extent of the arena that the receiver is borrowing as the latest message.
+    pin: AtomicU64,
 }
 
-/// One seat's history, and the state of its lane that must outlive a receiver.
+/// The state that goes with one owner slot, and outlives its holders.
 #[derive(Debug, Default)]
 #[repr(C)]
-pub struct SlotHistory {
-    /// Written by each holder as it leaves. Relaxed: vacating the seat publishes it.
-    fates: Line<[AtomicU32; FATES]>,
-    /// While this is not zero, a lossy receiver is cut off. The sender adds, the receiver clears.
-    missed: Line<AtomicU64>,
-    /// The single receiver's notes for its successor. Relaxed: they pass on with its seat.
-    reading: Line<Reading>,
+pub(crate) struct SlotHistory {
+    /// Each holder writes its entry as it leaves. Relaxed: vacating the slot publishes the entry.
+    exits: Padded<[AtomicU32; EXITS]>,
+    /// A lossy receiver is cut off while this is not zero. The sender adds to it and the receiver
+    /// clears it.
+    missed: Padded<AtomicU64>,
+    receiver: Padded<ReceiverState>,
 }
 
 impl SlotHistory {
-    /// Records why `tenure` is about to be vacated.
-    pub fn record_exit(&self, tenure: Owner, fate: ExitReason) {
-        let entry = tenure.generation() << FATE_BITS | fate as u32;
-        // Relaxed: see `fates`.
-        self.fates.0[tenure.generation() as usize % FATES].store(entry, Ordering::Relaxed);
+    /// The offset of the count of missed messages, for code that reads the segment's file.
+    pub(crate) const MISSED_OFFSET: u64 = offset_of!(Self, missed) as u64;
+    /// The offset of the batch mark, likewise.
+    pub(crate) const BATCH_MARK_OFFSET: u64 = offset_of!(Self, receiver) as u64;
+
+    /// Records why `owner` is about to vacate the slot.
+    pub(crate) fn record_exit(&self, owner: Owner, reason: ExitReason) {
+        let entry = owner.generation() << REASON_BITS | reason as u32;
+        // Relaxed: see `exits`.
+        self.exits.0[owner.generation() as usize % EXITS].store(entry, Ordering::Relaxed);
     }
 
-    /// Moves `next` on towards `unended`, the first tenure that is not known to be over, and gives
-    /// the first on the way whose fate is still on record.
-    pub fn next_exit(&self, next: &mut u32, unended: u32) -> Option<(u32, ExitReason)> {
-        if unended.wrapping_sub(*next) > FATES as u32 {
-            *next = unended.wrapping_sub(FATES as u32);
+    /// Returns the first generation from `next` on whose exit reason is still recorded, and moves
+    /// `next` past it. Stops at `unended`, the first generation that is not known to have left.
+    pub(crate) fn next_exit(&self, next: &mut u32, unended: u32) -> Option<(u32, ExitReason)> {
+        if unended.wrapping_sub(*next) > EXITS as u32 {
+            *next = unended.wrapping_sub(EXITS as u32);
         }
         while *next != unended {
-            let generation = std::mem::replace(next, next.wrapping_add(1));
-            // Relaxed: see `fates`.
-            let entry = self.fates.0[generation as usize % FATES].load(Ordering::Relaxed);
-            match entry.wrapping_sub(generation << FATE_BITS) as i32 {
+            let generation = *next;
+            *next = generation.wrapping_add(1);
+            // Relaxed: see `exits`.
+            let entry = self.exits.0[generation as usize % EXITS].load(Ordering::Relaxed);
+            match entry.wrapping_sub(generation << REASON_BITS) as i32 {
                 1 => return Some((generation, ExitReason::Closed)),
                 2 => return Some((generation, ExitReason::Panicked)),
-                // A later holder has written over it.
+                // A later holder has overwritten the entry.
                 3.. if entry != 0 => {}
                 _ => return Some((generation, ExitReason::Died)),
             }
@@ -72,47 +79,71 @@ impl SlotHistory {
         None
     }
 
-    /// Counts messages that a lossy receiver was not sent, and says whether that cut it off.
-    pub fn miss(&self, messages: u64) -> bool {
-        // Release: pairs with `is_cut_off`, so the receiver sees all that it was sent before.
+    /// Counts messages that a lossy receiver was not sent. Returns true if this cut it off.
+    pub(crate) fn miss(&self, messages: u64) -> bool {
+        // Release: pairs with `is_cut_off`, so the receiver sees all that it was sent before. It
+        // also pairs with `rejoin`.
         self.missed.0.fetch_add(messages, Ordering::Release) == 0
     }
 
-    /// Whether the sender is sending this receiver nothing until it has rejoined.
+    /// Returns true if the sender will send this receiver nothing until it has rejoined.
     #[inline]
-    pub fn is_cut_off(&self) -> bool {
+    pub(crate) fn is_cut_off(&self) -> bool {
         // Acquire: pairs with `miss`.
         self.missed.0.load(Ordering::Acquire) != 0
     }
 
-    /// Ends the cut-off of a receiver that has emptied its lane, and gives how many it missed.
-    pub fn rejoin(&self) -> u64 {
-        // Relaxed: the count publishes nothing in this direction.
-        self.missed.0.swap(0, Ordering::Relaxed)
+    /// Ends the cut-off of a receiver that has emptied its lane. Returns how many it missed.
+    pub(crate) fn rejoin(&self) -> u64 {
+        // Acquire: pairs with `miss`, so the latest message that the receiver reads next is at
+        // least as new as the last one that is counted here.
+        self.missed.0.swap(0, Ordering::Acquire)
     }
 
-    /// Notes how far the receiver has come within a record of many messages.
+    /// Records that the receiver has come up to the sequence number `next`, within the batch that
+    /// has this `tag`.
     #[inline]
-    pub fn set_mark(&self, mark: u64) {
-        // Relaxed: see `reading`.
-        self.reading.0.mark.store(mark, Ordering::Relaxed);
+    pub(crate) fn set_batch_mark(&self, tag: u32, next: u64) {
+        let mark = u64::from(tag) << 32 | u64::from(next as u32);
+        // Relaxed: see `batch_mark`.
+        self.receiver.0.batch_mark.store(mark, Ordering::Relaxed);
     }
 
-    /// The last [`set_mark`](Self::set_mark).
-    pub fn mark(&self) -> u64 {
-        // Relaxed: see `reading`.
-        self.reading.0.mark.load(Ordering::Relaxed)
+    pub(crate) fn clear_batch_mark(&self) {
+        self.set_batch_mark(0, 0);
     }
 
-    /// Notes the last tenure whose end the receiver has been told of.
-    pub fn set_heard(&self, generation: u32) {
-        // Relaxed: see `reading`.
-        self.reading.0.heard.store(generation, Ordering::Relaxed);
+    /// Returns how many messages `mark` says are released of the record that has this `tag`, and
+    /// holds `messages` from the sequence number `first`.
+    pub(crate) fn released(mark: u64, tag: u32, first: u64, messages: u64) -> u64 {
+        let released = u64::from((mark as u32).wrapping_sub(first as u32));
+        if (mark >> 32) as u32 == tag && released < messages { released } else { 0 }
     }
 
-    /// The last [`set_heard`](Self::set_heard).
-    pub fn heard(&self) -> u32 {
-        // Relaxed: see `reading`.
-        self.reading.0.heard.load(Ordering::Relaxed)
+    pub(crate) fn batch_mark(&self) -> u64 {
+        // Relaxed: see `batch_mark`.
+        self.receiver.0.batch_mark.load(Ordering::Relaxed)
+    }
+
+    /// Records the generation of the last sender whose exit the receiver has reported.
+    pub(crate) fn set_last_reported(&self, generation: u32) {
+        // Relaxed: see `last_reported`.
+        self.receiver.0.last_reported.store(generation, Ordering::Relaxed);
+    }
+
+    pub(crate) fn last_reported(&self) -> u32 {
+        // Relaxed: see `last_reported`.
+        self.receiver.0.last_reported.load(Ordering::Relaxed)
+    }
+
+    /// Asks the sender not to reuse `extent`, and gives up the extent that was pinned before.
+    pub(crate) fn set_pin(&self, extent: Extent) {
+        // Release: pairs with `pin`, so our reads of the old extent precede its reuse.
+        self.receiver.0.pin.store(extent.pack(), Ordering::Release);
+    }
+
+    pub(crate) fn pin(&self) -> Extent {
+        // Acquire: pairs with `set_pin`.
+        Extent::unpack(self.receiver.0.pin.load(Ordering::Acquire))
     }
 }

@@ -1,14 +1,20 @@
-//! The part of coming, going and taking over that lives in atomics.
+//! The atomics that parties share: who owns each end, what its earlier owners left behind, and a
+//! broadcast's latest message.
 //!
-//! Every type in it overlays shared memory: all zeros is its first state, and any bits are valid.
+//! The types that hold atomics overlay shared memory. All zeros is their initial state, and any
+//! bit pattern is valid.
 
+mod extent;
 mod history;
+mod latest;
 mod owner;
 
-#[cfg(not(eyewall_loom))]
-use std::sync::atomic;
+pub(crate) use extent::Extent;
+pub(crate) use history::{ExitReason, SlotHistory};
+pub(crate) use latest::{INLINE_LIMIT, LatestEntry, LatestMessage, Location};
+pub(crate) use owner::{Owner, OwnerSlot, PartyId};
 
-pub use history::{ExitReason, SlotHistory};
-#[cfg(eyewall_loom)]
-use loom::sync::atomic;
-pub use owner::{Owner, OwnerSlot, PartyId};
+/// Puts a value on cache lines of its own. The size is part of the segment's format.
+#[derive(Debug, Default)]
+#[repr(C, align(128))]
+struct Padded<T>(T);

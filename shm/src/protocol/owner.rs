@@ -1,58 +1,67 @@
-//! The right to hold an end, which passes from party to party.
+//! The ownership of an end, which passes from party to party.
 
-use super::atomic::{AtomicU64, Ordering};
-
-/// One attachment of a process to a segment. It is also the byte of the file that it keeps locked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PartyId(u32);
-
-impl PartyId {
-    /// The id for the `count`th party to join: from 1 to 2³¹ − 1, and round again.
-    pub fn nth(count: u32) -> Self {
-        Self(count % HOLDER as u32 + 1)
-    }
-
-    /// The offset of this party's lock.
-    pub fn byte(self) -> u32 {
-        self.0
-    }
-}
+use crate::sync::{AtomicU64, Ordering};
 
 const HOLDER: u64 = (1 << 31) - 1;
 const LOSSY: u64 = 1 << 31;
 
-/// Who holds a seat, and how many have.
+/// Identifies a party: one attachment of a process to a segment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct PartyId(u32);
+
+impl PartyId {
+    /// The largest id. The smallest is 1.
+    pub(crate) const MAX: u32 = HOLDER as u32;
+
+    /// The id of the party that joins after `count` others. Ids wrap around.
+    pub(crate) fn nth(count: u32) -> Self {
+        Self(count % Self::MAX + 1)
+    }
+
+    /// The id as a number, which is also the offset of the byte that the party keeps locked.
+    pub(crate) fn get(self) -> u32 {
+        self.0
+    }
+}
+
+/// The value of an [`OwnerSlot`]: its current holder, if any, and a generation that counts claims.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Owner(u64);
+pub(crate) struct Owner(u64);
 
 impl Owner {
-    /// The party in the seat. It may have died since.
+    /// Interprets the word of a slot that was read from the segment's file.
+    pub(crate) fn from_word(word: u64) -> Self {
+        Self(word)
+    }
+
+    /// The party that holds the slot. It may have died since it claimed it.
     #[inline]
-    pub fn holder(self) -> Option<PartyId> {
+    pub(crate) fn holder(self) -> Option<PartyId> {
         (self.0 & HOLDER != 0).then_some(PartyId((self.0 & HOLDER) as u32))
     }
 
-    /// The number of the present or else the last tenure. The first is 1.
+    /// The generation of the current holder, or of the last holder if the slot is vacant. The first
+    /// holder has generation 1.
     #[inline]
-    pub fn generation(self) -> u32 {
+    pub(crate) fn generation(self) -> u32 {
         (self.0 >> 32) as u32
     }
 
-    /// Whether the holder would rather miss messages than hold its sender back.
+    /// Returns true if the holder is a receiver that misses messages instead of blocking its sender.
     #[inline]
-    pub fn is_lossy(self) -> bool {
+    pub(crate) fn is_lossy(self) -> bool {
         self.0 & LOSSY != 0
     }
 
-    /// Whether the tenure numbered `generation` is over.
+    /// Returns true if the holder with this generation has come and gone.
     #[inline]
-    pub fn has_ended(self, generation: u32) -> bool {
+    pub(crate) fn has_ended(self, generation: u32) -> bool {
         let later = self.generation().wrapping_sub(generation) as i32;
-        later > 0 || later == 0 && self.holder().is_none()
+        later > 0 || (later == 0 && self.holder().is_none())
     }
 
-    /// The number of the first tenure that is not over.
-    pub fn first_unended(self) -> u32 {
+    /// The generation of the current holder, or of the next holder if the slot is vacant.
+    pub(crate) fn first_unended(self) -> u32 {
         self.generation().wrapping_add(self.holder().is_none().into())
     }
 
@@ -62,26 +71,26 @@ impl Owner {
 
     fn passed_to(self, party: PartyId, lossy: bool) -> Self {
         let generation = u64::from(self.generation().wrapping_add(1));
-        Self(generation << 32 | if lossy { LOSSY } else { 0 } | u64::from(party.0))
+        let lossy = if lossy { LOSSY } else { 0 };
+        Self(generation << 32 | lossy | u64::from(party.0))
     }
 }
 
-/// An [`Owner`] in shared memory. Each change is one atomic step, so a party that dies while
+/// An [`Owner`] in shared memory. Each change is a single atomic step, so a party that dies while
 /// it claims, leaves or evicts leaves nothing half done.
 #[derive(Debug, Default)]
 #[repr(transparent)]
-pub struct OwnerSlot(AtomicU64);
+pub(crate) struct OwnerSlot(AtomicU64);
 
 impl OwnerSlot {
-    /// The occupancy now.
     #[inline]
-    pub fn get(&self) -> Owner {
-        // Acquire: pairs with `replace`, so whoever sees that a tenure is over sees all its work.
+    pub(crate) fn get(&self) -> Owner {
+        // Acquire: pairs with `replace`, so whoever sees that a holder has left sees all its work.
         Owner(self.0.load(Ordering::Acquire))
     }
 
-    /// Takes the seat for `party`, unless a holder is in it that `is_alive`.
-    pub fn claim(
+    /// Claims the slot for `party`. Returns `None` if it has a holder that `is_alive`.
+    pub(crate) fn claim(
         &self,
         party: PartyId,
         lossy: bool,
@@ -99,23 +108,23 @@ impl OwnerSlot {
         }
     }
 
-    /// Ends `tenure`, unless it is over already.
-    pub fn vacate(&self, tenure: Owner) {
-        self.replace(tenure, tenure.vacated());
+    /// Vacates the slot if `owner` still holds it.
+    pub(crate) fn vacate(&self, owner: Owner) {
+        self.replace(owner, owner.vacated());
     }
 
-    /// Vacates the seat if its holder is dead, and gives the occupancy after that.
-    pub fn evict_dead(&self, is_alive: impl Fn(PartyId) -> bool) -> Owner {
-        let tenure = self.get();
-        if tenure.holder().is_some_and(|holder| !is_alive(holder)) {
-            self.vacate(tenure);
+    /// Vacates the slot if its holder is dead, and returns the slot's value after that.
+    pub(crate) fn evict_dead(&self, is_alive: impl Fn(PartyId) -> bool) -> Owner {
+        let owner = self.get();
+        if owner.holder().is_some_and(|holder| !is_alive(holder)) {
+            self.vacate(owner);
         }
         self.get()
     }
 
     fn replace(&self, old: Owner, new: Owner) -> bool {
-        // Release: pairs with `get`. It passes on the holder's work: our own, or that of a dead
-        // party, which the kernel ordered before the news of its death.
+        // Release: pairs with `get`. It publishes the work of the holder that is leaving. If that
+        // is a dead party, the kernel ordered its work before we learned of its death.
         self.0.compare_exchange(old.0, new.0, Ordering::Release, Ordering::Relaxed).is_ok()
     }
 }

@@ -1,4 +1,4 @@
-//! A receiver's lane from one sender's seat: its records, and the news that falls between them.
+//! A receiver's lane from one sender's slot: its records, and the events that fall between them.
 
 use eyewall_ring::{
     Look,
@@ -6,72 +6,135 @@ use eyewall_ring::{
 };
 
 use super::{
-    Payload, RecvError, SenderId,
-    error::{damage_in_reading, why},
-    message::BatchCursor,
-    payload::Tag,
+    cursor::BatchCursor,
+    decoder::Decoder,
+    latest_reader::{LatestReader, Position, SkipCounter},
 };
 use crate::{
-    protocol::{OwnerSlot, SlotHistory},
-    segment::Mapped,
+    Error,
+    end::{End, RecvError, SenderId, damage_in_reading},
+    protocol::{Extent, LatestEntry, Owner, OwnerSlot, SlotHistory},
+    record::{Format, Reference, Tag, first_word},
+    segment::{HUB, Mapped},
 };
+
+/// The smallest record: the lane's header and a sequence number.
+const MIN_RECORD: usize = 16;
 
 #[derive(Debug)]
 pub(super) struct InboundLane {
     pub(super) reader: lane::Reader,
-    pub(super) bookmark: BatchCursor,
-    /// The first sender whose leaving has not been reported, and so the one to read from.
+    pub(super) cursor: BatchCursor,
+    pub(super) decoder: Decoder,
+    /// The first sender whose exit has not been reported, and so the one to read from.
     pub(super) sender: SenderId,
+    pub(super) skips: SkipCounter,
+    /// This is `None` except in a broadcast of layout 2.
+    pub(super) latest: Option<LatestReader>,
     /// The tag on that sender's records for this receiver.
     tag: Tag,
-    seat: Mapped<OwnerSlot>,
-    /// The journal of the sender's seat. The bookmark has the lane's, which may be the same.
-    fates: Mapped<SlotHistory>,
-    lossy: bool,
+    sender_slot: Mapped<OwnerSlot>,
+    sender_history: Mapped<SlotHistory>,
+    is_lossy: bool,
+    /// Records before this sequence number are dropped, because the receiver already has a message
+    /// that is as new. It is zero if there can be no such record.
+    first_wanted: u64,
+}
+
+/// What comes next in a lane.
+enum Next {
+    Record,
+    /// The sender has cut this lossy receiver off, and all before the gap has been read.
+    Gap,
+    /// The senders before the generation `unended` have left, and their records have been read.
+    Exit {
+        unended: u32,
+    },
+    Nothing,
+}
+
+/// Where the newest message is.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Newest {
+    /// It is the last message of the lane's next record.
+    InLane,
+    /// It is the broadcast's latest message, which has been copied or pinned.
+    Shared(LatestEntry),
 }
 
 impl InboundLane {
-    pub(super) fn new(
-        reader: lane::Reader,
-        bookmark: BatchCursor,
-        (sender, seat, fates): (SenderId, Mapped<OwnerSlot>, Mapped<SlotHistory>),
-        receiver: u8,
-        lossy: bool,
-    ) -> Self {
-        let tag = Tag::new(sender.generation, receiver);
-        Self { reader, bookmark, sender, tag, seat, fates, lossy }
+    /// Opens the lane from the sender's slot `peer`, and deals with what a predecessor left in it.
+    /// `hub` is the value that the hub's slot had before `end` was claimed.
+    ///
+    /// # Safety
+    ///
+    /// `end` must be a receiver's, and may open this lane only once.
+    pub(super) unsafe fn open(
+        end: &End,
+        peer: usize,
+        hub: Owner,
+        format: Format,
+        is_lossy: bool,
+    ) -> Result<Self, Error> {
+        let segment = end.segment();
+        let lane = end.lane_to(peer);
+        // SAFETY: a receiver's slot guards the reading ends of its lanes.
+        let reader = unsafe { end.reader(lane, peer) }?;
+        let history = segment.map_history(lane + 1);
+        let receiver = end.id().generation;
+        let is_broadcast = peer == HUB;
+        let generation = match is_broadcast {
+            true => hub.first_unended(),
+            false => history.last_reported().wrapping_add(1),
+        };
+        let arena = segment.arena();
+        let arena_doorbell = arena.is_some().then(|| end.peer_doorbell(peer).clone());
+        let mut inbound = Self {
+            reader,
+            cursor: BatchCursor::new(history, arena_doorbell),
+            decoder: Decoder { arena, receiver },
+            sender: SenderId { slot: peer as u32, generation },
+            skips: SkipCounter::default(),
+            latest: segment.map_latest().map(LatestReader::new),
+            tag: Tag::new(generation, if is_broadcast { receiver as u8 } else { 0 }),
+            sender_slot: segment.map_slot(peer),
+            sender_history: segment.map_history(peer),
+            is_lossy,
+            first_wanted: 0,
+        };
+        if is_broadcast {
+            inbound.discard_leftovers()?;
+        } else {
+            inbound.next_tag(Look::Everything)?;
+            inbound.cursor.restore(inbound.reader.take(), format);
+        }
+        Ok(inbound)
     }
 
-    /// For a channel's single receiver: passes over what its predecessor released of a batch.
-    pub(super) fn resume<T: Payload + ?Sized>(&mut self) -> Result<(), Corrupt> {
-        self.next_tag(Look::Everything)?;
-        self.bookmark.restore::<T>(self.reader.take());
-        Ok(())
-    }
-
-    /// For a broadcast's receiver: clears away what its predecessor left.
-    pub(super) fn start_afresh(&mut self) -> Result<(), Corrupt> {
-        // One that comes to a lane that is cut off must not read up to the gap, and not hear of it.
-        let cut_off = self.lossy && self.bookmark.journal.is_cut_off();
+    /// Clears away what the previous receiver in a broadcast's slot left behind.
+    fn discard_leftovers(&mut self) -> Result<(), Corrupt> {
+        self.cursor.history.set_pin(Extent::default());
+        // If the lane is cut off, a newcomer must neither read up to the gap nor hear of it.
+        let is_cut_off = self.is_cut_off();
         while let Some(tag) = self.next_tag(Look::Everything)?
-            && (cut_off || tag.receiver() != self.tag.receiver())
+            && (is_cut_off || tag.receiver() != self.tag.receiver())
         {
             drop(self.reader.take());
         }
-        if cut_off {
-            self.bookmark.journal.rejoin();
+        if is_cut_off {
+            self.cursor.history.rejoin();
         }
         Ok(())
     }
 
-    /// The hot path: whether the reader's next record is known to be there, and to be ours.
+    /// The hot path. Returns true if the next record is known to be there, and to be ours.
     #[inline(always)]
     pub(super) fn has_record(&self) -> bool {
         self.reader.next_tag() == Some(self.tag.0)
     }
 
-    /// Spins until something is published, and says whether it is a record for us. A no leaves
-    /// everything for `ready` to find.
+    /// Spins until something is published, and returns true if it is a record for us. Anything else
+    /// is left for `ready` to find.
     #[inline(always)]
     pub(super) fn spin(&mut self, spins: u32) -> bool {
         for _ in 0..spins {
@@ -83,61 +146,150 @@ impl InboundLane {
         false
     }
 
-    /// Whether there is a record now. News that comes before it is given, once, as an error.
+    /// Returns true if there is a record now. A gap or an exit before it is returned once, as an
+    /// error.
     #[inline(always)]
     pub(super) fn ready(&mut self, look: Look) -> Result<bool, RecvError> {
         loop {
-            // The news comes first: an empty lane then means that all before it has been read.
-            let sender = self.seat.get();
-            let left = sender.has_ended(self.sender.generation);
-            let cut_off = self.lossy && self.bookmark.journal.is_cut_off();
-            if sender.generation().wrapping_add(1) == self.sender.generation && !cut_off {
-                return Ok(false);
-            }
-            match self.next_tag(if left || cut_off { Look::Everything } else { look })? {
-                Some(tag) if tag == self.tag => return Ok(true),
-                Some(tag) => self.pass(tag)?,
-                None if cut_off => {
-                    return Err(RecvError::Lagged { missed: self.bookmark.journal.rejoin() });
+            match self.peek(look)? {
+                Next::Record => return Ok(true),
+                Next::Nothing => return Ok(false),
+                Next::Gap => {
+                    return Err(RecvError::Lagged { missed: self.cursor.history.rejoin() });
                 }
-                None if left => self.report(sender.first_unended())?,
-                None if sender.generation() == self.sender.generation => return Ok(false),
+                Next::Exit { unended } => self.report_exit(unended)?,
+            }
+        }
+    }
+
+    /// Drops all but the newest message, and returns where that is. An exit is returned as in
+    /// `ready`, but a gap is only counted.
+    pub(super) fn skip_to_newest(&mut self, format: Format) -> Result<Option<Newest>, RecvError> {
+        // A fast sender must not keep us here. After a lane's worth of records, the next one is at
+        // least as new as any that had been sent when we began.
+        let mut records_left = self.reader.capacity() / MIN_RECORD;
+        loop {
+            match self.peek(Look::Everything)? {
+                Next::Record => {
+                    let is_stale = self.is_cut_off() || self.reader.is_followed()?;
+                    if !is_stale || records_left == 0 {
+                        return Ok(Some(Newest::InLane));
+                    }
+                    records_left -= 1;
+                    self.skip_record(format)?;
+                }
+                Next::Gap => self.skips.missed(self.cursor.history.rejoin()),
+                Next::Nothing => return Ok(self.acquire_latest()),
+                Next::Exit { unended } => match self.acquire_latest() {
+                    None => self.report_exit(unended)?,
+                    found => return Ok(found),
+                },
+            }
+        }
+    }
+
+    fn skip_record(&mut self, format: Format) -> Result<(), Corrupt> {
+        let record = self.reader.take().ok_or(Corrupt::Record)?;
+        let contents = self.decoder.decode(&record, format)?;
+        let released = self.cursor.released as u64;
+        let sequence = contents.sequence.wrapping_add(released);
+        let messages = format.messages(contents.payload.len()).saturating_sub(released);
+        self.skips.dropped(Position { sender: self.sender.generation, sequence }, messages);
+        self.cursor.release_rest(record);
+        if contents.is_in_arena {
+            self.cursor.announce_arena_space();
+        }
+        Ok(())
+    }
+
+    /// Takes the broadcast's latest message, unless the receiver has had it. A later sender's has to
+    /// wait until the current sender's exit has been reported.
+    fn acquire_latest(&mut self) -> Option<Newest> {
+        let current = self.sender.generation;
+        let is_wanted = |&LatestEntry { sender, sequence, .. }: &LatestEntry| {
+            sender.wrapping_sub(current) as i32 <= 0
+                && self.skips.is_new(Position { sender, sequence })
+        };
+        let entry = self.latest.as_mut()?.acquire(&self.cursor, is_wanted)?;
+        if entry.sender == current {
+            self.first_wanted = entry.sequence.wrapping_add(1);
+        }
+        Some(Newest::Shared(entry))
+    }
+
+    #[inline(always)]
+    fn peek(&mut self, look: Look) -> Result<Next, RecvError> {
+        loop {
+            // Read these first. If the lane is empty after that, all before them has been read.
+            let owner = self.sender_slot.get();
+            let has_left = owner.has_ended(self.sender.generation);
+            let is_cut_off = self.is_cut_off();
+            let is_awaited = owner.generation().wrapping_add(1) == self.sender.generation;
+            if is_awaited && !is_cut_off {
+                return Ok(Next::Nothing);
+            }
+            match self.next_tag(if has_left || is_cut_off { Look::Everything } else { look })? {
+                Some(tag) if tag != self.tag => self.pass_foreign_record(tag)?,
+                Some(_) if self.first_wanted != 0 => self.drop_if_unwanted()?,
+                Some(_) => return Ok(Next::Record),
+                None if is_cut_off => return Ok(Next::Gap),
+                None if has_left => return Ok(Next::Exit { unended: owner.first_unended() }),
+                None if owner.generation() == self.sender.generation => return Ok(Next::Nothing),
                 None => return Err(Corrupt::State.into()),
             }
         }
     }
 
     #[inline(always)]
+    fn is_cut_off(&self) -> bool {
+        self.is_lossy && self.cursor.history.is_cut_off()
+    }
+
+    #[inline(always)]
     fn next_tag(&mut self, look: Look) -> Result<Option<Tag>, Corrupt> {
-        let ready = self.reader.ready(look).map_err(damage_in_reading)?;
-        ready.then(|| self.reader.next_tag().map(Tag).ok_or(Corrupt::Record)).transpose()
+        if !self.reader.ready(look).map_err(damage_in_reading)? {
+            return Ok(None);
+        }
+        self.reader.next_tag().map(|tag| Some(Tag(tag))).ok_or(Corrupt::Record)
+    }
+
+    #[cold]
+    fn drop_if_unwanted(&mut self) -> Result<(), Corrupt> {
+        let record = self.reader.take().ok_or(Corrupt::Record)?;
+        if Reference::sequence_in(first_word(&record)?) >= self.first_wanted {
+            self.first_wanted = 0;
+            record.keep();
+        }
+        Ok(())
     }
 
     /// Deals with a record that is for an earlier receiver, or from a later sender.
     #[cold]
-    fn pass(&mut self, tag: Tag) -> Result<(), RecvError> {
+    fn pass_foreign_record(&mut self, tag: Tag) -> Result<(), RecvError> {
         if tag.receiver() != self.tag.receiver() {
-            if self.sender.seat != super::HUB as u32 {
+            if self.sender.slot != HUB as u32 {
                 return Err(Corrupt::Record.into());
             }
             drop(self.reader.take());
             return Ok(());
         }
-        let later = tag.sender(self.seat.get().generation());
+        let later = tag.sender(self.sender_slot.get().generation());
         if later.wrapping_sub(self.sender.generation) as i32 <= 0 {
             return Err(Corrupt::Record.into());
         }
-        self.report(later)
+        self.report_exit(later)
     }
 
-    /// Moves on to the next sender, with those before `unended` known to have left.
+    /// Moves on to the next sender, and fails with the exit of the last one. All senders before the
+    /// generation `unended` must be known to have left.
     #[cold]
-    fn report(&mut self, unended: u32) -> Result<(), RecvError> {
-        let ended = self.fates.next_exit(&mut self.sender.generation, unended);
+    fn report_exit(&mut self, unended: u32) -> Result<(), RecvError> {
+        let exit = self.sender_history.next_exit(&mut self.sender.generation, unended);
         self.tag = Tag::new(self.sender.generation, self.tag.receiver());
-        self.bookmark.journal.set_heard(self.sender.generation.wrapping_sub(1));
-        ended.map_or(Ok(()), |(generation, fate)| {
-            Err(RecvError::Gone { sender: SenderId { generation, ..self.sender }, why: why(fate) })
-        })
+        self.first_wanted = 0;
+        self.cursor.history.set_last_reported(self.sender.generation.wrapping_sub(1));
+        let Some((generation, reason)) = exit else { return Ok(()) };
+        let sender = SenderId { generation, ..self.sender };
+        Err(RecvError::Gone { sender, why: reason.to_gone() })
     }
 }

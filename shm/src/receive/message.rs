@@ -1,79 +1,41 @@
-//! Messages that are being read, and how far a receiver has come within a batch.
+//! Messages that are being read.
 
 use std::{fmt, mem::ManuallyDrop, ops::Deref, ptr::NonNull, thread};
 
 use eyewall_ring::lane::{self, Corrupt};
 use zerocopy::{FromBytes, Immutable, KnownLayout};
 
-use super::{Payload, SenderId, inbound::InboundLane, payload};
-use crate::{
-    protocol::SlotHistory,
-    segment::Mapped,
-    sync::{Ordering, compiler_fence},
-};
-
-/// How much of the lane's next record has been released, when a batch is read singly.
-#[derive(Debug)]
-pub(super) struct BatchCursor {
-    released: usize,
-    /// The lane's journal, which holds a copy for a successor.
-    pub(super) journal: Mapped<SlotHistory>,
-}
-
-impl BatchCursor {
-    pub(super) fn new(journal: Mapped<SlotHistory>) -> Self {
-        Self { released: 0, journal }
-    }
-
-    /// Takes up a predecessor's mark, if it lies within the lane's `next` record.
-    pub(super) fn restore<T: Payload + ?Sized>(&mut self, next: Option<lane::Message<'_>>) {
-        let mark = self.journal.mark();
-        if let Some(record) = next {
-            if let Ok(first) = first_sequence::<T>(&record)
-                && (mark >> 32) as u32 == record.tag()
-            {
-                let released = (mark as u32).wrapping_sub(first as u32) as usize;
-                if T::TYPED && released < (record.len() - T::PREFIX) / T::ITEM {
-                    self.released = released;
-                }
-            }
-            record.keep();
-        }
-        if self.released == 0 {
-            self.journal.set_mark(0);
-        }
-    }
-}
-
-/// Checks that `record` holds messages of type `T`, and gives the first one's sequence number.
-#[inline]
-fn first_sequence<T: Payload + ?Sized>(record: &[u8]) -> Result<u64, Corrupt> {
-    let possible = record.len() >= T::PREFIX + if T::TYPED { T::ITEM } else { 0 }
-        && (record.len() - T::PREFIX).is_multiple_of(T::ITEM)
-        && payload::is_aligned::<T>(record);
-    let sequence = record.first_chunk().filter(|_| possible).ok_or(Corrupt::Record)?;
-    Ok(u64::from_ne_bytes(*sequence))
-}
+use super::{cursor::BatchCursor, inbound::InboundLane, latest_reader::Position};
+use crate::{end::SenderId, record::Format};
 
 /// A message or a batch, borrowed from the channel. Dropping it releases it.
 ///
-/// If the receiver dies or panics while it holds this, it is received again, by a successor say.
+/// If the receiver panics while it holds this, the message is received again. If a channel's single
+/// receiver dies, its successor receives the message.
 pub struct Message<'a, T: ?Sized = [u8]> {
     record: ManuallyDrop<lane::Message<'a>>,
-    /// The part of the record that this is.
+    /// The message's place in the record, or in the block of the arena that the record refers to.
     payload: NonNull<T>,
     sequence: u64,
     sender: SenderId,
-    /// `None` if this is the whole record.
-    part: Option<Part<'a>>,
-    /// A destructor received it while unwinding, so that panic is not its holder's failure.
-    lent_in_panic: bool,
+    /// This is `None` if dropping the record is all that a release has to do.
+    release: Option<Release<'a>>,
+    /// A destructor received the message while unwinding, so that panic is not its holder's failure.
+    was_lent_in_panic: bool,
 }
 
-/// What the release of one message of a batch, or of the rest of one, has to note.
-struct Part<'a> {
-    bookmark: &'a mut BatchCursor,
-    is_last: bool,
+/// How to release a part of a batch, or a message in the arena.
+struct Release<'a> {
+    cursor: &'a mut BatchCursor,
+    ends_record: bool,
+    is_in_arena: bool,
+}
+
+/// Which of a record's unreleased messages to borrow.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Portion {
+    First,
+    All,
 }
 
 // SAFETY: the pointer stands for a `&T`, and the other fields are `Send` and `Sync`.
@@ -82,40 +44,51 @@ unsafe impl<T: Sync + ?Sized> Send for Message<'_, T> {}
 unsafe impl<T: Sync + ?Sized> Sync for Message<'_, T> {}
 
 impl<'a, T: FromBytes + KnownLayout + Immutable + ?Sized> Message<'a, T> {
-    /// Borrows the next message of a channel of `P`, and with `to_end` the rest of its record too.
+    /// Borrows from the record that has been found in `lane`.
     #[inline(always)]
-    pub(super) fn next<P: Payload + ?Sized>(
-        inlet: &'a mut InboundLane,
-        to_end: bool,
+    pub(super) fn borrow(
+        lane: &'a mut InboundLane,
+        format: Format,
+        portion: Portion,
     ) -> Result<Self, Corrupt> {
-        let InboundLane { reader, bookmark, sender, .. } = inlet;
+        let InboundLane { reader, cursor, decoder, sender, skips, .. } = lane;
         let record = ManuallyDrop::new(reader.take().ok_or(Corrupt::Record)?);
-        let released = if P::TYPED { bookmark.released } else { 0 };
-        let sequence = first_sequence::<P>(&record)?.wrapping_add(released as u64);
-        let start = P::PREFIX + released * P::ITEM;
-        let end = if to_end { record.len() } else { start + P::ITEM };
-        let payload = record.get(start..end).and_then(|bytes| T::ref_from_bytes(bytes).ok());
-        let (payload, is_last) = (payload.ok_or(Corrupt::Record)?.into(), end == record.len());
-        let part = (released != 0 || !is_last).then_some(Part { bookmark, is_last });
+        let contents = decoder.decode(&record, format)?;
+        // SAFETY: the bytes are initialised, and the sender leaves them alone while the record is in
+        // the lane.
+        let all = unsafe { contents.payload.as_ref() };
+        let released = if format.typed { cursor.released } else { 0 };
+        let start = released * format.item;
+        let is_single = format.typed && portion == Portion::First;
+        let end = if is_single { start + format.item } else { all.len() };
+        let bytes = all.get(start..end).ok_or(Corrupt::Record)?;
+        let payload = T::ref_from_bytes(bytes).map_err(|_| Corrupt::Record)?.into();
+
+        let sequence = contents.sequence.wrapping_add(released as u64);
+        let next = sequence.wrapping_add(format.messages(bytes.len()));
+        skips.received_before(Position { sender: sender.generation, sequence: next });
+        let ends_record = end == all.len();
+        let is_in_arena = contents.is_in_arena;
+        let is_plain = released == 0 && ends_record && !is_in_arena;
         Ok(Self {
             record,
             payload,
             sequence,
             sender: *sender,
-            part,
-            lent_in_panic: thread::panicking(),
+            release: (!is_plain).then_some(Release { cursor, ends_record, is_in_arena }),
+            was_lent_in_panic: thread::panicking(),
         })
     }
 }
 
 impl<T: ?Sized> Message<'_, T> {
-    /// The number that its sender gave it, or gave the first message of the batch.
+    /// Returns the number that its sender gave it, or gave the first message of the batch.
     #[inline]
     pub fn sequence(&self) -> u64 {
         self.sequence
     }
 
-    /// Who sent it.
+    /// Returns the id of its sender.
     #[inline]
     pub fn sender(&self) -> SenderId {
         self.sender
@@ -133,7 +106,7 @@ impl<T: ?Sized> Deref for Message<'_, T> {
 
     #[inline]
     fn deref(&self) -> &T {
-        // SAFETY: it was a `&T` into the record, whose bytes stay put until `drop` lets it go.
+        // SAFETY: this was a `&T`, and its bytes do not change until `drop` releases the record.
         unsafe { self.payload.as_ref() }
     }
 }
@@ -141,41 +114,35 @@ impl<T: ?Sized> Deref for Message<'_, T> {
 impl<T: ?Sized> Drop for Message<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        if thread::panicking() && !self.lent_in_panic {
+        if thread::panicking() && !self.was_lent_in_panic {
             return;
         }
         // SAFETY: this is the last use of `record`.
         unsafe {
-            match &mut self.part {
+            match &mut self.release {
                 None => ManuallyDrop::drop(&mut self.record),
-                Some(part) => part.release(&mut self.record, self.sequence),
+                Some(release) => release.run(&mut self.record, self.sequence),
             }
         }
     }
 }
 
-impl Part<'_> {
-    /// It takes the record by reference, since a move would be paid for by whole records too.
+impl Release<'_> {
+    /// This takes the record by reference, because a move would slow down plain messages too.
     ///
     /// # Safety
     ///
     /// `record` must not be used again.
     #[inline(never)]
-    unsafe fn release(&mut self, record: &mut ManuallyDrop<lane::Message<'_>>, sequence: u64) {
-        // SAFETY: by the contract.
+    unsafe fn run(&mut self, record: &mut ManuallyDrop<lane::Message<'_>>, sequence: u64) {
+        // SAFETY: the caller does not use it again.
         let record = unsafe { ManuallyDrop::take(record) };
-        let BatchCursor { released, journal } = self.bookmark;
-        if self.is_last {
-            drop(record);
-            // Release: a death between the two stores must find the record gone, not the mark.
-            compiler_fence(Ordering::Release);
-            *released = 0;
-            journal.set_mark(0);
-        } else {
-            *released += 1;
-            let next = sequence.wrapping_add(1) as u32;
-            journal.set_mark(u64::from(record.tag()) << 32 | u64::from(next));
-            record.keep();
+        if !self.ends_record {
+            return self.cursor.release_one(record, sequence);
+        }
+        self.cursor.release_rest(record);
+        if self.is_in_arena {
+            self.cursor.announce_arena_space();
         }
     }
 }

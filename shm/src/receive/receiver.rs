@@ -1,27 +1,23 @@
-//! The receiving end of a channel.
+//! The public receiver, for every shape of channel.
 
 use std::{
-    convert::Infallible,
     fmt,
     future::poll_fn,
     marker::PhantomData,
+    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
 
-use eyewall_ring::Look;
-use zerocopy::{FromBytes, Immutable, KnownLayout};
+use eyewall_ring::{__private::cooperate, Look, Wait};
 
-use super::{
-    Channel, HUB, Message, Payload, RecvError, SenderId,
-    end::{End, Role},
-    inbound::InboundLane,
-    message::BatchCursor,
-    round_robin::RoundRobin,
-    selector::{Selectable, Source},
-    sender::after,
+use super::{inbox::Inbox, latest::Latest, message::Message};
+use crate::{
+    Error,
+    end::{RecvError, Selectable, Source, deadline_after},
+    record::Payload,
+    segment::Segment,
 };
-use crate::{Error, fork::DropInOwner};
 
 /// The receiving end of a channel. It gets each sender's messages in order.
 ///
@@ -37,120 +33,158 @@ use crate::{Error, fork::DropInOwner};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Receiver<T: Payload + ?Sized = [u8]> {
-    rota: DropInOwner<RoundRobin>,
-    end: DropInOwner<End>,
+    pub(crate) inbox: Inbox,
     payload: PhantomData<fn(&T)>,
 }
 
 impl<T: Payload + ?Sized> Receiver<T> {
-    pub(super) fn claim(channel: &Channel<T>, lossy: bool) -> Result<Self, Error> {
-        let segment = &channel.segment;
-        // Before the claim, since any sender from then on may address this receiver.
-        let hub = segment.evict_dead(HUB);
-        let role = Role::Receiver { lossy };
-        let (end, all) = End::claim(segment, role, channel.wait, |end, lane, settings| {
-            // SAFETY: a receiver's seat guards the reading ends of its lanes, and it is newly taken.
-            let reader = unsafe { end.tenure.reader(lane, settings) }?;
-            let bookmark = BatchCursor::new(segment.map_history(lane + 1));
-            let (seat, generation, receiver) = if channel.is_broadcast() {
-                (HUB, hub.first_unended(), end.generation() as u8)
-            } else {
-                (lane + 1, bookmark.journal.heard().wrapping_add(1), 0)
-            };
-            let id = SenderId { seat: seat as u32, generation };
-            let sender = (id, segment.map_slot(seat), segment.map_history(seat));
-            let mut inlet = InboundLane::new(reader, bookmark, sender, receiver, lossy);
-            if channel.is_broadcast() { inlet.start_afresh() } else { inlet.resume::<T>() }?;
-            Ok(inlet)
-        })?;
-        let rota = RoundRobin::new(all, channel.wait);
-        Ok(Self { rota: DropInOwner::new(rota), end: DropInOwner::new(end), payload: PhantomData })
+    pub(crate) fn claim(segment: &Arc<Segment>, wait: Wait, is_lossy: bool) -> Result<Self, Error> {
+        Ok(Self { inbox: Inbox::claim(segment, T::FORMAT, wait, is_lossy)?, payload: PhantomData })
     }
 
-    /// How many senders there are. Messages of those that have left may still be waiting.
+    /// Returns the number of senders. Messages of those that have left may still be waiting.
     pub fn senders(&self) -> usize {
-        self.end.peers_present()
+        self.inbox.end.peers_present()
     }
 
-    /// The next message, waiting for it.
+    /// Waits for the next message.
     ///
     /// # Errors
     ///
-    /// [`RecvError::Gone`] and [`RecvError::Lagged`] are news, given once and in their place among
-    /// the messages; the receiver goes on after them. [`RecvError::Corrupt`] is for a damaged
+    /// [`RecvError::Gone`] and [`RecvError::Lagged`] are reported once, in their place among the
+    /// messages, and the receiver continues after them. [`RecvError::Corrupt`] is for a damaged
     /// segment.
     #[inline(always)]
     pub fn recv(&mut self) -> Result<Message<'_, T>, RecvError> {
         self.recv_timeout(Duration::MAX)
     }
 
-    /// The next message, waiting no longer than `timeout`.
+    /// Like [`recv`](Self::recv), waiting no longer than `timeout`.
     ///
     /// # Errors
     ///
     /// [`RecvError::TimedOut`], and those of [`recv`](Self::recv).
     #[inline(always)]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Message<'_, T>, RecvError> {
-        self.find(timeout)?;
-        self.lend(!T::TYPED)
+        self.inbox.find(timeout)?;
+        self.inbox.lend(T::FORMAT)
     }
 
-    /// The next message, if there is one now.
+    /// Like [`recv`](Self::recv), if there is a message now.
     ///
     /// # Errors
     ///
     /// [`RecvError::Empty`], and those of [`recv`](Self::recv).
     #[inline(always)]
     pub fn try_recv(&mut self) -> Result<Message<'_, T>, RecvError> {
-        self.try_find()?;
-        self.lend(!T::TYPED)
+        self.inbox.try_find()?;
+        self.inbox.lend(T::FORMAT)
     }
 
-    /// The next message, from async code. Safe to cancel.
+    /// Like [`recv`](Self::recv), from async code.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancelled call has taken nothing from the channel.
     ///
     /// # Errors
     ///
     /// Those of [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Result<Message<'_, T>, RecvError> {
         self.find_async().await?;
-        self.lend(!T::TYPED)
+        self.inbox.lend(T::FORMAT)
     }
 
-    #[inline(always)]
-    fn find(&mut self, timeout: Duration) -> Result<(), RecvError> {
-        if self.rota.spin() { Ok(()) } else { self.wait(timeout) }
+    /// Returns the newest message and skips all before it. If this receiver has had the newest, it
+    /// waits for another.
+    ///
+    /// In a broadcast that may be a message which a lossy receiver missed, or the last one that was
+    /// sent before the receiver joined. Where there are several senders, calls return the newest
+    /// message of each in turn.
+    ///
+    /// ```
+    /// let channel = eyewall_shm::Builder::one_to_many(4).capacity(64).anonymous::<u64>()?;
+    /// let (mut sender, mut slow) = (channel.sender()?, channel.lossy_receiver()?);
+    /// for price in 100..130 {
+    ///     sender.send(&price)?;
+    /// }
+    /// let newest = slow.recv_latest()?;
+    /// assert_eq!((*newest, newest.skipped()), (129, 29));
+    ///
+    /// let mut late = channel.receiver()?;
+    /// assert_eq!(*late.recv_latest()?, 129);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// A broadcast of [layout 1](crate::Builder::layout_version) does not keep its last message.
+    /// There a new receiver, or one that has been cut off, waits for the next.
+    ///
+    /// # Errors
+    ///
+    /// [`RecvError::Gone`] and [`RecvError::Corrupt`], as for [`recv`](Self::recv).
+    pub fn recv_latest(&mut self) -> Result<Latest<'_, T>, RecvError> {
+        self.recv_latest_timeout(Duration::MAX)
     }
 
-    #[inline(never)]
-    fn wait(&mut self, timeout: Duration) -> Result<(), RecvError> {
-        let look = self.rota.first_look();
-        let found = self.rota.rotate(look)?
-            || self.end.wait(after(timeout), |look| self.rota.rotate(look))?;
-        found.then_some(()).ok_or(RecvError::TimedOut)
+    /// Like [`recv_latest`](Self::recv_latest), waiting no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`RecvError::TimedOut`], and those of [`recv_latest`](Self::recv_latest).
+    pub fn recv_latest_timeout(&mut self, timeout: Duration) -> Result<Latest<'_, T>, RecvError> {
+        let Inbox { lanes, end } = &mut self.inbox;
+        let mut newest = None;
+        end.wait(deadline_after(timeout), |_| {
+            newest = lanes.skip_to_newest(T::FORMAT)?;
+            Ok::<_, RecvError>(newest.is_some())
+        })?;
+        Ok(Latest::borrow(&mut lanes.current, newest.ok_or(RecvError::TimedOut)?)?)
     }
 
-    #[inline(always)]
-    fn try_find(&mut self) -> Result<(), RecvError> {
-        let found = self.rota.has_record() || self.rota.ready(Look::Everything)?;
-        found.then_some(()).ok_or(RecvError::Empty)
+    /// Like [`recv_latest`](Self::recv_latest), if there is a new message now.
+    ///
+    /// # Errors
+    ///
+    /// [`RecvError::Empty`], and those of [`recv_latest`](Self::recv_latest).
+    pub fn try_recv_latest(&mut self) -> Result<Latest<'_, T>, RecvError> {
+        let lanes = &mut self.inbox.lanes;
+        let newest = lanes.skip_to_newest(T::FORMAT)?.ok_or(RecvError::Empty)?;
+        Ok(Latest::borrow(&mut lanes.current, newest)?)
+    }
+
+    /// Like [`recv_latest`](Self::recv_latest), from async code.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancelled call has not taken the newest message. It may have skipped older ones, and the
+    /// next call counts those.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`recv_latest`](Self::recv_latest).
+    pub async fn recv_latest_async(&mut self) -> Result<Latest<'_, T>, RecvError> {
+        cooperate().await;
+        let Inbox { lanes, end } = &mut self.inbox;
+        let mut newest = None;
+        poll_fn(|cx| {
+            end.poll(cx, |_| {
+                newest = lanes.skip_to_newest(T::FORMAT)?;
+                Ok::<_, RecvError>(newest.is_some())
+            })
+        })
+        .await?;
+        Ok(Latest::borrow(&mut lanes.current, newest.ok_or(RecvError::Empty)?)?)
     }
 
     async fn find_async(&mut self) -> Result<(), RecvError> {
-        poll_fn(|cx| self.end.poll(cx, |look| self.rota.ready(look))).await
-    }
-
-    #[inline(always)]
-    fn lend<U: FromBytes + KnownLayout + Immutable + ?Sized>(
-        &mut self,
-        to_end: bool,
-    ) -> Result<Message<'_, U>, RecvError> {
-        Ok(Message::next::<T>(self.rota.take(), to_end)?)
+        cooperate().await;
+        poll_fn(|cx| self.inbox.poll_find(cx)).await
     }
 }
 
 impl<T: Payload> Receiver<T> {
-    /// The next typed messages that were sent in one [`Slot`](crate::Slot), waiting for them. There
-    /// is at least one.
+    /// Waits for the next typed messages that were sent in one [`Slot`](crate::Slot). There is at
+    /// least one.
     ///
     /// # Errors
     ///
@@ -167,8 +201,8 @@ impl<T: Payload> Receiver<T> {
     /// [`RecvError::TimedOut`], and those of [`recv`](Self::recv).
     #[inline(always)]
     pub fn recv_batch_timeout(&mut self, timeout: Duration) -> Result<Message<'_, [T]>, RecvError> {
-        self.find(timeout)?;
-        self.lend(true)
+        self.inbox.find(timeout)?;
+        self.inbox.lend_batch(T::FORMAT)
     }
 
     /// Like [`recv_batch`](Self::recv_batch), if there are any now.
@@ -178,18 +212,22 @@ impl<T: Payload> Receiver<T> {
     /// [`RecvError::Empty`], and those of [`recv`](Self::recv).
     #[inline(always)]
     pub fn try_recv_batch(&mut self) -> Result<Message<'_, [T]>, RecvError> {
-        self.try_find()?;
-        self.lend(true)
+        self.inbox.try_find()?;
+        self.inbox.lend_batch(T::FORMAT)
     }
 
-    /// Like [`recv_batch`](Self::recv_batch), from async code. Safe to cancel.
+    /// Like [`recv_batch`](Self::recv_batch), from async code.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancelled call has taken nothing from the channel.
     ///
     /// # Errors
     ///
     /// Those of [`recv`](Self::recv).
     pub async fn recv_batch_async(&mut self) -> Result<Message<'_, [T]>, RecvError> {
         self.find_async().await?;
-        self.lend(true)
+        self.inbox.lend_batch(T::FORMAT)
     }
 }
 
@@ -197,11 +235,12 @@ impl<T: Payload + ?Sized> Source for Receiver<T> {}
 
 impl<T: Payload + ?Sized> Selectable for Receiver<T> {
     fn is_ready(&mut self, look: Look) -> bool {
-        self.rota.has_answer(look)
+        self.inbox.lanes.has_outcome(look)
     }
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        self.end.poll(cx, |look| Ok::<_, Infallible>(self.rota.has_answer(look))).map(drop)
+        let Inbox { lanes, end } = &mut self.inbox;
+        end.poll_until(cx, |look| lanes.has_outcome(look))
     }
 }
 

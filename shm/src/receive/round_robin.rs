@@ -4,34 +4,35 @@ use std::collections::VecDeque;
 
 use eyewall_ring::{Look, Wait};
 
-use super::{RecvError, inbound::InboundLane};
+use super::inbound::{InboundLane, Newest};
+use crate::{end::RecvError, record::Format};
 
-/// How many times in a row one sender is received from while others wait.
+/// How many times in a row the receiver takes from one sender while others wait.
 const TURN: u32 = 64;
-/// How long a receiver with one lane watches that lane's sequence and nothing else, before it waits
-/// in the usual way. It covers a round trip between two cores.
+/// How long a receiver with one lane watches only that lane's position, before it waits in the
+/// usual way. This covers a round trip between two cores.
 const SPINS: u32 = 64;
 
 #[derive(Debug)]
 pub(super) struct RoundRobin {
-    current: Box<InboundLane>,
+    pub(super) current: Box<InboundLane>,
     waiting: VecDeque<Box<InboundLane>>,
-    /// What is left of the current lane's turn. Zero while there is `news`.
+    /// What is left of the current lane's turn. At zero, the next call takes the slow path.
     turn: u32,
     spins: u32,
-    /// What a selector came upon, kept for the next call.
-    news: Option<RecvError>,
+    /// An error that a selector found, which is kept for the next call.
+    deferred: Option<RecvError>,
 }
 
 impl RoundRobin {
-    pub(super) fn new(inlets: Vec<InboundLane>, wait: Wait) -> Self {
-        let mut waiting: VecDeque<_> = inlets.into_iter().map(Box::new).collect();
+    pub(super) fn new(lanes: Vec<InboundLane>, wait: Wait) -> Self {
+        let mut waiting: VecDeque<_> = lanes.into_iter().map(Box::new).collect();
         let current = waiting.pop_back().expect("a channel has a lane");
         let may_spin = waiting.is_empty() && matches!(wait, Wait::Spin | Wait::Adaptive);
-        Self { current, waiting, turn: 0, spins: if may_spin { SPINS } else { 0 }, news: None }
+        Self { current, waiting, turn: 0, spins: if may_spin { SPINS } else { 0 }, deferred: None }
     }
 
-    /// The hot path: whether the current lane is known to have a record, and it is still its turn.
+    /// The hot path. Returns true if it is still the current lane's turn, and it has a record.
     #[inline(always)]
     pub(super) fn has_record(&self) -> bool {
         self.turn != 0 && self.current.has_record()
@@ -43,15 +44,15 @@ impl RoundRobin {
         self.turn != 0 && (self.current.has_record() || self.current.spin(self.spins))
     }
 
-    /// Starts the turn of the next lane that has a record or news.
+    /// Starts the turn of the next lane that has a record or an error.
     #[inline]
     pub(super) fn rotate(&mut self, look: Look) -> Result<bool, RecvError> {
         self.turn = 0;
-        self.news.take().map_or(Ok(()), Err)?;
+        if let Some(error) = self.deferred.take() {
+            return Err(error);
+        }
         for _ in 0..=self.waiting.len() {
-            if let Some(next) = self.waiting.pop_front() {
-                self.waiting.push_back(std::mem::replace(&mut self.current, next));
-            }
+            self.next_lane();
             if self.current.ready(look)? {
                 self.turn = if self.waiting.is_empty() { u32::MAX } else { TURN };
                 return Ok(true);
@@ -60,23 +61,50 @@ impl RoundRobin {
         Ok(false)
     }
 
-    /// How to start a wait. Among several lanes the look is close, or a busy sender would keep the
-    /// wait from ever coming to another's unfinished batch.
+    /// Moves to the next lane that has a message, and skips to its newest.
+    pub(super) fn skip_to_newest(&mut self, format: Format) -> Result<Option<Newest>, RecvError> {
+        self.turn = 0;
+        match self.deferred.take() {
+            Some(RecvError::Lagged { missed }) => self.current.skips.missed(missed),
+            Some(error) => return Err(error),
+            None => {}
+        }
+        for _ in 0..=self.waiting.len() {
+            self.next_lane();
+            if let Some(newest) = self.current.skip_to_newest(format)? {
+                return Ok(Some(newest));
+            }
+        }
+        Ok(None)
+    }
+
+    #[inline(always)]
+    fn next_lane(&mut self) {
+        if let Some(next) = self.waiting.pop_front() {
+            self.waiting.push_back(std::mem::replace(&mut self.current, next));
+        }
+    }
+
+    /// How closely to look before a wait. With several lanes the look is close, because otherwise a
+    /// busy sender would keep the receiver from ever reaching another's unfinished batch.
     pub(super) fn first_look(&self) -> Look {
         if self.waiting.is_empty() { Look::Batches } else { Look::Everything }
     }
 
-    /// Whether there is a record now. News that comes first is given, once, as an error.
+    /// Returns true if there is a record now. A gap or an exit before it is returned as an error.
     pub(super) fn ready(&mut self, look: Look) -> Result<bool, RecvError> {
         Ok(self.has_record() || self.rotate(look)?)
     }
 
-    /// Whether `ready` would say anything but no.
-    pub(super) fn has_answer(&mut self, look: Look) -> bool {
-        self.ready(look).map_err(|news| self.news = Some(news)).unwrap_or(true)
+    /// Returns true if `ready` would return anything but `Ok(false)`.
+    pub(super) fn has_outcome(&mut self, look: Look) -> bool {
+        self.ready(look).unwrap_or_else(|error| {
+            self.deferred = Some(error);
+            true
+        })
     }
 
-    /// The lane in which a record has been found.
+    /// Returns the lane in which a record has been found, and counts that against its turn.
     #[inline(always)]
     pub(super) fn take(&mut self) -> &mut InboundLane {
         self.turn -= 1;

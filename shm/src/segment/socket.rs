@@ -15,12 +15,13 @@ use nix::{
 
 use crate::{Error, error::During};
 
-/// The most descriptors that the kernel lets one message carry. With room for them all, every one
-/// that arrives can be closed.
+/// The most descriptors that the kernel lets one message carry. We make room for that many, so
+/// that we can close every descriptor that arrives.
 const SCM_MAX_FD: usize = 253;
 
 pub(crate) fn send(socket: &UnixStream, segment: BorrowedFd<'_>) -> Result<(), Error> {
-    let (byte, descriptors) = ([IoSlice::new(b"E")], [segment.as_raw_fd()]);
+    let byte = [IoSlice::new(b"E")];
+    let descriptors = [segment.as_raw_fd()];
     let rights = [ControlMessage::ScmRights(&descriptors)];
     loop {
         match sendmsg::<()>(socket.as_raw_fd(), &byte, &rights, MsgFlags::MSG_NOSIGNAL, None) {
@@ -40,14 +41,16 @@ pub(crate) fn receive(socket: &UnixStream) -> Result<OwnedFd, Error> {
 }
 
 fn receive_once(socket: &UnixStream) -> io::Result<OwnedFd> {
-    let (mut byte, mut space) = ([0], nix::cmsg_space!([RawFd; SCM_MAX_FD], nix::libc::ucred));
-    let (mut buffers, flags) = ([IoSliceMut::new(&mut byte)], MsgFlags::MSG_CMSG_CLOEXEC);
+    let mut byte = [0];
+    let mut space = nix::cmsg_space!([RawFd; SCM_MAX_FD], nix::libc::ucred);
+    let mut buffers = [IoSliceMut::new(&mut byte)];
+    let flags = MsgFlags::MSG_CMSG_CLOEXEC;
     let message = recvmsg::<()>(socket.as_raw_fd(), &mut buffers, Some(&mut space), flags)?;
     if message.bytes == 0 {
         return Err(io::Error::new(ErrorKind::UnexpectedEof, "the other side has closed it"));
     }
     let mut descriptors = Vec::new();
-    // With room for all, a descriptor is cut off only if this process may open no more.
+    // The buffer has room for any message, so it is truncated only if we are out of descriptors.
     for control in message.cmsgs().map_err(|_| Errno::EMFILE)? {
         if let ControlMessageOwned::ScmRights(received) = control {
             // SAFETY: the kernel has just installed these descriptors, and nothing else owns them.

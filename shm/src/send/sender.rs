@@ -1,42 +1,32 @@
-//! The sending end of a channel.
+//! The public sender, for every shape of channel.
 
 use std::{
-    convert::Infallible,
     fmt,
     future::poll_fn,
     marker::PhantomData,
+    sync::Arc,
     task::{Context, Poll},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use eyewall_ring::{
-    Look,
+    __private::cooperate,
+    Look, Wait,
     lane::{Corrupt, SendError},
 };
 
 use super::{
-    Channel, HUB, Payload, Slot,
-    broadcast::{BroadcastWriter, Subscriber},
-    end::{End, Role},
-    error::damage_in_writing,
-    payload::{self, Tag},
-    selector::{Selectable, Source},
+    broadcast::BroadcastWriter,
+    slot::{Block, Slot, Target},
     unicast::UnicastWriter,
 };
-use crate::{Error, fork::DropInOwner};
-
-/// Tells a channel's senders apart, a successor from its predecessor too.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct SenderId {
-    pub(super) seat: u32,
-    pub(super) generation: u32,
-}
-
-impl fmt::Display for SenderId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.seat, self.generation)
-    }
-}
+use crate::{
+    Error,
+    end::{End, Role, Selectable, SenderId, Source, damage_in_writing, deadline_after},
+    fork::DropInOwner,
+    record::{Payload, Tag},
+    segment::{HUB, Kind, Segment},
+};
 
 /// The sending end of a channel. It numbers its messages from 0.
 ///
@@ -60,111 +50,105 @@ impl fmt::Display for SenderId {
 /// A call that fails has sent nothing.
 pub struct Sender<T: Payload + ?Sized = [u8]> {
     route: DropInOwner<Route>,
-    end: DropInOwner<End>,
+    pub(crate) end: DropInOwner<End>,
     id: SenderId,
     sequence: u64,
     max_len: usize,
-    /// The size of the last record that `try_reserve` found no room for.
+    /// The size of the last payload that `try_reserve` found no room for.
     refused: usize,
     payload: PhantomData<fn(&T)>,
 }
 
 #[derive(Debug)]
 enum Route {
-    One(UnicastWriter),
-    Many(BroadcastWriter),
+    Unicast(UnicastWriter),
+    Broadcast(BroadcastWriter),
 }
 
 impl Route {
+    /// Returns true if a payload of `bytes` can be reserved now.
     #[inline(always)]
-    fn ready(&mut self, size: usize, look: Look) -> Result<bool, SendError> {
+    fn ready<T: Payload + ?Sized>(&mut self, bytes: usize, look: Look) -> Result<bool, SendError> {
         match self {
-            Self::One(link) => link.ready(size, look),
-            Self::Many(fan) => Ok(fan.ready(size, look)?),
+            Self::Unicast(unicast) => unicast.ready(T::FORMAT.prefix() + bytes, look),
+            Self::Broadcast(broadcast) => Ok(broadcast.ready(bytes, look)?),
         }
     }
 
-    fn has_answer(&mut self, size: usize, look: Look) -> bool {
+    /// Returns true if `ready` would return anything but `Ok(false)`. It reports nothing.
+    fn has_outcome<T: Payload + ?Sized>(&mut self, bytes: usize, look: Look) -> bool {
         match self {
-            Self::One(link) => link.has_answer(size, look),
-            Self::Many(fan) => fan.ready(size, look).unwrap_or(true),
+            Self::Unicast(unicast) => unicast.has_outcome(T::FORMAT.prefix() + bytes, look),
+            Self::Broadcast(broadcast) => broadcast.ready(bytes, look) != Ok(false),
         }
     }
 
     fn is_drained(&mut self) -> Result<bool, SendError> {
         match self {
-            Self::One(link) => link.is_drained(),
-            Self::Many(fan) => Ok(fan.is_drained()?),
+            Self::Unicast(unicast) => unicast.is_drained(),
+            Self::Broadcast(broadcast) => Ok(broadcast.is_drained()?),
         }
     }
 }
 
 impl<T: Payload + ?Sized> Sender<T> {
-    pub(super) fn claim(channel: &Channel<T>) -> Result<Self, Error> {
-        let segment = &channel.segment;
+    pub(crate) fn claim(segment: &Arc<Segment>, wait: Wait) -> Result<Self, Error> {
         let hub = segment.evict_dead(HUB);
-        let (end, mut writers) =
-            End::claim(segment, Role::Sender, channel.wait, |end, lane, settings| {
-                // SAFETY: a sender's seat guards the writing ends of its lanes, and it is newly taken.
-                unsafe { end.tenure.writer(lane, settings) }
-            })?;
-        let route = if channel.is_broadcast() {
-            let outlet = |seat| {
-                Subscriber::new(
-                    segment.map_slot(seat),
-                    segment.map_history(seat),
-                    segment.doorbell(seat),
-                )
-            };
-            let lanes = writers.into_iter().zip(1..).map(|(writer, seat)| (writer, outlet(seat)));
-            Route::Many(BroadcastWriter::new(lanes.collect(), end.generation())?)
+        let (end, mut writers) = End::claim(segment, Role::Sender, wait, |end, peer| {
+            // SAFETY: a sender's slot guards the writing ends of its lanes, and it is newly claimed.
+            unsafe { end.writer(end.lane_to(peer), peer) }
+        })?;
+        let route = if segment.layout.kind() == Kind::OneToMany {
+            Route::Broadcast(BroadcastWriter::new(&end, writers, T::FORMAT)?)
         } else {
-            let (seat, journal) = (segment.map_slot(HUB), segment.map_history(HUB));
-            Route::One(UnicastWriter::new(writers.remove(0), seat, journal, hub))
+            let slot = segment.map_slot(HUB);
+            let history = segment.map_history(HUB);
+            Route::Unicast(UnicastWriter::new(writers.remove(0), slot, history, hub))
         };
         Ok(Self {
-            id: SenderId { seat: end.tenure.seat as u32, generation: end.generation() },
+            id: end.id(),
             route: DropInOwner::new(route),
             end: DropInOwner::new(end),
             sequence: 0,
-            max_len: payload::max_len::<T>(channel.capacity),
-            refused: T::PREFIX,
+            max_len: T::FORMAT.max_len(segment.layout.capacity()),
+            refused: 0,
             payload: PhantomData,
         })
     }
 
-    /// What receivers know this sender as.
+    /// Returns the id by which receivers know this sender.
     pub fn id(&self) -> SenderId {
         self.id
     }
 
-    /// The most that one slot can hold: the bytes of a message, or the typed messages of a batch.
+    /// Returns the most that one slot can hold: the bytes of a message, or the typed messages of a
+    /// batch.
     pub fn max_len(&self) -> usize {
         self.max_len
     }
 
-    /// How many receivers there are.
+    /// Returns the number of receivers.
     pub fn receivers(&self) -> usize {
         self.end.peers_present()
     }
 
-    /// Waits until there are `count` receivers, as a broadcast may before its first message.
+    /// Waits until there are `count` receivers. A broadcast may want to before its first message.
     ///
     /// # Errors
     ///
     /// [`SendError::TimedOut`] if they have not come within `timeout`.
     pub fn wait_for_receivers(&self, count: usize, timeout: Duration) -> Result<(), SendError> {
-        in_time(self.end.wait(after(timeout), |_| Ok(self.receivers() >= count)))
+        in_time(self.end.wait(deadline_after(timeout), |_| Ok(self.receivers() >= count)))
     }
 
     /// Reserves `len` bytes, or `len` typed messages, waiting for room.
     ///
     /// # Errors
     ///
-    /// [`SendError::Gone`] says, once, that the single receiver has left or died: what it had not
-    /// released stays for a successor, and so does what is sent next. [`SendError::TooLarge`],
-    /// which counts in bytes, is for more than [`max_len`](Self::max_len), and
-    /// [`SendError::Corrupt`] for a damaged segment.
+    /// - [`SendError::Gone`], once, if the single receiver has left or died. What it had not
+    ///   released stays for a successor, and so does what is sent next.
+    /// - [`SendError::TooLarge`] for more than [`max_len`](Self::max_len). It counts in bytes.
+    /// - [`SendError::Corrupt`] if the segment is damaged.
     #[inline(always)]
     pub fn reserve(&mut self, len: usize) -> Result<Slot<'_, T>, SendError> {
         self.reserve_within(len, Duration::MAX)
@@ -190,22 +174,27 @@ impl<T: Payload + ?Sized> Sender<T> {
     /// [`SendError::Full`], and those of [`reserve`](Self::reserve).
     #[inline(always)]
     pub fn try_reserve(&mut self, len: usize) -> Result<Slot<'_, T>, SendError> {
-        let size = self.size(len)?;
-        if !self.route.ready(size, Look::Everything)? {
+        let size = self.payload_size(len)?;
+        if !self.route.ready::<T>(size, Look::Everything)? {
             self.refused = size;
             return Err(SendError::Full);
         }
         self.slot(size)
     }
 
-    /// Like [`reserve`](Self::reserve), from async code. Safe to cancel.
+    /// Like [`reserve`](Self::reserve), from async code.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancelled call has reserved nothing.
     ///
     /// # Errors
     ///
     /// Those of [`reserve`](Self::reserve).
     pub async fn reserve_async(&mut self, len: usize) -> Result<Slot<'_, T>, SendError> {
-        let size = self.size(len)?;
-        poll_fn(|cx| self.end.poll(cx, |look| self.route.ready(size, look))).await?;
+        cooperate().await;
+        let size = self.payload_size(len)?;
+        poll_fn(|cx| self.end.poll(cx, |look| self.route.ready::<T>(size, look))).await?;
         self.slot(size)
     }
 
@@ -216,7 +205,8 @@ impl<T: Payload + ?Sized> Sender<T> {
     /// Those of [`reserve`](Self::reserve).
     #[inline(always)]
     pub fn send(&mut self, message: &T) -> Result<(), SendError> {
-        self.reserve(len_of(message)).map(|slot| publish(slot, message))
+        publish(self.reserve(len_of(message))?, message);
+        Ok(())
     }
 
     /// Like [`send`](Self::send), waiting no longer than `timeout`.
@@ -225,7 +215,8 @@ impl<T: Payload + ?Sized> Sender<T> {
     ///
     /// [`SendError::TimedOut`], and those of [`reserve`](Self::reserve).
     pub fn send_timeout(&mut self, message: &T, timeout: Duration) -> Result<(), SendError> {
-        self.reserve_timeout(len_of(message), timeout).map(|slot| publish(slot, message))
+        publish(self.reserve_timeout(len_of(message), timeout)?, message);
+        Ok(())
     }
 
     /// Like [`send`](Self::send), if there is room now.
@@ -235,31 +226,38 @@ impl<T: Payload + ?Sized> Sender<T> {
     /// [`SendError::Full`], and those of [`reserve`](Self::reserve).
     #[inline(always)]
     pub fn try_send(&mut self, message: &T) -> Result<(), SendError> {
-        self.try_reserve(len_of(message)).map(|slot| publish(slot, message))
+        publish(self.try_reserve(len_of(message))?, message);
+        Ok(())
     }
 
-    /// Like [`send`](Self::send), from async code. A cancelled send delivers nothing.
+    /// Like [`send`](Self::send), from async code.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancelled call has sent nothing. It has lost no progress either: however large the message
+    /// is, the call waits until all of it fits and then copies it in one step.
     ///
     /// # Errors
     ///
     /// Those of [`reserve`](Self::reserve).
     pub async fn send_async(&mut self, message: &T) -> Result<(), SendError> {
-        self.reserve_async(len_of(message)).await.map(|slot| publish(slot, message))
+        publish(self.reserve_async(len_of(message)).await?, message);
+        Ok(())
     }
 
     /// Publishes every committed message.
     #[inline]
     pub fn flush(&mut self) {
         match &mut *self.route {
-            Route::One(link) => link.writer.flush(),
-            Route::Many(fan) => fan.flush(),
+            Route::Unicast(unicast) => unicast.writer.flush(),
+            Route::Broadcast(broadcast) => broadcast.flush(),
         }
     }
 
     /// Waits until the receivers, lossy ones aside, have released every committed message.
     ///
-    /// A channel goes with its last party, and what is unread goes with it. So a sender that may
-    /// finish before its receiver has started calls this before it is dropped.
+    /// A channel and its unread messages are removed when its last party leaves. So a sender that
+    /// may finish before its receiver has started should call this before it is dropped.
     ///
     /// # Errors
     ///
@@ -275,22 +273,27 @@ impl<T: Payload + ?Sized> Sender<T> {
     ///
     /// [`SendError::TimedOut`], and those of [`drain`](Self::drain).
     pub fn drain_timeout(&mut self, timeout: Duration) -> Result<(), SendError> {
-        in_time(self.end.wait(after(timeout), |_| self.route.is_drained()))
+        in_time(self.end.wait(deadline_after(timeout), |_| self.route.is_drained()))
     }
 
-    /// Like [`drain`](Self::drain), from async code. Safe to cancel.
+    /// Like [`drain`](Self::drain), from async code.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling only stops the wait. The messages stay in the channel.
     ///
     /// # Errors
     ///
     /// Those of [`drain`](Self::drain).
     pub async fn drain_async(&mut self) -> Result<(), SendError> {
+        cooperate().await;
         poll_fn(|cx| self.end.poll(cx, |_| self.route.is_drained())).await
     }
 
     #[inline(always)]
     fn reserve_within(&mut self, len: usize, timeout: Duration) -> Result<Slot<'_, T>, SendError> {
-        let size = self.size(len)?;
-        if !self.route.ready(size, Look::Batches)? {
+        let size = self.payload_size(len)?;
+        if !self.route.ready::<T>(size, Look::Batches)? {
             self.wait_for_room(size, timeout)?;
         }
         self.slot(size)
@@ -298,70 +301,86 @@ impl<T: Payload + ?Sized> Sender<T> {
 
     #[cold]
     fn wait_for_room(&mut self, size: usize, timeout: Duration) -> Result<(), SendError> {
-        in_time(self.end.wait(after(timeout), |look| self.route.ready(size, look)))
+        in_time(self.end.wait(deadline_after(timeout), |look| self.route.ready::<T>(size, look)))
     }
 
-    /// The size of a record of `len` items.
+    /// Sends `message` once there is room for it.
+    #[cfg(feature = "futures")]
+    pub(crate) fn poll_send(
+        &mut self,
+        cx: &mut Context<'_>,
+        message: &T,
+    ) -> Poll<Result<(), SendError>> {
+        let size = self.payload_size(len_of(message))?;
+        std::task::ready!(self.end.poll(cx, |look| self.route.ready::<T>(size, look)))?;
+        publish(self.slot(size)?, message);
+        Poll::Ready(Ok(()))
+    }
+
+    /// Checks that a slot can hold `len` items, and returns their size in bytes.
     #[inline]
-    fn size(&self, len: usize) -> Result<usize, SendError> {
+    fn payload_size(&self, len: usize) -> Result<usize, SendError> {
+        let item = T::FORMAT.item;
         if len > self.max_len {
-            let (len, limit) = (len.saturating_mul(T::ITEM), self.max_len * T::ITEM);
-            return Err(SendError::TooLarge { len, limit });
+            let limit = self.max_len * item;
+            return Err(SendError::TooLarge { len: len.saturating_mul(item), limit });
         }
-        Ok(T::PREFIX + len * T::ITEM)
+        Ok(len * item)
     }
 
-    /// The record that the route was found ready for.
+    /// Reserves the payload of `size` bytes for which the route has just been found ready.
     #[inline(always)]
     fn slot(&mut self, size: usize) -> Result<Slot<'_, T>, SendError> {
+        let sequence = &mut self.sequence;
         let (writer, tag, copies) = match &mut *self.route {
-            Route::One(link) => (&mut link.writer, Tag::new(self.id.generation, 0), None),
-            Route::Many(fan) => {
-                let (writer, tag, copies) = fan.lend();
+            Route::Unicast(unicast) => (&mut unicast.writer, Tag::new(self.id.generation, 0), None),
+            Route::Broadcast(writer) => {
+                if writer.is_large(size) {
+                    let bytes = writer.lend_block(size)?;
+                    let target = Target::Arena(Block { writer, bytes });
+                    return Ok(Slot { target, sequence, items: PhantomData });
+                }
+                let (writer, tag, copies) = writer.lend_lane();
                 (writer, tag, Some(copies))
             }
         };
-        let mut record = writer.try_reserve(size).map_err(damage_in_writing)?;
-        if !payload::is_aligned::<T>(&record) {
+        let mut record =
+            writer.try_reserve(T::FORMAT.prefix() + size).map_err(damage_in_writing)?;
+        if !T::FORMAT.is_aligned(&record) {
             return Err(Corrupt::Sequence.into());
         }
         record.set_tag(tag.0);
-        record[..8].copy_from_slice(&self.sequence.to_ne_bytes());
-        Ok(Slot { record, sequence: &mut self.sequence, copies, items: PhantomData })
+        record[..8].copy_from_slice(&sequence.to_ne_bytes());
+        Ok(Slot { target: Target::Lane { record, copies }, sequence, items: PhantomData })
     }
 }
 
+/// The number of items in `message`.
 #[inline]
 fn len_of<T: Payload + ?Sized>(message: &T) -> usize {
-    size_of_val(message) / T::ITEM
+    size_of_val(message) / T::FORMAT.item
 }
 
 #[inline(always)]
 fn publish<T: Payload + ?Sized>(mut slot: Slot<'_, T>, message: &T) {
-    slot.record[T::PREFIX..].copy_from_slice(message.as_bytes());
+    slot.payload_mut().copy_from_slice(message.as_bytes());
     slot.publish();
 }
 
-/// The deadline for a time-out, without a look at the clock if there is none.
-#[inline]
-pub(super) fn after(timeout: Duration) -> Option<Instant> {
-    (timeout != Duration::MAX).then(Instant::now)?.checked_add(timeout)
-}
-
+/// Turns a wait that ran out of time into an error.
 fn in_time(waited: Result<bool, SendError>) -> Result<(), SendError> {
-    waited?.then_some(()).ok_or(SendError::TimedOut)
+    if waited? { Ok(()) } else { Err(SendError::TimedOut) }
 }
 
 impl<T: Payload + ?Sized> Source for Sender<T> {}
 
 impl<T: Payload + ?Sized> Selectable for Sender<T> {
     fn is_ready(&mut self, look: Look) -> bool {
-        self.route.has_answer(self.refused, look)
+        self.route.has_outcome::<T>(self.refused, look)
     }
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let ready = |look| Ok::<_, Infallible>(self.route.has_answer(self.refused, look));
-        self.end.poll(cx, ready).map(drop)
+        self.end.poll_until(cx, |look| self.route.has_outcome::<T>(self.refused, look))
     }
 }
 

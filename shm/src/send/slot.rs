@@ -4,27 +4,50 @@ use std::{
     fmt,
     marker::PhantomData,
     ops::{Deref, DerefMut},
+    ptr::NonNull,
 };
 
 use eyewall_ring::lane;
 use zerocopy::FromBytes;
 
-use super::{Payload, broadcast::Copies};
+use super::{broadcast::BroadcastWriter, copies::Copies};
+use crate::record::Payload;
 
-/// Room in the channel, to write in place: the bytes of one message, or a batch of typed messages.
+/// Room in the channel to write in place: the bytes of one message, or a batch of typed messages.
 ///
-/// It starts out as whatever was there before. Dropping it sends nothing, and neither does dying.
+/// It starts out holding whatever was there before. Nothing is sent if the slot is dropped, or if
+/// the process dies while it holds the slot.
 #[must_use = "a slot sends nothing until it is committed or published"]
 pub struct Slot<'a, T: Payload + ?Sized = [u8]> {
-    pub(super) record: lane::Slot<'a>,
+    pub(super) target: Target<'a>,
     /// The sender's next sequence number.
     pub(super) sequence: &'a mut u64,
-    pub(super) copies: Option<Copies<'a>>,
     pub(super) items: PhantomData<&'a mut T>,
 }
 
+/// Where a slot's bytes are.
+pub(super) enum Target<'a> {
+    /// They are a record in a lane. In a broadcast the record is then copied to other lanes.
+    Lane {
+        record: lane::Slot<'a>,
+        copies: Option<Copies<'a>>,
+    },
+    Arena(Block<'a>),
+}
+
+/// The block of the arena that `writer` has lent.
+pub(super) struct Block<'a> {
+    pub(super) writer: &'a mut BroadcastWriter,
+    pub(super) bytes: NonNull<[u8]>,
+}
+
+// SAFETY: the pointer stands for a `&mut [u8]`, and the writer is `Send` and `Sync`.
+unsafe impl Send for Block<'_> {}
+// SAFETY: as above.
+unsafe impl Sync for Block<'_> {}
+
 impl<T: Payload + ?Sized> Slot<'_, T> {
-    /// The sequence number that the slot's first message will have.
+    /// Returns the sequence number that the slot's first message will have.
     #[inline]
     pub fn sequence(&self) -> u64 {
         *self.sequence
@@ -33,33 +56,73 @@ impl<T: Payload + ?Sized> Slot<'_, T> {
     /// Shortens the slot to `len` bytes or typed messages, if it is longer.
     #[inline]
     pub fn truncate(&mut self, len: usize) {
-        self.record.truncate(T::PREFIX + len.min(self.len()) * T::ITEM);
+        let bytes = len.min(self.len()) * T::FORMAT.item;
+        match &mut self.target {
+            Target::Lane { record, .. } => record.truncate(T::FORMAT.prefix() + bytes),
+            Target::Arena(block) => {
+                block.bytes = NonNull::slice_from_raw_parts(block.bytes.cast(), bytes);
+            }
+        }
     }
 
-    /// Sends it, and shows it to the receivers at once.
+    /// Sends the slot, and shows it to the receivers at once.
     #[inline(always)]
     pub fn publish(self) {
-        self.finish(|record| record.publish());
+        self.finish(
+            #[inline(always)]
+            |record| record.publish(),
+        );
     }
 
-    /// Sends it as part of a batch, which is faster. The receivers see the batch when a quarter of
-    /// the lane has filled, at a [`flush`](crate::Sender::flush), or else after
+    /// Sends the slot as part of a batch, which is faster. The receivers see the batch when a
+    /// quarter of the lane has filled, at a [`flush`](crate::Sender::flush), or else after
     /// [`Wait::NAP`](crate::Wait::NAP). They get it even if the sender dies first.
     #[inline(always)]
     pub fn commit(self) {
-        self.finish(|record| record.commit());
+        self.finish(
+            #[inline(always)]
+            |record| record.commit(),
+        );
     }
 
     #[inline(always)]
-    fn finish(self, finish: fn(lane::Slot<'_>)) {
-        let messages =
-            if T::TYPED { ((self.record.len() - T::PREFIX) / T::ITEM) as u64 } else { 1 };
+    fn finish(self, finish: impl Fn(lane::Slot<'_>)) {
+        let messages = T::FORMAT.messages(self.payload().len());
         if messages == 0 {
             return;
         }
+        let sequence = *self.sequence;
         *self.sequence += messages;
-        if self.copies.is_none_or(|copies| copies.deliver(&self.record, messages, finish)) {
-            finish(self.record);
+        match self.target {
+            Target::Lane { record, copies: None } => finish(record),
+            Target::Lane { record, copies: Some(copies) } => {
+                if copies.deliver(&record, T::FORMAT, sequence, &finish) {
+                    finish(record);
+                }
+            }
+            Target::Arena(Block { writer, bytes }) => {
+                // SAFETY: the bytes are initialised, and from now on they are only read.
+                writer.publish_block(unsafe { bytes.as_ref() }, sequence);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn payload(&self) -> &[u8] {
+        match &self.target {
+            Target::Lane { record, .. } => &record[T::FORMAT.prefix()..],
+            // SAFETY: the bytes are mapped and initialised. No receiver holds or can pin them, and
+            // the slot borrows the only sender exclusively.
+            Target::Arena(block) => unsafe { block.bytes.as_ref() },
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn payload_mut(&mut self) -> &mut [u8] {
+        match &mut self.target {
+            Target::Lane { record, .. } => &mut record[T::FORMAT.prefix()..],
+            // SAFETY: as in `payload`.
+            Target::Arena(block) => unsafe { block.bytes.as_mut() },
         }
     }
 }
@@ -67,16 +130,16 @@ impl<T: Payload + ?Sized> Slot<'_, T> {
 impl<T: Payload + ?Sized> Deref for Slot<'_, T> {
     type Target = [T::Item];
 
-    #[inline]
+    #[inline(always)]
     fn deref(&self) -> &[T::Item] {
-        <[T::Item]>::ref_from_bytes(&self.record[T::PREFIX..]).expect("reserving checked it")
+        <[T::Item]>::ref_from_bytes(self.payload()).expect("reserving checked the alignment")
     }
 }
 
 impl<T: Payload + ?Sized> DerefMut for Slot<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T::Item] {
-        <[T::Item]>::mut_from_bytes(&mut self.record[T::PREFIX..]).expect("reserving checked it")
+        <[T::Item]>::mut_from_bytes(self.payload_mut()).expect("reserving checked the alignment")
     }
 }
 

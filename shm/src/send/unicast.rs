@@ -5,8 +5,8 @@ use eyewall_ring::{
     lane::{self, Corrupt, SendError},
 };
 
-use super::error::{damage_in_writing, why};
 use crate::{
+    end::damage_in_writing,
     protocol::{Owner, OwnerSlot, SlotHistory},
     segment::Mapped,
 };
@@ -14,44 +14,50 @@ use crate::{
 #[derive(Debug)]
 pub(super) struct UnicastWriter {
     pub(super) writer: lane::Writer,
-    seat: Mapped<OwnerSlot>,
-    journal: Mapped<SlotHistory>,
-    /// An occupancy of the receiver's seat in which there is nothing left to report.
+    receiver_slot: Mapped<OwnerSlot>,
+    receiver_history: Mapped<SlotHistory>,
+    /// While the receiver's slot has this value, there is no exit to report.
     known: Owner,
-    /// The first receiver whose leaving has not been reported.
-    receiver: u32,
+    /// The generation of the first receiver whose exit has not been reported.
+    unreported: u32,
 }
 
 impl UnicastWriter {
-    /// `known` is the receiver's seat as the sender came.
+    /// `known` is the value that the receiver's slot had before the sender claimed its own.
     pub(super) fn new(
         writer: lane::Writer,
-        seat: Mapped<OwnerSlot>,
-        journal: Mapped<SlotHistory>,
+        receiver_slot: Mapped<OwnerSlot>,
+        receiver_history: Mapped<SlotHistory>,
         known: Owner,
     ) -> Self {
-        Self { writer, seat, journal, known, receiver: known.first_unended() }
+        Self { writer, receiver_slot, receiver_history, known, unreported: known.first_unended() }
     }
 
-    /// Whether a record of `len` bytes can be reserved now.
+    /// Returns true if a record of `len` bytes can be reserved now. If a receiver has left, this
+    /// reports that first, once.
     #[inline(always)]
     pub(super) fn ready(&mut self, len: usize, look: Look) -> Result<bool, SendError> {
-        let now = self.seat.get();
-        if now != self.known {
-            self.report(now)?;
+        let receiver = self.receiver_slot.get();
+        if receiver != self.known {
+            self.report_exit(receiver)?;
         }
         Ok(self.has_room(len, look)?)
     }
 
-    /// Whether `ready` would say anything but no. It reports nothing.
-    pub(super) fn has_answer(&mut self, len: usize, look: Look) -> bool {
-        self.seat.get().has_ended(self.receiver) || self.has_room(len, look).unwrap_or(true)
+    /// Returns true if `ready` would return anything but `Ok(false)`. It reports nothing.
+    pub(super) fn has_outcome(&mut self, len: usize, look: Look) -> bool {
+        self.receiver_slot.get().has_ended(self.unreported) || self.has_room(len, look) != Ok(false)
     }
 
     pub(super) fn is_drained(&mut self) -> Result<bool, SendError> {
-        // The seat comes first: a receiver that reads everything and then leaves is no failure.
-        let now = self.seat.get();
-        Ok(self.writer.is_drained()? || self.report(now).map(|()| false)?)
+        // Read the slot first, so that a receiver that reads everything and then leaves is not
+        // reported as a failure.
+        let receiver = self.receiver_slot.get();
+        if self.writer.is_drained()? {
+            return Ok(true);
+        }
+        self.report_exit(receiver)?;
+        Ok(false)
     }
 
     #[inline(always)]
@@ -59,13 +65,14 @@ impl UnicastWriter {
         self.writer.ready(len, look).map_err(damage_in_writing)
     }
 
+    /// Fails with the next unreported exit of a receiver, if there is one.
     #[cold]
-    fn report(&mut self, now: Owner) -> Result<(), SendError> {
+    fn report_exit(&mut self, receiver: Owner) -> Result<(), SendError> {
         self.writer.flush();
-        match self.journal.next_exit(&mut self.receiver, now.first_unended()) {
-            Some((_, fate)) => Err(SendError::Gone(why(fate))),
+        match self.receiver_history.next_exit(&mut self.unreported, receiver.first_unended()) {
+            Some((_, reason)) => Err(SendError::Gone(reason.to_gone())),
             None => {
-                self.known = now;
+                self.known = receiver;
                 Ok(())
             }
         }

@@ -87,6 +87,10 @@ impl Child {
         waitid(Id::Pid(self.pid()), WaitPidFlag::WSTOPPED).unwrap();
     }
 
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
     fn pid(&self) -> Pid {
         Pid::from_raw(self.process.id() as i32)
     }

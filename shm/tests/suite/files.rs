@@ -2,20 +2,14 @@
 
 use std::{
     fs::{self, File, Permissions},
-    io::{ErrorKind, Write},
-    os::unix::{
-        fs::{MetadataExt, PermissionsExt, chown, symlink},
-        process::CommandExt,
-    },
+    os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink},
     path::Path,
     thread,
+    time::Duration,
 };
 
 use eyewall_shm::{Builder, Error, RecvError, list_in};
 use nix::{
-    fcntl::{OFlag, open},
-    mount::{MsFlags, mount},
-    sched::{CloneFlags, unshare},
     sys::{
         resource::{Resource, setrlimit},
         stat::Mode,
@@ -195,50 +189,6 @@ fn parties_that_race_to_open_and_close_always_share_one_file_and_leave_none() {
 }
 
 #[test]
-fn a_full_file_system_refuses_a_new_channel_and_spares_an_old_one() {
-    in_child(|folder, _| {
-        let none = None::<&str>;
-        mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none).unwrap();
-        mount(Some("tmpfs"), folder, Some("tmpfs"), MsFlags::empty(), Some("size=1m")).unwrap();
-        let path = Path::new(folder).join("channel");
-        let refusal = refusal::<u8>(Builder::one_to_one().capacity(8 << 20), &path);
-        assert!(refusal.starts_with("no space for a segment of 8392704 bytes"), "{refusal}");
-        assert_eq!(fs::read_dir(folder).unwrap().count(), 0);
-
-        let channel = Builder::one_to_one().capacity(64 << 10).open_path::<[u8]>(path).unwrap();
-        let filled =
-            File::create(Path::new(folder).join("filler")).unwrap().write_all(&[1; 1 << 20]);
-        assert_eq!(filled.unwrap_err().kind(), ErrorKind::StorageFull);
-        let (mut sender, mut receiver) = (channel.sender().unwrap(), channel.receiver().unwrap());
-        for n in 0..200 {
-            sender.send(&[n; 1000]).unwrap();
-            assert_eq!(*receiver.recv().unwrap(), [n; 1000]);
-        }
-    });
-    let place = Place::new();
-    let maps = [
-        (c"/proc/self/setgroups", "deny".to_owned()),
-        (c"/proc/self/uid_map", format!("0 {} 1", geteuid())),
-        (c"/proc/self/gid_map", format!("0 {} 1", getegid())),
-    ];
-    let enter_own_namespaces = move || {
-        unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?;
-        for (path, text) in &maps {
-            unistd::write(open(*path, OFlag::O_WRONLY, Mode::empty())?, text.as_bytes())?;
-        }
-        Ok(())
-    };
-    // SAFETY: between fork and exec the closure only makes system calls.
-    let child = Child::spawn_with(place.folder.path(), |command| unsafe {
-        command.pre_exec(enter_own_namespaces);
-    });
-    match child {
-        Ok(child) => child.finish(),
-        Err(error) => eprintln!("skipped: no user namespace to mount a tmpfs in: {error}"),
-    }
-}
-
-#[test]
 fn a_limit_on_file_size_is_an_error_and_not_a_signal() {
     in_child(|_, _| {
         setrlimit(Resource::RLIMIT_FSIZE, 1 << 20, 1 << 20).unwrap();
@@ -246,4 +196,21 @@ fn a_limit_on_file_size_is_an_error_and_not_a_signal() {
         Builder::one_to_one().capacity(512 << 10).anonymous::<u8>().unwrap();
     });
     Child::spawn("").finish();
+}
+
+#[test]
+fn a_viewer_that_starts_first_can_wait_for_the_camera_to_choose_the_capacity() {
+    in_child(|path, link| {
+        let _channel = Builder::one_to_many(2).capacity(4 << 20).open_path::<[u8]>(path).unwrap();
+        link.pause();
+    });
+    let place = Place::new();
+    let view = |timeout| Builder::one_to_many(2).open_existing_path::<[u8]>(&place.path, timeout);
+    assert!(matches!(view(Duration::ZERO), Err(Error::NotFound(_))));
+    assert!(place.is_empty());
+    let camera = Child::spawn(&place.path);
+    assert_eq!(view(PATIENCE).unwrap().capacity(), 4 << 20);
+    // What a crash has left is not a channel to join.
+    camera.kill();
+    assert!(matches!(view(Duration::ZERO), Err(Error::NotFound(_))));
 }

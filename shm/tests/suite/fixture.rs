@@ -39,6 +39,13 @@ pub fn message(sequence: u64) -> Vec<u8> {
     (0..random.usize(..100)).map(|_| random.u8(..)).collect()
 }
 
+/// A message of `len` bytes that repeats `number` from its start to its end.
+pub fn frame(number: u64, len: usize) -> Vec<u8> {
+    let mut bytes = number.to_le_bytes().repeat(len.div_ceil(8));
+    bytes.truncate(len);
+    bytes
+}
+
 /// Receives a [`message`], checks that it is whole, and gives its sender and sequence number.
 pub fn next(receiver: &mut Receiver) -> Result<(SenderId, u64), RecvError> {
     let received = receiver.recv_timeout(PATIENCE)?;
@@ -56,7 +63,14 @@ pub fn why_gone<T: std::fmt::Debug>(result: Result<T, RecvError>) -> Gone {
 
 /// The bytes of an anonymous channel's segment.
 pub fn image<T: Payload + ?Sized>(channel: &Channel<T>) -> Vec<u8> {
-    let file = File::from(channel.descriptor().unwrap());
+    contents(&File::from(channel.descriptor().unwrap()))
+}
+
+pub fn segment_size<T: Payload + ?Sized>(channel: &Channel<T>) -> u64 {
+    File::from(channel.descriptor().unwrap()).metadata().unwrap().len()
+}
+
+pub fn contents(file: &File) -> Vec<u8> {
     let mut bytes = vec![0; file.metadata().unwrap().len() as usize];
     file.read_exact_at(&mut bytes, 0).unwrap();
     bytes

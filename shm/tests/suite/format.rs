@@ -4,13 +4,14 @@
 
 use std::{fs::File, os::unix::fs::FileExt, path::Path, time::Duration};
 
-use eyewall_shm::{Builder, Channel, Corrupt, Error, Gone, RecvError, SendError};
+use eyewall_shm::{Builder, Channel, Corrupt, Error, Gone, RecvError, SendError, service};
 
-use crate::fixture::{image, segment, why_gone};
+use crate::fixture::{frame, image, segment, why_gone};
 
 const SAMPLE: &[u8] = include_bytes!("../samples/layout-1.bin");
+const BROADCAST_SAMPLE: &[u8] = include_bytes!("../samples/layout-2.bin");
 
-// Offsets in the sample, as `docs/shm.md` gives them.
+// Offsets in the sample, as `docs/shm-layout.md` gives them.
 const VERSION: usize = 8;
 const HEADER_END: usize = 256;
 const ROWS: usize = 384;
@@ -39,9 +40,12 @@ fn the_stored_sample_is_what_this_release_writes() {
     second.send(&20).unwrap();
     drop(receiver.try_recv().unwrap());
 
-    let (written, copy) =
-        (image(&channel), Path::new(env!("CARGO_TARGET_TMPDIR")).join("layout.bin"));
-    if written != SAMPLE {
+    assert_is_sample(&image(&channel), SAMPLE, "layout-1.bin");
+}
+
+fn assert_is_sample(written: &[u8], sample: &[u8], name: &str) {
+    if written != sample {
+        let copy = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
         std::fs::write(&copy, written).unwrap();
         panic!("the layout has changed: raise its version, and add {copy:?} as a new sample");
     }
@@ -149,6 +153,101 @@ fn garbage_anywhere_never_panics_or_hangs() {
                         usize::from(matches!(received, Some(Err(RecvError::Corrupt(_)))));
                 }
             }
+        }
+    }
+    assert!(damage_found > 100, "the garbage was noticed only {damage_found} times");
+}
+
+fn broadcast() -> Builder {
+    Builder::one_to_many(1).capacity(4096)
+}
+
+#[test]
+fn the_stored_broadcast_is_what_this_release_writes() {
+    let channel = broadcast().anonymous::<[u8]>().unwrap();
+    let (mut sender, _receiver) = (channel.sender().unwrap(), channel.receiver().unwrap());
+    sender.send(b"small").unwrap();
+    sender.send(&frame(9, 1500)).unwrap();
+    assert_is_sample(&image(&channel), BROADCAST_SAMPLE, "layout-2.bin");
+}
+
+#[test]
+fn the_stored_broadcast_opens_and_has_its_last_message() {
+    let channel = broadcast().adopt::<[u8]>(segment(BROADCAST_SAMPLE)).unwrap();
+    assert_eq!(*channel.receiver().unwrap().try_recv_latest().unwrap(), frame(9, 1500));
+}
+
+/// This follows `docs/shm-layout.md` step by step, as a reader in another language would.
+#[test]
+fn the_layouts_page_leads_to_the_stored_broadcasts_messages() {
+    let word =
+        |at: usize| u64::from_le_bytes(*BROADCAST_SAMPLE[at..].first_chunk().unwrap()) as usize;
+    let half = |at: usize| word(at) & 0xffff_ffff;
+    let after = |start: usize, size: usize| (start + size).next_multiple_of(128);
+    let (doorbell_count, lanes) = (half(24), half(28));
+    let rows = 384 + 256;
+    let slots = after(rows, 16 * lanes);
+    let doorbells = after(slots, 8 * (lanes + 1));
+    let histories = after(doorbells, 128 * doorbell_count);
+    let controls = after(histories, 384 * (lanes + 1));
+    let latest = after(controls, 768 * lanes);
+    let arena = word(16) - word(384);
+    assert_eq!((half(8), half(12), word(slots + 8)), (2, 3, 1 << 32 | 1));
+
+    let small = word(rows);
+    assert_eq!((half(small), half(small + 4), word(small + 8)), (8 + 5, 1 << 8 | 1, 0));
+    assert_eq!(&BROADCAST_SAMPLE[small + 16..][..5], b"small");
+    let large = small + 24;
+    assert_eq!((word(large + 8), half(large + 24), half(large + 28)), (1 << 63 | 1, 1500, 1));
+    assert_eq!(BROADCAST_SAMPLE[arena + word(large + 16)..][..1500], frame(9, 1500));
+    assert_eq!((word(controls), word(controls + 128)), (56, 56));
+
+    let cell = latest + 128 + word(latest) % 8 * 1152;
+    assert_eq!((word(cell), word(cell + 8)), (1 << 32 | 2 << 30 | 1500, 1));
+    assert_eq!(word(cell + 16), word(large + 16));
+}
+
+/// Writes a random word at the start of a line, or shortly after it, where the fields are.
+fn scribble(file: &File, random: &mut fastrand::Rng, bytes: u64) {
+    let offset = random.u64(..bytes / 128) * 128 + 8 * random.u64(..4);
+    let value = random.u64(..) >> random.u32(..64) << [0, 3, 30, 32][random.usize(..4)];
+    file.write_all_at(&value.to_le_bytes(), offset).unwrap();
+}
+
+#[test]
+fn garbage_in_a_broadcast_or_a_service_of_layout_2_never_panics_or_hangs() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let mut damage_found = 0;
+    for _ in 0..400 {
+        let channel = broadcast().anonymous::<[u8]>().unwrap();
+        let file = File::from(channel.descriptor().unwrap());
+        let (mut sender, mut receiver) = (channel.sender().ok(), channel.lossy_receiver().ok());
+        let service = service::Builder::new(1)
+            .capacity(128)
+            .wait(eyewall_shm::Wait::Sleep)
+            .anonymous::<u64, [u8]>()
+            .unwrap();
+        let service_file = File::from(service.descriptor().unwrap());
+        let (mut server, mut client) = (service.server().unwrap(), service.client().unwrap());
+        for _ in 0..60 {
+            scribble(&file, &mut random, 13 << 10);
+            scribble(&service_file, &mut random, 3 << 10);
+            if random.u8(..8) == 0 {
+                drop(sender);
+                sender = channel.sender().ok();
+            }
+            if let Some(sender) = &mut sender {
+                let _ = sender.try_send(&frame(1, random.usize(..2032)));
+                let _ = sender.backlog();
+            }
+            let receiver = receiver.as_mut().unwrap();
+            let received = match random.bool() {
+                true => receiver.try_recv().map(|message| message.to_vec()),
+                false => receiver.try_recv_latest().map(|message| message.to_vec()),
+            };
+            damage_found += usize::from(matches!(received, Err(RecvError::Corrupt(_))));
+            let _ = client.call_timeout(&1, Duration::ZERO).map(|reply| reply.to_vec());
+            let _ = server.try_recv().map(|request| request.reply(b"reply"));
         }
     }
     assert!(damage_found > 100, "the garbage was noticed only {damage_found} times");

@@ -1,15 +1,19 @@
 //! Deaths at every instruction of a transfer, and at every system call of a creation.
 
 use std::{
-    fs,
+    fs::{self, File},
     io::Read,
+    os::fd::{AsFd, OwnedFd},
     sync::{Barrier, mpsc},
     thread,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use eyewall_ring::{Interest, Look, lane};
-use eyewall_shm::{Builder, Channel, Error, Gone, LaneSpec, Mesh, RecvError};
+use eyewall_shm::{
+    Builder, Channel, Error, Gone, LaneSpec, Mesh, RecvError, Wait,
+    service::{self, CallError},
+};
 use nix::{
     libc,
     sys::{
@@ -22,7 +26,7 @@ use nix::{
 
 use crate::{
     child::{Child, Link, PATIENCE, in_child},
-    fixture::{Place, image, segment, why_gone},
+    fixture::{Place, contents, frame, image, segment, segment_size, why_gone},
 };
 
 /// In a child: runs `part` under the parent's [`Tracer`].
@@ -232,4 +236,190 @@ fn after_a_creators_death_at_any_step_one_of_two_replacements_wins() {
         }
     }
     assert!(left_a_file);
+}
+
+/// Starts a child that can [`inherit`] the segment, and kills it right after the instruction that
+/// makes its `changes`th change to the segment. Returns false if its part ended before that.
+fn kill_after(changes: usize, descriptor: OwnedFd) -> bool {
+    let file = File::from(descriptor.try_clone().unwrap());
+    let child = Child::spawn_with("", |command| _ = command.stderr(descriptor));
+    let mut tracer = Tracer::attach(child.unwrap());
+    let mut before = contents(&file);
+    let mut changed = 0;
+    while changed < changes {
+        if !tracer.advance(ptrace::step) {
+            return false;
+        }
+        let now = contents(&file);
+        changed += usize::from(now != before);
+        before = now;
+    }
+    true
+}
+
+/// In a child: takes the segment that [`kill_after`] passed in place of the standard error.
+fn inherit() -> OwnedFd {
+    let descriptor = std::io::stderr().as_fd().try_clone_to_owned().unwrap();
+    nix::unistd::dup2_stderr(std::io::stdout()).unwrap();
+    descriptor
+}
+
+/// The arena has room for just two frames, so a leak of one would make it grow.
+const FRAME: usize = 2000;
+
+fn broadcast() -> Builder {
+    Builder::one_to_many(2).capacity(4096)
+}
+
+/// Checks that a new sender and a new receiver can use the channel without growing it.
+fn assert_nothing_leaked(channel: &Channel) {
+    let size = segment_size(channel);
+    let mut sender = channel.sender().unwrap();
+    let mut receivers = [channel.receiver().unwrap(), channel.receiver().unwrap()];
+    for number in 0..8 {
+        sender.try_send(&frame(number, FRAME)).unwrap();
+        for receiver in &mut receivers {
+            assert_eq!(*receiver.try_recv().unwrap(), frame(number, FRAME));
+        }
+    }
+    assert_eq!(segment_size(channel), size);
+}
+
+#[test]
+fn a_sender_that_dies_at_any_instruction_of_a_large_message_leaves_it_whole_and_leaks_nothing() {
+    in_child(|_, link| {
+        let mut sender = broadcast().adopt::<[u8]>(inherit()).unwrap().sender().unwrap();
+        sender.send(&frame(100, FRAME)).unwrap();
+        let mut slot = sender.reserve(FRAME).unwrap();
+        slot.copy_from_slice(&frame(101, FRAME));
+        traced(link, || slot.publish());
+    });
+    let mut outcomes = Vec::new();
+    for changes in 0.. {
+        let channel = broadcast().anonymous::<[u8]>().unwrap();
+        let mut receiver = channel.receiver().unwrap();
+        let was_cut_short = kill_after(changes, channel.descriptor().unwrap());
+
+        let mut successor = channel.sender().unwrap();
+        let mut joiner = channel.receiver().unwrap();
+        let latest = joiner.try_recv_latest().unwrap();
+        // The successor must write over neither the pinned message nor the unread ones.
+        while successor.try_send(&frame(0, FRAME)).is_ok() {}
+        assert_eq!(*latest, frame(100 + latest.sequence(), FRAME));
+        let mut received = 0;
+        let exit = loop {
+            match receiver.try_recv() {
+                Ok(message) => assert_eq!(*message, frame(100 + received, FRAME)),
+                Err(error) => break error,
+            }
+            received += 1;
+        };
+        assert_eq!(why_gone::<()>(Err(exit)), Gone::Died);
+        outcomes.push((latest.sequence(), received));
+        drop(latest);
+        drop((successor, joiner, receiver));
+        assert_nothing_leaked(&channel);
+        if !was_cut_short {
+            break;
+        }
+    }
+    outcomes.dedup();
+    assert_eq!(outcomes, [(0, 1), (1, 1), (1, 2)]);
+}
+
+#[test]
+fn a_receiver_that_dies_at_any_instruction_of_a_pin_or_a_release_leaks_nothing() {
+    in_child(|_, link| {
+        let channel = broadcast().adopt::<[u8]>(inherit()).unwrap();
+        let mut sender = channel.sender().unwrap();
+        let mut early = channel.receiver().unwrap();
+        sender.send(&frame(0, FRAME)).unwrap();
+        let mut late = channel.receiver().unwrap();
+        traced(link, || {
+            drop(late.try_recv_latest().unwrap());
+            drop(early.try_recv().unwrap());
+        });
+    });
+    for changes in 0.. {
+        let channel = broadcast().anonymous::<[u8]>().unwrap();
+        let was_cut_short = kill_after(changes, channel.descriptor().unwrap());
+        assert_nothing_leaked(&channel);
+        if !was_cut_short {
+            assert!(changes > 3, "only {changes} states were seen");
+            break;
+        }
+    }
+}
+
+fn doubler() -> service::Builder {
+    service::Builder::new(1).capacity(64).wait(Wait::Sleep)
+}
+
+/// Checks that `server` answers a new call of `client`. Returns the requests that it saw.
+fn serve_a_call(
+    server: &mut service::Server<u64, u64>,
+    client: &mut service::Client<u64, u64>,
+) -> Vec<u64> {
+    thread::scope(|scope| {
+        let calling = scope.spawn(|| *client.call_timeout(&50, PATIENCE).unwrap());
+        let mut seen = Vec::new();
+        while seen.last() != Some(&50) {
+            let request = server.recv_timeout(PATIENCE).unwrap();
+            let number = *request;
+            request.reply(&(2 * number)).unwrap();
+            seen.push(number);
+        }
+        assert_eq!(calling.join().unwrap(), 100);
+        seen
+    })
+}
+
+#[test]
+fn a_client_that_dies_at_any_instruction_leaves_no_reply_for_its_successor() {
+    in_child(|_, link| {
+        let mut client = doubler().adopt::<u64, u64>(inherit()).unwrap().client().unwrap();
+        traced(link, || _ = client.call_timeout(&1, Duration::ZERO));
+    });
+    let mut outcomes = Vec::new();
+    for changes in 0.. {
+        let service = doubler().anonymous::<u64, u64>().unwrap();
+        let mut server = service.server().unwrap();
+        let was_cut_short = kill_after(changes, service.descriptor().unwrap());
+        outcomes.push(serve_a_call(&mut server, &mut service.client().unwrap()));
+        if !was_cut_short {
+            break;
+        }
+    }
+    outcomes.dedup();
+    assert_eq!(outcomes, [&[50][..], &[1, 50]]);
+}
+
+#[test]
+fn a_server_that_dies_at_any_instruction_gives_a_whole_reply_or_the_news_of_its_death() {
+    in_child(|_, link| {
+        let mut server = doubler().adopt::<u64, u64>(inherit()).unwrap().server().unwrap();
+        let request = server.recv().unwrap();
+        traced(link, || request.reply(&2).unwrap());
+    });
+    let mut outcomes = Vec::new();
+    for changes in 0.. {
+        let service = doubler().anonymous::<u64, u64>().unwrap();
+        let mut client = service.client().unwrap();
+        let (was_cut_short, outcome) = thread::scope(|scope| {
+            let calling = scope.spawn(|| client.call_timeout(&1, PATIENCE).map(|reply| *reply));
+            (kill_after(changes, service.descriptor().unwrap()), calling.join().unwrap())
+        });
+        let mut successor = service.server().unwrap();
+        if outcome.is_ok() {
+            assert_eq!(client.call(&0).unwrap_err(), CallError::Gone(Gone::Died));
+        }
+        assert_eq!(serve_a_call(&mut successor, &mut client), [50]);
+        outcomes.push(outcome);
+        if !was_cut_short {
+            break;
+        }
+    }
+    assert_eq!(outcomes[0], Err(CallError::Gone(Gone::Died)));
+    assert_eq!(outcomes.last(), Some(&Ok(2)));
+    assert!(outcomes.iter().all(|outcome| matches!(outcome, Ok(2) | Err(CallError::Gone(_)))));
 }

@@ -5,12 +5,13 @@ use std::{
     os::fd::AsFd,
     pin::pin,
     sync::{Arc, mpsc},
-    task::{Context, Wake, Waker},
+    task::{Context, Poll, Wake, Waker},
     thread,
     time::{Duration, Instant},
 };
 
-use eyewall_shm::{Builder, Gone, RecvError, Selector, SendError, Wait};
+use eyewall_ring::lane;
+use eyewall_shm::{Builder, Gone, RecvError, Selector, SendError, Source, Wait};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use pollster::block_on;
 
@@ -119,19 +120,27 @@ fn sources_that_are_ready_together_are_chosen_in_turn() {
     assert_eq!([(); 4].map(|()| selector.wait(&mut [&mut first, &mut second])), [0, 1, 0, 1]);
 }
 
+/// Runs an event loop until the selector's descriptor stays unreadable. An end's first sleep has a
+/// time limit, so the descriptor may be readable once for nothing.
+fn wait_until_quiet(selector: &mut Selector, source: &mut dyn Source) {
+    let is_quiet = (0..3).any(|_| {
+        assert_eq!(selector.try_wait(&mut [&mut *source]), None);
+        !is_readable(selector, Duration::from_millis(20))
+    });
+    assert!(is_quiet);
+}
+
 #[test]
 fn an_event_loop_hears_of_messages_and_of_room() {
     let channel = builder().anonymous::<u128>().unwrap();
     let (mut sender, mut receiver) = (channel.sender().unwrap(), channel.receiver().unwrap());
     let mut selector = Selector::new().unwrap();
-    assert_eq!(selector.try_wait(&mut [&mut receiver]), None);
-    assert!(!is_readable(&selector, Duration::ZERO));
+    wait_until_quiet(&mut selector, &mut receiver);
     while sender.try_send(&0) != Err(SendError::Full) {}
     assert!(is_readable(&selector, PATIENCE));
     assert_eq!(selector.try_wait(&mut [&mut sender, &mut receiver]), Some(1));
 
-    assert_eq!(selector.try_wait(&mut [&mut sender]), None);
-    assert!(!is_readable(&selector, Duration::ZERO));
+    wait_until_quiet(&mut selector, &mut sender);
     drop(receiver.try_recv().unwrap());
     assert!(is_readable(&selector, PATIENCE));
     assert_eq!(selector.try_wait(&mut [&mut sender]), Some(0));
@@ -167,4 +176,96 @@ fn a_waiting_end_sleeps_and_a_closed_one_leaves_no_thread_or_descriptor() {
         wait_until(&|| held() == before);
     });
     Child::spawn("").finish();
+}
+
+/// Sends a number each time that it is woken.
+struct Reporter(usize, mpsc::Sender<usize>);
+
+impl Wake for Reporter {
+    fn wake(self: Arc<Self>) {
+        let _ = self.1.send(self.0);
+    }
+}
+
+#[test]
+fn fifty_awaited_receivers_take_one_extra_thread_and_each_is_woken() {
+    in_child(|_, _| {
+        let threads = || fs::read_dir("/proc/self/task").unwrap().count();
+        let channels: Vec<_> = (0..50).map(|_| builder().anonymous::<usize>().unwrap()).collect();
+        let mut receivers: Vec<_> = channels.iter().map(|it| it.receiver().unwrap()).collect();
+        let mut senders: Vec<_> = channels.iter().map(|it| it.sender().unwrap()).collect();
+        let before = threads();
+        let (log, woken) = mpsc::channel();
+        let mut futures: Vec<_> =
+            receivers.iter_mut().map(|it| Box::pin(it.recv_async())).collect();
+        let mut poll = |index: usize| {
+            let waker = Waker::from(Arc::new(Reporter(index, log.clone())));
+            let polled = futures[index].as_mut().poll(&mut Context::from_waker(&waker));
+            polled.map(|message| *message.unwrap())
+        };
+        assert!((0..50).all(|index| poll(index).is_pending()));
+        if has_futex_waitv() {
+            assert_eq!(threads(), before + 1);
+        }
+        for (index, sender) in senders.iter_mut().enumerate().rev() {
+            sender.send(&index).unwrap();
+            // A task can be woken for nothing, and then just polls again.
+            let mut polls = std::iter::repeat_with(|| poll(woken.recv_timeout(PATIENCE).unwrap()));
+            assert_eq!(polls.find(Poll::is_ready), Some(Poll::Ready(index)));
+        }
+    });
+    Child::spawn("").finish();
+}
+
+fn has_futex_waitv() -> bool {
+    // SAFETY: with no futexes the call reads no memory, and fails at once.
+    let result = unsafe { nix::libc::syscall(nix::libc::SYS_futex_waitv, 0, 0, 0, 0, 0) };
+    nix::errno::Errno::result(result) == Err(nix::errno::Errno::EINVAL)
+}
+
+#[test]
+fn a_loop_of_ready_calls_yields_to_its_executor() {
+    let channel = builder().anonymous::<u64>().unwrap();
+    let (mut sender, mut receiver) = (channel.sender().unwrap(), channel.receiver().unwrap());
+    let sends = async {
+        for number in 0..1000 {
+            sender.send_async(&number).await.unwrap();
+            drop(receiver.try_recv().unwrap());
+        }
+    };
+    assert!(pin!(sends).poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    let receives = async {
+        for number in 0..1000 {
+            sender.try_send(&number).unwrap();
+            drop(receiver.recv_async().await.unwrap());
+        }
+    };
+    assert!(pin!(receives).poll(&mut Context::from_waker(Waker::noop())).is_pending());
+}
+
+#[test]
+fn one_selector_waits_on_a_channel_and_on_both_ends_of_lanes() {
+    let channel = builder().anonymous::<u64>().unwrap();
+    let (mut sender, mut receiver) = (channel.sender().unwrap(), channel.receiver().unwrap());
+    let (mut writer, mut reader) = lane::Builder::new(64).build().unwrap();
+    let (mut full_writer, mut slow_reader) = lane::Builder::new(64).build().unwrap();
+    while full_writer.try_send(&[0; 24]).is_ok() {}
+    let mut selector = Selector::new().unwrap();
+    for which in [1, 0, 1, 2] {
+        assert_eq!(selector.try_wait(&mut [&mut receiver, &mut reader, &mut full_writer]), None);
+        match which {
+            0 => sender.send(&1).unwrap(),
+            1 => writer.send(b"1").unwrap(),
+            _ => drop(slow_reader.try_recv().unwrap()),
+        }
+        assert!(is_readable(&selector, PATIENCE));
+        let chosen = selector.try_wait(&mut [&mut receiver, &mut reader, &mut full_writer]);
+        assert_eq!(chosen, Some(which));
+        let outcomes = [
+            receiver.try_recv().is_ok(),
+            reader.try_recv().is_ok(),
+            full_writer.try_send(&[0; 24]).is_ok(),
+        ];
+        assert_eq!(outcomes, [0, 1, 2].map(|index| index == which));
+    }
 }

@@ -1,25 +1,16 @@
-//! Models of a channel's shipped ends, on a kernel that grants `membarrier`: the news between the
-//! messages, and successors. The smallest lane holds two messages.
+//! Models of a channel's shipped ends, on a kernel that grants `membarrier`: the exits and gaps between
+//! the messages, and successors. The smallest lane holds two messages.
 
-use loom::{
-    sync::atomic::{Ordering, fence},
-    thread,
-};
+use loom::sync::atomic::{Ordering, fence};
 use loom_ring::{
     Gone,
     lane::{MIN_CAPACITY, SendError},
-    with_membarrier,
 };
 
-use crate::{Channel, Receiver, RecvError, Sender};
-
-fn model(preemptions: usize, body: fn()) {
-    with_membarrier(|| loom_rig::model(preemptions, body));
-}
-
-fn outcomes<T: Ord + Send + 'static>(preemptions: usize, body: fn() -> T) -> Vec<T> {
-    with_membarrier(|| loom_rig::outcomes(preemptions, body))
-}
+use crate::{
+    Channel, Receiver, RecvError, Sender,
+    rig::{model, outcomes, spawn},
+};
 
 /// Sends one batch, and does not flush.
 fn commit(sender: &mut Sender<u64>, numbers: &[u64]) {
@@ -49,7 +40,7 @@ fn a_senders_leaving_is_told_between_its_messages_and_its_successors() {
         let channel = Channel::many_to_one(1, 256);
         let (mut first, mut receiver) = (channel.sender().unwrap(), channel.receiver().unwrap());
         let sender = first.id();
-        let sending = thread::spawn(move || {
+        let sending = spawn(move || {
             commit(&mut first, &[1]);
             drop(first);
             let mut second = channel.sender().unwrap();
@@ -66,26 +57,24 @@ fn a_senders_leaving_is_told_between_its_messages_and_its_successors() {
 #[test]
 fn a_death_is_told_after_the_last_commit_whether_a_watcher_or_a_successor_finds_it() {
     for succeeded in [false, true] {
-        with_membarrier(|| {
-            loom_rig::model(2, move || {
-                let channel = Channel::many_to_one(1, 256);
-                let mut dying = channel.mortal().sender().unwrap();
-                let (sender, mut receiver) = (dying.id(), channel.receiver().unwrap());
-                let mut watch = channel.watcher();
-                let sending = thread::spawn(move || {
-                    commit(&mut dying, &[1]);
-                    dying.reserve(1).unwrap()[0] = 666;
-                    channel.die();
-                    let successor = succeeded.then(|| channel.sender().unwrap());
-                    if !succeeded {
-                        watch();
-                    }
-                    (dying, successor)
-                });
-                assert_eq!(recv(&mut receiver), Ok(1));
-                assert_eq!(recv(&mut receiver), Err(RecvError::Gone { sender, why: Gone::Died }));
-                sending.join().unwrap();
+        model(2, move || {
+            let channel = Channel::many_to_one(1, 256);
+            let mut dying = channel.mortal().sender().unwrap();
+            let (sender, mut receiver) = (dying.id(), channel.receiver().unwrap());
+            let mut watch = channel.watcher();
+            let sending = spawn(move || {
+                commit(&mut dying, &[1]);
+                dying.reserve(1).unwrap()[0] = 666;
+                channel.die();
+                let successor = succeeded.then(|| channel.sender().unwrap());
+                if !succeeded {
+                    watch();
+                }
+                (dying, successor)
             });
+            assert_eq!(recv(&mut receiver), Ok(1));
+            assert_eq!(recv(&mut receiver), Err(RecvError::Gone { sender, why: Gone::Died }));
+            sending.join().unwrap();
         });
     }
 }
@@ -96,9 +85,8 @@ fn either_of_two_senders_wakes_the_receiver() {
         let channel = Channel::many_to_one(2, 256);
         let mut receiver = channel.receiver().unwrap();
         let senders = [1, 2].map(|number| (number, channel.sender().unwrap()));
-        let sending = senders.map(|(number, mut sender)| {
-            thread::spawn(move || (commit(&mut sender, &[number]), sender))
-        });
+        let sending = senders
+            .map(|(number, mut sender)| spawn(move || (commit(&mut sender, &[number]), sender)));
         let order = [(); 2].map(|()| recv(&mut receiver).unwrap());
         drop(sending.map(|sending| sending.join().unwrap()));
         order
@@ -112,7 +100,7 @@ fn a_receivers_leaving_ends_a_wait_and_its_successor_resumes_in_mid_batch() {
         let channel = Channel::many_to_one(1, MIN_CAPACITY);
         let (mut first, mut sender) = (channel.receiver().unwrap(), channel.sender().unwrap());
         [[1, 2], [3, 4]].iter().for_each(|batch| commit(&mut sender, batch));
-        let receiving = thread::spawn(move || {
+        let receiving = spawn(move || {
             assert_eq!(recv(&mut first), Ok(1));
             drop(first);
             let mut second = channel.receiver().unwrap();
@@ -139,7 +127,7 @@ fn a_lossy_receiver_hears_of_every_message_once_and_in_its_place() {
         let (mut sender, mut receiver) =
             (channel.sender().unwrap(), channel.lossy_receiver().unwrap());
         commit(&mut sender, &[0, 1]);
-        let sending = thread::spawn(move || {
+        let sending = spawn(move || {
             [[2, 3], [4, 5]].iter().for_each(|batch| commit(&mut sender, batch));
             sender
         });
@@ -164,12 +152,12 @@ fn a_broadcasts_newcomer_gets_nothing_that_was_meant_for_its_predecessor() {
         let channel = Channel::one_to_many(1, MIN_CAPACITY);
         let (mut sender, first) = (channel.sender().unwrap(), channel.receiver().unwrap());
         commit(&mut sender, &[1, 2]);
-        let replacing = thread::spawn(move || {
+        let replacing = spawn(move || {
             drop(first);
             let mut second = channel.receiver().unwrap();
             (take_ready(&mut second), second)
         });
-        // The second of these waits for room, unless the seat is empty.
+        // The second of these waits for room, unless the slot is empty.
         [[3, 4], [5, 6]].iter().for_each(|batch| commit(&mut sender, batch));
         let (early, mut second) = replacing.join().unwrap();
         [early, take_ready(&mut second)].concat()
@@ -186,7 +174,7 @@ fn a_batchs_mark_is_cleared_only_once_the_batch_is_gone() {
         let (mut receiver, mut sender) = (channel.receiver().unwrap(), channel.sender().unwrap());
         (0..8).for_each(|_| commit(&mut sender, &[1, 2]));
         assert_eq!(recv(&mut receiver), Ok(1));
-        let receiving = thread::spawn(move || (recv(&mut receiver), receiver));
+        let receiving = spawn(move || (recv(&mut receiver), receiver));
         let cleared = !channel.has_mark();
         fence(Ordering::Acquire);
         assert!(!cleared || sender.try_reserve(2).is_ok());

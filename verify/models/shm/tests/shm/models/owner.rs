@@ -1,4 +1,4 @@
-//! Models of attaching, detaching and taking over, on the shipped seat, journal and lane.
+//! Models of attaching, detaching and taking over, on the shipped slot, history and lane.
 
 use std::sync::Arc;
 
@@ -14,13 +14,13 @@ use loom_ring::{
 
 use crate::protocol::{ExitReason, Owner, OwnerSlot, PartyId, SlotHistory};
 
-/// One seat of a segment, and the kernel's view of party 0, the only one that dies.
+/// One slot of a segment, and the kernel's view of party 0, the only one that dies.
 #[derive(Default)]
 struct World {
-    seat: OwnerSlot,
-    journal: SlotHistory,
+    slot: OwnerSlot,
+    history: SlotHistory,
     died: AtomicBool,
-    /// What the seat guards. Loom fails the model if two accesses are not ordered.
+    /// What the slot guards. Loom fails the model if two accesses are not ordered.
     work: UnsafeCell<u32>,
 }
 
@@ -38,16 +38,16 @@ impl World {
     }
 
     fn claim(&self, party: u32) -> Option<Owner> {
-        self.seat.claim(PartyId::nth(party), false, |party| self.is_alive(party))
+        self.slot.claim(PartyId::nth(party), false, |party| self.is_alive(party))
     }
 
     fn evict_dead(&self) {
-        self.seat.evict_dead(|party| self.is_alive(party));
+        self.slot.evict_dead(|party| self.is_alive(party));
     }
 
-    fn close(&self, tenure: Owner, fate: ExitReason) {
-        self.journal.record_exit(tenure, fate);
-        self.seat.vacate(tenure);
+    fn close(&self, owner: Owner, reason: ExitReason) {
+        self.history.record_exit(owner, reason);
+        self.slot.vacate(owner);
     }
 
     fn work(&self) -> u32 {
@@ -79,25 +79,25 @@ fn lane(doorbell: &Doorbell) -> (lane::Builder, Storage) {
 }
 
 #[test]
-fn parties_that_come_and_go_hold_a_seat_one_at_a_time() {
+fn parties_that_come_and_go_hold_a_slot_one_at_a_time() {
     model(4, |world| {
         let visit = |party| {
             move |world: &World| {
-                let tenure = world.claim(party)?;
-                assert_eq!(world.work() + 1, tenure.generation());
-                world.close(tenure, ExitReason::Closed);
+                let owner = world.claim(party)?;
+                assert_eq!(world.work() + 1, owner.generation());
+                world.close(owner, ExitReason::Closed);
                 Some(())
             }
         };
         let visits = [1, 2, 3].map(|party| spawn(world, visit(party)));
         let served = visits.into_iter().filter_map(|visit| visit.join().unwrap()).count();
         assert!(served > 0);
-        assert_eq!(world.seat.get().first_unended() as usize, served + 1);
+        assert_eq!(world.slot.get().first_unended() as usize, served + 1);
     });
 }
 
 #[test]
-fn one_successor_takes_a_dead_holders_seat_and_a_late_eviction_spares_it() {
+fn one_successor_takes_a_dead_holders_slot_and_a_late_eviction_spares_it() {
     let taken = outcomes(3, |world| {
         world.claim(0).unwrap();
         let succeed = |party| {
@@ -108,12 +108,12 @@ fn one_successor_takes_a_dead_holders_seat_and_a_late_eviction_spares_it() {
         world.work();
         world.die();
         watcher.join().unwrap();
-        let tenures = successors.map(|successor| successor.join().unwrap());
-        match tenures {
-            [Some(tenure), None] | [None, Some(tenure)] => assert_eq!(world.seat.get(), tenure),
+        let owners = successors.map(|successor| successor.join().unwrap());
+        match owners {
+            [Some(owner), None] | [None, Some(owner)] => assert_eq!(world.slot.get(), owner),
             both => assert_eq!(both, [None, None]),
         }
-        tenures.map(|tenure| tenure.is_some())
+        owners.map(|owner| owner.is_some())
     });
     assert_eq!(taken, [[false, false], [false, true], [true, false]]);
 }
@@ -121,14 +121,14 @@ fn one_successor_takes_a_dead_holders_seat_and_a_late_eviction_spares_it() {
 #[test]
 fn a_close_is_never_reported_as_a_death_even_once_it_is_forgotten() {
     let ended = outcomes(4, |world| {
-        let fates = [ExitReason::Closed, ExitReason::Panicked, ExitReason::Panicked];
+        let reasons = [ExitReason::Closed, ExitReason::Panicked, ExitReason::Panicked];
         let holders = spawn(world, move |world| {
-            fates.into_iter().for_each(|fate| world.close(world.claim(1).unwrap(), fate));
+            reasons.into_iter().for_each(|reason| world.close(world.claim(1).unwrap(), reason));
         });
         let looking = spawn(world, move |world| {
-            let (mut next, unended) = (1, world.seat.get().first_unended());
-            while let Some((generation, fate)) = world.journal.next_exit(&mut next, unended) {
-                assert_eq!(fate, fates[generation as usize - 1]);
+            let (mut next, unended) = (1, world.slot.get().first_unended());
+            while let Some((generation, reason)) = world.history.next_exit(&mut next, unended) {
+                assert_eq!(reason, reasons[generation as usize - 1]);
             }
             unended - 1
         });
@@ -159,11 +159,11 @@ fn whoever_hears_of_a_death_finds_all_that_was_committed() {
         });
         let watcher = spawn(world, World::evict_dead);
         let looking = spawn(world, move |world| {
-            let heard = world.seat.get().has_ended(1);
+            let heard = world.slot.get().has_ended(1);
             if heard {
                 assert_eq!(reader.try_recv().unwrap().len(), 1);
                 assert!(reader.try_recv().is_err());
-                assert_eq!(world.journal.next_exit(&mut 1, 2), Some((1, ExitReason::Died)));
+                assert_eq!(world.history.next_exit(&mut 1, 2), Some((1, ExitReason::Died)));
             }
             heard
         });
@@ -184,17 +184,17 @@ fn a_successor_resumes_a_lane_under_a_sleeping_reader() {
         let serve = |party: u32| {
             let (builder, storage) = (builder.clone(), storage.clone());
             move |world: &World| {
-                let Some(tenure) = world.claim(party) else { return 0 };
-                // SAFETY: the seat says that there is no other writer, and loom checks that.
+                let Some(owner) = world.claim(party) else { return 0 };
+                // SAFETY: the slot says that there is no other writer, and loom checks that.
                 let mut writer = unsafe { builder.attach_writer(storage) }.unwrap();
-                let mut slot = writer.try_reserve(1).unwrap();
-                slot[0] = tenure.generation() as u8;
-                slot.commit();
+                let mut record = writer.try_reserve(1).unwrap();
+                record[0] = owner.generation() as u8;
+                record.commit();
                 drop(writer);
                 if party == 0 {
                     world.die()
                 } else {
-                    world.close(tenure, ExitReason::Closed)
+                    world.close(owner, ExitReason::Closed)
                 }
                 1
             }
@@ -210,13 +210,13 @@ fn a_successor_resumes_a_lane_under_a_sleeping_reader() {
 #[test]
 fn a_departure_wakes_a_sleeping_peer() {
     model(4, |world| {
-        let (doorbell, tenure) = (Doorbell::new(), world.claim(1).unwrap());
+        let (doorbell, owner) = (Doorbell::new(), world.claim(1).unwrap());
         let theirs = doorbell.clone();
         let leaving = spawn(world, move |world| {
-            world.close(tenure, ExitReason::Closed);
+            world.close(owner, ExitReason::Closed);
             theirs.ring();
         });
-        let has_left = |_| world.seat.get().has_ended(1).then_some(());
+        let has_left = |_| world.slot.get().has_ended(1).then_some(());
         assert_eq!(doorbell.wait_until(Wait::Sleep, Interest::DATA, None, has_left), Some(()));
         leaving.join().unwrap();
     });
@@ -231,8 +231,8 @@ fn a_lossy_receiver_is_told_of_each_gap_in_its_place() {
         let sending = spawn(world, move |world| {
             // The second message finds no room.
             for sequence in 0..3 {
-                if sequence == 1 || world.journal.is_cut_off() {
-                    world.journal.miss(1);
+                if sequence == 1 || world.history.is_cut_off() {
+                    world.history.miss(1);
                 } else {
                     writer.try_send(&[sequence]).unwrap();
                 }
@@ -241,12 +241,12 @@ fn a_lossy_receiver_is_told_of_each_gap_in_its_place() {
         });
         let mut expected = 0;
         let mut receive = || {
-            let cut_off = world.journal.is_cut_off();
+            let cut_off = world.history.is_cut_off();
             if reader.ready(Look::Everything).unwrap() {
                 assert_eq!(*reader.take().unwrap(), [expected]);
                 expected += 1;
             } else if cut_off {
-                expected += world.journal.rejoin() as u8;
+                expected += world.history.rejoin() as u8;
             }
         };
         (0..2).for_each(|_| receive());

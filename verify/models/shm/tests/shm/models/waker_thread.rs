@@ -1,5 +1,5 @@
-//! Models of the thread that sleeps in a task's place, under a channel's shipped ends. Dropping an
-//! end joins that thread, so one that cannot be stopped is a deadlock too.
+//! Models of the thread that sleeps in a task's place, under a channel's shipped ends. A model ends
+//! only when that thread has, so one that cannot be stopped is a deadlock too.
 
 use std::{
     pin::pin,
@@ -50,7 +50,7 @@ fn a_sleep_that_is_still_on_wakes_the_task_that_waited_last() {
 }
 
 #[test]
-fn dropping_an_end_stops_its_relay_wherever_that_has_come_to() {
+fn dropping_an_end_stops_its_waker_thread_wherever_that_has_come_to() {
     model(4, |_sender, mut receiver| {
         wait_and_cancel(&mut receiver);
         drop(receiver);

@@ -1,24 +1,12 @@
-//! Where named channels live, and how to find and remove what a crash has left there.
+//! Listing the channels in a directory, and removing those that a crash has left there.
 
 use std::{
     fs,
     path::{Path, PathBuf},
 };
 
+use super::status::{ChannelStatus, inspect_path};
 use crate::{Error, error::During, segment::named};
-
-const FOLDER: &str = "/dev/shm";
-const PREFIX: &str = "eyewall.";
-const MAX_NAME: usize = 200;
-
-/// The path of the channel called `name`.
-pub(crate) fn path_of(name: &str) -> Result<PathBuf, Error> {
-    let is_forbidden = |character: char| character == '/' || character.is_control();
-    if name.is_empty() || name.len() > MAX_NAME || name.contains(is_forbidden) {
-        return Err(Error::InvalidName(name.into()));
-    }
-    Ok(Path::new(FOLDER).join(format!("{PREFIX}{name}")))
-}
 
 /// A channel's file, as [`list`] or [`list_in`] found it.
 #[derive(Clone, Debug)]
@@ -28,7 +16,7 @@ pub struct Entry {
     abandoned: bool,
 }
 
-/// Lists, by path, the channels with a name that this user can open.
+/// Lists the named channels that this user can open, sorted by path.
 ///
 /// ```
 /// for entry in eyewall_shm::list()? {
@@ -41,22 +29,23 @@ pub struct Entry {
 ///
 /// [`Error::Io`] if `/dev/shm` cannot be read.
 pub fn list() -> Result<Vec<Entry>, Error> {
-    scan(Path::new(FOLDER), |path| name_of(path).is_some())
+    scan(named::directory(), |path| named::name_of(path).is_some())
 }
 
-/// Lists, by path, the channels in `folder` that this user can open. It opens every file there.
+/// Lists the channels in `directory` that this user can open, sorted by path. To find them it opens
+/// every file there.
 ///
 /// # Errors
 ///
-/// [`Error::Io`] if the folder cannot be read.
-pub fn list_in(folder: impl AsRef<Path>) -> Result<Vec<Entry>, Error> {
-    scan(folder.as_ref(), |_| true)
+/// [`Error::Io`] if the directory cannot be read.
+pub fn list_in(directory: impl AsRef<Path>) -> Result<Vec<Entry>, Error> {
+    scan(directory.as_ref(), |_| true)
 }
 
-fn scan(folder: &Path, is_candidate: impl Fn(&Path) -> bool) -> Result<Vec<Entry>, Error> {
-    let mut paths: Vec<_> = fs::read_dir(folder)
+fn scan(directory: &Path, is_candidate: impl Fn(&Path) -> bool) -> Result<Vec<Entry>, Error> {
+    let mut paths: Vec<_> = fs::read_dir(directory)
         .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
-        .during(format_args!("list {folder:?}"))?;
+        .during(format_args!("list {directory:?}"))?;
     paths.retain(|path| is_candidate(path));
     paths.sort();
     let examine = |path: PathBuf| {
@@ -67,32 +56,37 @@ fn scan(folder: &Path, is_candidate: impl Fn(&Path) -> bool) -> Result<Vec<Entry
     Ok(paths.into_iter().filter_map(examine).collect())
 }
 
-fn name_of(path: &Path) -> Option<&str> {
-    path.strip_prefix(FOLDER).ok()?.to_str()?.strip_prefix(PREFIX)
-}
-
 impl Entry {
-    /// The name that opens it, unless it can only be opened by path.
+    /// Returns the channel's name, or `None` if it can only be opened by path.
     pub fn name(&self) -> Option<&str> {
-        name_of(&self.path)
+        named::name_of(&self.path)
     }
 
-    /// Its path.
+    /// Returns the path of the channel's file.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// The space that it takes up.
+    /// Returns the size of the channel's file.
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
-    /// Whether it had no living party when it was listed.
+    /// Returns true if the channel had no living party when it was listed.
     pub fn is_abandoned(&self) -> bool {
         self.abandoned
     }
 
-    /// Removes the file if it has no living party now, and says whether it is gone.
+    /// Looks inside the channel, as [`inspect_path`] does.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`inspect_path`].
+    pub fn inspect(&self) -> Result<ChannelStatus, Error> {
+        inspect_path(&self.path)
+    }
+
+    /// Removes the file if it has no living party now. Returns true if the file is gone.
     ///
     /// # Errors
     ///
