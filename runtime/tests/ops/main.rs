@@ -1,6 +1,7 @@
 //! The `eyewall` command, the control socket and the metrics endpoint, against running topologies.
 
 mod arguments;
+mod channels;
 mod command;
 mod hosts;
 mod keys;

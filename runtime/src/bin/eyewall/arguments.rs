@@ -70,6 +70,22 @@ pub enum Command {
         #[command(flatten)]
         changes: Changes,
     },
+    /// List the shared-memory channels that have names
+    Channels,
+    /// Show a shared-memory channel's parties and how far each receiver lags
+    Channel {
+        /// The channel's name, or the path of its file if it has a slash
+        name: String,
+        /// Print JSON; with --tail, one object on each line
+        #[arg(long)]
+        json: bool,
+        /// Print a broadcast's messages, as a receiver that never holds the sender back
+        #[arg(long)]
+        tail: bool,
+        /// The group that the broadcast is shared with
+        #[arg(long, value_name = "GROUP", requires = "tail")]
+        group: Option<String>,
+    },
     /// Create the TLS keys for a topology's hosts: ca.pem, cert.pem and key.pem
     Keys {
         /// The directory to create them in

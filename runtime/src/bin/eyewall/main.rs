@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod channels;
 mod graph;
 #[cfg(feature = "keys")]
 mod keys;
@@ -58,6 +59,17 @@ fn run(command: Command) -> Result {
         Command::Kill { topology, wait } => Ok(kill(&Control::connect(&topology.name)?, wait)?),
         Command::Rebalance { topology, changes } => {
             Ok(Control::connect(&topology.name)?.rebalance(changes.into())?)
+        }
+        Command::Channels => print(&channels::list(&eyewall_shm::list()?)),
+        Command::Channel { name, json, tail, group } => {
+            let status = channels::inspect(&name)?;
+            if tail {
+                channels::tail(&status, group.as_deref(), json)
+            } else if json {
+                print(&text::pretty_json(&channels::to_json(&status))?)
+            } else {
+                print(&channels::describe(&status))
+            }
         }
         Command::Keys { directory } => create_keys(Path::new(&directory)),
         Command::Completions { shell } => print_completions(shell),
@@ -117,6 +129,9 @@ fn report_failure(error: &BoxError) -> ExitCode {
     let hint = match error.downcast_ref() {
         Some(ControlError::NotRunning { .. }) => "; `eyewall list` shows the running topologies",
         Some(ControlError::WouldDiscardState { .. }) => " (--force)",
+        _ if matches!(error.downcast_ref(), Some(eyewall_shm::Error::NotFound(_))) => {
+            "; `eyewall channels` shows the channels"
+        }
         _ => "",
     };
     let _ = writeln!(io::stderr(), "eyewall: {}{hint}", text::escape(&error.to_string()));
