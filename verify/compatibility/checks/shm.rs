@@ -1,10 +1,12 @@
 //! A released program and today's share a channel, whichever sends and whichever creates it.
+//!
+//! For the shape `broadcast`, today's program asks for layout 1. For `default-broadcast` it does not.
 
 use std::path::Path;
 
 use tempfile::TempDir;
 
-use crate::rig::{BOTH_WAYS, Process, Version};
+use crate::rig::{BOTH_WAYS, Process, Version, assert_contains};
 
 const SHAPES: [&str; 4] = ["one-to-one", "many-to-one", "broadcast", "typed"];
 
@@ -87,4 +89,34 @@ fn a_file_that_the_other_version_abandoned_is_reclaimed() {
         let sender = join(successor, "send", "one-to-one", directory.path());
         exchange(sender, &mut [join(successor, "receive", "one-to-one", directory.path())]);
     }
+}
+
+#[test]
+fn a_broadcast_of_layout_1_works_for_programs_that_did_not_ask_for_it() {
+    let shape = "default-broadcast";
+    for sending in [Version::Released, Version::Today] {
+        let directory = directory();
+        let mut receivers = [Version::Released, Version::Today]
+            .map(|version| join(version, "receive", shape, directory.path()));
+        exchange(join(sending, "send", shape, directory.path()), &mut receivers);
+    }
+}
+
+#[test]
+fn a_released_program_names_both_layouts_when_it_meets_a_newer_broadcast_and_harms_nothing() {
+    let (shape, directory) = ("default-broadcast", directory());
+    let receiver = join(Version::Today, "receive", shape, directory.path());
+    for role in ["send", "receive"] {
+        let refusal = start(Version::Released, role, shape, directory.path()).fail();
+        assert_contains(&refusal, "layout version 2, and this program");
+    }
+    exchange(join(Version::Today, "send", shape, directory.path()), &mut [receiver]);
+}
+
+#[test]
+fn a_released_program_reclaims_an_abandoned_broadcast_of_a_newer_layout() {
+    let (shape, directory) = ("default-broadcast", directory());
+    drop(join(Version::Today, "send", shape, directory.path()));
+    let sender = join(Version::Released, "send", shape, directory.path());
+    exchange(sender, &mut [join(Version::Released, "receive", shape, directory.path())]);
 }

@@ -32,7 +32,8 @@ pub fn run(role: &str, shape: &str, path: &str) -> Result {
     let builder = match shape {
         "one-to-one" | "typed" => Builder::one_to_one(),
         "many-to-one" => Builder::many_to_one(3),
-        "broadcast" => Builder::one_to_many(3),
+        "broadcast" => for_mixed_versions(Builder::one_to_many(3)),
+        "default-broadcast" => Builder::one_to_many(3),
         _ => return Err(format!("unknown shape: {shape}").into()),
     };
     let builder = builder.capacity(CAPACITY);
@@ -43,6 +44,13 @@ pub fn run(role: &str, shape: &str, path: &str) -> Result {
         ("receive", _) => receive(builder.open_path(path)?.receiver()?, check_bytes),
         _ => Err(format!("unknown role: {role}").into()),
     }
+}
+
+/// Asks for the layout that the release knows.
+fn for_mixed_versions(builder: Builder) -> Builder {
+    #[cfg(feature = "today")]
+    let builder = builder.layout_version(1);
+    builder
 }
 
 fn send<T: Payload + ?Sized>(
