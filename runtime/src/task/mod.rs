@@ -4,7 +4,9 @@ mod bolt;
 mod context;
 mod emit;
 mod held;
+#[path = "../acking/slab.rs"]
 mod ids;
+#[path = "../metrics/user.rs"]
 mod metrics;
 mod output;
 mod spout;

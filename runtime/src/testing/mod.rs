@@ -2,6 +2,7 @@
 //!
 //! For a whole topology in one process see [`Topology::run_local`].
 
+#[path = "capture.rs"]
 mod bench;
 mod bolt;
 mod spout;

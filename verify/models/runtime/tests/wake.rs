@@ -5,9 +5,9 @@ extern crate loom_ring as eyewall_ring;
 #[path = "../../../../runtime/src/sync/latch.rs"]
 mod latch;
 mod lock;
-#[path = "../../../../runtime/src/executor/post.rs"]
+#[path = "../../../../runtime/src/sync/interrupts.rs"]
 mod post;
-#[path = "../../../../runtime/src/executor/signal.rs"]
+#[path = "../../../../runtime/src/sync/task_waker.rs"]
 mod signal;
 
 /// What those files take from the rest of the runtime.
