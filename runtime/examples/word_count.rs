@@ -1,7 +1,9 @@
 //! Counts words across threads, processes and TCP.
 //!
 //! `lines` reads the text, `split` cuts each line into words, four `count` tasks each count their
-//! share of the words, and `report` prints them all when the input has ended.
+//! share of the words, and `report` prints them all when the input has ended. The executors of a
+//! worker share one thread for each core. With `--combine`, `split` adds up equal words before it
+//! sends them.
 
 use std::{
     collections::BTreeSet,
@@ -14,7 +16,7 @@ use std::{
 
 use clap::Parser;
 use eyewall_runtime::{
-    Bolt, Config, Control, Drain, Key, Output, Result, Topology,
+    Bolt, Config, Control, Drain, Grouping, Key, Output, Result, Topology,
     spouts::Lines,
     status::{State, Status},
 };
@@ -41,6 +43,9 @@ struct Options {
     /// Tracks every line until all its words are counted
     #[arg(long)]
     acks: bool,
+    /// Adds up equal words before they are sent to be counted
+    #[arg(long)]
+    combine: bool,
     /// The files to read [default: standard input]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -53,7 +58,9 @@ impl Bolt for Split {
     type Out = str;
 
     fn execute(&mut self, line: &str, out: &mut Output<str>) -> Result {
-        line.split_ascii_whitespace().for_each(|word| out.emit(word));
+        for word in line.split_ascii_whitespace() {
+            out.emit(word);
+        }
         Ok(())
     }
 }
@@ -61,23 +68,48 @@ impl Bolt for Split {
 /// A word, and how often it came.
 type Total = (&'static str, u64);
 
+/// Takes the place of `Split` for `--combine`, which needs a number to add up.
+struct SplitIntoPairs;
+
+impl Bolt for SplitIntoPairs {
+    type In = str;
+    type Out = Total;
+
+    fn execute(&mut self, line: &str, out: &mut Output<Total>) -> Result {
+        for word in line.split_ascii_whitespace() {
+            out.emit((word, 1));
+        }
+        Ok(())
+    }
+}
+
 #[derive(Default)]
 struct Count(foldhash::HashMap<Box<str>, u64>);
+
+impl Count {
+    fn add(&mut self, (word, times): (&str, u64), _: &mut Output<Total>) -> Result {
+        match self.0.get_mut(word) {
+            Some(count) => *count += times,
+            None => {
+                self.0.insert(word.into(), times);
+            }
+        }
+        Ok(())
+    }
+}
 
 impl Bolt for Count {
     type In = str;
     type Out = Total;
 
-    fn execute(&mut self, word: &str, _: &mut Output<Total>) -> Result {
-        match self.0.get_mut(word) {
-            Some(count) => *count += 1,
-            None => drop(self.0.insert(word.into(), 1)),
-        }
-        Ok(())
+    fn execute(&mut self, word: &str, out: &mut Output<Total>) -> Result {
+        self.add((word, 1), out)
     }
 
     fn finish(&mut self, _: Drain, out: &mut Output<Total>) -> Result {
-        self.0.iter().for_each(|(word, &count)| out.emit((word, count)));
+        for (word, &count) in &self.0 {
+            out.emit((word, count));
+        }
         Ok(())
     }
 }
@@ -113,15 +145,26 @@ fn topology(options: &Options) -> Result<Topology> {
         let lines = if files.is_empty() { Lines::stdin(task) } else { Lines::open(&files, task) };
         lines.map(|lines| lines.repeat(repeat).tracked(acks))
     });
-    let split = topology.bolt("split", |_| Split).shuffle(&lines.stream());
+    let lines = lines.stream();
     let count = topology.bolt("count", |_| Count::default()).executors(2).tasks(4);
-    let count = count.fields(&split.stream(), |word| Key::of(word));
-    topology.bolt("report", |_| Report::default()).global(&count.stream());
+    let count = if options.combine {
+        let split = topology.bolt("split", |_| SplitIntoPairs).executors(2).shuffle(&lines);
+        let sum = Grouping::combining(|total, more| *total += more);
+        count.subscribe_with(&split.stream(), sum, Count::add)
+    } else {
+        let split = topology.bolt("split", |_| Split).executors(2).shuffle(&lines);
+        count.fields(&split.stream(), |word| Key::of(word))
+    };
+    // Writing to standard output can block.
+    topology.bolt("report", |_| Report::default()).own_threads().global(&count.stream());
     Ok(topology.build()?)
 }
 
 fn config(options: &Options) -> Result<Config> {
-    let mut config = options.config.as_ref().map(Config::load).transpose()?.unwrap_or_default();
+    let mut config = Config::new().set("topology.worker.threads", "auto");
+    if let Some(path) = &options.config {
+        config = config.merge(Config::load(path)?);
+    }
     if let Some(workers) = options.workers {
         config = config.set("topology.workers", workers);
     }
@@ -131,13 +174,17 @@ fn config(options: &Options) -> Result<Config> {
     Ok(options.settings.iter().try_fold(config, |config, setting| config.assign(setting))?)
 }
 
+fn words(status: &Status) -> u64 {
+    status.counts("split").emitted
+}
+
 /// Keeps the rate of the last half second on one line of the terminal, while words are flowing.
 fn show_rate(control: &Control) {
     let mut last = (0, Duration::ZERO);
     loop {
         thread::sleep(Duration::from_millis(500));
         let Ok(status) = control.status() else { return };
-        let now = (status.counts("count").executed, status.uptime);
+        let now = (words(&status), status.uptime);
         if status.state == State::Active && now.0 > last.0 {
             let rate = (now.0 - last.0) as f64 / (now.1 - last.1).as_secs_f64();
             let _ = write!(io::stderr(), "{} words, {rate:.0} words/s\x1b[K\r", now.0);
@@ -147,7 +194,7 @@ fn show_rate(control: &Control) {
 }
 
 fn summary(status: &Status) -> String {
-    let (words, seconds) = (status.counts("count").executed, status.uptime.as_secs_f64());
+    let (words, seconds) = (words(status), status.uptime.as_secs_f64());
     let transports: BTreeSet<_> = status.lanes.iter().map(|lane| lane.transport).collect();
     let mut transports: Vec<_> = transports.iter().map(ToString::to_string).collect();
     let network = status.workers.iter().find_map(|worker| worker.network.as_ref());

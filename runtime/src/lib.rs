@@ -60,6 +60,8 @@
 //! | Set parallelism, subscriptions and further outputs | [`Declarer`], [`Grouping`], [`Port`] |
 //! | Write a reliable spout, or feed one from a thread | [`spouts::Replay`], [`spouts::feed`] |
 //! | Keep tuples for a window or a slow call | [`Output::keep`], [`Bolt::tick`], [`Bolt::wake`] |
+//! | Share a few threads among all executors | the key `topology.worker.threads`, [`Declarer::own_threads`] |
+//! | Aggregate before a keyed exchange | [`Declarer::combine`] |
 //! | Keep state from a stop to the next start | [`Bolt::save`], and the key `topology.state.dir` |
 //! | Watch, rebalance or stop a run | [`Control`], or the `eyewall` command that this crate installs |
 //! | Test | [`testing`] |
@@ -88,6 +90,7 @@
 #[cfg(feature = "kafka")]
 extern crate self as eyewall_runtime;
 
+mod acking;
 mod admin;
 mod config;
 mod coordinator;
@@ -99,13 +102,18 @@ mod executor;
 pub mod fuzz;
 mod graph;
 mod ids;
+mod input;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 pub mod limits;
+mod metrics;
+mod output;
 mod plan;
 mod protocol;
+mod record;
 mod routing;
 mod run;
+mod scheduler;
 pub mod spouts;
 mod state;
 pub mod status;
@@ -118,6 +126,7 @@ mod transport;
 pub mod tuple;
 mod worker;
 
+pub use acking::Failure;
 pub use admin::{Control, Listing};
 pub use config::{Config, ConfigError, Value};
 pub use error::{BoxError, ControlError, Result, RunError};
@@ -137,17 +146,14 @@ pub use error::{BoxError, ControlError, Result, RunError};
 pub use eyewall_derive::Tuple;
 pub use graph::{BuildError, OnFailure};
 pub use ids::TaskId;
-pub use protocol::Rebalance;
-pub use routing::{Grouping, Key, KeyPart, Targets};
+pub use metrics::{Counter, Gauge, MetricError};
+pub use protocol::{Drain, Rebalance};
+pub use routing::{Grouping, Key, KeyPart, Port, Targets};
 pub(crate) use status::Transport;
 pub use supervisor::Running;
-pub use task::{
-    Bolt, Context, Counter, Drain, Emit, Failure, Flush, Gauge, Held, MetricError, Next, Output,
-    Source, Spout, SpoutOutput,
-};
+pub use task::{Bolt, Context, Emit, Flush, Held, Next, Output, Source, Spout, SpoutOutput};
 pub use topology::{
-    BoltDeclarer, Declarer, IntoBolt, IntoSpout, Port, SpoutDeclarer, Stream, Topology,
-    TopologyBuilder,
+    BoltDeclarer, Declarer, IntoBolt, IntoSpout, SpoutDeclarer, Stream, Topology, TopologyBuilder,
 };
 #[doc(hidden)]
 pub use transport::TLS_NAME;

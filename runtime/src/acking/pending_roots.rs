@@ -1,214 +1,225 @@
 //! One spout task's pending tuple trees.
 //!
-//! A root's id is its task (16 bits), the table's incarnation (8) and a count (40), whose low bits
-//! are its slot. So there is no hash map, and a late ack finds a different id and is ignored.
+//! A root's id holds its task (16 bits), the table's incarnation (8) and a count (40), whose low
+//! bits are the root's slot. So there is no hash map, and a late ack finds a different id in the
+//! slot and is ignored.
 
-use std::{
-    collections::VecDeque,
-    time::{Duration, Instant},
+use std::time::{Duration, Instant};
+
+use super::{Failure, Window};
+use crate::{
+    TaskId,
+    record::{AckKind, Edge},
 };
 
-use super::{Edge, Notice};
-use crate::{Failure, TaskId};
-
-const COUNT: u64 = (1 << 40) - 1;
-/// The window that a spout starts with.
-const FIRST_WINDOW: usize = 16;
+const COUNT_MASK: u64 = (1 << 40) - 1;
+const INITIAL_SLOTS: usize = 32;
 
 #[derive(Clone, Copy, Default)]
 struct Root {
-    /// 0 for a vacant slot.
+    /// This is 0 in a vacant slot.
     id: u64,
-    /// The XOR of every edge that was made and not yet acked.
+    /// The XOR of every edge that was created and is not yet acked.
     xor: u64,
-    /// When a sweep first saw it, or 0. So emitting reads no clock, and no time-out is early.
-    seen: u64,
-    ticket: u32,
+    /// When a sweep first saw the root, or 0 if none has. Counting from then means that an emit
+    /// reads no clock, and that no timeout is early.
+    first_seen: u64,
+    /// Where the spout's own id for the message is stored.
+    key: u32,
     kept: bool,
 }
 
-pub(crate) struct Roots {
-    /// A power of two, and at most half full.
+/// How a tree ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Outcome {
+    pub(crate) key: u32,
+    /// This is `None` if the tree was acked.
+    pub(crate) failure: Option<Failure>,
+}
+
+pub(crate) struct PendingRoots {
+    /// The length is a power of two, and at most half the slots are in use.
     slots: Vec<Root>,
     last_id: u64,
     pending: usize,
-    /// How many of those are kept by a bolt.
+    /// How many of the pending roots have a tuple that a bolt keeps.
     kept: usize,
-    /// How many may be pending and not kept. It shrinks as roots near their time-out, so that a slow
-    /// bolt's queue does not make every replay time out in turn.
-    window: usize,
-    limit: usize,
-    /// In nanoseconds since `origin`, like `swept` and `Root::seen`.
+    max_pending: usize,
+    /// In nanoseconds, or `u64::MAX` if roots never time out.
     timeout: u64,
-    swept: u64,
+    /// In nanoseconds since `origin`, like `Root::first_seen`.
+    last_sweep: u64,
     origin: Instant,
-    /// The tickets that the spout has yet to hear of.
-    pub(crate) resolved: VecDeque<(u32, Result<(), Failure>)>,
+    /// The outcomes that the spout has not been told yet, oldest first.
+    pub(crate) outcomes: Vec<Outcome>,
 }
 
-impl Roots {
+impl PendingRoots {
     pub(crate) fn new(
         task: TaskId,
         incarnation: u8,
-        limit: usize,
+        max_pending: usize,
         timeout: Option<Duration>,
     ) -> Self {
         Self {
-            slots: vec![Root::default(); 2 * FIRST_WINDOW],
+            slots: vec![Root::default(); INITIAL_SLOTS],
             last_id: u64::from(task) << 48 | u64::from(incarnation) << 40,
             pending: 0,
             kept: 0,
-            window: if timeout.is_some() { FIRST_WINDOW.min(limit) } else { limit },
-            limit,
+            max_pending,
             timeout: timeout.map_or(u64::MAX, |timeout| timeout.as_nanos() as u64),
-            swept: 0,
+            last_sweep: 0,
             origin: Instant::now(),
-            resolved: VecDeque::new(),
+            outcomes: Vec::new(),
         }
+    }
+
+    /// Returns how often to sweep. A timeout is late by at most two such periods.
+    pub(crate) fn sweep_period(timeout: Option<Duration>) -> Duration {
+        timeout.map_or(Duration::MAX, |timeout| timeout / 32).min(Duration::from_millis(50))
     }
 
     pub(super) fn pending(&self) -> usize {
         self.pending
     }
 
-    /// Changes whenever a root is opened.
+    /// Returns how many roots count against the window.
+    pub(super) fn in_flight(&self) -> usize {
+        self.pending - self.kept
+    }
+
     pub(super) fn last_id(&self) -> u64 {
         self.last_id
     }
 
-    /// Whether the spout may be asked for another tuple.
     #[inline]
     pub(super) fn has_room(&self) -> bool {
-        self.pending < self.limit && self.pending - self.kept < self.window
+        self.pending < self.max_pending
     }
 
-    /// Whether nothing but an ack of kept tuples, or their time-out, can let the spout go on.
-    pub(super) fn is_stalled(&self, finished: bool) -> bool {
-        let old = |root: &Root| root.id != 0 && root.kept && self.age(root) > self.timeout / 2;
-        self.kept > 0
-            && if finished { self.slots.iter().any(old) } else { self.pending >= self.limit }
+    /// Returns whether the spout cannot go on until kept tuples are acked or time out.
+    pub(crate) fn is_stalled(&self, spout_has_finished: bool) -> bool {
+        if self.kept == 0 {
+            return false;
+        }
+        if !spout_has_finished {
+            return !self.has_room();
+        }
+        self.slots.iter().any(|root| root.id != 0 && root.kept && self.age(root) > self.timeout / 2)
     }
 
     #[inline]
-    fn slot(&self, id: u64) -> usize {
+    fn slot_of(&self, id: u64) -> usize {
         id as usize & (self.slots.len() - 1)
     }
 
-    /// Opens a tree that `guard` holds open until it is XORed in again.
     #[inline]
-    pub(crate) fn open(&mut self, ticket: u32, guard: u64) -> u64 {
+    fn age(&self, root: &Root) -> u64 {
+        if root.first_seen == 0 { 0 } else { self.last_sweep - root.first_seen }
+    }
+
+    /// Opens a tree and returns its root's id. The tree cannot complete before `xor` is acked.
+    #[inline(always)]
+    pub(super) fn open(&mut self, key: u32, xor: u64, window: &mut Window) -> u64 {
         if 2 * self.pending >= self.slots.len() {
             self.grow();
         }
+        self.pending += 1;
+        window.add(1);
         loop {
-            self.last_id = self.last_id & !COUNT | self.last_id.wrapping_add(1) & COUNT;
-            let slot = self.slot(self.last_id);
+            let id = self.last_id & !COUNT_MASK | self.last_id.wrapping_add(1) & COUNT_MASK;
+            self.last_id = id;
+            let slot = self.slot_of(id);
             if self.slots[slot].id == 0 {
-                self.slots[slot] =
-                    Root { id: self.last_id, xor: guard, seen: 0, ticket, kept: false };
-                self.pending += 1;
-                return self.last_id;
+                self.slots[slot] = Root { id, xor, first_seen: 0, key, kept: false };
+                return id;
             }
         }
     }
 
-    /// Ids in different slots stay in different slots when there are twice as many.
+    /// Doubles the table. Roots in different slots stay in different slots, so none collide.
     #[cold]
     fn grow(&mut self) {
-        let slots = vec![Root::default(); 2 * self.slots.len()];
-        for root in
-            std::mem::replace(&mut self.slots, slots).into_iter().filter(|root| root.id != 0)
-        {
-            let slot = self.slot(root.id);
+        let doubled = vec![Root::default(); 2 * self.slots.len()];
+        let old = std::mem::replace(&mut self.slots, doubled);
+        for root in old.into_iter().filter(|root| root.id != 0) {
+            let slot = self.slot_of(root.id);
             self.slots[slot] = root;
         }
     }
 
+    /// Applies what a bolt has reported, unless the root is no longer pending.
     #[inline(always)]
-    pub(crate) fn apply(&mut self, notice: Notice, edge: Edge) {
-        let slot = self.slot(edge.root);
+    pub(super) fn apply(&mut self, kind: AckKind, edge: Edge, window: &mut Window) {
+        let slot = self.slot_of(edge.root);
         let root = &mut self.slots[slot];
         if root.id != edge.root || root.id == 0 {
             return;
         }
-        match notice {
-            Notice::Xor => {
+        match kind {
+            AckKind::Xor => {
                 root.xor ^= edge.xor;
                 if root.xor == 0 {
-                    self.adapt_window(slot);
-                    self.resolve(slot, Ok(()));
+                    self.resolve(slot, None, window);
                 }
             }
-            Notice::Fail => self.resolve(slot, Err(Failure::Failed)),
-            Notice::Kept => {
-                self.adapt_window(slot);
-                self.kept += usize::from(!std::mem::replace(&mut self.slots[slot].kept, true));
+            AckKind::Fail => self.resolve(slot, Some(Failure::Failed), window),
+            AckKind::Kept if root.kept => {}
+            AckKind::Kept => {
+                root.kept = true;
+                self.kept += 1;
+                window.complete(self.age(&self.slots[slot]));
             }
-            Notice::Extend => root.seen = 0,
-        }
-    }
-
-    fn age(&self, root: &Root) -> u64 {
-        if root.seen == 0 { 0 } else { self.swept - root.seen }
-    }
-
-    /// Learns from a root that has come through the queues.
-    #[inline(always)]
-    fn adapt_window(&mut self, slot: usize) {
-        let root = &self.slots[slot];
-        if root.kept {
-            return;
-        }
-        if self.age(root) < self.timeout / 4 {
-            self.window += usize::from(self.window < self.limit);
-        } else if self.age(root) > self.timeout / 2 {
-            self.window = (self.window.min(self.pending - self.kept) - 1).max(1);
+            AckKind::ResetTimeout => root.first_seen = 0,
         }
     }
 
     #[inline(always)]
-    fn resolve(&mut self, slot: usize, outcome: Result<(), Failure>) {
-        let root = &mut self.slots[slot];
-        root.id = 0;
+    fn resolve(&mut self, slot: usize, failure: Option<Failure>, window: &mut Window) {
+        let root = self.slots[slot];
+        self.slots[slot].id = 0;
         self.pending -= 1;
         if root.kept {
             self.kept -= 1;
+        } else if failure.is_none() {
+            window.complete(self.age(&root));
+        } else {
+            window.remove();
         }
-        self.resolved.push_back((root.ticket, outcome));
-    }
-
-    /// How often to sweep. A time-out is late by at most two of these.
-    pub(super) fn sweep_period(timeout: Option<Duration>) -> Duration {
-        timeout.map_or(Duration::MAX, |timeout| timeout / 32).min(Duration::from_millis(50))
+        self.outcomes.push(Outcome { key: root.key, failure });
     }
 
     /// Fails the roots whose time is up.
-    pub(super) fn sweep(&mut self, now: Instant) {
-        self.swept = (now - self.origin).as_nanos() as u64 + 1;
-        let queued = self.pending - self.kept;
-        self.fail_where(Failure::TimedOut, |roots, slot| {
-            let root = &mut roots.slots[slot];
-            root.seen = if root.seen == 0 { roots.swept } else { root.seen };
-            roots.swept - root.seen >= roots.timeout
+    pub(super) fn sweep(&mut self, now: Instant, window: &mut Window) {
+        // The 1 keeps a root that is seen at the origin apart from one that was never seen.
+        self.last_sweep = now.saturating_duration_since(self.origin).as_nanos() as u64 + 1;
+        let (now, timeout) = (self.last_sweep, self.timeout);
+        self.fail_where(Failure::TimedOut, window, |root| {
+            if root.first_seen == 0 {
+                root.first_seen = now;
+            }
+            now - root.first_seen >= timeout
         });
-        if self.pending - self.kept < queued {
-            self.window = (self.window.min(queued) / 2).max(1);
-        }
     }
 
-    pub(super) fn fail_all(&mut self, why: Failure) {
-        self.fail_where(why, |_, _| true);
+    pub(super) fn fail_all(&mut self, why: Failure, window: &mut Window) {
+        self.fail_where(why, window, |_| true);
     }
 
-    /// Oldest first, roughly, so that replays keep their order.
-    fn fail_where(&mut self, why: Failure, mut doomed: impl FnMut(&mut Self, usize) -> bool) {
+    /// Visits the roots roughly from oldest to newest, so that their replays keep that order.
+    fn fail_where(
+        &mut self,
+        why: Failure,
+        window: &mut Window,
+        mut should_fail: impl FnMut(&mut Root) -> bool,
+    ) {
         if self.pending == 0 {
             return;
         }
         for step in 1..=self.slots.len() as u64 {
-            let slot = self.slot(self.last_id.wrapping_add(step));
-            if self.slots[slot].id != 0 && doomed(self, slot) {
-                self.resolve(slot, Err(why));
+            let slot = self.slot_of(self.last_id.wrapping_add(step));
+            if self.slots[slot].id != 0 && should_fail(&mut self.slots[slot]) {
+                self.resolve(slot, Some(why), window);
             }
         }
     }
@@ -220,60 +231,64 @@ mod tests {
 
     const TIMEOUT: Duration = Duration::from_secs(32);
 
-    fn roots() -> Roots {
-        Roots::new(3, 0, 1000, Some(TIMEOUT))
+    fn table(incarnation: u8, timeout: Duration) -> (PendingRoots, Window) {
+        (PendingRoots::new(3, incarnation, 1000, Some(timeout)), Window::unlimited())
     }
 
     #[test]
-    fn a_late_notice_never_reaches_the_slots_next_root() {
-        let mut roots = roots();
-        let old = roots.open(0, 7);
-        roots.fail_all(Failure::TimedOut);
+    fn a_late_ack_never_reaches_the_slots_next_root() {
+        let (mut roots, ref mut window) = table(0, TIMEOUT);
+        let old = roots.open(0, 7, window);
+        roots.fail_all(Failure::TimedOut, window);
         let new = loop {
-            let root = roots.open(1, 7);
-            if roots.slot(root) == roots.slot(old) {
+            let root = roots.open(1, 7, window);
+            if roots.slot_of(root) == roots.slot_of(old) {
                 break root;
             }
-            roots.apply(Notice::Xor, Edge { root, xor: 7 });
+            roots.apply(AckKind::Xor, Edge { root, xor: 7 }, window);
         };
-        roots.resolved.clear();
-        roots.apply(Notice::Xor, Edge { root: old, xor: 7 });
-        roots.apply(Notice::Fail, Edge { root: old, xor: 0 });
-        assert!(roots.resolved.is_empty());
-        roots.apply(Notice::Xor, Edge { root: new, xor: 7 });
-        assert_eq!(roots.resolved, [(1, Ok(()))]);
+        roots.outcomes.clear();
+        roots.apply(AckKind::Xor, Edge { root: old, xor: 7 }, window);
+        roots.apply(AckKind::Fail, Edge::empty(old), window);
+        assert!(roots.outcomes.is_empty());
+        roots.apply(AckKind::Xor, Edge { root: new, xor: 7 }, window);
+        assert_eq!(roots.outcomes, [Outcome { key: 1, failure: None }]);
     }
 
     #[test]
-    fn another_incarnations_notice_is_ignored() {
-        let old = roots().open(0, 7);
-        let mut restarted = Roots::new(3, 1, 1000, Some(TIMEOUT));
-        restarted.open(0, 7);
-        restarted.apply(Notice::Xor, Edge { root: old, xor: 7 });
+    fn an_ack_for_another_incarnation_is_ignored() {
+        let (mut first, ref mut window) = table(0, TIMEOUT);
+        let old = first.open(0, 7, window);
+        let (mut restarted, ref mut window) = table(1, TIMEOUT);
+        restarted.open(0, 7, window);
+        restarted.apply(AckKind::Xor, Edge { root: old, xor: 7 }, window);
         assert_eq!(restarted.pending(), 1);
     }
 
     #[test]
-    fn a_time_out_is_never_early_and_less_than_a_tenth_late() {
+    fn a_timeout_is_never_early_and_less_than_a_tenth_late() {
         for timeout in [Duration::from_millis(100), Duration::from_secs(1), TIMEOUT] {
-            let mut roots = Roots::new(3, 0, 1000, Some(timeout));
-            let (start, period) = (roots.origin, Roots::sweep_period(Some(timeout)));
-            roots.open(0, 7);
-            let sweeps = (1..).find(|&sweeps| {
-                roots.sweep(start + period * sweeps);
-                !roots.resolved.is_empty()
-            });
-            let age = period * sweeps.unwrap();
+            let (mut roots, ref mut window) = table(0, timeout);
+            let start = roots.origin;
+            let period = PendingRoots::sweep_period(Some(timeout));
+            roots.open(0, 7, window);
+            let mut age = Duration::ZERO;
+            while roots.outcomes.is_empty() {
+                age += period;
+                roots.sweep(start + age, window);
+            }
             assert!(timeout <= age && age <= timeout.mul_f64(1.1), "{age:?} for {timeout:?}");
         }
     }
 
     #[test]
-    fn the_table_takes_an_overshoot() {
-        let mut roots = roots();
-        let ids: Vec<_> = (0..5000).map(|ticket| roots.open(ticket, 7)).collect();
+    fn the_table_holds_more_roots_than_its_limit() {
+        let (mut roots, ref mut window) = table(0, TIMEOUT);
+        let ids: Vec<_> = (0..5000).map(|key| roots.open(key, 7, window)).collect();
         assert!(!roots.has_room());
-        ids.iter().for_each(|&root| roots.apply(Notice::Xor, Edge { root, xor: 7 }));
-        assert!(roots.resolved.iter().map(|(ticket, _)| *ticket).eq(0..5000));
+        for root in ids {
+            roots.apply(AckKind::Xor, Edge { root, xor: 7 }, window);
+        }
+        assert!(roots.outcomes.iter().map(|outcome| outcome.key).eq(0..5000));
     }
 }

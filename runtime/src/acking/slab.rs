@@ -1,17 +1,17 @@
-//! The ids of a spout task's pending messages.
+//! The table that holds the ids of a spout task's pending messages.
 
-/// Values by ticket. Tickets go round the table, which a slab's would not: messages come and go
-/// roughly in order, so that each access is to the cache line after the last.
-pub(crate) struct Ids<T> {
-    /// A power of two, and at most half full.
+/// A slab that hands out its keys in a circle, instead of reusing the last one freed. Messages come
+/// and go roughly in order, so each access is to the cache line after the previous one.
+pub(crate) struct RingSlab<T> {
+    /// The length is a power of two, and at most half the slots are in use.
     slots: Vec<Option<T>>,
-    last: usize,
+    last_key: usize,
     len: usize,
 }
 
-impl<T> Ids<T> {
+impl<T> RingSlab<T> {
     pub(crate) fn new() -> Self {
-        Self { slots: vec![None], last: 0, len: 0 }
+        Self { slots: vec![None], last_key: 0, len: 0 }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -29,10 +29,10 @@ impl<T> Ids<T> {
         }
         self.len += 1;
         loop {
-            self.last = (self.last + 1) & (self.slots.len() - 1);
-            if let slot @ None = &mut self.slots[self.last] {
+            self.last_key = (self.last_key + 1) & (self.slots.len() - 1);
+            if let slot @ None = &mut self.slots[self.last_key] {
                 *slot = Some(value);
-                return self.last as u32;
+                return self.last_key as u32;
             }
         }
     }
@@ -43,20 +43,22 @@ impl<T> Ids<T> {
     }
 
     #[inline(always)]
-    pub(crate) fn remove(&mut self, ticket: u32) -> T {
+    pub(crate) fn remove(&mut self, key: u32) -> T {
         self.len -= 1;
-        self.slots[ticket as usize].take().expect("a root is resolved once")
+        self.slots[key as usize].take().expect("a root is resolved once")
     }
 }
 
 #[test]
-fn a_ticket_gives_back_its_value_in_any_order() {
-    let (mut ids, mut pending, mut random) = (Ids::new(), Vec::new(), fastrand::Rng::with_seed(1));
+fn a_key_gives_back_its_value_in_any_order() {
+    let mut ids = RingSlab::new();
+    let mut pending = Vec::new();
+    let mut random = fastrand::Rng::with_seed(1);
     for value in 0..20_000 {
         pending.push((ids.insert(value), value));
         while pending.len() > random.usize(..1000) {
-            let (ticket, value) = pending.swap_remove(random.usize(..pending.len()));
-            assert_eq!(ids.remove(ticket), value);
+            let (key, value) = pending.swap_remove(random.usize(..pending.len()));
+            assert_eq!(ids.remove(key), value);
         }
         assert_eq!(ids.len(), pending.len());
     }

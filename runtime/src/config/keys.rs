@@ -11,6 +11,8 @@ macro_rules! keys {
 
 keys! { TOPOLOGY_WIDE:
     WORKERS = "topology.workers",
+    THREADS = "topology.worker.threads",
+    PIN_THREADS = "topology.worker.pin.threads",
     SLOTS = "supervisor.slots.ports",
     TRANSPORT = "topology.transport",
     RECEIVER_BUFFER = "topology.receiver.buffer.size",
@@ -33,6 +35,7 @@ keys! { TOPOLOGY_WIDE:
 keys! { PER_COMPONENT:
     RECEIVE_BUFFER = "topology.executor.receive.buffer.size",
     SEND_BUFFER = "topology.executor.send.buffer.size",
+    OWN_THREAD = "topology.executor.own.thread",
     WAIT = "topology.wait.strategy",
     TIMEOUT = "topology.message.timeout.secs",
     TIMEOUTS_ENABLED = "topology.enable.message.timeouts",

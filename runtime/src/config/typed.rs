@@ -29,6 +29,18 @@ impl Config {
         self.read(key, |value| number(value, &range))
     }
 
+    /// Reads a number, or the word `auto` as `Some(None)`.
+    pub(crate) fn number_or_auto(
+        &self,
+        key: &str,
+        range: RangeInclusive<usize>,
+    ) -> Result<Option<Option<usize>>, ConfigError> {
+        self.read(key, |value| match value.parse::<String>() {
+            Ok(text) if text.trim().eq_ignore_ascii_case("auto") => Ok(None),
+            _ => number(value, &range).map(Some).map_err(|rule| format!("{rule}, or auto")),
+        })
+    }
+
     pub(crate) fn power_of_two(
         &self,
         key: &str,

@@ -1,300 +1,335 @@
-//! The loop of a bolt's executor.
+//! The step of a bolt's executor.
 
 use std::{
-    collections::BTreeMap,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use eyewall_ring::Interest;
+use eyewall_ring::Look;
 
 use super::{
-    Envelope, Fault, Launch, Notice, Origin, Parked, Reason, Site, Tag, Trees,
-    crew::{Crew, Halt, Hooks, Task, conclude, guard},
-    gauges::nanos,
-    inbox::{Inbound, Inbox, MALFORMED},
-    pace::{Pace, Ticker},
-    run::Run,
+    burst::BurstSizer,
+    call::{catch_call, end_call},
+    code::{ExecutorFactory, ExecutorParts},
+    dispatch::{Burst, Handler, InputHandling},
+    role::{Fatal, ParkedTasks, Role, StepInput},
+    streams,
+    tasks::{Lifecycle, Task, TaskSet},
+    ticker::Ticker,
 };
 use crate::{
-    Bolt, Context, Flush, Output, Result, TaskId, Tuple,
+    Bolt, Context, Drain, Flush, Output, Result,
+    input::InLanes,
     protocol::{Action, Exit, Report, Round},
+    record::AckKind,
+    routing::ALL,
+    scheduler::{Alarm, Step},
+    sync::Reason,
+    task::SourceStream,
 };
 
 /// How often a bolt whose flush is pending is asked again, unless it is woken sooner.
 const FLUSH_RETRY: Duration = Duration::from_millis(10);
 
-/// Reads a tuple of a further input, and hands it to the bolt.
-pub(crate) type Handler<B> =
-    Arc<dyn Fn(&mut B, &[u8], &mut Output<<B as Bolt>::Out>) -> Result + Send + Sync>;
+pub(crate) struct BoltFactory<B>(Arc<Lifecycle<B>>);
 
-pub(crate) struct BoltRecipe<B>(Hooks<B>);
-
-impl<B: Bolt> BoltRecipe<B> {
-    pub(crate) fn new(open: impl Fn(&Context) -> Result<B> + Send + Sync + 'static) -> Self {
-        Self(Hooks { open: Box::new(open), save: B::save, restore: B::restore, close: B::close })
-    }
+/// What moves with a bolt's task to another executor.
+struct ParkedBolt<B> {
+    task: Task<B>,
+    input_paused: bool,
 }
 
-impl<B: Bolt> Launch for BoltRecipe<B> {
-    fn run(&self, mut site: Site, mut parked: BTreeMap<TaskId, Parked>) -> Vec<(TaskId, Parked)> {
-        // Each with whether it has paused its input.
-        let task = |id| match parked.remove(&id) {
-            Some(task) => *task.downcast().expect("a task stays with its component"),
-            None => (Task::new(&site, id), false),
-        };
-        let (tasks, paused): (Vec<Task<B>>, Vec<_>) =
-            site.executor().tasks.clone().map(task).unzip();
-        let (mut origins, mut handlers) = (Vec::new(), Vec::new());
-        let code = &site.shared.topology.code[site.executor().component];
-        for (input, code) in site.component().inputs.iter().zip(&code.inputs) {
-            let stream = site.graph().components[input.source].outputs[input.stream].name;
-            origins.push(Origin { component: input.source, stream });
-            handlers.push(code.handler.as_ref().map(|handler| {
-                handler.downcast_ref::<Handler<B>>().expect("a handler is its bolt's").clone()
-            }));
-        }
-        let outlet = site.outlet(Trees::default());
-        let placement = &site.shared.plan.placement;
-        let readers = site.readers.drain(..);
-        let lanes =
-            readers.map(|(from, lane)| Inbound::new(lane, placement.executors[from].tasks.start));
-        let inbox = Inbox::new(lanes.collect());
-        let signals = tasks.iter().map(|task| task.context.signal.clone()).collect();
-        let mut out = Output::new(outlet, origins, placement.directory.clone(), signals);
-        paused.into_iter().enumerate().for_each(|(index, paused)| out.set_paused(index, paused));
-
-        let crew = Crew::new(&site, &self.0, tasks);
-        let mut executor = BoltExecutor { crew, inbox, out, handlers, marked: 0, dropped: false };
-        let exit = executor.run().unwrap_or_else(|Halt| site.await_exit());
-        let stays = executor.crew.end(&exit, executor.out.emitter());
-        let tasks = executor.crew.tasks.into_iter().enumerate().filter(|(index, _)| stays[*index]);
-        let park = |(index, task): (usize, Task<B>)| {
-            (task.context.id, Box::new((task, executor.out.paused.contains(&index))) as Parked)
-        };
-        tasks.map(park).collect()
-    }
-}
-
-struct BoltExecutor<'a, B: Bolt> {
-    crew: Crew<'a, B>,
-    inbox: Inbox,
+struct BoltExecutor<B: Bolt> {
+    tasks: TaskSet<B>,
+    lanes: InLanes,
+    inputs: Vec<InputHandling<B>>,
     out: Output<B::Out>,
-    /// For each input. `None` stands for `Bolt::execute`.
-    handlers: Vec<Option<Handler<B>>>,
-    /// The last round that it has done its part in.
-    marked: u64,
-    /// Whether it has reported losing an untracked tuple.
-    dropped: bool,
+    burst: BurstSizer,
+    ticker: Ticker,
+    alarm: Alarm,
+    /// True if a task may have been woken and has not had its call yet.
+    is_woken: bool,
+    /// The number of the last round that the executor has done its part in.
+    finished_round: u64,
+    has_reported_drop: bool,
 }
 
-impl<B: Bolt> BoltExecutor<'_, B> {
-    fn run(&mut self) -> Result<Exit, Halt> {
-        let site = self.crew.site;
-        self.crew.start(self.out.emitter())?;
-        let mut pace = Pace::new();
-        let mut ticker = Ticker::new(site.settings().tick, pace.now);
-        let mut alarm = site.shared.clock.alarm(site.post.clone());
-        let (mut orders, mut woken, mut first_lane) = (site.orders().0, false, 0);
-        loop {
-            let raised = site.post.take();
-            if raised.has(Reason::Orders) {
-                orders = match site.orders() {
-                    (_, Some(exit)) => return Ok(exit),
-                    (orders, None) => orders,
-                };
-            }
-            woken |= raised.has(Reason::Wake);
+impl<B: Bolt> BoltFactory<B> {
+    pub(crate) fn new(open: impl Fn(&Context) -> Result<B> + Send + Sync + 'static) -> Self {
+        let open = Box::new(open);
+        Self(Arc::new(Lifecycle { open, save: B::save, restore: B::restore, close: B::close }))
+    }
+}
 
-            // Nothing may be sent behind a barrier's marker.
-            let frozen = orders.barrier() == Some(self.marked);
-            if !frozen {
-                self.crew.rebuild(pace.now, self.out.emitter())?;
-                if std::mem::take(&mut woken) {
-                    self.wake()?;
-                }
-                if ticker.is_due(pace.now) {
-                    self.call_each(|bolt, out| bolt.tick(out))?;
-                    ticker.advance();
-                }
-                alarm.set(pace.now, [ticker.next, self.crew.next_rebuild]);
-            }
+impl<B: Bolt> ExecutorFactory for BoltFactory<B> {
+    fn create(&self, mut parts: ExecutorParts<'_>) -> Box<dyn Role> {
+        let streams = streams::build(&mut parts);
+        let ExecutorParts { context, mut lanes, mut parked, code, .. } = parts;
 
-            let (mut most, look) = (0, pace.look());
-            let lanes = self.inbox.lanes.len();
-            for lane in (first_lane..lanes).chain(0..first_lane) {
-                if self.out.is_paused() || (most > 0 && site.post.is_raised()) {
-                    first_lane = lane;
-                    break;
-                }
-                if self.inbox.ready(lane, look).map_err(|fault| self.crew.halt(fault))? {
-                    most = most.max(self.serve(lane, pace.burst)?);
-                }
-            }
-
-            let round = orders.round.as_ref().filter(|round| round.number > self.marked);
-            let due = round.filter(|round| self.inbox.all_marked(round.number));
-            let flushing = due.map_or(Ok(false), |round| self.do_round(round).map(|done| !done))?;
-            self.out.emitter().flush_acks();
-            self.crew.check(self.out.emitter())?;
-
-            if most > 0 {
-                pace.next_round(most == pace.burst);
-            } else {
-                self.idle(flushing.then(|| Instant::now() + FLUSH_RETRY))?;
-                pace.resume();
-            }
+        let mut sources = Vec::new();
+        let mut inputs = Vec::new();
+        let input_code = &code[context.executor().component].inputs;
+        for (input, code) in context.component().inputs.iter().zip(input_code) {
+            let source = &context.worker.graph.components[input.source];
+            let name = source.outputs[input.stream].name;
+            sources.push(SourceStream { component: source.name.clone(), name });
+            let handler = code.handler.as_ref().map(|handler| {
+                handler.downcast_ref::<Handler<B>>().expect("a handler fits its bolt").clone()
+            });
+            let is_broadcast = input.grouping_name == ALL && context.executor().tasks.len() > 1;
+            inputs.push(InputHandling { handler, is_broadcast });
         }
-    }
 
-    fn idle(&mut self, deadline: Option<Instant>) -> Result<(), Halt> {
-        let (inbox, paused) = (&mut self.inbox, self.out.is_paused());
-        let waited = self.out.emitter().outbox.wait_until(
-            Interest::DATA,
-            deadline,
-            false,
-            |outbox, look| Ok(outbox.post.is_raised() || (!paused && inbox.any_ready(look)?)),
-        );
-        waited.map_err(|fault| self.crew.halt(fault))
-    }
-
-    /// Executes up to `burst` tuples of one lane's batch, and says how many messages it took.
-    fn serve(&mut self, lane: usize, burst: u32) -> Result<u32, Halt> {
-        let Self { crew, inbox, out, handlers, .. } = self;
-        let (lane, tasks, post) = (&mut inbox.lanes[lane], &mut crew.tasks[..], &*crew.site.post);
-        let (mut served, mut lost) = (0, None);
-        let gauges = &crew.site.gauges;
-        let own_time = || nanos(Instant::now()).saturating_sub(gauges.blocked.read());
-        let began = own_time();
-        let result = guard(|| {
-            loop {
-                let Some(message) = lane.reader.take() else { break };
-                served += 1;
-                let tag = Tag(message.tag());
-                let lone = tasks.len() == 1;
-                let addressee = (tasks.get_mut(tag.target()), handlers.get(tag.input()));
-                match (Envelope::open(tag, &message), addressee) {
-                    (Some(Envelope::Tuple { edges, tuple }), (Some(task), Some(handler))) => {
-                        out.input = Some((lane.first_task, tag));
-                        out.emitter().enter(tag.target());
-                        out.emitter().begin_input(edges);
-                        match (&mut task.instance, handler) {
-                            (Some(bolt), None) => bolt.execute(B::In::read(tuple)?, out)?,
-                            (Some(bolt), Some(handler)) => handler(bolt, tuple, out)?,
-                            (None, _) if out.emitter().fail_input() => {}
-                            (None, _) => lost = Some(tag.target()),
-                        }
-                        let executed = &task.context.gauges.executed;
-                        executed.add(1);
-                        out.emitter().end_input();
-                        drop(message);
-                        // Where tasks take turns, runs are too short to pay.
-                        if let (Some(bolt), None, true) = (&mut task.instance, handler, lone) {
-                            let run = Run { tag, post, executed, call: &gauges.call };
-                            served += run.execute(bolt, &mut lane.reader, out, burst - served)?;
-                        }
-                    }
-                    (Some(Envelope::Marker(round)), _) => lane.mark = round,
-                    _ => out.emitter().outbox.remember(Fault::Lane(MALFORMED.into())),
-                }
-                if served == burst || post.is_raised() {
-                    break;
-                }
-            }
-            Ok(())
+        let bolts = context.executor().tasks.clone().map(|id| match parked.remove(&id) {
+            Some(bolt) => *bolt.downcast().expect("a task stays with its component"),
+            None => ParkedBolt { task: Task::new(&context, id), input_paused: false },
         });
-        out.input = None;
-        gauges
-            .latency
-            .record(own_time().saturating_sub(began) / u64::from(served.max(1)), served.into());
-        if let Err(mishap) = conclude(out.emitter(), result) {
-            let index = out.emitter().task();
-            crew.fail(index, mishap)?;
-            lost = lost.or((!out.emitter().fail_input()).then_some(index));
-            self.forget_instance(index);
+        let bolts: Vec<ParkedBolt<B>> = bolts.collect();
+        let wakers = bolts.iter().map(|bolt| bolt.task.context.waker.clone()).collect();
+        let mut out = Output::new(streams, sources, wakers);
+        for (index, bolt) in bolts.iter().enumerate() {
+            out.set_paused(index, bolt.input_paused);
         }
-        if let Some(index) = lost.filter(|_| !std::mem::replace(&mut self.dropped, true)) {
-            self.crew.site.report(Report::Dropped(self.crew.name(index)));
-        }
-        Ok(served)
+        let tasks = bolts.into_iter().map(|bolt| bolt.task).collect();
+
+        Box::new(BoltExecutor {
+            lanes: context.in_lanes(&mut lanes),
+            inputs,
+            out,
+            burst: BurstSizer::new(context.shared_thread.is_some()),
+            ticker: Ticker::new(context.settings().tick),
+            alarm: context.worker.timer.alarm(context.interrupts.clone()),
+            is_woken: false,
+            finished_round: 0,
+            has_reported_drop: false,
+            tasks: TaskSet::new(context, self.0.clone(), tasks),
+        })
+    }
+}
+
+impl<B: Bolt> Role for BoltExecutor<B> {
+    fn start(&mut self) -> Result<(), Fatal> {
+        self.tasks.start(self.out.emitter())?;
+        self.ticker.start();
+        Ok(())
     }
 
-    /// Clears what a failed instance has left in the output.
-    fn forget_instance(&mut self, index: usize) {
-        self.out.emitter().drop_anchors();
+    fn step(&mut self, input: &StepInput<'_>) -> Result<Step, Fatal> {
+        let &StepInput { now, look, raised, orders } = input;
+        self.is_woken |= raised.has(Reason::Wake);
+        self.out.emitter().lanes.send_waiting(look);
+        self.check_lanes()?;
+
+        // Nothing may be sent behind a barrier's marker.
+        let is_frozen = orders.barrier() == Some(self.finished_round);
+        if !is_frozen && !self.is_backed_up() {
+            self.run_timers_and_wakes(now)?;
+        }
+        self.execute_input(look)?;
+
+        let mut retry_at = None;
+        if let Some(round) = &orders.round
+            && round.number > self.finished_round
+            && !self.is_backed_up()
+            && self.lanes.all_marked(round.number)
+            && !self.take_part_in_round(round)?
+        {
+            retry_at = Some(Instant::now() + FLUSH_RETRY);
+        }
+
+        let has_more = self.takes_input() && self.lanes.poll(Look::Batches);
+        let context = &self.tasks.executor;
+        let step = streams::end_step(&mut self.out.streams, context, now, has_more, retry_at);
+        self.check_lanes()?;
+        Ok(step)
+    }
+
+    fn has_work(&mut self, look: Look) -> bool {
+        if self.is_backed_up() {
+            self.out.emitter().lanes.send_waiting(look)
+        } else {
+            !self.out.is_paused() && self.lanes.poll(look)
+        }
+    }
+
+    fn exit(self: Box<Self>, exit: &Exit) -> ParkedTasks {
+        let Self { tasks, mut out, .. } = *self;
+        let mut parked = ParkedTasks::new();
+        for (index, task) in tasks.exit(exit, out.emitter()) {
+            let input_paused = out.is_paused_by(index);
+            parked.insert(task.context.id, Box::new(ParkedBolt { task, input_paused }));
+        }
+        parked
+    }
+}
+
+impl<B: Bolt> BoltExecutor<B> {
+    fn is_backed_up(&self) -> bool {
+        self.out.streams.emitter.lanes.is_backed_up()
+    }
+
+    fn takes_input(&self) -> bool {
+        !self.out.is_paused() && !self.is_backed_up()
+    }
+
+    fn check_lanes(&mut self) -> Result<(), Fatal> {
+        self.tasks.check_lanes(self.out.emitter(), self.lanes.error())
+    }
+
+    fn run_timers_and_wakes(&mut self, now: Instant) -> Result<(), Fatal> {
+        self.tasks.rebuild(now, self.out.emitter())?;
+        if std::mem::take(&mut self.is_woken) {
+            for index in 0..self.tasks.len() {
+                if self.tasks.all[index].context.waker.take_wake() {
+                    self.call(index, B::wake)?;
+                }
+                self.fail_dropped_inputs(index);
+            }
+        }
+        if self.ticker.is_due(now) {
+            for index in 0..self.tasks.len() {
+                self.call(index, B::tick)?;
+            }
+            self.ticker.advance();
+        }
+        self.alarm.set(now, [self.ticker.next, self.tasks.next_rebuild]);
+        Ok(())
+    }
+
+    fn fail_dropped_inputs(&mut self, index: usize) {
+        let dropped = self.tasks.all[index].context.waker.take_dropped();
+        if dropped.count > 0 {
+            let emitter = self.out.emitter();
+            emitter.enter(index);
+            emitter.record_failed(dropped.count);
+            emitter.report(AckKind::Fail, dropped.roots);
+            emitter.leave();
+        }
+    }
+
+    /// Gives each lane that has messages one burst, unless the executor is interrupted.
+    fn execute_input(&mut self, look: Look) -> Result<(), Fatal> {
+        if !self.takes_input() || !self.lanes.poll(look) {
+            return Ok(());
+        }
+        let began = self.tasks.executor.metrics.unblocked_time();
+        let mut last_ended = began;
+        let mut longest_burst = 0;
+        while let Some(calls) = self.run_burst()? {
+            let context = &self.tasks.executor;
+            let ended = context.metrics.unblocked_time();
+            let mean = ended.saturating_sub(last_ended) / u64::from(calls.max(1));
+            context.metrics.latency.record(mean, calls.into());
+            last_ended = ended;
+            longest_burst = longest_burst.max(calls);
+            if context.interrupts.is_raised() || !self.takes_input() {
+                break;
+            }
+        }
+        self.burst.adapt(last_ended.saturating_sub(began), longest_burst);
+        Ok(())
+    }
+
+    /// Runs a burst on the next ready lane, if there is one. Returns how many calls it made.
+    fn run_burst(&mut self) -> Result<Option<u32>, Fatal> {
+        let Some(lane) = self.lanes.next_ready() else { return Ok(None) };
+        let mut burst = Burst {
+            tasks: &mut self.tasks.all,
+            inputs: &self.inputs,
+            out: &mut self.out,
+            interrupts: &self.tasks.executor.interrupts,
+            tracker: &self.tasks.executor.metrics.call,
+            max_calls: self.burst.size(),
+            calls: 0,
+            dropped_by: None,
+        };
+        let result = catch_call(|| burst.run(lane));
+        let Burst { calls, mut dropped_by, .. } = burst;
+        self.out.input = None;
+        if let Err(error) = end_call(self.out.emitter(), result) {
+            let index = self.out.emitter().task();
+            self.tasks.fail(index, error)?;
+            if !self.out.emitter().fail_input() {
+                dropped_by = dropped_by.or(Some(index));
+            }
+            self.clear_after_failure(index);
+        }
+        if let Some(index) = dropped_by
+            && !std::mem::replace(&mut self.has_reported_drop, true)
+        {
+            self.tasks.executor.report(Report::Dropped(self.tasks.name(index)));
+        }
+        Ok(Some(calls))
+    }
+
+    /// Clears what a failed instance has left in the output, and has the next step set the alarm
+    /// for the task's rebuild.
+    fn clear_after_failure(&mut self, index: usize) {
+        self.out.emitter().clear_anchors();
         self.out.set_paused(index, false);
+        self.tasks.executor.interrupts.request_yield();
     }
 
-    /// Calls one task, unless it is down or has had its last call.
+    /// Calls one task. Returns `None` if it fails, is waiting to be rebuilt, or has had its last call.
     fn call<R>(
         &mut self,
         index: usize,
         call: impl FnOnce(&mut B, &mut Output<B::Out>) -> Result<R>,
-    ) -> Result<Option<R>, Halt> {
-        let Task { instance: Some(bolt), ended: false, .. } = &mut self.crew.tasks[index] else {
+    ) -> Result<Option<R>, Fatal> {
+        let Task { instance: Some(bolt), ended: false, .. } = &mut self.tasks.all[index] else {
             return Ok(None);
         };
         self.out.emitter().enter(index);
-        let result = guard(|| call(bolt, &mut self.out));
-        conclude(self.out.emitter(), result).map(Some).or_else(|mishap| {
-            self.forget_instance(index);
-            self.crew.fail(index, mishap).map(|()| None)
-        })
-    }
-
-    fn call_each(
-        &mut self,
-        call: impl Fn(&mut B, &mut Output<B::Out>) -> Result,
-    ) -> Result<(), Halt> {
-        (0..self.crew.tasks.len()).try_for_each(|index| self.call(index, &call).map(drop))
-    }
-
-    fn wake(&mut self) -> Result<(), Halt> {
-        for index in 0..self.crew.tasks.len() {
-            if self.crew.tasks[index].context.signal.take_wake() {
-                self.call(index, B::wake)?;
+        let result = catch_call(|| call(bolt, &mut self.out));
+        match end_call(self.out.emitter(), result) {
+            Ok(value) => Ok(Some(value)),
+            Err(error) => {
+                self.clear_after_failure(index);
+                self.tasks.fail(index, error).map(|()| None)
             }
-            self.fail_abandoned(index);
-        }
-        Ok(())
-    }
-
-    fn fail_abandoned(&mut self, index: usize) {
-        for root in self.crew.tasks[index].context.signal.take_abandoned() {
-            self.out.emitter().enter(index);
-            self.out.emitter().notify(Notice::Fail, root);
-            self.out.emitter().leave();
         }
     }
 
-    /// Does its part in a round whose markers have all come, and says whether it could.
-    fn do_round(&mut self, round: &Round) -> Result<bool, Halt> {
+    /// Acts on a round whose markers have all come. Returns false if a task's flush is pending.
+    fn take_part_in_round(&mut self, round: &Round) -> Result<bool, Fatal> {
         match round.action {
-            Action::Flush(why) | Action::Finish(why) => {
-                let last = matches!(round.action, Action::Finish(_));
-                self.crew.strict = last;
-                self.crew.rebuild(Instant::now(), self.out.emitter())?;
-                let mut done = true;
-                for index in 0..self.crew.tasks.len() {
-                    done &=
-                        self.call(index, |bolt, out| bolt.flush(why, out))? != Some(Flush::Pending);
-                }
-                if !done {
+            Action::Flush(why) => {
+                self.tasks.failures_are_fatal = false;
+                if !self.flush(why)? {
                     return Ok(false);
                 }
-                if last {
-                    self.call_each(|bolt, out| bolt.finish(why, out))?;
-                    self.crew.tasks.iter_mut().for_each(|task| task.ended = true);
+            }
+            Action::Finish(why) => {
+                self.tasks.failures_are_fatal = true;
+                if !self.flush(why)? {
+                    return Ok(false);
+                }
+                for index in 0..self.tasks.len() {
+                    self.call(index, |bolt, out| bolt.finish(why, out))?;
+                    self.tasks.all[index].ended = true;
                 }
             }
-            Action::Barrier { ref moving } => self.crew.export(moving)?,
+            Action::Barrier { ref moving } => self.tasks.save_moving(moving)?,
         }
-        self.marked = round.number;
-        self.out.emitter().flush_acks();
-        // The supervisor hears first. If this worker dies in between, it must know of a last call
-        // that others may have seen the marker of.
-        self.crew.site.report(Report::Marked { executor: self.crew.site.id, round: round.number });
-        self.out.emitter().outbox.mark(round.number);
+        self.finished_round = round.number;
+        self.out.streams.flush_all();
+        self.check_lanes()?;
+        // The report goes before the marker. If this worker dies in between, the supervisor must
+        // know of any last call whose marker other executors may have seen.
+        let context = &self.tasks.executor;
+        context.report(Report::Marked { executor: context.id, round: round.number });
+        self.out.streams.send_marker(round.number);
         Ok(true)
+    }
+
+    /// Asks every task to flush, and returns whether all are done.
+    fn flush(&mut self, why: Drain) -> Result<bool, Fatal> {
+        self.tasks.rebuild(Instant::now(), self.out.emitter())?;
+        let mut all_done = true;
+        for index in 0..self.tasks.len() {
+            let answer = self.call(index, |bolt, out| bolt.flush(why, out))?;
+            all_done &= answer != Some(Flush::Pending);
+        }
+        Ok(all_done)
     }
 }

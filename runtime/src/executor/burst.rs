@@ -1,74 +1,40 @@
-//! How much an executor does between two looks at the time and at its other lanes.
+//! How many calls an executor makes before it looks at the time and at its other lanes.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use eyewall_ring::{Look, Wait};
-
-/// About how long a round of an executor's loop should take.
-const ROUND: Duration = Duration::from_micros(200);
-const MAX_BURST: u32 = 2048;
+/// About how long a step should take.
+const TARGET_STEP: Duration = Duration::from_micros(200);
+const MAX_BURST_ON_OWN_THREAD: u32 = 2048;
+/// Each step on a shared thread ends by closing its packs, so longer ones pay there.
+const MAX_BURST_ON_SHARED_THREAD: u32 = 8192;
 
 /// Sizes bursts by how long they take, so that a fast task is not slowed by the bookkeeping between
-/// them and a slow one does not starve its other lanes.
-pub(super) struct Pace {
-    /// The most calls for one lane, or one spout task, in this round.
-    pub(super) burst: u32,
-    /// When this round began.
-    pub(super) now: Instant,
-    looked_closely: Instant,
+/// them, and a slow one does not starve its other lanes.
+pub(super) struct BurstSizer {
+    size: u32,
+    max_size: u32,
 }
 
-impl Pace {
-    pub(super) fn new() -> Self {
-        let now = Instant::now();
-        Self { burst: 1, now, looked_closely: now }
+impl BurstSizer {
+    pub(super) fn new(shares_thread: bool) -> Self {
+        let max_size =
+            if shares_thread { MAX_BURST_ON_SHARED_THREAD } else { MAX_BURST_ON_OWN_THREAD };
+        Self { size: 1, max_size }
     }
 
-    /// Ends a round, in which a burst may have been used up, and begins the next.
-    pub(super) fn next_round(&mut self, used_up: bool) {
-        let began = std::mem::replace(&mut self.now, Instant::now());
-        let took = self.now - began;
-        if took > 4 * ROUND {
-            self.burst = ((f64::from(self.burst) * ROUND.div_duration_f64(took)) as u32).max(1);
-        } else if used_up && took < ROUND {
-            self.burst = (2 * self.burst).min(MAX_BURST);
+    /// Returns the most calls for one lane, or for one spout task, in a step.
+    pub(super) fn size(&self) -> u32 {
+        self.size
+    }
+
+    /// Adapts to a step whose calls took `nanos`, and whose longest burst had `calls` of them.
+    pub(super) fn adapt(&mut self, nanos: u64, calls: u32) {
+        let took = Duration::from_nanos(nanos);
+        if took > 4 * TARGET_STEP {
+            let fitting = f64::from(calls) * TARGET_STEP.div_duration_f64(took);
+            self.size = (fitting as u32).max(1);
+        } else if calls >= self.size && took < TARGET_STEP {
+            self.size = (2 * self.size).min(self.max_size);
         }
-    }
-
-    /// Begins a round after a wait, which says nothing about the work.
-    pub(super) fn resume(&mut self) {
-        self.now = Instant::now();
-    }
-
-    /// An executor that never goes idle still has to find its senders' unfinished batches.
-    pub(super) fn look(&mut self) -> Look {
-        if self.now - self.looked_closely < Wait::NAP {
-            return Look::Batches;
-        }
-        self.looked_closely = self.now;
-        Look::Everything
-    }
-}
-
-/// A periodic timer whose missed beats are dropped.
-pub(super) struct Ticker {
-    period: Duration,
-    pub(super) next: Option<Instant>,
-}
-
-impl Ticker {
-    pub(super) fn new(period: Option<Duration>, now: Instant) -> Self {
-        Self { period: period.unwrap_or_default(), next: period.map(|period| now + period) }
-    }
-
-    pub(super) fn is_due(&self, now: Instant) -> bool {
-        self.next.is_some_and(|next| next <= now)
-    }
-
-    /// Moves on to the next beat that is still to come, once the tick's work is done.
-    pub(super) fn advance(&mut self) {
-        let now = Instant::now();
-        let following = |next| Some(next + self.period).filter(|&next| next > now);
-        self.next = self.next.map(|next| following(next).unwrap_or(now + self.period));
     }
 }

@@ -1,62 +1,31 @@
-//! An executor: one thread that runs tasks of one component, each in turn.
+//! An executor runs some tasks of one component, each in turn.
+//!
+//! It is a state machine: a scheduler calls its `step`, and does all the sleeping. `Machine` is the
+//! life that all executors share, from the opening of their tasks to their exit. `BoltExecutor` and
+//! `SpoutExecutor` are the two roles that it can have.
 
-#[path = "../output/ack_sender.rs"]
-mod acks;
 mod bolt;
-#[path = "../scheduler/timer.rs"]
-mod clock;
-#[path = "tasks.rs"]
-mod crew;
-#[path = "../output/emitter.rs"]
-mod emitter;
-#[path = "../record/envelope.rs"]
-mod envelope;
-#[path = "../metrics/executor.rs"]
-mod gauges;
-#[path = "../metrics/histogram.rs"]
-mod histogram;
-#[path = "../input/mod.rs"]
-mod inbox;
-#[path = "../output/lanes.rs"]
-mod outbox;
-#[path = "../output/streams.rs"]
-mod outlet;
-#[path = "../output/overflow.rs"]
-mod overflow;
-#[path = "burst.rs"]
-mod pace;
-#[path = "../scheduler/idle.rs"]
-mod patience;
-#[path = "../sync/interrupts.rs"]
-mod post;
-#[path = "../acking/pending_roots.rs"]
-mod roots;
-#[path = "../output/router.rs"]
-mod router;
-#[path = "dispatch.rs"]
-mod run;
-#[path = "../sync/task_waker.rs"]
-mod signal;
-#[path = "context.rs"]
-mod site;
+mod burst;
+mod call;
+mod code;
+mod context;
+mod dispatch;
+mod machine;
+mod role;
 mod spout;
-#[path = "../acking/acker.rs"]
-mod trees;
+mod spout_calls;
+mod spout_schedule;
+mod streams;
+mod tasks;
+#[cfg(test)]
+mod tests;
+mod ticker;
 
-pub(crate) use bolt::{BoltRecipe, Handler};
-pub(crate) use clock::Clock;
-pub(crate) use crew::panic_message;
-pub(crate) use emitter::{Emitter, InputState, Parts};
-pub(crate) use envelope::{Edge, Envelope, Notice, Tag};
-pub(crate) use gauges::{ExecutorGauges, TaskGauges};
-pub(crate) use outbox::{Fault, Outbox};
-pub(crate) use outlet::Outlet;
-pub(crate) use overflow::Aligned;
-pub(crate) use patience::Patience;
-pub(crate) use post::{Post, Reason};
-pub(crate) use roots::Roots;
-pub(crate) use router::{MakeRouter, Router};
-pub(crate) use signal::Signal;
-pub(crate) use site::{ComponentCode, InputCode, Launch, Origin, Parked, Shared, Site};
-pub(crate) use spout::SpoutRecipe;
-pub(crate) use trees::Trees;
+pub(crate) use bolt::BoltFactory;
+pub(crate) use call::panic_message;
+pub(crate) use code::{ComponentCode, ExecutorFactory, ExecutorParts, InputCode};
+pub(crate) use context::{CurrentOrders, ExecutorContext, ExecutorLanes, WorkerContext};
+pub(crate) use dispatch::Handler;
+pub(crate) use machine::Machine;
+pub(crate) use role::ParkedTasks;
+pub(crate) use spout::SpoutFactory;

@@ -1,387 +1,397 @@
-//! The loop of a spout's executor.
+//! The step of a spout's executor.
 
 use std::{
-    collections::BTreeMap,
-    time::{Duration, Instant},
+    cell::{RefCell, RefMut},
+    rc::Rc,
+    sync::Arc,
+    time::Instant,
 };
 
-use eyewall_ring::{Interest, Look};
+use eyewall_ring::Look;
 
 use super::{
-    Launch, Parked, Post, Reason, Roots, Site, Trees,
-    crew::{Crew, Halt, Hooks, Task, conclude, guard},
-    gauges::{CallGauge, nanos},
-    pace::{Pace, Ticker},
+    burst::BurstSizer,
+    call::{catch_call, end_call},
+    code::{ExecutorFactory, ExecutorParts},
+    context::ExecutorContext,
+    role::{Fatal, ParkedTasks, Role, StepInput},
+    spout_calls::{call_next, deliver},
+    spout_schedule::SpoutSchedule,
+    streams,
+    tasks::{Lifecycle, Task, TaskSet},
+    ticker::Ticker,
 };
 use crate::{
-    Context, Failure, Next, Result, Spout, SpoutOutput, TaskId,
-    protocol::{Action, Exit, Orders, Quiet, Report},
-    task::{Ids, Pending},
+    Context, Failure, Next, Result, Spout, SpoutOutput,
+    acking::{Acker, Outcome, PendingRoots, RingSlab, Window},
+    metrics::nanos,
+    protocol::{Action, Exit, Orders, Quiet, Report, Round},
+    scheduler::{Alarm, Step},
+    sync::Reason,
+    task::PendingMessages,
 };
 
-/// An idle spout that cannot be woken is called after the first of these, then ever more seldom.
-const FIRST_POLL: Duration = Duration::from_millis(1);
-const LONGEST_POLL: Duration = Duration::from_millis(50);
+pub(crate) struct SpoutFactory<S>(Arc<Lifecycle<S>>);
 
-pub(crate) struct SpoutRecipe<S>(Hooks<S>);
-
-impl<S: Spout> SpoutRecipe<S> {
-    pub(crate) fn new(open: impl Fn(&Context) -> Result<S> + Send + Sync + 'static) -> Self {
-        Self(Hooks { open: Box::new(open), save: S::save, restore: S::restore, close: S::close })
-    }
+/// What moves with a spout's task to another executor.
+struct ParkedSpout<S: Spout> {
+    task: Task<S>,
+    schedule: SpoutSchedule,
+    roots: PendingRoots,
+    pending: PendingMessages<S>,
 }
 
-/// What the executor knows of one spout task.
-#[derive(Clone, Copy, Default)]
-struct Mood {
-    wants: Wants,
-    active: bool,
-    /// How long to wait if it is idle and cannot be woken.
-    poll: Duration,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Wants {
-    #[default]
-    Call,
-    CallAt(Instant),
-    Wake,
-}
-
-/// All that moves with a spout task to another executor.
-type Belongings<S> = (Task<S>, Mood, Roots, Pending<S>);
-
-impl<S: Spout> Launch for SpoutRecipe<S> {
-    fn run(&self, mut site: Site, mut parked: BTreeMap<TaskId, Parked>) -> Vec<(TaskId, Parked)> {
-        let (limit, timeout) = (site.settings().max_pending, site.settings().timeout);
-        let belongings = |id| match parked.remove(&id) {
-            Some(task) => {
-                *task.downcast::<Belongings<S>>().expect("a task stays with its component")
-            }
-            None => {
-                let roots = Roots::new(id, site.shared.incarnation, limit, timeout);
-                (Task::new(&site, id), Mood::default(), roots, Ids::new())
-            }
-        };
-        let ids = site.executor().tasks.clone();
-        let (tasks, moods, tables, ids): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
-            ids.map(belongings).collect();
-        let lanes = site.readers.drain(..).map(|(_, reader)| reader).collect();
-        let outlet = site.outlet(Trees::new(lanes, site.executor().tasks.start, tables));
-
-        let mut executor = SpoutExecutor {
-            crew: Crew::new(&site, &self.0, tasks),
-            moods,
-            out: SpoutOutput { outlet, ids, now: 0 },
-            next_turn: 0,
-            sent_marker: 0,
-            marked: 0,
-            told: None,
-            told_stalled: None,
-        };
-        let exit = executor.run().unwrap_or_else(|Halt| site.await_exit());
-        let SpoutExecutor { mut crew, moods, out: SpoutOutput { mut outlet, ids, .. }, .. } =
-            executor;
-        let stays = crew.end(&exit, &mut outlet.emitter);
-        let tables = std::mem::take(&mut outlet.emitter.outbox.trees.tables);
-        let all = crew.tasks.into_iter().zip(moods).zip(tables.into_iter().zip(ids));
-        let all =
-            all.map(|((task, mood), (roots, ids))| -> Belongings<S> { (task, mood, roots, ids) });
-        let staying = all.zip(stays).filter(|(_, stays)| *stays);
-        staying.map(|(task, _)| (task.0.context.id, Box::new(task) as Parked)).collect()
-    }
-}
-
-struct SpoutExecutor<'a, S: Spout> {
-    crew: Crew<'a, S>,
-    moods: Vec<Mood>,
+struct SpoutExecutor<S: Spout> {
+    tasks: TaskSet<S>,
+    schedules: Vec<SpoutSchedule>,
     out: SpoutOutput<S>,
-    /// The task after the last whose `next` was called. It goes first, since whichever does may
-    /// leave the others no room.
-    next_turn: usize,
-    /// The last round whose marker it has sent, and the last whose markers have all come back.
-    sent_marker: u64,
-    marked: u64,
-    /// What it last told the supervisor, each with `Self::progress` then.
-    told: Option<(Quiet, u64)>,
-    told_stalled: Option<u64>,
+    /// Holds one task's outcomes while they are delivered. It is kept for its allocation.
+    outcomes: Vec<Outcome>,
+    burst: BurstSizer,
+    ticker: Ticker,
+    alarm: Alarm,
+    next_sweep: Option<Instant>,
+    /// The task that goes first in the next step. They take turns, because the first may leave the
+    /// others no room.
+    first_in_turn: usize,
+    /// The count of deaths in the last orders.
+    deaths: Option<u64>,
+    /// The number of the last round whose marker the executor has sent.
+    started_round: u64,
+    /// The number of the last round whose markers have all come back on the ack lanes.
+    finished_round: u64,
+    /// The last of each report, with the acker's `progress` then. It is sent again after progress.
+    reported_quiet: Option<(Quiet, u64)>,
+    reported_stall: Option<u64>,
 }
 
-impl<S: Spout> SpoutExecutor<'_, S> {
-    fn run(&mut self) -> Result<Exit, Halt> {
-        let site = self.crew.site;
-        // Before it says that it is ready: roots that it took over must not miss a death after that.
-        let (mut orders, mut next_sweep) = (site.orders().0, None);
-        self.crew.start(&mut self.out.outlet.emitter)?;
-        let mut pace = Pace::new();
-        let mut ticker = Ticker::new(site.settings().tick, pace.now);
-        let mut alarm = site.shared.clock.alarm(site.post.clone());
-        loop {
-            let raised = site.post.take();
-            if raised.has(Reason::Orders) {
-                let (new, None) = site.orders() else { return Ok(site.await_exit()) };
-                let component = site.executor().component;
-                if new.deaths.get(&component) != orders.deaths.get(&component) {
-                    self.absorb(Look::Everything)?;
-                    self.tables().iter_mut().for_each(|roots| roots.fail_all(Failure::WorkerDied));
-                }
-                orders = new;
-            }
-            if raised.has(Reason::Wake) {
-                for (task, mood) in self.crew.tasks.iter().zip(&mut self.moods) {
-                    mood.wants =
-                        if task.context.signal.take_wake() { Wants::Call } else { mood.wants };
-                }
-            }
+impl<S: Spout> SpoutFactory<S> {
+    pub(crate) fn new(open: impl Fn(&Context) -> Result<S> + Send + Sync + 'static) -> Self {
+        let open = Box::new(open);
+        Self(Arc::new(Lifecycle { open, save: S::save, restore: S::restore, close: S::close }))
+    }
+}
 
-            self.out.now = nanos(pace.now);
-            let look = pace.look();
-            self.absorb(look)?;
-            if next_sweep.is_some_and(|due| due <= pace.now) {
-                self.sweep()?;
-                next_sweep = None;
-            }
-            self.take_part_in_round(&orders)?;
+impl<S: Spout> ExecutorFactory for SpoutFactory<S> {
+    fn create(&self, mut parts: ExecutorParts<'_>) -> Box<dyn Role> {
+        let streams = streams::build(&mut parts);
+        let ExecutorParts { context, mut lanes, mut parked, scheduler, .. } = parts;
+        let settings = context.settings();
+        let incarnation = context.worker.incarnation;
 
-            // Nothing may be sent behind a barrier's marker.
-            let (mut most, frozen) = (0, orders.barrier().is_some());
-            let running = orders.active && !orders.halted && !frozen;
-            if !frozen {
-                self.crew.rebuild(pace.now, &mut self.out.outlet.emitter)?;
-                let ticking = ticker.is_due(pace.now);
-                for index in (self.next_turn..self.moods.len()).chain(0..self.next_turn) {
-                    self.set_active(index, orders.active)?;
-                    self.deliver_outcomes(index)?;
-                    if ticking {
-                        self.call(index, |spout, _| spout.tick())?;
-                    }
-                    if running && !(most > 0 && site.post.is_raised()) {
-                        most = most.max(self.pump(index, &pace)?);
-                    }
-                }
-                if ticking {
-                    ticker.advance();
-                }
-                if self.tables().iter().any(|roots| roots.pending() > 0) {
-                    next_sweep
-                        .get_or_insert(pace.now + Roots::sweep_period(site.settings().timeout));
-                }
-                alarm.set(pace.now, [ticker.next, self.crew.next_rebuild, next_sweep]);
-                self.tell_if_quiet(&orders);
-            }
-            self.crew.check(&mut self.out.outlet.emitter)?;
+        let spouts = context.executor().tasks.clone().map(|id| {
+            let spout: ParkedSpout<S> = match parked.remove(&id) {
+                Some(spout) => *spout.downcast().expect("a task stays with its component"),
+                None => ParkedSpout {
+                    task: Task::new(&context, id),
+                    schedule: SpoutSchedule::default(),
+                    roots: PendingRoots::new(
+                        id,
+                        incarnation,
+                        settings.max_pending,
+                        settings.timeout,
+                    ),
+                    pending: RingSlab::new(),
+                },
+            };
+            (spout.task, spout.schedule, spout.roots, spout.pending)
+        });
+        let (tasks, schedules, tables, pending): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
+            spouts.collect();
 
-            if most > 0 || (!frozen && self.tables().iter().any(|roots| !roots.resolved.is_empty()))
-            {
-                pace.next_round(most == pace.burst);
-            } else {
-                self.idle(running)?;
-                pace.resume();
+        let first_task = context.executor().tasks.start;
+        let acker = Acker::new(context.in_lanes(&mut lanes), first_task, tables, window(&context));
+        let acker = Rc::new(RefCell::new(acker));
+        scheduler.watch_acks(&acker, context.interrupts.clone());
+        let is_acking = context.worker.settings.acking;
+
+        Box::new(SpoutExecutor {
+            schedules,
+            out: SpoutOutput { streams, acker, is_acking, pending, now: 0 },
+            outcomes: Vec::new(),
+            burst: BurstSizer::new(context.shared_thread.is_some()),
+            ticker: Ticker::new(settings.tick),
+            alarm: context.worker.timer.alarm(context.interrupts.clone()),
+            next_sweep: None,
+            first_in_turn: 0,
+            // This is read before the executor reports that it is ready, so that the roots which it
+            // has taken over miss no later death.
+            deaths: context.orders().orders.deaths.get(&context.executor().component).copied(),
+            started_round: 0,
+            finished_round: 0,
+            reported_quiet: None,
+            reported_stall: None,
+            tasks: TaskSet::new(context, self.0.clone(), tasks),
+        })
+    }
+}
+
+fn window(context: &ExecutorContext) -> Window {
+    let worker = &context.worker;
+    let executors = worker.placement.executors.iter();
+    let spouts = executors.filter(|executor| worker.graph.components[executor.component].is_spout);
+    let max_size = context.settings().max_pending * context.executor().tasks.len();
+    Window::new(max_size, context.settings().timeout, spouts.count() - 1, context.id as u64)
+}
+
+impl<S: Spout> Role for SpoutExecutor<S> {
+    fn start(&mut self) -> Result<(), Fatal> {
+        self.tasks.start(&mut self.out.streams.emitter)?;
+        self.ticker.start();
+        Ok(())
+    }
+
+    fn step(&mut self, input: &StepInput<'_>) -> Result<Step, Fatal> {
+        let &StepInput { now, look, raised, orders } = input;
+        if raised.has(Reason::Orders) {
+            self.fail_roots_after_death(orders);
+        }
+        if raised.has(Reason::Wake) {
+            for (task, schedule) in self.tasks.all.iter().zip(&mut self.schedules) {
+                if task.context.waker.take_wake() {
+                    schedule.wake();
+                }
+            }
+        }
+        self.out.now = nanos(now);
+        self.acker().poll(look);
+        self.out.streams.emitter.lanes.send_waiting(look);
+        if self.next_sweep.take_if(|due| *due <= now).is_some() {
+            self.sweep();
+        }
+        if let Some(round) = &orders.round {
+            self.take_part_in_round(round)?;
+        }
+        self.check_lanes()?;
+
+        // Nothing may be sent behind a barrier's marker.
+        let is_frozen = orders.barrier().is_some();
+        let may_emit = orders.active && !orders.halted && !is_frozen;
+        if !is_frozen {
+            self.call_tasks(now, orders.active, may_emit)?;
+            if self.acker().needs_sweeps() {
+                let period = PendingRoots::sweep_period(self.tasks.executor.settings().timeout);
+                self.next_sweep.get_or_insert(now + period);
+            }
+            self.alarm.set(now, [self.ticker.next, self.tasks.next_rebuild, self.next_sweep]);
+            self.report_if_quiet(orders);
+        }
+
+        let mut has_more = !is_frozen && self.acker().has_outcomes();
+        let mut deadline = None;
+        for index in (0..self.tasks.len()).filter(|&index| may_emit && self.can_emit(index)) {
+            has_more |= self.schedules[index].is_due(now);
+            deadline = deadline.into_iter().chain(self.schedules[index].deadline()).min();
+        }
+        let context = &self.tasks.executor;
+        let step = streams::end_step(&mut self.out.streams, context, now, has_more, deadline);
+        self.check_lanes()?;
+        // Outcomes are delivered also while the lanes are full.
+        Ok(if !is_frozen && self.acker().has_outcomes() { Step::Worked } else { step })
+    }
+
+    fn has_work(&mut self, look: Look) -> bool {
+        let lanes = &mut self.out.streams.emitter.lanes;
+        self.out.acker.borrow_mut().poll(look) || (lanes.is_backed_up() && lanes.send_waiting(look))
+    }
+
+    fn exit(self: Box<Self>, exit: &Exit) -> ParkedTasks {
+        let Self { tasks, schedules, mut out, .. } = *self;
+        let mut staying = tasks.exit(exit, &mut out.streams.emitter).into_iter().peekable();
+        let tables = out.acker.borrow_mut().take_tables();
+        let mut parked = ParkedTasks::new();
+        for (index, (roots, pending)) in tables.into_iter().zip(out.pending).enumerate() {
+            if let Some((_, task)) = staying.next_if(|(next, _)| *next == index) {
+                let spout = ParkedSpout { task, schedule: schedules[index], roots, pending };
+                parked.insert(spout.task.context.id, Box::new(spout));
+            }
+        }
+        parked
+    }
+}
+
+impl<S: Spout> SpoutExecutor<S> {
+    fn acker(&self) -> RefMut<'_, Acker> {
+        self.out.acker.borrow_mut()
+    }
+
+    fn check_lanes(&mut self) -> Result<(), Fatal> {
+        let acker = self.out.acker.borrow();
+        self.tasks.check_lanes(&mut self.out.streams.emitter, acker.lanes.error())
+    }
+
+    /// Returns whether a task's `next` may be called once it is due.
+    fn can_emit(&self, index: usize) -> bool {
+        let task = &self.tasks.all[index];
+        task.instance.is_some()
+            && !task.ended
+            && !self.out.streams.emitter.lanes.is_backed_up()
+            && self.acker().has_room(index)
+    }
+
+    fn fail_roots_after_death(&mut self, orders: &Orders) {
+        let deaths = orders.deaths.get(&self.tasks.executor.executor().component).copied();
+        if std::mem::replace(&mut self.deaths, deaths) != deaths {
+            self.acker().poll(Look::Everything);
+            for index in 0..self.tasks.len() {
+                self.acker().fail_all(index, Failure::WorkerDied);
             }
         }
     }
 
-    fn tables(&mut self) -> &mut [Roots] {
-        &mut self.out.outlet.emitter.outbox.trees.tables
+    /// Gives each task the calls that are due to it.
+    fn call_tasks(&mut self, now: Instant, is_active: bool, may_emit: bool) -> Result<(), Fatal> {
+        self.tasks.rebuild(now, &mut self.out.streams.emitter)?;
+        let is_ticking = self.ticker.is_due(now);
+        let began = self.tasks.executor.metrics.unblocked_time();
+        let mut longest_burst = 0;
+        for index in (self.first_in_turn..self.tasks.len()).chain(0..self.first_in_turn) {
+            self.set_active(index, is_active)?;
+            self.deliver_outcomes(index)?;
+            if is_ticking {
+                self.call(index, |spout, _| spout.tick())?;
+            }
+            let is_interrupted = longest_burst > 0 && self.tasks.executor.interrupts.is_raised();
+            if may_emit
+                && !is_interrupted
+                && self.schedules[index].is_due(now)
+                && self.can_emit(index)
+            {
+                self.first_in_turn = index + 1;
+                longest_burst = longest_burst.max(self.run_burst(index)?);
+            }
+        }
+        if longest_burst > 0 {
+            let took = self.tasks.executor.metrics.unblocked_time().saturating_sub(began);
+            self.burst.adapt(took, longest_burst);
+        }
+        if is_ticking {
+            self.ticker.advance();
+        }
+        Ok(())
     }
 
-    /// Takes in acks, and sends what was set aside.
-    fn absorb(&mut self, look: Look) -> Result<(), Halt> {
-        let outbox = &mut self.out.outlet.emitter.outbox;
-        let absorbed = outbox.trees.absorb(look).and_then(|_| outbox.drain_overflow(look));
-        absorbed.map(drop).map_err(|fault| self.crew.halt(fault))
-    }
-
-    fn idle(&mut self, running: bool) -> Result<(), Halt> {
-        let outbox = &mut self.out.outlet.emitter.outbox;
-        let blocked = outbox.has_overflow();
-        let may_emit = self.moods.iter().zip(&outbox.trees.tables).filter(|(_, r)| r.has_room());
-        let deadline =
-            may_emit.filter(|_| running && !blocked).filter_map(|(mood, _)| match mood.wants {
-                Wants::CallAt(at) => Some(at),
-                Wants::Call | Wants::Wake => None,
-            });
-        let deadline = deadline.min();
-        let interest = if blocked { Interest::DATA | Interest::SPACE } else { Interest::DATA };
-        let waited = outbox.wait_until(interest, deadline, blocked, |outbox, look| {
-            Ok(outbox.post.is_raised()
-                || outbox.trees.absorb(look)?
-                || (blocked && outbox.drain_overflow(look)?))
-        });
-        waited.map_err(|fault| self.crew.halt(fault))
-    }
-
-    /// Calls one task, unless it is down.
+    /// Calls one task. Returns `None` if it fails, or is waiting to be rebuilt.
     #[inline]
     fn call<R>(
         &mut self,
         index: usize,
         call: impl FnOnce(&mut S, &mut SpoutOutput<S>) -> Result<R>,
-    ) -> Result<Option<R>, Halt> {
-        let Some(spout) = &mut self.crew.tasks[index].instance else { return Ok(None) };
-        self.out.outlet.emitter.enter(index);
-        let result = guard(|| call(spout, &mut self.out));
-        conclude(&mut self.out.outlet.emitter, result).map(Some).or_else(|mishap| {
-            // The next instance would not know these ids.
-            self.out.outlet.emitter.drop_anchors();
-            self.tables()[index].fail_all(Failure::Failed);
-            self.tables()[index].resolved.clear();
-            self.out.ids[index] = Ids::new();
-            (self.moods[index], self.crew.tasks[index].ended) = (Mood::default(), false);
-            self.crew.fail(index, mishap).map(|()| None)
-        })
+    ) -> Result<Option<R>, Fatal> {
+        let Some(spout) = &mut self.tasks.all[index].instance else { return Ok(None) };
+        self.out.streams.emitter.enter(index);
+        let result = catch_call(|| call(spout, &mut self.out));
+        match end_call(&mut self.out.streams.emitter, result) {
+            Ok(value) => Ok(Some(value)),
+            Err(error) => {
+                self.clear_after_failure(index);
+                self.tasks.fail(index, error).map(|()| None)
+            }
+        }
     }
 
-    fn set_active(&mut self, index: usize, active: bool) -> Result<(), Halt> {
-        if self.moods[index].active != active {
-            let change = if active { S::activate } else { S::deactivate };
+    /// Forgets a failed instance's messages, whose ids the next instance would not know.
+    fn clear_after_failure(&mut self, index: usize) {
+        self.out.streams.emitter.clear_anchors();
+        self.acker().fail_all(index, Failure::Failed);
+        self.acker().table(index).outcomes.clear();
+        self.out.pending[index] = RingSlab::new();
+        self.schedules[index] = SpoutSchedule::default();
+        self.tasks.all[index].ended = false;
+    }
+
+    fn set_active(&mut self, index: usize, is_active: bool) -> Result<(), Fatal> {
+        if self.schedules[index].is_active != is_active {
+            let change = if is_active { S::activate } else { S::deactivate };
             if self.call(index, |spout, _| change(spout))?.is_some() {
-                self.moods[index] = Mood { active, ..Mood::default() };
+                self.schedules[index] = SpoutSchedule::new(is_active);
             }
         }
         Ok(())
     }
 
     /// Calls `ack` and `fail` for the roots that are resolved by now.
-    fn deliver_outcomes(&mut self, index: usize) -> Result<(), Halt> {
-        let (gauges, executor) = (&*self.crew.site.task_gauges[index], &*self.crew.site.gauges);
-        let (count, mut failed) = (self.tables()[index].resolved.len(), false);
-        if count > 0 {
-            self.moods[index].wants = Wants::Call;
-            self.call(index, |spout, out| {
-                let mut latency = executor.latency.runs();
-                for _ in 0..count {
-                    let resolved = &mut out.outlet.emitter.outbox.trees.tables[index].resolved;
-                    let Some((ticket, outcome)) = resolved.pop_front() else { break };
-                    let (id, emitted) = out.ids[index].remove(ticket);
-                    executor.call.again();
-                    let Err(why) = outcome else {
-                        gauges.acked.add(1);
-                        latency.record(out.now.saturating_sub(emitted));
-                        spout.ack(id, out)?;
-                        continue;
-                    };
-                    failed = true;
-                    gauges.failed.add(1);
-                    gauges.timed_out.add((why == Failure::TimedOut).into());
-                    spout.fail(id, why, out)?;
-                }
-                Ok(())
+    fn deliver_outcomes(&mut self, index: usize) -> Result<(), Fatal> {
+        if !self.acker().table(index).outcomes.is_empty() {
+            let mut outcomes = std::mem::take(&mut self.outcomes);
+            std::mem::swap(&mut outcomes, &mut self.acker().table(index).outcomes);
+            let task_metrics = self.tasks.executor.task_metrics[index].clone();
+            let metrics = self.tasks.executor.metrics.clone();
+            let any_failed = self.call(index, |spout, out| {
+                deliver(spout, out, &outcomes, &task_metrics, &metrics)
             })?;
+            outcomes.clear();
+            self.outcomes = outcomes;
+            if any_failed == Some(true) {
+                self.tasks.all[index].ended = false;
+                self.schedules[index].wake();
+            } else {
+                self.schedules[index].handle_ack();
+            }
         }
-        self.crew.tasks[index].ended &= !failed;
-        gauges.pending.set(self.out.ids[index].len() as u64);
+        self.tasks.executor.task_metrics[index].pending.set(self.out.pending[index].len() as u64);
         Ok(())
     }
 
-    /// Calls `next` for a burst, and says how many times.
-    fn pump(&mut self, index: usize, pace: &Pace) -> Result<u32, Halt> {
-        let due = match self.moods[index].wants {
-            Wants::Call => true,
-            Wants::CallAt(at) => at <= pace.now,
-            Wants::Wake => false,
-        };
-        let outbox = &self.out.outlet.emitter.outbox;
-        let may_emit = !outbox.has_overflow() && outbox.trees.tables[index].has_room();
-        if !due || self.crew.tasks[index].ended || !may_emit {
-            return Ok(0);
-        }
-        self.next_turn = index + 1;
-        let (site, mut calls) = (self.crew.site, 0);
-        let last = self.call(index, |spout, out| {
-            let next;
-            (next, calls) = call_next(spout, out, &site.post, &site.gauges.call, pace.burst)?;
-            Ok(next)
+    /// Calls a task's `next` while it emits, and returns how many calls that were.
+    fn run_burst(&mut self, index: usize) -> Result<u32, Fatal> {
+        let max_calls = self.burst.size();
+        let interrupts = self.tasks.executor.interrupts.clone();
+        let metrics = self.tasks.executor.metrics.clone();
+        let result = self.call(index, |spout, out| {
+            call_next(spout, out, &interrupts, &metrics.call, max_calls)
         })?;
-        let task = &mut self.crew.tasks[index];
-        let after = |delay| Instant::now().checked_add(delay).map_or(Wants::Wake, Wants::CallAt);
-        task.ended = last == Some(Next::Finished);
-        let mood = &mut self.moods[index];
-        let fruitless = calls == 1 && last == Some(Next::Idle);
-        mood.poll = if fruitless { (2 * mood.poll).min(LONGEST_POLL) } else { Duration::ZERO }
-            .max(FIRST_POLL);
-        mood.wants = match last {
-            Some(Next::Emitted) => return Ok(calls),
-            // It is down, and the alarm is set for its rebuilding.
-            None => return Ok(0),
-            Some(Next::Idle) if !task.context.signal.can_be_woken() => after(mood.poll),
-            Some(Next::IdleFor(delay)) => after(delay),
-            Some(Next::Idle | Next::Finished) => Wants::Wake,
-        };
-        Ok(0)
-    }
-
-    /// Changes whenever a root is opened.
-    fn progress(&mut self) -> u64 {
-        self.tables().iter().fold(0, |sum, roots| sum.wrapping_add(roots.last_id()))
+        let Some((answer, calls)) = result else { return Ok(0) };
+        let task = &mut self.tasks.all[index];
+        task.ended = answer == Next::Finished;
+        self.schedules[index].handle_answer(answer, calls, task.context.waker.can_be_woken());
+        Ok(calls)
     }
 
     /// Fails the roots whose time is up, and asks for a flush if kept tuples hold a task up.
-    fn sweep(&mut self) -> Result<(), Halt> {
-        self.absorb(Look::Everything)?;
-        let (now, progress) = (Instant::now(), self.progress());
-        let tables = &mut self.out.outlet.emitter.outbox.trees.tables;
-        tables.iter_mut().for_each(|roots| roots.sweep(now));
-        let stalled = |(roots, task): (&Roots, &Task<S>)| roots.is_stalled(task.ended);
-        if self.told_stalled != Some(progress) && tables.iter().zip(&self.crew.tasks).any(stalled) {
-            self.told_stalled = Some(progress);
-            self.crew.site.report(Report::Stalled);
-        }
-        Ok(())
-    }
-
-    fn tell_if_quiet(&mut self, orders: &Orders) {
-        let finished = self.crew.tasks.iter().all(|task| task.ended);
-        if finished || orders.halted {
-            let settled = self.out.ids.iter().all(Ids::is_empty);
-            let now = Some((Quiet { phase: orders.phase, finished, settled }, self.progress()));
-            if let Some((quiet, _)) = now.filter(|_| self.told != now) {
-                self.told = now;
-                self.crew.site.report(Report::Quiet { executor: self.crew.site.id, quiet });
-            }
+    fn sweep(&mut self) {
+        let mut acker = self.out.acker.borrow_mut();
+        acker.poll(Look::Everything);
+        acker.sweep(Instant::now());
+        let progress = Some(acker.progress());
+        let mut tasks = self.tasks.all.iter().enumerate();
+        if self.reported_stall != progress
+            && tasks.any(|(index, task)| acker.table(index).is_stalled(task.ended))
+        {
+            self.reported_stall = progress;
+            self.tasks.executor.report(Report::Stalled);
         }
     }
 
-    fn take_part_in_round(&mut self, orders: &Orders) -> Result<(), Halt> {
-        let Some(round) = orders.round.as_ref().filter(|round| round.number > self.marked) else {
+    fn report_if_quiet(&mut self, orders: &Orders) {
+        let finished = self.tasks.all.iter().all(|task| task.ended);
+        if !finished && !orders.halted {
+            return;
+        }
+        let settled = self.out.pending.iter().all(RingSlab::is_empty);
+        let quiet = Quiet { phase: orders.phase, finished, settled };
+        let report = Some((quiet, self.acker().progress()));
+        if std::mem::replace(&mut self.reported_quiet, report) != report {
+            let context = &self.tasks.executor;
+            context.report(Report::Quiet { executor: context.id, quiet });
+        }
+    }
+
+    fn take_part_in_round(&mut self, round: &Round) -> Result<(), Fatal> {
+        if round.number <= self.finished_round || self.out.streams.emitter.lanes.is_resetting() {
             return Ok(());
-        };
-        let outbox = &mut self.out.outlet.emitter.outbox;
-        if std::mem::replace(&mut self.sent_marker, round.number) != round.number {
-            outbox.mark(round.number);
         }
-        if outbox.trees.all_marked(round.number) {
-            self.marked = round.number;
+        if std::mem::replace(&mut self.started_round, round.number) != round.number {
+            self.out.streams.send_marker(round.number);
+        }
+        if self.acker().lanes.all_marked(round.number) {
+            self.finished_round = round.number;
             if let Action::Barrier { moving } = &round.action {
-                self.crew.export(moving)?;
+                self.tasks.save_moving(moving)?;
             }
-            self.crew
-                .site
-                .report(Report::Marked { executor: self.crew.site.id, round: round.number });
+            let context = &self.tasks.executor;
+            context.report(Report::Marked { executor: context.id, round: round.number });
         }
         Ok(())
-    }
-}
-
-/// Calls `next` while it emits, up to `burst` times, and gives the last answer and the count. An emit
-/// that leaves no room for the next raises the post.
-///
-/// Out of line, so that the spout's code has the registers to itself.
-#[inline(never)]
-fn call_next<S: Spout>(
-    spout: &mut S,
-    out: &mut SpoutOutput<S>,
-    post: &Post,
-    call: &CallGauge,
-    burst: u32,
-) -> Result<(Next, u32)> {
-    let mut calls = 0;
-    loop {
-        calls += 1;
-        let next = spout.next(out)?;
-        if next != Next::Emitted || calls == burst || post.is_raised() {
-            return Ok((next, calls));
-        }
-        call.again();
     }
 }

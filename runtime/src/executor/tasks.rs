@@ -1,15 +1,19 @@
-//! An executor's tasks: their opening, their failures and their end. Spouts and bolts share it.
+//! An executor's tasks: how they are opened, rebuilt after a failure, saved and closed.
 
 use std::{
-    any::Any,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use super::{Emitter, Signal, Site, outbox::Fault};
+use super::{
+    call::{CallError, catch_call, describe, panic_message},
+    context::ExecutorContext,
+    role::Fatal,
+};
 use crate::{
     Context, OnFailure, Result, RunError, TaskId,
+    output::{EmitError, Emitter},
     protocol::{Exit, Report},
     state,
     status::TaskName,
@@ -20,242 +24,252 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
 type Open<I> = Box<dyn Fn(&Context) -> Result<I> + Send + Sync>;
 
-/// The calls that spouts and bolts have in common.
-pub(super) struct Hooks<I> {
+/// The calls that spouts and bolts have in common. `I` is the spout or the bolt.
+pub(super) struct Lifecycle<I> {
     pub(super) open: Open<I>,
     pub(super) save: fn(&I) -> Result<Option<Vec<u8>>>,
     pub(super) restore: fn(&mut I, &[u8]) -> Result,
     pub(super) close: fn(&mut I) -> Result,
 }
 
-/// The executor cannot go on, and the supervisor has been told why.
-pub(super) struct Halt;
-
-/// Why a call did not succeed.
-pub(super) enum Mishap {
-    Fault(Fault),
-    Panic(Box<dyn Any + Send>),
-}
-
-/// Runs users' code, and gathers every way in which it can go wrong.
-#[inline]
-pub(super) fn guard<R>(call: impl FnOnce() -> Result<R>) -> Result<R, Mishap> {
-    let returned = catch_unwind(AssertUnwindSafe(call)).map_err(Mishap::Panic)?;
-    returned.map_err(|error| Mishap::Fault(Fault::Task(error)))
-}
-
-/// Ends a call. A fault that was remembered during it comes before its own result.
-pub(super) fn conclude<R>(emitter: &mut Emitter, result: Result<R, Mishap>) -> Result<R, Mishap> {
-    emitter.leave();
-    emitter.outbox.fault.take().map_or(result, |fault| Err(Mishap::Fault(fault)))
-}
-
 pub(super) struct Task<I> {
-    /// `None` before it is opened, and while it waits to be rebuilt.
+    /// This is `None` before the task is opened, and while it waits to be rebuilt.
     pub(super) instance: Option<I>,
     pub(super) context: Context,
-    /// A spout has finished, or a bolt has had its last call.
+    /// True if a spout has finished, or a bolt has had its last call.
     pub(super) ended: bool,
-    /// When it was opened, or when it is to be.
-    since: Instant,
+    /// When the task was opened, or when it is to be rebuilt.
+    opened_at: Instant,
     backoff: Duration,
 }
 
 impl<I> Task<I> {
-    pub(super) fn new(site: &Site, id: TaskId) -> Self {
+    pub(super) fn new(executor: &ExecutorContext, id: TaskId) -> Self {
+        let placed = executor.executor();
         let context = Context {
             id,
-            component: site.executor().component,
-            worker: site.executor().worker,
-            directory: site.shared.plan.placement.directory.clone(),
-            config: site.settings().config.clone(),
-            signal: Arc::new(Signal::default()),
-            dependants: Arc::default(),
-            gauges: site.task_gauges[(id - site.executor().tasks.start) as usize].clone(),
+            component: placed.component,
+            worker: placed.worker,
+            task_ranges: executor.worker.placement.directory.clone(),
+            config: executor.settings().config.clone(),
+            waker: Arc::default(),
+            metrics: executor.task_metrics[(id - placed.tasks.start) as usize].clone(),
+            end_hooks: Arc::default(),
         };
-        let ended = site.shared.ended.contains(&id);
-        Self { instance: None, context, ended, since: Instant::now(), backoff: Duration::ZERO }
+        let ended = executor.worker.ended.contains(&id);
+        Self { instance: None, context, ended, opened_at: Instant::now(), backoff: Duration::ZERO }
     }
 }
 
-pub(super) struct Crew<'a, I> {
-    pub(super) site: &'a Site,
-    hooks: &'a Hooks<I>,
-    pub(super) tasks: Vec<Task<I>>,
-    /// When the next task is to be rebuilt.
+pub(super) struct TaskSet<I> {
+    pub(super) executor: ExecutorContext,
+    lifecycle: Arc<Lifecycle<I>>,
+    pub(super) all: Vec<Task<I>>,
     pub(super) next_rebuild: Option<Instant>,
-    /// Whether failures end the run whatever the policy.
-    pub(super) strict: bool,
+    /// True while a failure ends the run whatever the component's policy.
+    pub(super) failures_are_fatal: bool,
 }
 
-impl<'a, I> Crew<'a, I> {
-    pub(super) fn new(site: &'a Site, hooks: &'a Hooks<I>, tasks: Vec<Task<I>>) -> Self {
-        tasks.iter().for_each(|task| task.context.signal.attach(site.post.clone()));
-        Self { site, hooks, tasks, next_rebuild: None, strict: false }
+impl<I> TaskSet<I> {
+    pub(super) fn new(
+        executor: ExecutorContext,
+        lifecycle: Arc<Lifecycle<I>>,
+        all: Vec<Task<I>>,
+    ) -> Self {
+        for task in &all {
+            task.context.waker.attach(executor.interrupts.clone());
+        }
+        Self { executor, lifecycle, all, next_rebuild: None, failures_are_fatal: false }
     }
 
-    /// Opens the tasks that are new, and tells the supervisor.
-    pub(super) fn start(&mut self, emitter: &mut Emitter) -> Result<(), Halt> {
-        for index in 0..self.tasks.len() {
-            // One that came from another executor to be rebuilt is left to its back-off.
-            self.strict = self.tasks[index].backoff.is_zero();
-            if self.strict && self.tasks[index].instance.is_none() {
+    pub(super) fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    /// Opens the tasks that are new, and tells the supervisor that the executor is ready.
+    pub(super) fn start(&mut self, emitter: &mut Emitter) -> Result<(), Fatal> {
+        self.failures_are_fatal = true;
+        for index in 0..self.len() {
+            // A task that failed in its previous executor waits for the end of its back-off.
+            if self.all[index].instance.is_none() && self.all[index].backoff.is_zero() {
                 self.open(index, emitter)?;
             }
         }
-        self.strict = false;
-        self.plan_rebuilds();
-        self.site.report(Report::Ready);
+        self.failures_are_fatal = false;
+        self.schedule_rebuilds();
+        self.executor.report(Report::Ready);
         Ok(())
     }
 
-    fn open(&mut self, index: usize, emitter: &mut Emitter) -> Result<(), Halt> {
-        let (site, hooks, context) = (self.site, self.hooks, &self.tasks[index].context);
+    fn open(&mut self, index: usize, emitter: &mut Emitter) -> Result<(), Fatal> {
+        let context = &self.all[index].context;
         emitter.enter(index);
-        let opened = guard(|| {
-            let mut instance = (hooks.open)(context)?;
-            let state = site.shared.imports.lock().remove(&context.id);
-            if let Some(state) = state {
-                (hooks.restore)(&mut instance, &state)?;
-            }
-            Ok(instance)
-        });
+        let mut opened = catch_call(|| (self.lifecycle.open)(context));
+        if let Ok(instance) = &mut opened
+            && let Err(error) = self.restore(instance, context)
+        {
+            let _ = catch_unwind(AssertUnwindSafe(|| opened = Err(error)));
+        }
         emitter.leave();
-        self.tasks[index].since = Instant::now();
+        self.all[index].opened_at = Instant::now();
         match opened {
-            Ok(instance) => self.tasks[index].instance = Some(instance),
-            Err(mishap) => self.fail(index, mishap)?,
+            Ok(instance) => self.all[index].instance = Some(instance),
+            Err(error) => self.fail(index, error)?,
         }
         Ok(())
     }
 
-    /// Opens the failed tasks whose back-off is over, or all of them if `strict`.
-    pub(super) fn rebuild(&mut self, now: Instant, emitter: &mut Emitter) -> Result<(), Halt> {
-        if self.next_rebuild.is_some_and(|due| due <= now || self.strict) {
-            for index in 0..self.tasks.len() {
-                let task = &self.tasks[index];
-                if task.instance.is_none() && (task.since <= now || self.strict) {
-                    task.context.gauges.rebuilds.add(1);
+    /// Gives a new instance its task's saved state, if there is any.
+    fn restore(&self, instance: &mut I, task: &Context) -> Result<(), CallError> {
+        let worker = &self.executor.worker;
+        let Some(saved) = worker.states_to_restore.lock().remove(&task.id) else { return Ok(()) };
+        let Err(error) = catch_call(|| (self.lifecycle.restore)(instance, &saved)) else {
+            return Ok(());
+        };
+        let origin = match &worker.settings.state_dir {
+            Some(dir) if worker.placement.version == 0 => {
+                let name = &worker.graph.name;
+                let file = state::task_file(dir, name, task.component(), task.task_index());
+                format!("from {}", file.display())
+            }
+            _ => "after a rebalance".to_owned(),
+        };
+        let explain = |cause| format!("while restoring its state {origin}: {cause}");
+        Err(match error {
+            CallError::Failed(EmitError::Task(error)) => {
+                CallError::Failed(EmitError::Task(explain(describe(&*error)).into()))
+            }
+            CallError::Panicked(panic) => {
+                CallError::Panicked(Box::new(explain(panic_message(&*panic))))
+            }
+            other => other,
+        })
+    }
+
+    /// Opens the failed tasks whose back-off is over, or all of them if failures are fatal by now.
+    pub(super) fn rebuild(&mut self, now: Instant, emitter: &mut Emitter) -> Result<(), Fatal> {
+        let at_once = self.failures_are_fatal;
+        if self.next_rebuild.is_some_and(|due| due <= now || at_once) {
+            for index in 0..self.len() {
+                let task = &self.all[index];
+                if task.instance.is_none() && (task.opened_at <= now || at_once) {
+                    task.context.metrics.rebuilds.add(1);
                     self.open(index, emitter)?;
                 }
             }
-            self.plan_rebuilds();
+            self.schedule_rebuilds();
         }
         Ok(())
     }
 
-    fn plan_rebuilds(&mut self) {
-        let down = self.tasks.iter().filter(|task| task.instance.is_none());
-        self.next_rebuild = down.map(|task| task.since).min();
+    fn schedule_rebuilds(&mut self) {
+        let failed = self.all.iter().filter(|task| task.instance.is_none());
+        self.next_rebuild = failed.map(|task| task.opened_at).min();
     }
 
-    /// Deals with a task's mishap by its component's policy.
-    pub(super) fn fail(&mut self, index: usize, mishap: Mishap) -> Result<(), Halt> {
+    /// Drops a task's instance after an error, and then follows its component's policy.
+    pub(super) fn fail(&mut self, index: usize, error: CallError) -> Result<(), Fatal> {
         let task = self.name(index);
-        let error = match mishap {
-            Mishap::Fault(Fault::Task(error)) => RunError::Task { task, cause: describe(&*error) },
-            Mishap::Fault(fault) => return Err(self.halt(fault)),
-            Mishap::Panic(payload) => RunError::Panic { task, message: panic_message(&*payload) },
+        let error = match error {
+            CallError::Failed(EmitError::Task(error)) => {
+                RunError::Task { task, cause: describe(&*error) }
+            }
+            CallError::Failed(error) => return Err(self.report_fatal(error)),
+            CallError::Panicked(panic) => RunError::Panic { task, message: panic_message(&*panic) },
         };
-        let task = &mut self.tasks[index];
+        let task = &mut self.all[index];
         let instance = task.instance.take();
-        // Its destructor may panic too.
+        // The instance's destructor may panic too.
         let _ = catch_unwind(AssertUnwindSafe(|| drop(instance)));
-        if self.strict || self.site.component().on_failure == OnFailure::EndRun {
-            self.site.report(Report::Failed(error));
-            return Err(Halt);
+        if self.failures_are_fatal || self.executor.component().on_failure == OnFailure::EndRun {
+            self.executor.report(Report::Failed(error));
+            return Err(Fatal);
         }
-        let lasted = task.since.elapsed() > LONGEST_BACKOFF;
-        let doubled = if lasted { Duration::ZERO } else { 2 * task.backoff };
+        let was_stable = task.opened_at.elapsed() > LONGEST_BACKOFF;
+        let doubled = if was_stable { Duration::ZERO } else { 2 * task.backoff };
         task.backoff = doubled.clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
-        task.since = Instant::now() + task.backoff;
+        task.opened_at = Instant::now() + task.backoff;
         tracing::warn!("{error}; rebuilding it in {:?}", task.backoff);
-        self.plan_rebuilds();
+        self.schedule_rebuilds();
         Ok(())
     }
 
-    /// Reports a fault that came outside any task's call.
-    pub(super) fn halt(&self, fault: Fault) -> Halt {
-        let cause = match fault {
-            Fault::Aborted => return Halt,
-            Fault::Task(error) => describe(&*error),
-            Fault::Lane(cause) => cause,
+    /// Reports an error that no rebuild of a task can mend.
+    fn report_fatal(&self, error: EmitError) -> Fatal {
+        let cause = match error {
+            EmitError::Aborted => return Fatal,
+            EmitError::Task(error) => describe(&*error),
+            EmitError::Lane(cause) => cause,
         };
-        self.site.report(Report::Failed(RunError::Lane { task: self.name(0), cause }));
-        Halt
+        self.executor.report(Report::Failed(RunError::Lane { task: self.name(0), cause }));
+        Fatal
     }
 
-    pub(super) fn check(&self, emitter: &mut Emitter) -> Result<(), Halt> {
-        emitter.outbox.fault.take().map_or(Ok(()), |fault| Err(self.halt(fault)))
+    /// Reports an error that came outside any task's call, from an outbound or an inbound lane.
+    pub(super) fn check_lanes(
+        &self,
+        emitter: &mut Emitter,
+        inbound_error: Option<&str>,
+    ) -> Result<(), Fatal> {
+        let inbound_error = inbound_error.map(|cause| EmitError::Lane(cause.to_owned()));
+        match emitter.lanes.take_error().or(inbound_error) {
+            Some(error) => Err(self.report_fatal(error)),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn name(&self, index: usize) -> TaskName {
-        self.site.shared.plan.placement.name_of(self.tasks[index].context.id)
+        self.executor.worker.placement.name_of(self.all[index].context.id)
     }
 
     /// Sends the supervisor the state of the tasks that are about to change process.
-    pub(super) fn export(&mut self, moving: &[TaskId]) -> Result<(), Halt> {
-        for index in 0..self.tasks.len() {
-            let Task { instance, context, .. } = &self.tasks[index];
-            if let (Some(instance), true) = (instance, moving.contains(&context.id)) {
-                match guard(|| state::check_size((self.hooks.save)(instance)?)) {
-                    Ok(state) => self.site.report(Report::saved(context.id, state)),
-                    Err(mishap) => self.fail(index, mishap)?,
-                }
+    pub(super) fn save_moving(&mut self, moving: &[TaskId]) -> Result<(), Fatal> {
+        for index in 0..self.len() {
+            let Task { instance, context, .. } = &self.all[index];
+            if let Some(instance) = instance
+                && moving.contains(&context.id)
+                && let Err(error) = self.save(instance, context.id)
+            {
+                self.fail(index, error)?;
             }
         }
         Ok(())
     }
 
-    /// Ends every task that is not to go on, and says of each whether it is.
-    pub(super) fn end(&mut self, exit: &Exit, emitter: &mut Emitter) -> Vec<bool> {
-        self.strict = true;
-        (0..self.tasks.len())
-            .map(|index| {
-                let id = self.tasks[index].context.id;
-                let stays = matches!(exit, Exit::Rewire { moving } if !moving.contains(&id));
-                if !stays {
-                    emitter.enter(index);
-                    self.end_task(index, exit);
-                    emitter.leave();
-                }
-                if !matches!(exit, Exit::Rewire { .. }) {
-                    self.tasks[index].context.end();
-                }
-                stays
-            })
-            .collect()
+    fn save(&self, instance: &I, task: TaskId) -> Result<(), CallError> {
+        let saved = catch_call(|| state::check_size((self.lifecycle.save)(instance)?))?;
+        self.executor.report(Report::saved(task, saved));
+        Ok(())
     }
 
-    fn end_task(&mut self, index: usize, exit: &Exit) {
-        let Some(mut instance) = self.tasks[index].instance.take() else { return };
-        let (site, hooks, id) = (self.site, self.hooks, self.tasks[index].context.id);
-        let stored = guard(|| {
-            if *exit == Exit::Stop {
-                site.report(Report::saved(id, state::check_size((hooks.save)(&instance)?)?));
+    /// Closes the tasks that do not go on in this worker. Returns the others, with their indexes.
+    pub(super) fn exit(mut self, exit: &Exit, emitter: &mut Emitter) -> Vec<(usize, Task<I>)> {
+        let stays = |task| matches!(exit, Exit::Rewire { moving } if !moving.contains(&task));
+        self.failures_are_fatal = true;
+        for index in 0..self.len() {
+            if !stays(self.all[index].context.id) {
+                emitter.enter(index);
+                self.close(index, exit);
+                emitter.leave();
             }
-            Ok(())
-        });
-        let closed = guard(move || (hooks.close)(&mut instance));
-        if let Err(mishap) = stored.and(closed) {
-            let _ = self.fail(index, mishap);
+            if !matches!(exit, Exit::Rewire { .. }) {
+                self.all[index].context.end();
+            }
+        }
+        self.all.into_iter().enumerate().filter(|(_, task)| stays(task.context.id)).collect()
+    }
+
+    fn close(&mut self, index: usize, exit: &Exit) {
+        let Some(mut instance) = self.all[index].instance.take() else { return };
+        let saved = match exit {
+            Exit::Stop => self.save(&instance, self.all[index].context.id),
+            _ => Ok(()),
+        };
+        let close = self.lifecycle.close;
+        let closed = catch_call(move || close(&mut instance));
+        if let Err(error) = saved.and(closed) {
+            // The error is reported, and the remaining tasks must be closed all the same.
+            let _ = self.fail(index, error);
         }
     }
-}
-
-/// An error with its sources, which cannot cross to another process.
-fn describe(error: &(dyn std::error::Error + 'static)) -> String {
-    let mut text = error.to_string();
-    for source in std::iter::successors(error.source(), |error| error.source()) {
-        let source = source.to_string();
-        if !text.contains(&source) {
-            text = format!("{text}: {source}");
-        }
-    }
-    text
-}
-
-pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> String {
-    let text = payload.downcast_ref::<String>().map(String::as_str);
-    text.or_else(|| payload.downcast_ref().copied()).unwrap_or("(no message)").to_owned()
 }

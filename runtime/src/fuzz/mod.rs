@@ -7,7 +7,7 @@ pub mod config;
 pub mod control;
 pub mod messages;
 
-use crate::executor::{Edge, Envelope, Tag};
+use crate::record::{Edge, Envelope, Tag};
 
 /// Opens a message of a data lane, which follows its tag.
 pub fn envelope(bytes: &[u8]) -> bool {
@@ -23,6 +23,12 @@ pub fn envelope(bytes: &[u8]) -> bool {
             });
             let again: Vec<_> = edges.chain(tuple.iter().copied()).collect();
             assert!(message == again || message == [&count[..], &again].concat());
+        }
+        Some(Envelope::Pack(pack)) => {
+            assert_eq!(message.len(), pack.bytes.len() + 2 * pack.tuple_count() + 8);
+            assert_eq!(pack.ranges(0).count(), pack.tuple_count());
+            let resumed = pack.ranges(pack.tuple_count() / 2);
+            assert!(resumed.eq(pack.ranges(0).skip(pack.tuple_count() / 2)));
         }
         None => return false,
     }
@@ -62,7 +68,12 @@ fn a_damaged_envelope_is_refused_or_opened_whole() {
             .chain(words.iter().flat_map(|it| it.to_le_bytes()))
             .collect()
     };
-    let samples =
-        [sample(0, &[7]), sample(1, &[1, 2, 7]), sample(2, &[2, 1, 2, 3, 4, 7]), sample(3, &[9])];
+    let samples = [
+        sample(0, &[7]),
+        sample(1, &[1, 2, 7]),
+        sample(2, &[2, 1, 2, 3, 4, 7]),
+        sample(3, &[9]),
+        sample(3, &[7, 0x0001_0002_0004_0008, 4]),
+    ];
     try_damaged(&samples, envelope);
 }

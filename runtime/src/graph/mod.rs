@@ -7,4 +7,4 @@ mod shape;
 pub use check::BuildError;
 pub(crate) use check::check;
 pub use shape::OnFailure;
-pub(crate) use shape::{Component, Graph, Input, OutputStream};
+pub(crate) use shape::{Component, Graph, Input, OutputStream, Rank};

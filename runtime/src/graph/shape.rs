@@ -4,6 +4,9 @@ use std::{any::TypeId, sync::Arc};
 
 use crate::{Config, ids::ComponentId};
 
+/// The length of the longest path from a spout to a component. Tuples only flow to higher ranks.
+pub(crate) type Rank = u32;
+
 pub(crate) struct Graph {
     pub(crate) name: String,
     pub(crate) version: String,
@@ -65,7 +68,21 @@ impl Graph {
         sources
     }
 
-    /// The spouts whose tuple trees can reach `component`, leaving out itself.
+    /// Returns the rank of each component. The graph must have no cycle.
+    pub(crate) fn ranks(&self) -> Vec<Rank> {
+        let mut ranks = vec![0; self.components.len()];
+        let mut has_changed = true;
+        while std::mem::take(&mut has_changed) {
+            for (id, component) in self.components.iter().enumerate() {
+                let above_sources = component.inputs.iter().map(|input| ranks[input.source] + 1);
+                let rank = above_sources.max().unwrap_or(0);
+                has_changed |= std::mem::replace(&mut ranks[id], rank) != rank;
+            }
+        }
+        ranks
+    }
+
+    /// Returns the spouts whose tuple trees can reach `component`, leaving out itself.
     pub(crate) fn spouts_above(&self, component: ComponentId) -> Vec<ComponentId> {
         let mut above = vec![false; self.components.len()];
         let mut unvisited = self.sources(component);

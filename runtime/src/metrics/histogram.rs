@@ -2,47 +2,49 @@
 
 use std::time::Duration;
 
-use super::gauges::Gauge;
+use super::cell::Cell;
 use crate::status::{Bucket, Latency};
 
 const BUCKETS: usize = 4 * 63;
 
-/// One thread records, and any may read.
+/// A histogram that one thread records into, and that any thread may read.
 #[derive(Debug)]
 pub(crate) struct Histogram {
-    buckets: [Gauge; BUCKETS],
-    /// In nanoseconds, and kept as an `f64`: many pending roots would soon overflow an integer.
-    total: Gauge,
+    buckets: [Cell; BUCKETS],
+    /// The sum in nanoseconds, as the bits of an `f64`. Many pending roots would soon overflow an
+    /// integer.
+    total: Cell,
 }
 
 impl Default for Histogram {
     fn default() -> Self {
-        Self { buckets: std::array::from_fn(|_| Gauge::default()), total: Gauge::default() }
+        Self { buckets: std::array::from_fn(|_| Cell::default()), total: Cell::default() }
     }
 }
 
 impl Histogram {
     #[inline]
-    pub(super) fn record(&self, nanos: u64, count: u64) {
+    pub(crate) fn record(&self, nanos: u64, count: u64) {
         let shift = (nanos | 4).ilog2() - 2;
         self.buckets[(4 * u64::from(shift) + (nanos >> shift)) as usize].add(count);
         let total = f64::from_bits(self.total.get()) + nanos as f64 * count as f64;
         self.total.set(total.to_bits());
     }
 
-    /// For durations that come in runs of the same, as those of roots from one round do.
+    /// Returns a recorder that is cheaper when consecutive durations are equal, as they are for
+    /// roots that were emitted in one step.
     #[inline]
-    pub(super) fn runs(&self) -> Runs<'_> {
+    pub(crate) fn runs(&self) -> Runs<'_> {
         Runs { histogram: self, nanos: 0, count: 0 }
     }
 
-    pub(super) fn read(&self) -> Latency {
-        let most = |bucket: usize| {
+    pub(crate) fn read(&self) -> Latency {
+        let upper_bound = |bucket: usize| {
             let shift = (bucket / 4).saturating_sub(1);
             (((bucket - 4 * shift + 1) as u128) << shift) - 1
         };
         let buckets = self.buckets.iter().enumerate().map(|(bucket, count)| Bucket {
-            up_to: Duration::from_nanos(most(bucket) as u64),
+            up_to: Duration::from_nanos(upper_bound(bucket) as u64),
             count: count.get(),
         });
         let total = Duration::try_from_secs_f64(f64::from_bits(self.total.get()) / 1e9);
@@ -53,8 +55,8 @@ impl Histogram {
     }
 }
 
-/// Records each run when it ends.
-pub(super) struct Runs<'a> {
+/// Counts equal consecutive durations, and records them together when the duration changes.
+pub(crate) struct Runs<'a> {
     histogram: &'a Histogram,
     nanos: u64,
     count: u64,
@@ -62,9 +64,11 @@ pub(super) struct Runs<'a> {
 
 impl Runs<'_> {
     #[inline]
-    pub(super) fn record(&mut self, nanos: u64) {
+    pub(crate) fn record(&mut self, nanos: u64) {
         if nanos != self.nanos {
-            *self = Self { histogram: self.histogram, nanos, count: 0 };
+            self.histogram.record(self.nanos, self.count);
+            self.nanos = nanos;
+            self.count = 0;
         }
         self.count += 1;
     }

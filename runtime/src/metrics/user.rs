@@ -1,4 +1,5 @@
-//! A task's own figures. Every access is relaxed: a figure publishes nothing but itself.
+//! The counters and gauges that users define. Every access is relaxed, because a metric publishes
+//! nothing but its own value.
 
 use std::{
     collections::BTreeMap,
@@ -10,73 +11,42 @@ use std::{
 
 use crossbeam_utils::CachePadded;
 
-use super::Context;
 use crate::{limits, sync::Lock};
 
-type Cell = Arc<CachePadded<AtomicU64>>;
+type SharedValue = Arc<CachePadded<AtomicU64>>;
 
-impl Context {
-    /// This task's counter with this name, which is made at the first call. It shows in the
-    /// [status](crate::status::TaskStatus::counters), and for Prometheus as
-    /// `eyewall_user_counter_total{name="..."}`. Keep it: this call takes a lock.
-    ///
-    /// ```
-    /// # use eyewall_runtime::{Config, testing};
-    /// # let task = testing::context("parse", Config::new());
-    /// let malformed = task.counter("malformed lines")?;
-    /// malformed.add(1);
-    /// assert_eq!(task.counter("malformed lines")?.get(), 1);
-    /// # Ok::<(), eyewall_runtime::MetricError>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If the name is not fit to be one, or the task has too many counters.
-    pub fn counter(&self, name: &str) -> Result<Counter, MetricError> {
-        self.gauges.own.counters.cell(name).map(Counter)
-    }
-
-    /// Like [`counter`](Self::counter), for a figure that goes up and down. Prometheus has it as
-    /// `eyewall_user_gauge{name="..."}`.
-    ///
-    /// # Errors
-    ///
-    /// If the name is not fit to be one, or the task has too many gauges.
-    pub fn gauge(&self, name: &str) -> Result<Gauge, MetricError> {
-        self.gauges.own.gauges.cell(name).map(Gauge)
-    }
-}
-
-/// A count that only rises, from [`Context::counter`]. Clones share it, on any thread. It outlasts
-/// a rebuild of its task, and begins at zero in a new process.
+/// A count that only rises, from [`Context::counter`](crate::Context::counter). Clones
+/// share it, on any thread. It outlasts a rebuild of its task, and begins at zero in a new
+/// process.
 #[derive(Clone, Debug)]
-pub struct Counter(Cell);
+pub struct Counter(SharedValue);
 
 impl Counter {
-    /// Raises it.
+    /// Adds `amount` to the count.
     #[inline]
     pub fn add(&self, amount: u64) {
         self.0.fetch_add(amount, Relaxed);
     }
 
-    /// Its value.
+    /// Returns the count.
     pub fn get(&self) -> u64 {
         self.0.load(Relaxed)
     }
 }
 
-/// A figure that goes up and down, from [`Context::gauge`]. Clones share it, on any thread.
+/// A value that goes up and down, from [`Context::gauge`](crate::Context::gauge). Clones
+/// share it, on any thread.
 #[derive(Clone, Debug)]
-pub struct Gauge(Cell);
+pub struct Gauge(SharedValue);
 
 impl Gauge {
-    /// Replaces its value.
+    /// Replaces the value.
     #[inline]
     pub fn set(&self, value: f64) {
         self.0.store(value.to_bits(), Relaxed);
     }
 
-    /// Its value, which is 0 at first.
+    /// Returns the value, which is 0 at first.
     pub fn get(&self) -> f64 {
         f64::from_bits(self.0.load(Relaxed))
     }
@@ -106,14 +76,22 @@ pub enum MetricError {
     },
 }
 
-/// All of one task's own figures.
+/// All the counters and gauges of one task.
 #[derive(Debug, Default)]
-pub(crate) struct Metrics {
-    counters: Cells,
-    gauges: Cells,
+pub(crate) struct UserMetrics {
+    counters: Registry,
+    gauges: Registry,
 }
 
-impl Metrics {
+impl UserMetrics {
+    pub(crate) fn counter(&self, name: &str) -> Result<Counter, MetricError> {
+        self.counters.get_or_create(name).map(Counter)
+    }
+
+    pub(crate) fn gauge(&self, name: &str) -> Result<Gauge, MetricError> {
+        self.gauges.get_or_create(name).map(Gauge)
+    }
+
     pub(crate) fn counters(&self) -> BTreeMap<String, u64> {
         self.counters.read(|count| count)
     }
@@ -124,11 +102,12 @@ impl Metrics {
 }
 
 #[derive(Debug, Default)]
-struct Cells(Lock<BTreeMap<String, Cell>>);
+struct Registry(Lock<BTreeMap<String, SharedValue>>);
 
-impl Cells {
-    fn cell(&self, name: &str) -> Result<Cell, MetricError> {
-        let (mut cells, name) = (self.0.lock(), name.to_owned());
+impl Registry {
+    fn get_or_create(&self, name: &str) -> Result<SharedValue, MetricError> {
+        let mut cells = self.0.lock();
+        let name = name.to_owned();
         if !limits::is_name(&name) {
             Err(MetricError::BadName { name })
         } else if cells.len() == limits::METRICS_PER_TASK && !cells.contains_key(&name) {

@@ -1,24 +1,32 @@
-//! Sends tuples on behalf of the task that is being called, and keeps their trees' accounts.
+//! Sends tuples for the task that is being called, and ties them to their tuple trees.
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Edge, Notice, Outbox, Tag, TaskGauges, acks::Acks, outbox::Fault, router::Target};
-use crate::{BoxError, TaskId, TupleError, config::keys, routing::fold};
+use super::{
+    ack_sender::{AckSender, NO_ROOT},
+    error::EmitError,
+    lanes::OutLanes,
+    packer::Packer,
+    target::{DynFill, Fill, Target, once},
+};
+use crate::{
+    BoxError, TaskId,
+    config::keys,
+    metrics::TaskMetrics,
+    record::{AckKind, Edge, Tag},
+};
 
-/// What an emitter is made of.
-pub(crate) struct Parts {
-    pub(crate) outbox: Outbox,
-    /// The ack lane for each spout task that is upstream, by its id.
-    pub(crate) ack_lanes: Vec<Option<u32>>,
+pub(crate) struct EmitterConfig {
+    pub(crate) lanes: OutLanes,
+    pub(crate) packer: Packer,
+    /// The ack lane of each upstream spout task, indexed by the task's id.
+    pub(crate) ack_lanes: Vec<Option<u16>>,
     pub(crate) first_task: TaskId,
-    pub(crate) gauges: Vec<Arc<TaskGauges>>,
+    /// One for each of the executor's tasks.
+    pub(crate) task_metrics: Vec<Arc<TaskMetrics>>,
     pub(crate) max_tuple: usize,
-    pub(crate) acking: bool,
     /// Called before the first untracked tuple is sent.
     pub(crate) on_untracked: Box<dyn FnOnce()>,
 }
@@ -32,65 +40,72 @@ pub(crate) enum InputState {
 }
 
 pub(crate) struct Emitter {
-    pub(crate) outbox: Outbox,
-    /// The trees that an emit joins, each with the XOR of the edges that the spout must hear of.
+    pub(crate) lanes: OutLanes,
+    pub(super) packer: Packer,
+    /// The trees that an emit joins. Each `xor` collects the edges that the spout must be told of.
     anchors: Vec<Edge>,
     /// The further anchors of an emit with options.
-    chosen: Vec<Edge>,
-    pub(crate) input: InputState,
-    acks: Acks,
-    random: Random,
-    /// The place in the executor of the task that is being called.
+    chosen_anchors: Vec<Edge>,
+    /// Holds the edges of one new tuple. It is kept for its allocation.
+    new_edges: Vec<Edge>,
+    input: InputState,
+    acks: AckSender,
+    /// Edges must be random, because counters would cancel, as 1 ^ 2 ^ 3 does.
+    pub(crate) random: fastrand::Rng,
+    /// The index in the executor of the task that is being called.
     task: usize,
-    /// The tuples that this call has emitted, and that are not in its task's gauges yet.
+    /// The tuples that this task has emitted and that are not in its metrics yet.
     emitted: u64,
     first_task: TaskId,
-    gauges: Vec<Arc<TaskGauges>>,
+    task_metrics: Vec<Arc<TaskMetrics>>,
     max_tuple: usize,
-    acking: bool,
     on_untracked: Option<Box<dyn FnOnce()>>,
 }
 
-/// A tree that a spout is still emitting into.
-pub(crate) struct OpenRoot(u32);
-
 impl Emitter {
-    pub(crate) fn new(parts: Parts) -> Self {
+    pub(crate) fn new(config: EmitterConfig) -> Self {
+        use std::hash::{BuildHasher, RandomState};
+
         Self {
-            outbox: parts.outbox,
+            lanes: config.lanes,
+            packer: config.packer,
             anchors: Vec::with_capacity(1),
-            chosen: Vec::new(),
+            chosen_anchors: Vec::new(),
+            new_edges: Vec::new(),
             input: InputState::Open,
-            acks: Acks::new(parts.ack_lanes),
-            random: Random(RandomState::new().hash_one(parts.first_task)),
+            acks: AckSender::new(config.ack_lanes),
+            // `Rng::new` seeds from the time and the thread, which two processes can have in common.
+            random: fastrand::Rng::with_seed(RandomState::new().hash_one(config.first_task)),
             task: 0,
             emitted: 0,
-            first_task: parts.first_task,
-            gauges: parts.gauges,
-            max_tuple: parts.max_tuple,
-            acking: parts.acking,
-            on_untracked: Some(parts.on_untracked),
+            first_task: config.first_task,
+            task_metrics: config.task_metrics,
+            max_tuple: config.max_tuple,
+            on_untracked: Some(config.on_untracked),
         }
     }
 
     /// Begins a call of the executor's task with this index.
     #[inline(always)]
-    pub(super) fn enter(&mut self, task: usize) {
-        // A sink never emits, and a lone task is always the same.
+    pub(crate) fn enter(&mut self, task: usize) {
         if self.emitted != 0 && self.task != task {
-            self.count_emitted();
+            self.record_emitted();
         }
         self.task = task;
-        self.outbox.gauges.call.enter(self.task_id());
+        self.lanes.metrics.call.enter(self.task_id());
     }
 
-    fn count_emitted(&mut self) {
-        self.gauges[self.task].emitted.add(std::mem::take(&mut self.emitted));
+    pub(crate) fn leave(&mut self) {
+        self.record_emitted();
+        self.lanes.metrics.call.leave();
     }
 
-    pub(super) fn leave(&mut self) {
-        self.count_emitted();
-        self.outbox.gauges.call.leave();
+    fn record_emitted(&mut self) {
+        self.task_metrics[self.task].emitted.add(std::mem::take(&mut self.emitted));
+    }
+
+    pub(crate) fn record_failed(&self, inputs: u64) {
+        self.task_metrics[self.task].failed.add(inputs);
     }
 
     #[inline]
@@ -103,23 +118,13 @@ impl Emitter {
         self.first_task + self.task as TaskId
     }
 
-    #[inline]
-    pub(super) fn gauges(&self) -> &TaskGauges {
-        &self.gauges[self.task]
-    }
-
-    #[inline]
-    pub(super) fn random(&mut self) -> u64 {
-        self.random.next()
-    }
-
     /// Fails the current call when it returns.
     #[cold]
     pub(super) fn refuse(&mut self, cause: impl Into<BoxError>) {
-        self.outbox.remember(Fault::Task(cause.into()));
+        self.lanes.defer_error(EmitError::Task(cause.into()));
     }
 
-    /// Counts a tuple of `size` bytes, and says whether it may be sent.
+    /// Counts a tuple of `size` bytes as emitted. Returns false if it is too large to be sent.
     #[inline(always)]
     pub(super) fn admit(&mut self, size: usize) -> bool {
         if size > self.max_tuple {
@@ -138,115 +143,149 @@ impl Emitter {
 
     /// Sends one copy of a tuple, with a new edge for each anchor.
     #[inline(always)]
-    pub(super) fn send(
-        &mut self,
-        target: Target,
-        size: usize,
-        write: impl FnOnce(&mut [u8]) -> Result<(), TupleError>,
-    ) {
-        let (lane, tag) = (target.lane as usize, target.tag | Tag::from_task(self.task));
+    pub(super) fn send(&mut self, target: Target, size: usize, fill: impl Fill) {
+        let target = target.with_tag_bits(Tag::from_task(self.task));
         match &mut self.anchors[..] {
-            [] if self.on_untracked.is_none() => self.outbox.send(lane, tag, size, write),
-            [anchor] => {
-                let edge = self.random.branch(anchor);
-                self.outbox.send(lane, tag | Tag::ONE_ROOT, Edge::SIZE + size, move |bytes| {
-                    let (head, tuple) = bytes.split_at_mut(Edge::SIZE);
-                    edge.write(head);
-                    write(tuple)
-                });
+            [] if self.on_untracked.is_none() => {
+                self.packer.send(&mut self.lanes, target, size, fill);
             }
-            _ => self.send_rarely(lane, tag, size, write),
+            [anchor] => {
+                let edge = branch(anchor, &mut self.random);
+                let target = target.with_tag_bits(Tag::ONE_ROOT);
+                self.packer.send_alone(
+                    &mut self.lanes,
+                    target,
+                    Edge::SIZE + size,
+                    #[inline(always)]
+                    move |bytes: &mut [u8]| {
+                        let (header, tuple) = bytes.split_at_mut(Edge::SIZE);
+                        edge.write(header);
+                        fill(tuple)
+                    },
+                );
+            }
+            _ => self.send_slowly(target, size, &mut once(fill)),
         }
     }
 
-    /// The first untracked tuple, and those of several trees.
-    #[inline(never)]
-    fn send_rarely(
-        &mut self,
-        lane: usize,
-        tag: u32,
-        size: usize,
-        write: impl FnOnce(&mut [u8]) -> Result<(), TupleError>,
-    ) {
-        let Self { outbox, anchors, random, .. } = self;
-        if anchors.is_empty() {
-            self.on_untracked.take().into_iter().for_each(|announce| announce());
-            return outbox.send(lane, tag, size, write);
+    /// Sends the first untracked tuple, and tuples of several trees.
+    #[cold]
+    fn send_slowly(&mut self, target: Target, size: usize, fill: DynFill<'_>) {
+        self.new_edges();
+        let edges = std::mem::take(&mut self.new_edges);
+        self.send_with_edges(target, &edges, size, fill);
+        self.new_edges = edges;
+    }
+
+    /// Makes the edges for one new tuple. The caller must see to it that they are sent.
+    #[inline(always)]
+    pub(super) fn new_edges(&mut self) -> &[Edge] {
+        self.new_edges.clear();
+        if !self.anchors.is_empty() || self.on_untracked.is_some() {
+            self.branch_anchors();
         }
-        let head = size_of::<u64>() + anchors.len() * Edge::SIZE;
-        outbox.send(lane, tag | Tag::MANY_ROOTS, head + size, |bytes| {
-            let (head, tuple) = bytes.split_at_mut(head);
-            let (count, edges) = head.split_at_mut(size_of::<u64>());
-            count.copy_from_slice(&(anchors.len() as u64).to_le_bytes());
-            for (edge, anchor) in edges.chunks_exact_mut(Edge::SIZE).zip(anchors) {
-                random.branch(anchor).write(edge);
+        &self.new_edges
+    }
+
+    #[inline(never)]
+    fn branch_anchors(&mut self) {
+        if let Some(on_untracked) = self.on_untracked.take_if(|_| self.anchors.is_empty()) {
+            on_untracked();
+        }
+        let edges = self.anchors.iter_mut().map(|anchor| branch(anchor, &mut self.random));
+        self.new_edges.extend(edges);
+    }
+
+    /// Sends a tuple whose edges exist already. The target's tag must name the sending task.
+    pub(super) fn send_with_edges(
+        &mut self,
+        target: Target,
+        edges: &[Edge],
+        size: usize,
+        fill: DynFill<'_>,
+    ) {
+        if size > self.max_tuple {
+            return self.refuse_size(size);
+        }
+        if edges.is_empty() {
+            return self.packer.send(&mut self.lanes, target, size, fill);
+        }
+        let target = target.with_tag_bits(Tag::MANY_ROOTS);
+        let header_len = size_of::<u64>() + edges.len() * Edge::SIZE;
+        self.packer.send_alone(&mut self.lanes, target, header_len + size, |bytes: &mut [u8]| {
+            let (header, tuple) = bytes.split_at_mut(header_len);
+            let (count, places) = header.split_at_mut(size_of::<u64>());
+            count.copy_from_slice(&(edges.len() as u64).to_le_bytes());
+            for (edge, place) in edges.iter().zip(places.chunks_exact_mut(Edge::SIZE)) {
+                edge.write(place);
             }
-            write(tuple)
+            fill(tuple)
         });
     }
 
     #[inline]
-    pub(crate) fn forget_chosen_anchors(&mut self) {
-        self.chosen.clear();
+    pub(crate) fn clear_chosen_anchors(&mut self) {
+        self.chosen_anchors.clear();
     }
 
     pub(crate) fn choose_anchors(&mut self, edges: &[Edge]) {
-        self.chosen.extend(edges.iter().map(|edge| Edge { root: edge.root, xor: 0 }));
+        self.chosen_anchors.extend(edges.iter().map(|edge| Edge::empty(edge.root)));
     }
 
-    /// Runs `emit` with the chosen anchors, and the input's if `with_input`.
+    /// Runs `emit` with the chosen anchors, and with the input's too if `with_input` is set.
     ///
-    /// The new edges go to the spouts at once rather than with their anchors' acks. XOR does not
-    /// mind, and they cannot complete a tree, since its anchor is not acked yet.
+    /// The new edges go to the spouts at once, and not with their anchors' acks. The order of XORs
+    /// does not matter, and these cannot complete a tree, because its anchor is not acked yet.
     #[inline(always)]
     pub(crate) fn with_chosen_anchors(&mut self, with_input: bool, emit: impl FnOnce(&mut Self)) {
-        let chosen = !with_input || !self.chosen.is_empty();
-        if chosen {
-            self.adopt_chosen_anchors(with_input);
-        }
-        emit(self);
-        if chosen {
-            self.settle_chosen_anchors();
-        }
-    }
+        /// Brings back the input's anchors, also if the user's key function or encoding panics.
+        struct Swapped<'a>(&'a mut Emitter, bool);
 
-    fn adopt_chosen_anchors(&mut self, with_input: bool) {
-        if with_input {
-            self.chosen.extend(self.anchors.iter().map(|edge| Edge { root: edge.root, xor: 0 }));
-        }
-        self.chosen.sort_unstable_by_key(|edge| edge.root);
-        self.chosen.dedup_by_key(|edge| edge.root);
-        std::mem::swap(&mut self.anchors, &mut self.chosen);
-    }
-
-    fn settle_chosen_anchors(&mut self) {
-        std::mem::swap(&mut self.anchors, &mut self.chosen);
-        self.chosen.drain(..).for_each(|edge| self.acks.xor(&mut self.outbox, edge));
-    }
-
-    /// Starts a tree for the spout that is being called.
-    #[inline(always)]
-    pub(crate) fn open_root(&mut self, ticket: u32) -> OpenRoot {
-        if self.acking {
-            let guard = self.random();
-            let roots = &mut self.outbox.trees.tables[self.task];
-            self.anchors.push(Edge { root: roots.open(ticket, guard), xor: guard });
-            if !roots.has_room() {
-                self.outbox.interrupt();
+        impl Drop for Swapped<'_> {
+            #[inline(always)]
+            fn drop(&mut self) {
+                if self.1 {
+                    std::mem::swap(&mut self.0.anchors, &mut self.0.chosen_anchors);
+                }
             }
         }
-        OpenRoot(ticket)
+
+        let differs_from_input = !with_input || !self.chosen_anchors.is_empty();
+        if differs_from_input {
+            self.swap_in_chosen_anchors(with_input);
+        }
+        let swapped = Swapped(self, differs_from_input);
+        emit(swapped.0);
+        drop(swapped);
+        while let Some(edge) = self.chosen_anchors.pop() {
+            self.acks.fold(&mut self.lanes, edge);
+        }
     }
 
-    #[inline(always)]
-    pub(crate) fn close_root(&mut self, OpenRoot(ticket): OpenRoot) {
-        let roots = &mut self.outbox.trees.tables[self.task];
-        match self.anchors.pop() {
-            // A tuple that could not be sent must not be taken for acked.
-            _ if self.outbox.fault.is_some() => {}
-            Some(edge) => roots.apply(Notice::Xor, edge),
-            None => roots.resolved.push_back((ticket, Ok(()))),
+    fn swap_in_chosen_anchors(&mut self, with_input: bool) {
+        if with_input {
+            self.chosen_anchors.extend(self.anchors.iter().map(|edge| Edge::empty(edge.root)));
         }
+        self.chosen_anchors.sort_unstable_by_key(|edge| edge.root);
+        self.chosen_anchors.dedup_by_key(|edge| edge.root);
+        std::mem::swap(&mut self.anchors, &mut self.chosen_anchors);
+    }
+
+    /// Anchors what a spout emits to a new root, until `pop_anchor`.
+    #[inline(always)]
+    pub(crate) fn push_anchor(&mut self, edge: Edge) {
+        self.anchors.push(edge);
+    }
+
+    /// Returns the last anchor, with the edges that were made from it.
+    #[inline(always)]
+    pub(crate) fn pop_anchor(&mut self) -> Option<Edge> {
+        self.anchors.pop()
+    }
+
+    /// Forgets the anchors that a call left behind when it failed.
+    pub(crate) fn clear_anchors(&mut self) {
+        self.anchors.clear();
     }
 
     /// Makes a tuple with these edges the one that is being executed.
@@ -254,104 +293,117 @@ impl Emitter {
     pub(crate) fn begin_input(&mut self, edges: &[[u8; Edge::SIZE]]) {
         self.input = InputState::Open;
         match edges {
-            [] => self.acks.turn_to(&mut self.outbox, 0),
+            [] => self.acks.switch_to(&mut self.lanes, NO_ROOT),
             [only] => {
                 let edge = Edge::read(only);
-                self.acks.turn_to(&mut self.outbox, edge.root);
+                self.acks.switch_to(&mut self.lanes, edge.root);
                 self.anchors.push(edge);
             }
             _ => self.begin_input_of_many(edges),
         }
     }
 
+    /// Does what is left of `begin_input` when an untracked tuple follows another.
+    #[inline(always)]
+    pub(crate) fn begin_next_untracked_input(&mut self) {
+        self.input = InputState::Open;
+    }
+
     #[inline(never)]
     fn begin_input_of_many(&mut self, edges: &[[u8; Edge::SIZE]]) {
-        self.acks.turn_to(&mut self.outbox, 0);
+        self.acks.switch_to(&mut self.lanes, NO_ROOT);
         self.anchors.extend(edges.iter().map(Edge::read));
     }
 
-    /// Acks the tuple that was being executed, or as much as its keeper left of it.
+    /// Narrows the input's edges to the share of one of the `tasks` that a broadcast is for.
+    pub(crate) fn share_input(&mut self, task: usize, tasks: usize) {
+        for anchor in &mut self.anchors {
+            *anchor = anchor.share(task, tasks);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn input_state(&self) -> InputState {
+        self.input
+    }
+
+    /// Acks the tuple that was being executed. If it was kept, this reports only the new edges.
     #[inline(always)]
     pub(crate) fn end_input(&mut self) {
-        if !self.anchors.is_empty() && self.outbox.fault.is_none() {
+        if !self.anchors.is_empty() && !self.lanes.has_error() {
             while let Some(edge) = self.anchors.pop() {
-                self.acks.xor(&mut self.outbox, edge);
+                self.acks.fold(&mut self.lanes, edge);
             }
         }
     }
 
-    /// Fails the tuple that is being executed, and says whether it was tracked. What is emitted
+    /// Fails the tuple that is being executed, and returns whether it was tracked. What is emitted
     /// afterwards stays anchored to it.
     pub(crate) fn fail_input(&mut self) -> bool {
         if std::mem::replace(&mut self.input, InputState::Failed) != InputState::Failed {
-            self.gauges().failed.add(1);
-            self.notify_input(Notice::Fail);
+            self.record_failed(1);
+            self.report_input(AckKind::Fail);
         }
         !self.anchors.is_empty()
     }
 
-    /// Forgets the anchors that a call left behind when it failed.
-    pub(crate) fn drop_anchors(&mut self) {
-        self.anchors.clear();
-    }
-
-    pub(crate) fn extend_input(&mut self) {
-        self.notify_input(Notice::Extend);
-    }
-
-    /// Takes the input's edges. What is emitted afterwards stays anchored to it.
+    /// Takes the input's edges. What is emitted afterwards stays anchored to the input.
     pub(crate) fn keep_input(&mut self) -> SmallVec<[Edge; 1]> {
         self.input = InputState::Kept;
-        self.notify_input(Notice::Kept);
-        let take = |edge: &mut Edge| Edge { root: edge.root, xor: std::mem::take(&mut edge.xor) };
-        self.anchors.iter_mut().map(take).collect()
+        self.report_input(AckKind::Kept);
+        self.anchors.iter_mut().map(Edge::take).collect()
     }
 
     pub(crate) fn ack_kept(&mut self, edges: &[Edge]) {
-        if self.outbox.fault.is_some() {
-            // What was anchored to them may not have been sent.
-            return edges.iter().for_each(|edge| self.notify(Notice::Fail, edge.root));
+        if self.lanes.has_error() {
+            // A tuple that was anchored to this input may not have been sent.
+            self.record_failed(u64::from(!edges.is_empty()));
+            return self.report(AckKind::Fail, edges.iter().map(|edge| edge.root));
         }
-        // These may be the current input's. Edges made since it was kept must not come after them.
+        // This may be the current input. Edges that were made since it was kept must go first.
         if self.input == InputState::Kept {
-            for Edge { root, xor } in &mut self.anchors {
-                self.acks.xor(&mut self.outbox, Edge { root: *root, xor: std::mem::take(xor) });
+            for anchor in &mut self.anchors {
+                self.acks.fold(&mut self.lanes, anchor.take());
             }
         }
-        edges.iter().for_each(|&edge| self.acks.xor(&mut self.outbox, edge));
-    }
-
-    fn notify_input(&mut self, notice: Notice) {
-        self.anchors.iter().for_each(|&edge| self.acks.send(&mut self.outbox, notice, edge));
-    }
-
-    pub(crate) fn notify(&mut self, notice: Notice, root: u64) {
-        if notice == Notice::Fail {
-            self.gauges().failed.add(1);
+        for &edge in edges {
+            self.acks.fold(&mut self.lanes, edge);
         }
-        self.acks.send(&mut self.outbox, notice, Edge { root, xor: 0 });
+    }
+
+    /// Tells the spouts something about the trees of the tuple that is being executed.
+    pub(crate) fn report_input(&mut self, kind: AckKind) {
+        for anchor in &self.anchors {
+            self.acks.send(&mut self.lanes, kind, Edge::empty(anchor.root));
+        }
+    }
+
+    pub(crate) fn report(&mut self, kind: AckKind, roots: impl IntoIterator<Item = u64>) {
+        for root in roots {
+            self.acks.send(&mut self.lanes, kind, Edge::empty(root));
+        }
     }
 
     pub(crate) fn flush_acks(&mut self) {
-        self.acks.flush(&mut self.outbox);
+        self.acks.flush(&mut self.lanes);
+    }
+
+    /// Makes every tuple that has been sent visible to its reader, as far as the lanes have room.
+    pub(crate) fn flush(&mut self) {
+        self.packer.close_all(&mut self.lanes);
+        self.lanes.flush();
+    }
+
+    pub(super) fn send_marker(&mut self, round: u64) {
+        self.packer.close_all(&mut self.lanes);
+        self.lanes.send_marker(round);
     }
 }
 
-/// Edge ids must be random: counters would cancel, as 1 ^ 2 ^ 3 does.
-struct Random(u64);
-
-impl Random {
-    #[inline]
-    fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        fold(self.0, self.0 ^ 0xa54f_f53a_5f1d_36f1)
-    }
-
-    /// Makes an edge from `anchor` to a new tuple.
-    #[inline]
-    fn branch(&mut self, anchor: &mut Edge) -> Edge {
-        let xor = self.next();
-        anchor.xor ^= xor;
-        Edge { root: anchor.root, xor }
-    }
+/// Makes an edge from `anchor` to a new tuple.
+#[inline(always)]
+fn branch(anchor: &mut Edge, random: &mut fastrand::Rng) -> Edge {
+    let xor = random.u64(..);
+    anchor.xor ^= xor;
+    Edge { root: anchor.root, xor }
 }

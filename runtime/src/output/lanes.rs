@@ -1,248 +1,410 @@
-//! An executor's outbound lanes, and the waiting when one is full.
+//! An executor's outbound lanes, and backpressure: what happens when one of them is full.
 
-use std::{sync::Arc, time::Instant};
+use std::{rc::Rc, sync::Arc, time::Instant};
 
 use eyewall_ring::{
-    Interest, Look,
-    lane::{Outgoing, SendError, Slot, Writer},
+    Look,
+    lane::{Outgoing, Slot, Writer},
 };
 
-use super::{Aligned, ExecutorGauges, Patience, Post, Reason, Tag, Trees, overflow::Overflow};
-use crate::{BoxError, TupleError};
+use super::{
+    error::EmitError,
+    overflow::Overflow,
+    target::{DynFill, Fill, Target, copy, once},
+};
+use crate::{
+    TupleError,
+    graph::Rank,
+    metrics::{ExecutorMetrics, Waiting},
+    record::{AlignedBuffer, Tag},
+    scheduler::Scheduler,
+    sync::Interrupts,
+};
 
-/// Why something could not be sent. It is remembered until the task's call returns.
-#[derive(Debug)]
-pub(crate) enum Fault {
-    /// The run is being aborted, for a reason that has been reported.
-    Aborted,
-    /// The task's own doing.
-    Task(BoxError),
-    /// A lane is closed or corrupt.
-    Lane(String),
+/// The reader's rank for a lane that carries acks. A wait for such a lane steps no other executor,
+/// because acks are read during every wait.
+pub(crate) const ACK_RANK: Rank = Rank::MAX;
+
+/// No round has this number. Like any whole message, its marker makes the reader discard the part
+/// of a large tuple that a dead writer left behind.
+const RESET_MARKER: u64 = 0;
+
+/// One outbound lane.
+pub(crate) struct OutLane {
+    writer: Writer,
+    /// Caches `is_unflushed && set_aside == 0`, which is all that the hot path needs to know.
+    takes_fast_path: bool,
+    /// True while the lane is in `OutLanes::unflushed`.
+    is_unflushed: bool,
+    /// How many messages in the overflow may go to this lane. Later ones must queue behind them.
+    set_aside: u32,
+    reader_rank: Rank,
+    /// For each load-aware input of the reading bolt, the targets that may take a tuple instead.
+    alternatives: Vec<(usize, Rc<[Target]>)>,
 }
 
-impl From<SendError> for Fault {
-    fn from(error: SendError) -> Self {
-        match error {
-            SendError::TooLarge { .. } => Self::Task(error.into()),
-            _ => Self::Lane(error.to_string()),
+impl OutLane {
+    pub(crate) fn new(writer: Writer, reader_rank: Rank) -> Self {
+        Self {
+            writer,
+            takes_fast_path: false,
+            is_unflushed: false,
+            set_aside: 0,
+            reader_rank,
+            alternatives: Vec::new(),
         }
     }
-}
 
-impl From<TupleError> for Fault {
-    fn from(error: TupleError) -> Self {
-        Self::Task(error.into())
+    fn update_fast_path(&mut self) {
+        self.takes_fast_path = self.is_unflushed && self.set_aside == 0;
     }
 }
 
-/// Fills a message. The slow path takes it so, that it need not be compiled for every tuple type.
-type WriteOnce<'a> = &'a mut dyn FnMut(&mut [u8]) -> Result<(), TupleError>;
-
-pub(crate) struct Outbox {
-    lanes: Vec<Writer>,
+pub(crate) struct OutLanes {
+    lanes: Vec<OutLane>,
+    /// The lanes that were written since their last flush.
+    unflushed: Vec<u16>,
     overflow: Overflow,
-    /// For a message that is too large for its lane.
-    scratch: Aligned,
-    pub(crate) fault: Option<Fault>,
-    /// A spout's, whose ack lanes must be kept empty during every wait.
-    pub(crate) trees: Trees,
-    pub(super) post: Arc<Post>,
-    pub(super) gauges: Arc<ExecutorGauges>,
-    patience: Patience,
+    /// The lanes that still need a `RESET_MARKER`.
+    pending_resets: Vec<u16>,
+    /// Holds a message that is too large to be written in place.
+    scratch: AlignedBuffer,
+    error: Option<EmitError>,
+    scheduler: Rc<Scheduler>,
+    pub(crate) interrupts: Arc<Interrupts>,
+    pub(super) metrics: Arc<ExecutorMetrics>,
 }
 
-impl Outbox {
+impl OutLanes {
     pub(crate) fn new(
-        lanes: Vec<Writer>,
+        lanes: Vec<OutLane>,
         overflow_bytes: usize,
-        trees: Trees,
-        post: Arc<Post>,
-        gauges: Arc<ExecutorGauges>,
-        patience: Patience,
+        scheduler: Rc<Scheduler>,
+        interrupts: Arc<Interrupts>,
+        metrics: Arc<ExecutorMetrics>,
     ) -> Self {
-        let (overflow, scratch) = (Overflow::new(overflow_bytes), Aligned::default());
-        Self { lanes, overflow, scratch, fault: None, trees, post, gauges, patience }
+        Self {
+            unflushed: Vec::with_capacity(lanes.len()),
+            lanes,
+            overflow: Overflow::new(overflow_bytes),
+            pending_resets: Vec::new(),
+            scratch: AlignedBuffer::default(),
+            error: None,
+            scheduler,
+            interrupts,
+            metrics,
+        }
     }
 
-    /// Adds a message of `len` bytes, which `write` fills, to a lane's batch.
-    #[inline(always)]
-    pub(super) fn send(
-        &mut self,
-        lane: usize,
-        tag: u32,
-        len: usize,
-        write: impl FnOnce(&mut [u8]) -> Result<(), TupleError>,
-    ) {
-        if self.overflow.is_empty()
-            && let Some(slot) = self.lanes[lane].reserve_in_batch(len)
-        {
-            return fill(slot, tag, write).unwrap_or_else(|error| self.remember(error.into()));
+    /// Lets any of the `targets`, which belong to one input, take a tuple whose own lane is full.
+    pub(super) fn make_interchangeable(&mut self, input: usize, targets: Rc<[Target]>) {
+        for same_lane in targets.chunk_by(|a, b| a.lane == b.lane) {
+            self.lanes[usize::from(same_lane[0].lane)].alternatives.push((input, targets.clone()));
         }
-        let mut write = Some(write);
-        self.send_slowly(lane, tag, len, &mut |bytes| write.take().map_or(Ok(()), |w| w(bytes)));
+    }
+
+    /// Adds a message of `len` bytes to a lane's batch. A failure is kept for `take_error`.
+    #[inline(always)]
+    pub(super) fn send(&mut self, target: Target, len: usize, fill: impl Fill) {
+        let lane = &mut self.lanes[usize::from(target.lane)];
+        if lane.takes_fast_path
+            && let Some(slot) = lane.writer.reserve_in_batch(len)
+        {
+            if let Err(error) = commit(slot, target.tag, fill) {
+                self.defer_error(error.into());
+            }
+        } else {
+            self.send_slowly(target, len, &mut once(fill));
+        }
     }
 
     #[cold]
-    fn send_slowly(&mut self, lane: usize, tag: u32, len: usize, write: WriteOnce<'_>) {
-        if self.fault.is_none()
-            && let Err(fault) = self.wait_and_send(lane, tag, len, write)
+    pub(super) fn send_slowly(&mut self, target: Target, len: usize, fill: DynFill<'_>) {
+        if !self.try_send(target, len, fill)
+            && let Err(error) = self.wait_and_send(target, len, fill)
         {
-            self.remember(fault);
+            self.defer_error(error);
         }
+    }
+
+    /// Sends the message or sets it aside. Returns false if neither is possible without a wait.
+    pub(super) fn try_send(&mut self, target: Target, len: usize, fill: DynFill<'_>) -> bool {
+        self.place(target, len, fill).unwrap_or_else(|error| {
+            self.defer_error(error);
+            true
+        })
+    }
+
+    fn place(&mut self, target: Target, len: usize, fill: DynFill<'_>) -> Result<bool, EmitError> {
+        let lane = &mut self.lanes[usize::from(target.lane)];
+        if len > lane.writer.max_in_place() {
+            return Ok(false);
+        }
+        let with_room = if self.overflow.is_empty() {
+            self.find_room(target, len, Look::Batches)?
+        } else {
+            (lane.set_aside == 0 && lane.writer.ready(len, Look::Batches)?).then_some(target)
+        };
+        if let Some(target) = with_room {
+            commit(self.writer(target.lane).try_reserve(len)?, target.tag, fill)?;
+        } else if self.overflow.has_room(len) {
+            self.overflow.push(target, len, fill)?;
+            self.count_set_aside(target, 1);
+            self.interrupts.request_yield();
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
     }
 
     fn wait_and_send(
         &mut self,
-        lane: usize,
-        tag: u32,
+        target: Target,
         len: usize,
-        write: WriteOnce<'_>,
-    ) -> Result<(), Fault> {
-        let in_place = len <= self.lanes[lane].max_in_place();
-        if in_place && self.overflow.is_empty() && self.lanes[lane].ready(len, Look::Batches)? {
-            return put(&mut self.lanes[lane], tag, len, write);
+        fill: DynFill<'_>,
+    ) -> Result<(), EmitError> {
+        self.wait_for_empty_overflow()?;
+        if len > self.lanes[usize::from(target.lane)].writer.max_in_place() {
+            return self.send_in_fragments(target, len, fill);
         }
-        if in_place && self.overflow.has_room(len) {
-            self.interrupt();
-            return Ok(self.overflow.push(lane, tag, len, write)?);
+        let mut with_room = target;
+        self.wait(target.lane, &mut |lanes, look| {
+            let found = lanes.find_room(target, len, look)?;
+            with_room = found.unwrap_or(target);
+            Ok(found.is_some())
+        })?;
+        Ok(commit(self.writer(with_room.lane).try_reserve(len)?, with_room.tag, fill)?)
+    }
+
+    fn wait_for_empty_overflow(&mut self) -> Result<(), EmitError> {
+        while let Some((oldest, _)) = self.overflow.front() {
+            // A spout task may have been skipped because of the overflow, and needs another step.
+            self.interrupts.request_yield();
+            self.wait(oldest.lane, &mut |lanes, look| lanes.send_oldest(look))?;
         }
-        if self.has_overflow() {
-            // Another task may have been passed over for it, and must not be slept on.
-            self.interrupt();
-            self.block_until(&mut |outbox, look| outbox.drain_overflow(look))?;
+        Ok(())
+    }
+
+    /// Waits until all that was set aside is in the lanes.
+    pub(super) fn empty_overflow(&mut self) {
+        if let Err(error) = self.wait_for_empty_overflow() {
+            self.defer_error(error);
         }
-        if in_place {
-            self.block_until(&mut |outbox, look| Ok(outbox.lanes[lane].ready(len, look)?))?;
-            return put(&mut self.lanes[lane], tag, len, write);
-        }
+    }
+
+    fn send_in_fragments(
+        &mut self,
+        target: Target,
+        len: usize,
+        fill: DynFill<'_>,
+    ) -> Result<(), EmitError> {
+        let alternatives = self.alternatives(target).unwrap_or_default();
+        let emptiest = alternatives.iter().min_by_key(|other| self.load(other.lane));
+        let target = emptiest.map_or(target, |other| redirect(target, *other));
+
         let mut scratch = std::mem::take(&mut self.scratch);
         let range = scratch.grow(len);
-        write(scratch.get_mut(range.clone()))?;
-        let mut message = Outgoing::new(tag, scratch.get(range));
-        self.block_until(&mut |outbox, look| Ok(outbox.lanes[lane].advance(&mut message, look)?))?;
+        fill(scratch.get_mut(range.clone()))?;
+        let mut message = Outgoing::new(target.tag, scratch.get(range));
+        self.wait(target.lane, &mut |lanes, look| {
+            Ok(lanes.writer(target.lane).advance(&mut message, look)?)
+        })?;
         scratch.clear();
         self.scratch = scratch;
         Ok(())
     }
 
-    /// Backpressure: waits until `ready`, or until the run is aborted.
-    fn block_until(
+    /// Waits until `is_done`, which needs room in `lane`, or until the run is aborted.
+    fn wait(
         &mut self,
-        ready: &mut dyn FnMut(&mut Self, Look) -> Result<bool, Fault>,
-    ) -> Result<(), Fault> {
-        if ready(self, Look::Batches)? {
+        lane: u16,
+        is_done: &mut dyn FnMut(&mut Self, Look) -> Result<bool, EmitError>,
+    ) -> Result<(), EmitError> {
+        if is_done(self, Look::Batches)? {
             return Ok(());
         }
-        let interest =
-            if self.trees.lanes() > 0 { Interest::SPACE | Interest::DATA } else { Interest::SPACE };
-        self.wait_until(interest, None, true, |outbox, look| {
-            if outbox.post.is_aborted() {
-                return Err(Fault::Aborted);
-            }
-            outbox.trees.absorb(look)?;
-            ready(outbox, look)
-        })
-    }
-
-    /// Publishes every batch, and waits until `ready` or the deadline.
-    pub(super) fn wait_until(
-        &mut self,
-        interest: Interest,
-        deadline: Option<Instant>,
-        blocked: bool,
-        mut ready: impl FnMut(&mut Self, Look) -> Result<bool, Fault>,
-    ) -> Result<(), Fault> {
         self.flush();
-        let (post, gauges, wait) = (self.post.clone(), self.gauges.clone(), self.patience.policy());
-        let stopwatch = if blocked { &gauges.blocked } else { &gauges.idle };
-        let began = stopwatch.press();
-        let poll = |look| ready(self, look).map(|ready| ready.then_some(())).transpose();
-        let outcome = post.doorbell.wait_until(wait, interest, deadline, poll);
-        self.patience.learn(stopwatch.press() - began);
-        outcome.unwrap_or(Ok(()))
-    }
-
-    #[inline]
-    pub(super) fn has_overflow(&self) -> bool {
-        !self.overflow.is_empty()
-    }
-
-    /// Sends what was set aside as far as there is room, and says whether that was all.
-    pub(super) fn drain_overflow(&mut self, look: Look) -> Result<bool, Fault> {
-        while let Some((lane, tag, bytes)) = self.overflow.front() {
-            if !self.lanes[lane].ready(bytes.len(), look)? {
-                return Ok(false);
+        self.metrics.start_waiting(Waiting::ForRoom, Instant::now());
+        let reader_rank = self.lanes[usize::from(lane)].reader_rank;
+        let result = self.scheduler.clone().wait_for_room(reader_rank, |look| {
+            if self.interrupts.is_aborted() {
+                return Some(Err(EmitError::Aborted));
             }
-            put(&mut self.lanes[lane], tag, bytes.len(), copy(bytes))?;
-            self.overflow.pop();
+            is_done(self, look).map(|is_done| is_done.then_some(())).transpose()
+        });
+        self.metrics.start_running(Instant::now());
+        result
+    }
+
+    /// Returns `target` if its lane has room for `len` bytes, or else an alternative that has.
+    fn find_room(
+        &mut self,
+        target: Target,
+        len: usize,
+        look: Look,
+    ) -> Result<Option<Target>, EmitError> {
+        if self.lanes[usize::from(target.lane)].writer.ready(len, look)? {
+            return Ok(Some(target));
         }
+        for &other in self.alternatives(target).as_deref().unwrap_or_default() {
+            if self.lanes[usize::from(other.lane)].writer.ready(len, look)? {
+                return Ok(Some(redirect(target, other)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn alternatives(&self, target: Target) -> Option<Rc<[Target]>> {
+        let tag = Tag(target.tag);
+        if tag.kind() == Tag::MARKER {
+            return None;
+        }
+        let mut inputs = self.lanes[usize::from(target.lane)].alternatives.iter();
+        inputs.find(|(input, _)| *input == tag.input()).map(|(_, targets)| targets.clone())
+    }
+
+    fn count_set_aside(&mut self, target: Target, change: i32) {
+        for target in self.alternatives(target).as_deref().unwrap_or(&[target]) {
+            let lane = &mut self.lanes[usize::from(target.lane)];
+            lane.set_aside = lane.set_aside.wrapping_add_signed(change);
+            lane.update_fast_path();
+        }
+    }
+
+    /// Returns a lane's writer, and notes that the lane will need a flush.
+    fn writer(&mut self, index: u16) -> &mut Writer {
+        let lane = &mut self.lanes[usize::from(index)];
+        if !lane.is_unflushed {
+            lane.is_unflushed = true;
+            lane.update_fast_path();
+            self.unflushed.push(index);
+        }
+        &mut lane.writer
+    }
+
+    /// Sends the oldest message that was set aside. Returns false if there is none, or no room.
+    fn send_oldest(&mut self, look: Look) -> Result<bool, EmitError> {
+        let Some((target, bytes)) = self.overflow.front() else { return Ok(false) };
+        let len = bytes.len();
+        let Some(with_room) = self.find_room(target, len, look)? else { return Ok(false) };
+        self.writer(with_room.lane);
+        let slot = self.lanes[usize::from(with_room.lane)].writer.try_reserve(len)?;
+        let (_, bytes) = self.overflow.front().expect("the message is still there");
+        commit(slot, with_room.tag, copy(bytes))?;
+        self.overflow.pop();
+        self.count_set_aside(target, -1);
         Ok(true)
     }
 
-    pub(super) fn flush(&mut self) {
-        self.lanes.iter_mut().for_each(Writer::flush);
+    /// Schedules a reset for every lane, after the death of the previous writer.
+    pub(crate) fn reset_all(&mut self) {
+        self.pending_resets = (0..self.lanes.len() as u16).collect();
     }
 
-    pub(super) fn flush_lane(&mut self, lane: usize) {
-        self.lanes[lane].flush();
+    /// Nothing else may be sent while this is true.
+    pub(crate) fn is_resetting(&self) -> bool {
+        !self.pending_resets.is_empty()
+    }
+
+    /// Resets every lane that has room. Waiting for the lanes in turn could deadlock: one reader
+    /// may be blocked on another, which needs its reset before it takes a further large tuple.
+    fn send_resets(&mut self, look: Look) -> Result<(), EmitError> {
+        let marker = RESET_MARKER.to_le_bytes();
+        for index in (0..self.pending_resets.len()).rev() {
+            let writer = self.writer(self.pending_resets[index]);
+            if writer.ready(marker.len(), look)? {
+                commit(writer.try_reserve(marker.len())?, Tag::MARKER, copy(&marker))?;
+                self.pending_resets.swap_remove(index);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether messages are waiting for room. The executor then takes no new work.
+    #[inline]
+    pub(crate) fn is_backed_up(&self) -> bool {
+        !self.overflow.is_empty() || self.is_resetting()
+    }
+
+    /// Sends the waiting messages that there is room for. Returns true if the executor has no more
+    /// reason to wait: all have gone, or there is an error to report.
+    pub(crate) fn send_waiting(&mut self, look: Look) -> bool {
+        if !self.is_backed_up() {
+            return true;
+        }
+        let result = self.send_resets(look).and_then(|()| {
+            while self.send_oldest(look)? {}
+            Ok(())
+        });
+        if let Err(error) = result {
+            self.defer_error(error);
+        }
+        self.flush();
+        !self.is_backed_up() || self.has_error()
     }
 
     /// Puts a round's marker behind all that has been sent, in every lane.
-    pub(super) fn mark(&mut self, round: u64) {
-        for lane in 0..self.lanes.len() {
-            self.send(lane, Tag::MARKER, size_of::<u64>(), copy(&round.to_le_bytes()));
+    pub(super) fn send_marker(&mut self, round: u64) {
+        let marker = round.to_le_bytes();
+        for lane in 0..self.lanes.len() as u16 {
+            self.send_slowly(Target::new(lane, Tag::MARKER), marker.len(), &mut copy(&marker));
         }
         self.flush();
     }
 
-    /// How full a lane is, from 0 to 1024.
-    pub(super) fn load(&self, lane: usize) -> usize {
-        self.lanes[lane].backlog() * 1024 / self.lanes[lane].capacity()
+    /// Publishes every lane's batch.
+    pub(super) fn flush(&mut self) {
+        self.flush_where(|_| true);
     }
 
-    /// Makes the executor come up for air when the current call returns.
-    #[cold]
-    pub(crate) fn interrupt(&self) {
-        if !self.post.is_raised() {
-            self.post.raise(Reason::Other);
-        }
+    pub(super) fn flush_ack_lanes(&mut self) {
+        self.flush_where(|lane| lane.reader_rank == ACK_RANK);
     }
 
+    fn flush_where(&mut self, should_flush: impl Fn(&OutLane) -> bool) {
+        self.unflushed.retain(|&index| {
+            let lane = &mut self.lanes[usize::from(index)];
+            if should_flush(lane) {
+                lane.writer.flush();
+                lane.is_unflushed = false;
+                lane.update_fast_path();
+            }
+            lane.is_unflushed
+        });
+    }
+
+    /// Returns how full a lane is, from 0 to 1024.
+    pub(super) fn load(&self, lane: u16) -> usize {
+        let writer = &self.lanes[usize::from(lane)].writer;
+        writer.backlog() * 1024 / writer.capacity()
+    }
+
+    /// Keeps the first error of a call, and ends the burst after that call.
     #[cold]
-    pub(super) fn remember(&mut self, fault: Fault) {
-        self.fault.get_or_insert(fault);
-        self.interrupt();
+    pub(crate) fn defer_error(&mut self, error: EmitError) {
+        self.error.get_or_insert(error);
+        self.interrupts.request_yield();
+    }
+
+    #[inline]
+    pub(crate) fn has_error(&self) -> bool {
+        self.error.is_some()
+    }
+
+    pub(crate) fn take_error(&mut self) -> Option<EmitError> {
+        self.error.take()
     }
 }
 
-/// Writes a message that the lane is ready for.
-fn put(
-    writer: &mut Writer,
-    tag: u32,
-    len: usize,
-    write: impl FnOnce(&mut [u8]) -> Result<(), TupleError>,
-) -> Result<(), Fault> {
-    Ok(fill(writer.try_reserve(len)?, tag, write)?)
+/// Readdresses a message to the lane and the task of `other`.
+fn redirect(target: Target, other: Target) -> Target {
+    Target::new(other.lane, Tag(target.tag).redirected(Tag(other.tag)).0)
 }
 
 #[inline(always)]
-fn fill(
-    mut slot: Slot<'_>,
-    tag: u32,
-    write: impl FnOnce(&mut [u8]) -> Result<(), TupleError>,
-) -> Result<(), TupleError> {
-    write(&mut slot)?;
+fn commit(mut slot: Slot<'_>, tag: u32, fill: impl Fill) -> Result<(), TupleError> {
+    fill(&mut slot)?;
     slot.set_tag(tag);
     slot.commit();
     Ok(())
-}
-
-/// Fills a message with bytes that exist already.
-#[inline(always)]
-pub(super) fn copy(source: &[u8]) -> impl Fn(&mut [u8]) -> Result<(), TupleError> {
-    move |bytes| {
-        bytes.copy_from_slice(source);
-        Ok(())
-    }
 }

@@ -1,52 +1,25 @@
-//! Messages that a spout has emitted into full lanes, set aside in order.
+//! Messages whose lanes were full, set aside in order.
 
 use std::{collections::VecDeque, ops::Range};
 
-use zerocopy::IntoBytes;
+use super::target::{DynFill, Target};
+use crate::{TupleError, record::AlignedBuffer};
 
-/// Bytes that are as well aligned as a lane's.
-#[derive(Debug, Default)]
-pub(crate) struct Aligned(Vec<u64>);
-
-impl Aligned {
-    /// Adds `len` bytes on an 8-byte boundary, and says where.
-    pub(crate) fn grow(&mut self, len: usize) -> Range<usize> {
-        let start = self.len();
-        self.0.resize(self.0.len() + len.div_ceil(8), 0);
-        start..start + len
-    }
-
-    pub(crate) fn get(&self, range: Range<usize>) -> &[u8] {
-        &self.0.as_bytes()[range]
-    }
-
-    pub(crate) fn get_mut(&mut self, range: Range<usize>) -> &mut [u8] {
-        &mut self.0.as_mut_bytes()[range]
-    }
-
-    fn len(&self) -> usize {
-        self.0.as_bytes().len()
-    }
-
-    /// Empties it, and gives back what an unusually large message took.
-    pub(crate) fn clear(&mut self) {
-        self.0.clear();
-        self.0.shrink_to(1 << 17);
-    }
-}
-
-/// While a spout waits in `emit`, its acks and time-outs wait too. Setting the tuple aside lets the
-/// call return, and the executor then waits in its own loop.
+/// While a task waits in `emit`, a spout's timeouts wait too, and so do other executors on a shared
+/// thread. Setting the message aside lets the call return, and the scheduler then does the waiting.
 #[derive(Debug)]
 pub(super) struct Overflow {
-    messages: VecDeque<(usize, u32, Range<usize>)>,
-    bytes: Aligned,
+    messages: VecDeque<(Target, Range<usize>)>,
+    bytes: AlignedBuffer,
     limit: usize,
 }
 
 impl Overflow {
+    /// What a message counts for besides its bytes, so that empty messages are bounded too.
+    const BYTES_PER_MESSAGE: usize = 8;
+
     pub(super) fn new(limit: usize) -> Self {
-        Self { messages: VecDeque::new(), bytes: Aligned::default(), limit }
+        Self { messages: VecDeque::new(), bytes: AlignedBuffer::default(), limit }
     }
 
     #[inline]
@@ -55,26 +28,29 @@ impl Overflow {
     }
 
     pub(super) fn has_room(&self, len: usize) -> bool {
-        self.bytes.len() + 8 * self.messages.len() + len < self.limit
+        self.bytes.size() + Self::BYTES_PER_MESSAGE * self.messages.len() + len < self.limit
     }
 
-    /// Adds a message if `write` succeeds.
-    pub(super) fn push<E>(
+    /// Adds a message if `fill` succeeds.
+    pub(super) fn push(
         &mut self,
-        lane: usize,
-        tag: u32,
+        target: Target,
         len: usize,
-        write: impl FnOnce(&mut [u8]) -> Result<(), E>,
-    ) -> Result<(), E> {
+        fill: DynFill<'_>,
+    ) -> Result<(), TupleError> {
+        if self.messages.is_empty() {
+            self.bytes.clear();
+        }
         let range = self.bytes.grow(len);
-        write(self.bytes.get_mut(range.clone()))?;
-        self.messages.push_back((lane, tag, range));
+        fill(self.bytes.get_mut(range.clone()))?;
+        self.messages.push_back((target, range));
         Ok(())
     }
 
-    /// The oldest message's lane, tag and bytes.
-    pub(super) fn front(&self) -> Option<(usize, u32, &[u8])> {
-        self.messages.front().map(|(lane, tag, range)| (*lane, *tag, self.bytes.get(range.clone())))
+    /// Returns the oldest message.
+    pub(super) fn front(&self) -> Option<(Target, &[u8])> {
+        let (target, range) = self.messages.front()?;
+        Some((*target, self.bytes.get(range.clone())))
     }
 
     pub(super) fn pop(&mut self) {

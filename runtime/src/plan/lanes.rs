@@ -1,6 +1,9 @@
 //! One lane for each pair of executors that talk, with its size and its transport.
 
-use super::{Placement, Settings, TransportChoice};
+use super::{
+    placement::Placement,
+    settings::{Settings, TransportChoice},
+};
 use crate::{RunError, Transport, config::Hosts, graph::Graph, ids::ExecutorId, limits};
 
 const SMALLEST_LANE: usize = 4 << 10;

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, ops::Range};
 
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
+use super::settings::Settings;
 use crate::{
     TaskId,
     graph::Graph,

@@ -18,6 +18,9 @@ const SLOT_BYTES: usize = 64;
 pub(crate) struct Settings {
     pub(crate) config: Config,
     pub(crate) workers: usize,
+    /// This is `None` if each executor has a thread of its own.
+    pub(crate) threads: Option<ThreadCount>,
+    pub(crate) pins_threads: bool,
     pub(crate) hosts: Hosts,
     pub(crate) transport: TransportChoice,
     pub(crate) receiver_buffers: usize,
@@ -33,8 +36,16 @@ pub(crate) struct Settings {
     /// True if SIGTERM makes this host leave the run, and does not stop the topology.
     pub(crate) leaves_on_sigterm: bool,
     pub(crate) metrics_address: Option<SocketAddr>,
-    /// In the order of the graph's.
+    /// Indexed like the graph's components.
     pub(crate) components: Vec<ComponentSettings>,
+}
+
+/// How many threads the executors of a worker share.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum ThreadCount {
+    Fixed(usize),
+    /// The worker's share of its host's cores.
+    Auto,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +62,7 @@ pub(crate) struct ComponentSettings {
     pub(crate) tasks: usize,
     pub(crate) receive_bytes: usize,
     pub(crate) send_bytes: usize,
+    pub(crate) own_threads: bool,
     pub(crate) wait: Wait,
     pub(crate) timeout: Option<Duration>,
     pub(crate) max_pending: usize,
@@ -69,12 +81,21 @@ impl Settings {
         if transport == Shm && hosts.list.len() > 1 {
             return Err(config.refuse(keys::TRANSPORT, "hosts share no memory; use auto".into()));
         }
+        let threads = config.number_or_auto(keys::THREADS, 1..=limits::EXECUTORS)?;
+        let threads = threads.map(|count| count.map_or(ThreadCount::Auto, ThreadCount::Fixed));
+        let pins_threads = config.get(keys::PIN_THREADS)?.unwrap_or(false);
+        if pins_threads && threads.is_none() {
+            let rule = format!("only shared threads are pinned, so set {} too", keys::THREADS);
+            return Err(config.refuse(keys::PIN_THREADS, rule));
+        }
         let on_loss = config.choice(keys::ON_LOSS, &[("continue", false), ("end", true)])?;
         let on_sigterm = config.choice(keys::ON_SIGTERM, &[("stop", false), ("leave", true)])?;
         let components = graph.components.iter().map(|c| ComponentSettings::new(c, config));
         Ok(Self {
             config: config.clone(),
             workers,
+            threads,
+            pins_threads,
             hosts,
             transport,
             receiver_buffers: config.power_of_two(keys::RECEIVER_BUFFER, 1 << 15)?.unwrap_or(8),
@@ -96,12 +117,12 @@ impl Settings {
         Ok(config.number(keys::MAX_TUPLE, 1..=1 << 30)?.unwrap_or(64 << 20))
     }
 
-    /// Whether workers listen on their slots' ports.
+    /// Returns whether workers listen on their slots' ports.
     pub(crate) fn uses_tcp(&self) -> bool {
         self.transport == TransportChoice::Tcp || self.hosts.list.len() > 1
     }
 
-    /// What the user should hear about, though it is no error.
+    /// Returns the warnings that the user should see at the start.
     pub(crate) fn notices(&self, graph: &Graph) -> Vec<String> {
         let mut notices = Vec::new();
         if let Ok(keys @ [_, ..]) = self.config.check_keys().as_deref() {
@@ -150,6 +171,7 @@ impl ComponentSettings {
             tasks: tasks.min(cap),
             receive_bytes: buffer(keys::RECEIVE_BUFFER)?,
             send_bytes: buffer(keys::SEND_BUFFER)?,
+            own_threads: config.get(keys::OWN_THREAD)?.unwrap_or(false),
             wait: config.choice(keys::WAIT, &waits)?.unwrap_or_default(),
             timeout: config.get(keys::TIMEOUTS_ENABLED)?.unwrap_or(true).then_some(timeout),
             max_pending: config.number(keys::MAX_PENDING, 1..=1 << 24)?.unwrap_or(16384),

@@ -3,6 +3,7 @@
 mod admin;
 mod cluster;
 mod codec;
+mod drain;
 mod reporter;
 mod stats;
 mod worker;
@@ -14,6 +15,7 @@ pub(crate) use cluster::{
     ReplicatedState, RoundsRecord, RunRecord, Token, WorkerEvent, WorkerId, WorkersRecord,
 };
 pub(crate) use codec::{decode, encode, receive, send};
+pub use drain::Drain;
 pub(crate) use reporter::Reporter;
 pub(crate) use stats::{Call, ExecutorStats, Stats, TaskStats};
 pub(crate) use worker::{

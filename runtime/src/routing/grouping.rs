@@ -2,13 +2,15 @@
 
 use std::{fmt, sync::Arc};
 
-use crate::{Key, TaskId, Tuple};
+use super::combiner::{Combiner, Table};
+use crate::{Key, KeyPart, TaskId, Tuple};
 
 pub(crate) type KeyFn<T> = Arc<dyn Fn(&<T as Tuple>::View<'_>) -> Key + Send + Sync>;
 pub(crate) type ChooseFn<T> = Box<dyn FnMut(&<T as Tuple>::View<'_>, &mut Targets)>;
 
-/// How a stream's tuples are shared out among a bolt's tasks. Whichever it is, tuples from one
-/// task to another arrive in the order in which they were emitted.
+/// How a stream's tuples are shared out among a bolt's tasks. Unless they are
+/// [combined](Self::combining), tuples from one task to another arrive in the order in which they
+/// were emitted.
 pub struct Grouping<T: Tuple + ?Sized>(pub(crate) Rule<T>);
 
 pub(crate) enum Rule<T: Tuple + ?Sized> {
@@ -16,6 +18,7 @@ pub(crate) enum Rule<T: Tuple + ?Sized> {
     LoadAware,
     LocalOrShuffle,
     Fields(KeyFn<T>),
+    Combining(Box<dyn Fn() -> Box<dyn Combiner<T>> + Send + Sync>),
     PartialKey(KeyFn<T>),
     All,
     Global,
@@ -25,53 +28,56 @@ pub(crate) enum Rule<T: Tuple + ?Sized> {
 }
 
 impl<T: Tuple + ?Sized> Grouping<T> {
-    /// To each task in turn, so that all get the same number.
+    /// Sends to each task in turn, so that all get the same number.
     pub fn shuffle() -> Self {
         Self(Rule::Shuffle)
     }
 
-    /// To the task with the emptier queue, of the next in turn and one at random.
+    /// Sends to the task with the emptier queue, of the next in turn and one at random. If that
+    /// queue is full, any other task takes the tuple. The sender waits only when all are full.
     pub fn load_aware() -> Self {
         Self(Rule::LoadAware)
     }
 
-    /// Shuffled over the tasks in the sender's worker, or over all if it has none.
+    /// Shuffles over the tasks in the sender's worker, or over all if it has none.
     pub fn local_or_shuffle() -> Self {
         Self(Rule::LocalOrShuffle)
     }
 
-    /// Equal keys to the same task, from every process and on every run.
+    /// Sends equal keys to the same task, from every process and on every run.
     pub fn fields(key: impl Fn(&T::View<'_>) -> Key + Send + Sync + 'static) -> Self {
         Self(Rule::Fields(Arc::new(key)))
     }
 
-    /// Each key to one of two tasks, whichever the sender has used less, so that a hot key is split.
+    /// Sends each key to one of two tasks, whichever the sender has used less, so that a hot key is
+    /// split.
     pub fn partial_key(key: impl Fn(&T::View<'_>) -> Key + Send + Sync + 'static) -> Self {
         Self(Rule::PartialKey(Arc::new(key)))
     }
 
-    /// A copy to every task.
+    /// Sends every tuple to every task.
     pub fn all() -> Self {
         Self(Rule::All)
     }
 
-    /// Everything to the first task.
+    /// Sends everything to the first task.
     pub fn global() -> Self {
         Self(Rule::Global)
     }
 
-    /// To a task at random.
+    /// Sends to a task at random.
     pub fn none() -> Self {
         Self(Rule::None)
     }
 
-    /// To the task that the sender names with [`Emit::direct`](crate::Emit::direct). If one of a
-    /// stream's subscribers is direct, all must be.
+    /// Sends to the task that the sender names with [`Emit::direct`](crate::Emit::direct). If one of
+    /// a stream's subscribers is direct, all must be.
     pub fn direct() -> Self {
         Self(Rule::Direct)
     }
 
-    /// To the tasks that `choose` adds, any number of them. Each sending executor has its own clone.
+    /// Sends to the tasks that `choose` adds, any number of them. Each sending executor has its own
+    /// clone of it.
     pub fn custom(
         choose: impl FnMut(&T::View<'_>, &mut Targets) + Clone + Send + Sync + 'static,
     ) -> Self {
@@ -84,8 +90,9 @@ impl<T: Tuple + ?Sized> Grouping<T> {
             Rule::LoadAware => "load-aware",
             Rule::LocalOrShuffle => "local-or-shuffle",
             Rule::Fields(_) => "fields",
+            Rule::Combining(_) => "combining",
             Rule::PartialKey(_) => "partial-key",
-            Rule::All => "all",
+            Rule::All => ALL,
             Rule::Global => "global",
             Rule::None => "none",
             Rule::Direct => DIRECT,
@@ -94,6 +101,29 @@ impl<T: Tuple + ?Sized> Grouping<T> {
     }
 }
 
+impl<K, V> Grouping<(K, V)>
+where
+    K: Tuple,
+    for<'a> K::View<'a>: KeyPart,
+    V: for<'a> Tuple<View<'a> = V> + Clone,
+{
+    /// Groups pairs by their first field, and lets each sender fold the values of equal keys before
+    /// it sends them. The bolt then gets far fewer tuples, each with a partial result.
+    ///
+    /// `fold` adds a value to a partial result. It must be associative, and the bolt must merge
+    /// partial results in the same way. A key goes to the same task as with
+    /// `Grouping::fields(|(key, _)| Key::of(key))`.
+    ///
+    /// Each sending executor holds up to 16,384 keys and 256 KiB of them and their values. It sends
+    /// its partial results when it is full, before a flush, and at the latest 20 ms after the first
+    /// of them, unless one of its calls is still under way. Different keys may overtake each other
+    /// and the sender's other tuples. A partial result is anchored to every tree that went into it.
+    pub fn combining(fold: impl Fn(&mut V, V) + Clone + Send + Sync + 'static) -> Self {
+        Self(Rule::Combining(Box::new(move || Box::new(Table::new(fold.clone())))))
+    }
+}
+
+pub(crate) const ALL: &str = "all";
 pub(crate) const DIRECT: &str = "direct";
 
 impl<T: Tuple + ?Sized> fmt::Debug for Grouping<T> {
@@ -111,17 +141,18 @@ pub struct Targets {
 }
 
 impl Targets {
-    /// How many tasks the subscriber has.
+    /// Returns how many tasks the subscriber has.
     pub fn tasks(&self) -> usize {
         self.tasks
     }
 
-    /// The task that is emitting.
+    /// Returns the task that is emitting.
     pub fn sender(&self) -> TaskId {
         self.sender
     }
 
-    /// Sends the tuple to the task with this index. One past [`tasks`](Self::tasks) fails the sender.
+    /// Sends the tuple to the task with this index. An index of [`tasks`](Self::tasks) or more fails
+    /// the sender.
     pub fn add(&mut self, index: usize) {
         self.chosen.push(index);
     }

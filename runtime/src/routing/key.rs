@@ -26,14 +26,14 @@ const ROOT_3: u64 = 0xbb67_ae85_84ca_a73b;
 
 /// Multiplies, and folds the high half of the product onto the low.
 #[inline]
-pub(crate) fn fold(a: u64, b: u64) -> u64 {
+fn fold(a: u64, b: u64) -> u64 {
     let product = u128::from(a) * u128::from(b);
     (product >> 64) as u64 ^ product as u64
 }
 
 /// Maps evenly spread bits to `0..count`, with no division.
 #[inline]
-pub(crate) fn scale(bits: u64, count: usize) -> usize {
+fn scale(bits: u64, count: usize) -> usize {
     ((u128::from(bits) * count as u128) >> 64) as usize
 }
 

@@ -1,9 +1,13 @@
-//! The rules that choose a tuple's target tasks: groupings, and the keys that they hash.
+//! The rules that choose a tuple's stream and its target tasks: ports, groupings and keys.
 
+mod combiner;
 mod grouping;
 mod key;
+mod port;
 
-pub(crate) use grouping::{ChooseFn, DIRECT, KeyFn, Rule};
+pub(crate) use combiner::Combiner;
+pub(crate) use grouping::{ALL, ChooseFn, DIRECT, KeyFn, Rule};
 pub use grouping::{Grouping, Targets};
 pub use key::{Key, KeyPart};
-pub(crate) use key::{fold, scale};
+pub use port::Port;
+pub(crate) use port::PortMap;

@@ -1,32 +1,17 @@
-//! Whether spinning before a sleep is likely to pay.
-
-use std::time::Duration;
+//! Chooses how a thread waits.
 
 use eyewall_ring::Wait;
 
-/// With more inbound lanes than this, looking at all of them again and again costs more than a sleep.
-const MOST_LANES: usize = 16;
-/// After a wait as long as this, the next is not expected to end within a spin either.
-const LONG: Duration = Duration::from_micros(40);
+/// With more inbound lanes than this, polling them all again and again costs more than a sleep.
+const MAX_LANES_TO_SPIN_ON: usize = 16;
 
-/// Turns the adaptive policy into sleeping at once where its spins would only take the core from
-/// the threads that have work.
-pub(crate) struct Patience {
-    wait: Wait,
-    last_was_long: bool,
-}
-
-impl Patience {
-    pub(crate) fn new(wait: Wait, inbound_lanes: usize) -> Self {
-        let crowded = wait == Wait::Adaptive && inbound_lanes > MOST_LANES;
-        Self { wait: if crowded { Wait::Sleep } else { wait }, last_was_long: false }
-    }
-
-    pub(super) fn policy(&self) -> Wait {
-        if self.wait == Wait::Adaptive && self.last_was_long { Wait::Sleep } else { self.wait }
-    }
-
-    pub(super) fn learn(&mut self, waited: Duration) {
-        self.last_was_long = waited >= LONG;
+/// Returns the strategy for a thread whose executors ask for `wanted` and read `inbound_lanes`
+/// lanes from other threads. The executor that wants the lowest latency decides.
+pub(crate) fn wait_strategy(wanted: &[Wait], inbound_lanes: usize) -> Wait {
+    let by_latency = [Wait::Spin, Wait::Yield, Wait::Adaptive];
+    match by_latency.into_iter().find(|wait| wanted.contains(wait)) {
+        Some(Wait::Adaptive) if !(1..=MAX_LANES_TO_SPIN_ON).contains(&inbound_lanes) => Wait::Sleep,
+        Some(wait) => wait,
+        None => Wait::Sleep,
     }
 }

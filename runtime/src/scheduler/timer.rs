@@ -1,5 +1,5 @@
-//! A worker's alarm clock. It lets a busy executor notice a tick without reading the time for each
-//! tuple, and never waits for anybody.
+//! A worker's timer thread. It interrupts a busy executor when a tick or a timeout is due, so that
+//! the executor need not read the clock for each tuple.
 
 use std::{
     collections::BTreeMap,
@@ -9,59 +9,58 @@ use std::{
     time::Instant,
 };
 
-use super::{Post, Reason};
-use crate::sync::Lock;
+use crate::sync::{Interrupts, Lock, Reason};
 
-/// Its thread ends when it is dropped.
-pub(crate) struct Clock(Arc<Face>);
+/// The thread ends when this is dropped.
+pub(crate) struct TimerThread(Arc<Shared>);
 
 #[derive(Default)]
-struct Face {
+struct Shared {
     state: Lock<State>,
     changed: Condvar,
 }
 
 #[derive(Default)]
 struct State {
-    /// By time, and then by the post's address.
-    alarms: BTreeMap<(Instant, usize), Arc<Post>>,
+    /// Ordered by time. The address of the executor's interrupts keeps equal times apart.
+    alarms: BTreeMap<(Instant, usize), Arc<Interrupts>>,
     stopped: bool,
 }
 
-/// One executor's alarm.
-pub(super) struct Alarm {
-    face: Arc<Face>,
-    post: Arc<Post>,
+/// One executor's alarm, which raises `Reason::Timer`.
+pub(crate) struct Alarm {
+    shared: Arc<Shared>,
+    interrupts: Arc<Interrupts>,
     set_for: Option<Instant>,
 }
 
-impl Clock {
+impl TimerThread {
     pub(crate) fn start() -> io::Result<Self> {
-        let face = Arc::new(Face::default());
-        let running = face.clone();
-        thread::Builder::new().name("eyewall-clock".into()).spawn(move || running.run())?;
-        Ok(Self(face))
+        let shared = Arc::new(Shared::default());
+        let running = shared.clone();
+        thread::Builder::new().name("eyewall-timer".into()).spawn(move || running.run())?;
+        Ok(Self(shared))
     }
 
-    pub(super) fn alarm(&self, post: Arc<Post>) -> Alarm {
-        Alarm { face: self.0.clone(), post, set_for: None }
+    pub(crate) fn alarm(&self, interrupts: Arc<Interrupts>) -> Alarm {
+        Alarm { shared: self.0.clone(), interrupts, set_for: None }
     }
 }
 
-impl Drop for Clock {
+impl Drop for TimerThread {
     fn drop(&mut self) {
         self.0.state.lock().stopped = true;
         self.0.changed.notify_one();
     }
 }
 
-impl Face {
+impl Shared {
     fn run(&self) {
         let mut state = self.state.lock();
         while !state.stopped {
             let now = Instant::now();
             while let Some(due) = state.alarms.first_entry().filter(|first| first.key().0 <= now) {
-                due.remove().raise(Reason::Other);
+                due.remove().raise(Reason::Timer);
             }
             state = match state.alarms.first_key_value().map(|((at, _), _)| *at - now) {
                 Some(left) => {
@@ -75,16 +74,21 @@ impl Face {
 
 impl Alarm {
     /// Makes sure that the alarm goes off no later than the first of `times`.
-    pub(super) fn set(&mut self, now: Instant, times: impl IntoIterator<Item = Option<Instant>>) {
+    ///
+    /// `now` must have been read after the last `Reason::Timer` was taken. With an older time, an
+    /// alarm that has already gone off would look as if it were still set.
+    pub(crate) fn set(&mut self, now: Instant, times: impl IntoIterator<Item = Option<Instant>>) {
         let Some(at) = times.into_iter().flatten().min() else { return };
         if self.set_for.is_some_and(|set_for| now < set_for && set_for <= at) {
             return;
         }
-        let id = Arc::as_ptr(&self.post).addr();
-        let mut state = self.face.state.lock();
-        self.set_for.replace(at).and_then(|old| state.alarms.remove(&(old, id)));
-        state.alarms.insert((at, id), self.post.clone());
+        let id = Arc::as_ptr(&self.interrupts).addr();
+        let mut state = self.shared.state.lock();
+        if let Some(previous) = self.set_for.replace(at) {
+            state.alarms.remove(&(previous, id));
+        }
+        state.alarms.insert((at, id), self.interrupts.clone());
         drop(state);
-        self.face.changed.notify_one();
+        self.shared.changed.notify_one();
     }
 }

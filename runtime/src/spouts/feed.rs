@@ -14,7 +14,7 @@ use eyewall_ring::{
     disruptor::RecvError,
 };
 
-use crate::{BoxError, Context, Next, Result, sync::Latch, sync::Lock, task::Dependant, worker};
+use crate::{BoxError, Context, Next, Result, sync::Latch, sync::Lock, task::TaskEndHook, worker};
 
 /// Makes a queue of at least `capacity` messages that feeds one spout task and wakes it. When the
 /// topology is backed up the queue fills, and the feeders wait.
@@ -70,7 +70,7 @@ struct Shelf<M> {
     is_workers_own: bool,
 }
 
-impl<M: Send> Dependant for Shelf<M> {
+impl<M: Send> TaskEndHook for Shelf<M> {
     /// The topology may outlive its run, and with it the feed. Feeders must not wait for that.
     fn task_ended(&self, task: &Context) {
         let Some(mut receiver) = self.receiver.lock().take() else { return };
@@ -210,7 +210,7 @@ impl<M: Send + 'static> Feed<M> {
         let receiver = self.shelf.receiver.lock().take();
         let receiver =
             receiver.ok_or("a feed serves one task in one run, and this one is taken")?;
-        task.add_dependant(Arc::<Shelf<M>>::downgrade(&self.shelf));
+        task.add_end_hook(Arc::<Shelf<M>>::downgrade(&self.shelf));
         *self.relay.task.lock() = Some(task.waker());
         let feed = Self { shelf: self.shelf.clone(), relay: self.relay.clone() };
         Ok(Inlet { receiver: Some(receiver), feed })

@@ -145,6 +145,16 @@ fn decode(bytes: &[u8], tasks_now: u32) -> Result<&[u8], String> {
     }
 }
 
+/// Returns the path of the file in which a task's state is saved.
+pub(crate) fn task_file(
+    root: &Path,
+    topology: &str,
+    component: &str,
+    task_index: usize,
+) -> PathBuf {
+    root.join(file_name(topology)).join(format!("{}.{task_index}.state", file_name(component)))
+}
+
 /// Makes one file name of any name, and different ones of different names.
 pub(crate) fn file_name(name: &str) -> String {
     name.bytes().fold(String::new(), |mut escaped, byte| {

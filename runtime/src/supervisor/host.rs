@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     RunError, Topology,
-    plan::{Placement, Plan, Settings},
+    plan::{Placement, Plan, Settings, mesh_doorbells},
     protocol::{HostCommand, ProcessExit, Report, Setup, ToWorker, WorkerEvent, WorkerId},
 };
 
@@ -114,9 +114,11 @@ impl Host {
 
     fn make_mesh(&self, placement: &Placement) -> Result<Option<Mesh>, RunError> {
         let plan = Plan::new(&self.topology.graph, &self.settings, placement.clone())?;
-        let lanes = plan.shared_lanes(&self.settings.hosts);
-        let lanes: Vec<_> =
-            lanes.map(|lane| LaneSpec::new(lane.capacity, lane.from, lane.to)).collect();
+        let doorbells = mesh_doorbells(&self.topology.graph, &self.settings, placement, self.cores);
+        let lanes: Vec<_> = plan
+            .shared_lanes(&self.settings.hosts)
+            .map(|lane| LaneSpec::new(lane.capacity, doorbells[&lane.from], doorbells[&lane.to]))
+            .collect();
         let mesh = (!lanes.is_empty()).then(|| Mesh::create(placement.executors.len(), &lanes));
         mesh.transpose().map_err(RunError::while_trying_to("make the workers' shared memory"))
     }

@@ -1,13 +1,13 @@
-//! A flag that makes one wake-up of many.
+//! A flag that merges many wake-ups into one.
 
 use crate::sync::{AtomicBool, Ordering};
 
-/// Any thread sets it after making work. One thread takes it before looking for that work.
+/// Any thread sets the latch after it has made work. One thread takes it before it looks for work.
 #[derive(Debug, Default)]
 pub(crate) struct Latch(AtomicBool);
 
 impl Latch {
-    /// Says whether this is the first since the last `take`, and so the one to wake the taker.
+    /// Returns whether this is the first call since the last `take`, and so must wake the taker.
     #[inline]
     pub(crate) fn set(&self) -> bool {
         // Release: pairs with `take`, whose next look then finds the work. A swap rather than a

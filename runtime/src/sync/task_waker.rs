@@ -1,35 +1,39 @@
-//! What other threads can tell one task. It follows the task from executor to executor.
+//! What other threads can tell one task: that it should wake, or that an input was dropped.
 
 use std::{
     sync::Arc,
     task::{Wake, Waker},
 };
 
-use super::{Edge, Post, Reason};
-use crate::{
-    sync::Latch,
-    sync::Lock,
-    sync::{AtomicBool, Ordering},
-};
+use crate::sync::{AtomicBool, Interrupts, Latch, Lock, Ordering, Reason};
 
+/// The target of a task's `Waker`. It follows the task from executor to executor.
 #[derive(Debug, Default)]
-pub(crate) struct Signal {
+pub(crate) struct TaskWaker {
     woken: Latch,
     waker_taken: AtomicBool,
-    executor: Lock<Option<Arc<Post>>>,
-    /// The roots of kept inputs that were dropped.
-    abandoned: Lock<Vec<u64>>,
-    any_abandoned: Latch,
+    executor: Lock<Option<Arc<Interrupts>>>,
+    dropped: Lock<DroppedInputs>,
+    any_dropped: Latch,
 }
 
-impl Signal {
-    /// A new executor starts with `Reason::Wake` raised, so nothing is missed in between.
-    pub(crate) fn attach(&self, executor: Arc<Post>) {
+/// Kept inputs that were dropped without an ack, and must therefore fail.
+#[derive(Debug, Default)]
+pub(crate) struct DroppedInputs {
+    pub(crate) count: u64,
+    /// The roots of all their trees.
+    pub(crate) roots: Vec<u64>,
+}
+
+impl TaskWaker {
+    /// Directs wake-ups to another executor. That starts with `Reason::Wake` raised, so a wake-up
+    /// that went to the previous executor is not lost.
+    pub(crate) fn attach(&self, executor: Arc<Interrupts>) {
         *self.executor.lock() = Some(executor);
     }
 
     pub(crate) fn waker(self: &Arc<Self>) -> Waker {
-        // Relaxed: a late sighting costs one more poll of the spout.
+        // Relaxed: if the executor sees this late, it only polls the spout once more.
         self.waker_taken.store(true, Ordering::Relaxed);
         self.clone().into()
     }
@@ -39,37 +43,44 @@ impl Signal {
         self.waker_taken.load(Ordering::Relaxed)
     }
 
+    /// Returns whether the task was woken since the last call.
     pub(crate) fn take_wake(&self) -> bool {
         self.woken.take()
     }
 
-    pub(crate) fn abandon(&self, edges: &[Edge]) {
-        self.abandoned.lock().extend(edges.iter().map(|edge| edge.root));
-        if self.any_abandoned.set() {
-            self.raise();
+    /// Records that one kept input, which belongs to the trees of these roots, was dropped.
+    pub(crate) fn report_dropped(&self, roots: impl IntoIterator<Item = u64>) {
+        let mut dropped = self.dropped.lock();
+        dropped.count += 1;
+        dropped.roots.extend(roots);
+        drop(dropped);
+        if self.any_dropped.set() {
+            self.interrupt_executor();
         }
     }
 
-    pub(crate) fn take_abandoned(&self) -> Vec<u64> {
-        let any = self.any_abandoned.take();
-        if any { std::mem::take(&mut self.abandoned.lock()) } else { Vec::new() }
+    pub(crate) fn take_dropped(&self) -> DroppedInputs {
+        if !self.any_dropped.take() {
+            return DroppedInputs::default();
+        }
+        std::mem::take(&mut self.dropped.lock())
     }
 
-    fn raise(&self) {
+    fn interrupt_executor(&self) {
         if let Some(executor) = &*self.executor.lock() {
             executor.raise(Reason::Wake);
         }
     }
 }
 
-impl Wake for Signal {
+impl Wake for TaskWaker {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
         if self.woken.set() {
-            self.raise();
+            self.interrupt_executor();
         }
     }
 }

@@ -1,11 +1,13 @@
-//! A step that takes tuples in.
+//! The trait of a component that takes tuples in.
 
-use crate::{Output, Result, Tuple};
+use super::output::Output;
+use crate::{Drain, Result, Tuple};
 
 /// A step that takes tuples in, and may emit others.
 ///
 /// All calls of one task come in turn, from its executor's thread. A call that returns an error or
-/// panics is a failure of the task; see [`OnFailure`](crate::OnFailure).
+/// panics is a failure of the task; see [`OnFailure`](crate::OnFailure). A bolt whose calls block
+/// should ask for [threads of its own](crate::Declarer::own_threads).
 ///
 /// ```
 /// use eyewall_runtime::{Bolt, Output, Result};
@@ -61,14 +63,14 @@ pub trait Bolt: Send + 'static {
         Ok(())
     }
 
-    /// Its state, for the next start after a stop, or for a move to another worker.
+    /// Returns the bolt's state, for the next start after a stop or for a move to another worker.
     fn save(&self) -> Result<Option<Vec<u8>>> {
         Ok(None)
     }
 
     /// Takes back what [`save`](Self::save) gave, before any other call.
     fn restore(&mut self, state: &[u8]) -> Result {
-        super::cannot_restore()
+        cannot_restore()
     }
 
     /// Called once before the bolt is dropped, however the run ends, unless this task has failed.
@@ -77,20 +79,9 @@ pub trait Bolt: Send + 'static {
     }
 }
 
-/// Why a topology is being drained.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-#[non_exhaustive]
-pub enum Drain {
-    /// Every spout has finished.
-    EndOfInput,
-    /// The topology was told to stop. A task may prefer to save its state rather than emit it.
-    Stop,
-    /// Tasks are about to change process, for which every root must be resolved. Only for a flush.
-    Rebalance,
-    /// A spout cannot go on until kept tuples are acked: it is at its pending limit, or it has
-    /// finished and half their time is up. Only for a flush. A bolt whose tick will ack them in
-    /// time can ignore it.
-    Stalled,
+/// The answer of a task that was handed saved state and does not know what to do with it.
+pub(super) fn cannot_restore() -> Result {
+    Err("there is saved state for this task, but it does not implement `restore`".into())
 }
 
 /// A bolt's answer to a flush.

@@ -7,14 +7,12 @@ use std::{
 };
 
 use crate::{
-    Config, TaskId,
-    executor::{Signal, TaskGauges},
-    ids::TaskRanges,
-    sync::Lock,
+    Config, Counter, Gauge, MetricError, TaskId, ids::TaskRanges, metrics::TaskMetrics, sync::Lock,
+    sync::TaskWaker,
 };
 
-/// Something that outlasts a task's instances, but must end with the task.
-pub(crate) trait Dependant: Send + Sync {
+/// A resource that outlasts the rebuilds of a task, and must be told when the task ends for good.
+pub(crate) trait TaskEndHook: Send + Sync {
     fn task_ended(&self, task: &Context);
 }
 
@@ -24,45 +22,48 @@ pub struct Context {
     pub(crate) id: TaskId,
     pub(crate) component: usize,
     pub(crate) worker: usize,
-    pub(crate) directory: TaskRanges,
+    pub(crate) task_ranges: TaskRanges,
     pub(crate) config: Arc<Config>,
-    pub(crate) signal: Arc<Signal>,
-    pub(crate) gauges: Arc<TaskGauges>,
-    pub(crate) dependants: Arc<Lock<Vec<Weak<dyn Dependant>>>>,
+    pub(crate) waker: Arc<TaskWaker>,
+    pub(crate) metrics: Arc<TaskMetrics>,
+    pub(crate) end_hooks: Arc<Lock<Vec<Weak<dyn TaskEndHook>>>>,
 }
 
 impl Context {
-    /// Its number in the topology.
+    /// Returns the task's number in the topology.
     pub fn task_id(&self) -> TaskId {
         self.id
     }
 
-    /// Its place among its component's tasks, from 0.
+    /// Returns the task's index among its component's tasks, from 0.
     pub fn task_index(&self) -> usize {
-        (self.id - self.directory[self.component].1.start) as usize
+        (self.id - self.task_ranges[self.component].1.start) as usize
     }
 
-    /// How many tasks its component has.
+    /// Returns how many tasks its component has.
     pub fn task_count(&self) -> usize {
-        self.directory[self.component].1.len()
+        self.task_ranges[self.component].1.len()
     }
 
-    /// Its component's name.
+    /// Returns the name of the task's component.
     pub fn component(&self) -> &str {
-        &self.directory[self.component].0
+        &self.task_ranges[self.component].0
     }
 
-    /// The tasks of the component with this name, for a [direct](crate::Emit::direct) emit.
+    /// Returns the tasks of the named component, for a [direct](crate::Emit::direct) emit.
     pub fn tasks_of(&self, component: &str) -> Option<Range<TaskId>> {
-        self.directory.iter().find(|(name, _)| &**name == component).map(|(_, tasks)| tasks.clone())
+        self.task_ranges
+            .iter()
+            .find(|(name, _)| &**name == component)
+            .map(|(_, tasks)| tasks.clone())
     }
 
-    /// The number of the worker that it runs in, from 0.
+    /// Returns the number of the worker that the task runs in, from 0.
     pub fn worker(&self) -> usize {
         self.worker
     }
 
-    /// The topology's configuration, with this component's overrides.
+    /// Returns the topology's configuration, with this component's overrides.
     pub fn config(&self) -> &Config {
         &self.config
     }
@@ -70,18 +71,51 @@ impl Context {
     /// Wakes this task from any thread: a spout gets a call of `next`, a bolt one of `wake`. It can
     /// be used to poll a future.
     pub fn waker(&self) -> Waker {
-        self.signal.waker()
+        self.waker.waker()
     }
 
-    pub(crate) fn add_dependant(&self, new: Weak<dyn Dependant>) {
-        let mut dependants = self.dependants.lock();
-        dependants.retain(|old| old.strong_count() > 0 && !old.ptr_eq(&new));
-        dependants.push(new);
+    /// Returns this task's counter with this name, creating it at the first call. It shows in the
+    /// [status](crate::status::TaskStatus::counters), and for Prometheus as
+    /// `eyewall_user_counter_total{name="..."}`. Keep it: this call takes a lock.
+    ///
+    /// ```
+    /// # use eyewall_runtime::{Config, testing};
+    /// # let task = testing::context("parse", Config::new());
+    /// let malformed = task.counter("malformed lines")?;
+    /// malformed.add(1);
+    /// assert_eq!(task.counter("malformed lines")?.get(), 1);
+    /// # Ok::<(), eyewall_runtime::MetricError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the name is invalid, or the task has too many counters.
+    pub fn counter(&self, name: &str) -> Result<Counter, MetricError> {
+        self.metrics.user.counter(name)
     }
 
-    /// Says that the task will not be opened again.
+    /// Like [`counter`](Self::counter), for a value that goes up and down. Prometheus has it as
+    /// `eyewall_user_gauge{name="..."}`.
+    ///
+    /// # Errors
+    ///
+    /// If the name is invalid, or the task has too many gauges.
+    pub fn gauge(&self, name: &str) -> Result<Gauge, MetricError> {
+        self.metrics.user.gauge(name)
+    }
+
+    /// Has `hook` called when the task ends for good.
+    pub(crate) fn add_end_hook(&self, hook: Weak<dyn TaskEndHook>) {
+        let mut end_hooks = self.end_hooks.lock();
+        end_hooks.retain(|old| old.strong_count() > 0 && !old.ptr_eq(&hook));
+        end_hooks.push(hook);
+    }
+
+    /// Tells the hooks that the task will not be opened again.
     pub(crate) fn end(&self) {
-        let dependants = std::mem::take(&mut *self.dependants.lock());
-        dependants.iter().filter_map(Weak::upgrade).for_each(|other| other.task_ended(self));
+        let end_hooks = std::mem::take(&mut *self.end_hooks.lock());
+        for hook in end_hooks.iter().filter_map(Weak::upgrade) {
+            hook.task_ended(self);
+        }
     }
 }

@@ -4,9 +4,10 @@ use std::fmt;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
+use super::held::Held;
 use crate::{
-    Held, TaskId, Tuple, TupleError,
-    executor::{Emitter, Router},
+    TaskId, Tuple, TupleError,
+    output::{Emitter, Router},
     tuple::Plain,
 };
 
@@ -14,7 +15,7 @@ use crate::{
 #[must_use = "nothing is sent until a tuple is emitted"]
 pub struct Emit<'a, T: Tuple + ?Sized> {
     emitter: &'a mut Emitter,
-    /// `None` if the stream was not declared; the emitter holds that error.
+    /// This is `None` if the stream was not declared. The emitter then holds that error.
     router: Option<&'a mut Router<T>>,
     direct: Option<TaskId>,
     with_input: bool,
@@ -23,14 +24,16 @@ pub struct Emit<'a, T: Tuple + ?Sized> {
 impl<'a, T: Tuple + ?Sized> Emit<'a, T> {
     #[inline]
     pub(crate) fn new(emitter: &'a mut Emitter, router: Option<&'a mut Router<T>>) -> Self {
-        emitter.forget_chosen_anchors();
+        emitter.clear_chosen_anchors();
         Self { emitter, router, direct: None, with_input: true }
     }
 
     /// Anchors the tuple to these as well as to the current input: their trees are not complete
     /// until it is acked, and fail if it fails.
     pub fn anchored<'h>(self, inputs: impl IntoIterator<Item = &'h Held>) -> Self {
-        inputs.into_iter().for_each(|held| self.emitter.choose_anchors(held.edges()));
+        for held in inputs {
+            self.emitter.choose_anchors(&held.edges);
+        }
         self
     }
 
@@ -54,7 +57,7 @@ impl<'a, T: Tuple + ?Sized> Emit<'a, T> {
             |router, emitter| match direct {
                 None => router.emit(emitter, &tuple),
                 Some(task) => {
-                    router.emit_direct(emitter, task, T::size(&tuple), |bytes| {
+                    router.emit_direct(emitter, task, T::size(&tuple), |bytes: &mut [u8]| {
                         T::write(&tuple, bytes)
                     });
                 }
@@ -89,8 +92,9 @@ impl<'a, T: Tuple + ?Sized> Emit<'a, T> {
 impl Emit<'_, [u8]> {
     /// Emits `len` bytes that `fill` writes straight into the lane. They start out as anything.
     ///
-    /// They are built aside and copied only if they must be: if the grouping looks at them, if they
-    /// go to several tasks, or if they take more than half a lane.
+    /// They are built aside and copied if the grouping looks at them, if they go to several tasks,
+    /// if they take more than half a lane, if the lane is full, or if they join a pack of small
+    /// tuples on a shared thread.
     #[inline]
     pub fn emit_with(self, len: usize, fill: impl FnOnce(&mut [u8])) {
         self.build(

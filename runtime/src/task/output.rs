@@ -2,23 +2,39 @@
 
 use std::{fmt, sync::Arc};
 
+use super::{emit::Emit, held::Held};
 use crate::{
-    Emit, Held, Port, TaskId, Tuple,
-    executor::{Emitter, InputState, Origin, Outlet, Signal, Tag},
-    ids::TaskRanges,
+    Port, TaskId, Tuple,
+    output::{Emitter, InputState, Streams},
+    record::{AckKind, Tag},
+    sync::TaskWaker,
 };
 
 /// What a bolt emits, acks and fails through. Its default stream carries `T`.
 pub struct Output<T: Tuple + ?Sized> {
-    pub(crate) outlet: Outlet<T>,
-    /// Where the tuple that is being executed came from: its lane's first task, and its tag.
-    pub(crate) input: Option<(TaskId, Tag)>,
-    origins: Vec<Origin>,
-    directory: TaskRanges,
+    pub(crate) streams: Streams<T>,
+    /// This is set while a tuple is being executed.
+    pub(crate) input: Option<CurrentInput>,
+    /// One for each of the bolt's inputs.
+    sources: Vec<SourceStream>,
     /// One for each of the executor's tasks.
-    signals: Vec<Arc<Signal>>,
-    /// The executor's tasks that want no input.
-    pub(crate) paused: Vec<usize>,
+    wakers: Vec<Arc<TaskWaker>>,
+    /// The indexes of the executor's tasks that have paused their input.
+    paused: Vec<usize>,
+}
+
+/// Where the tuple that is being executed came from.
+#[derive(Clone, Copy)]
+pub(crate) struct CurrentInput {
+    /// The first task of the executor that sent it.
+    pub(crate) first_task: TaskId,
+    pub(crate) tag: Tag,
+}
+
+/// The stream behind one of a bolt's inputs.
+pub(crate) struct SourceStream {
+    pub(crate) component: Arc<str>,
+    pub(crate) name: &'static str,
 }
 
 /// Where a tuple came from.
@@ -35,26 +51,32 @@ pub struct Source<'a> {
 
 impl<T: Tuple + ?Sized> Output<T> {
     pub(crate) fn new(
-        outlet: Outlet<T>,
-        origins: Vec<Origin>,
-        directory: TaskRanges,
-        signals: Vec<Arc<Signal>>,
+        streams: Streams<T>,
+        sources: Vec<SourceStream>,
+        wakers: Vec<Arc<TaskWaker>>,
     ) -> Self {
-        Self { outlet, input: None, origins, directory, signals, paused: Vec::new() }
+        Self { streams, input: None, sources, wakers, paused: Vec::new() }
     }
 
+    /// Returns whether any of the executor's tasks has paused its input.
     pub(crate) fn is_paused(&self) -> bool {
         !self.paused.is_empty()
     }
 
+    pub(crate) fn is_paused_by(&self, task: usize) -> bool {
+        self.paused.contains(&task)
+    }
+
     pub(crate) fn set_paused(&mut self, task: usize, paused: bool) {
         self.paused.retain(|&other| other != task);
-        self.paused.extend(paused.then_some(task));
+        if paused {
+            self.paused.push(task);
+        }
     }
 
     #[inline]
     pub(crate) fn emitter(&mut self) -> &mut Emitter {
-        &mut self.outlet.emitter
+        &mut self.streams.emitter
     }
 
     /// Emits on the default stream, anchored to the tuple that is being executed, if there is one.
@@ -63,18 +85,20 @@ impl<T: Tuple + ?Sized> Output<T> {
     /// run is being aborted, that is remembered and fails the current call when it returns.
     #[inline]
     pub fn emit(&mut self, tuple: T::View<'_>) {
-        self.outlet.emit(&tuple);
+        self.streams.emit(&tuple);
     }
 
     /// Begins an emit with options, on the default stream.
     pub fn to_default(&mut self) -> Emit<'_, T> {
-        self.outlet.begin()
+        Emit::new(&mut self.streams.emitter, Some(&mut self.streams.default))
     }
 
     /// Begins an emit on another stream. A port that was not
     /// [declared](crate::Declarer::port) fails the current call.
+    #[inline]
     pub fn to<U: Tuple + ?Sized>(&mut self, port: Port<U>) -> Emit<'_, U> {
-        self.outlet.to(port)
+        let (emitter, router) = self.streams.port(port);
+        Emit::new(emitter, router)
     }
 
     /// Short for `to_default().anchored(inputs)`.
@@ -92,12 +116,11 @@ impl<T: Tuple + ?Sized> Output<T> {
         self.to_default().direct(task)
     }
 
-    /// Where the tuple that is being executed came from. `None` in any other call.
+    /// Returns where the tuple that is being executed came from, or `None` in any other call.
     pub fn source(&self) -> Option<Source<'_>> {
-        let (first_task, tag) = self.input?;
-        let Origin { component, stream } = self.origins[tag.input()];
-        let component = &self.directory[component].0;
-        Some(Source { component, task: first_task + tag.source(), stream })
+        let CurrentInput { first_task, tag } = self.input?;
+        let SourceStream { component, name } = &self.sources[tag.input()];
+        Some(Source { component, task: first_task + tag.source(), stream: name })
     }
 
     /// Fails the tuple that is being executed, and with it every tree that it belongs to. The task
@@ -108,31 +131,50 @@ impl<T: Tuple + ?Sized> Output<T> {
         }
     }
 
-    /// Starts the time-out of the current tuple's trees anew.
+    /// Restarts the timeout of the current tuple's trees.
     pub fn reset_timeout(&mut self) {
-        self.emitter().extend_input();
+        self.emitter().report_input(AckKind::ResetTimeout);
     }
 
     /// Takes over the duty to ack the tuple that is being executed.
     pub fn keep(&mut self) -> Held {
-        let emitter = &mut self.outlet.emitter;
-        let edges = match emitter.input {
-            InputState::Open => emitter.keep_input(),
-            InputState::Kept | InputState::Failed => Default::default(),
-        };
-        Held::new(edges, &self.signals[emitter.task()])
+        let emitter = &mut self.streams.emitter;
+        if self.input.is_none() || emitter.input_state() != InputState::Open {
+            return Held::empty();
+        }
+        Held::new(emitter.keep_input(), &self.wakers[emitter.task()])
     }
 
     /// Takes no more tuples until [`resume_input`](Self::resume_input), so that senders wait. Ticks
     /// and wakes go on. The executor's tasks share their lanes, so they all pause.
     pub fn pause_input(&mut self) {
-        self.set_paused(self.outlet.emitter.task(), true);
-        self.outlet.emitter.outbox.interrupt();
+        self.set_paused(self.streams.emitter.task(), true);
+        self.streams.emitter.lanes.interrupts.request_yield();
     }
 
     /// Takes tuples again.
     pub fn resume_input(&mut self) {
-        self.set_paused(self.outlet.emitter.task(), false);
+        self.set_paused(self.streams.emitter.task(), false);
+    }
+}
+
+impl Held {
+    /// Acks the input. Emit what is to be anchored to it first.
+    pub fn ack<T: Tuple + ?Sized>(mut self, out: &mut Output<T>) {
+        out.emitter().ack_kept(&self.edges);
+        self.task = None;
+    }
+
+    /// Fails the input, and with it every tree that it belongs to.
+    pub fn fail<T: Tuple + ?Sized>(mut self, out: &mut Output<T>) {
+        out.emitter().record_failed(u64::from(self.holds_input));
+        out.emitter().report(AckKind::Fail, self.roots());
+        self.task = None;
+    }
+
+    /// Restarts the timeout of the input's trees.
+    pub fn reset_timeout<T: Tuple + ?Sized>(&self, out: &mut Output<T>) {
+        out.emitter().report(AckKind::ResetTimeout, self.roots());
     }
 }
 

@@ -1,8 +1,14 @@
-//! A source of tuples.
+//! A source of tuples, and what it emits through. The two types refer to each other.
 
-use std::{fmt, time::Duration};
+use std::{cell::RefCell, fmt, rc::Rc, time::Duration};
 
-use crate::{Result, SpoutOutput, Tuple};
+use super::{bolt::cannot_restore, emit::Emit};
+use crate::{
+    Failure, Port, Result, TaskId, Tuple,
+    acking::{Acker, RingSlab},
+    output::Streams,
+    record::AckKind,
+};
 
 /// A source of tuples.
 ///
@@ -30,7 +36,7 @@ use crate::{Result, SpoutOutput, Tuple};
 pub trait Spout: Sized + Send + 'static {
     /// What its default stream carries.
     type Out: Tuple + ?Sized;
-    /// Its name for a [tracked](SpoutOutput::emit_tracked) message; `()` if it tracks none.
+    /// The id of a [tracked](SpoutOutput::emit_tracked) message; `()` if it tracks none.
     type Id: Send + 'static;
 
     /// Emits what there is, usually one tuple. It is not called while the spout is deactivated, at
@@ -63,15 +69,15 @@ pub trait Spout: Sized + Send + 'static {
         Ok(())
     }
 
-    /// Its state, for the next start after a stop, or for a move to another worker. No message is
-    /// pending by then.
+    /// Returns the spout's state, for the next start after a stop or for a move to another worker.
+    /// No message is pending by then.
     fn save(&self) -> Result<Option<Vec<u8>>> {
         Ok(None)
     }
 
     /// Takes back what [`save`](Self::save) gave, before any other call.
     fn restore(&mut self, state: &[u8]) -> Result {
-        super::cannot_restore()
+        cannot_restore()
     }
 
     /// Called once before the spout is dropped, however the run ends, unless this task has failed.
@@ -80,40 +86,125 @@ pub trait Spout: Sized + Send + 'static {
     }
 }
 
-/// When a spout wants its next call. An ack or failure ends each of the waits.
+/// When a spout wants its next call. A failure ends each of the waits, so that the message can be
+/// replayed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Next {
     /// At once.
     Emitted,
-    /// When its [waker](crate::Context::waker) is woken. A spout that never asked for its waker is
-    /// polled instead: after 1 ms, and ever more seldom down to every 50 ms.
+    /// After an ack, or when its [waker](crate::Context::waker) is woken. A spout that never asked
+    /// for its waker is polled too: after 1 ms, and then less and less often, down to every 50 ms.
     Idle,
-    /// After this long, or when it is woken.
+    /// After this long, or when it is woken. An ack does not end this wait.
     IdleFor(Duration),
     /// It has nothing more. It stays open until its pending messages are resolved, and is called
     /// again after a failure, to replay it.
     Finished,
 }
 
-/// Why a tracked message failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Failure {
-    /// A bolt failed or dropped a tuple of its tree, or failed while it had one.
-    Failed,
-    /// Its tree was not complete within `topology.message.timeout.secs`.
-    TimedOut,
-    /// A worker died that its tree may have passed through.
-    WorkerDied,
+/// A tracked message that the spout has not been told the outcome of.
+pub(crate) struct PendingMessage<Id> {
+    pub(crate) id: Id,
+    /// In the nanoseconds of `metrics::nanos`.
+    pub(crate) emitted_at: u64,
 }
 
-impl fmt::Display for Failure {
+/// One task's pending messages, under the keys that their roots carry.
+pub(crate) type PendingMessages<S> = RingSlab<PendingMessage<<S as Spout>::Id>>;
+
+/// What the spout `S` emits through.
+pub struct SpoutOutput<S: Spout> {
+    pub(crate) streams: Streams<S::Out>,
+    /// The scheduler shares it, to read acks while an emit waits for room.
+    pub(crate) acker: Rc<RefCell<Acker>>,
+    pub(crate) is_acking: bool,
+    /// One for each of the executor's tasks.
+    pub(crate) pending: Vec<PendingMessages<S>>,
+    /// When the executor's step began, which is near enough for a latency.
+    pub(crate) now: u64,
+}
+
+impl<S: Spout> SpoutOutput<S> {
+    /// Emits on the default stream. Outside [`track`](Self::track) the tuple is untracked: it costs
+    /// less, and nobody learns if it is lost.
+    ///
+    /// If the lane is full, up to 64 KiB are set aside and `next` is not called until they have
+    /// gone; past that it waits. If it cannot succeed, because the tuple is too large or the run is
+    /// being aborted, that is remembered and fails the current call when it returns.
+    #[inline]
+    pub fn emit(&mut self, tuple: <S::Out as Tuple>::View<'_>) {
+        self.streams.emit(&tuple);
+    }
+
+    /// Emits the root of a tuple tree. The spout gets exactly one `ack` or `fail` with `id`.
+    #[inline]
+    pub fn emit_tracked(&mut self, id: S::Id, tuple: <S::Out as Tuple>::View<'_>) {
+        let key = self.open_root(id);
+        self.streams.emit(&tuple);
+        self.close_root(key);
+    }
+
+    /// Makes one tree of all that `emit` emits, on any stream. The spout gets exactly one `ack` or
+    /// `fail` with `id`.
+    #[inline]
+    pub fn track(&mut self, id: S::Id, emit: impl FnOnce(&mut Self)) {
+        let key = self.open_root(id);
+        emit(self);
+        self.close_root(key);
+    }
+
+    /// Returns the key under which `id` is stored.
+    #[inline(always)]
+    fn open_root(&mut self, id: S::Id) -> u32 {
+        let emitter = &mut self.streams.emitter;
+        let task = emitter.task();
+        let key = self.pending[task].insert(PendingMessage { id, emitted_at: self.now });
+        if self.is_acking {
+            let mut acker = self.acker.borrow_mut();
+            // This edge keeps the tree open while the spout emits, whatever is acked meanwhile.
+            let edge = acker.open(task, key, emitter.random.u64(..));
+            emitter.push_anchor(edge);
+            if !acker.has_room(task) {
+                emitter.lanes.interrupts.request_yield();
+            }
+        }
+        key
+    }
+
+    #[inline(always)]
+    fn close_root(&mut self, key: u32) {
+        let emitter = &mut self.streams.emitter;
+        let mut acker = self.acker.borrow_mut();
+        match emitter.pop_anchor() {
+            // A tuple that could not be sent must not be taken for acked.
+            _ if emitter.lanes.has_error() => {}
+            Some(edge) => acker.apply(emitter.task(), AckKind::Xor, edge),
+            None => acker.ack_untracked(emitter.task(), key),
+        }
+    }
+
+    /// Begins an emit with options, on the default stream.
+    pub fn to_default(&mut self) -> Emit<'_, S::Out> {
+        Emit::new(&mut self.streams.emitter, Some(&mut self.streams.default))
+    }
+
+    /// Begins an emit on another stream. A port that was not
+    /// [declared](crate::Declarer::port) fails the current call.
+    #[inline]
+    pub fn to<U: Tuple + ?Sized>(&mut self, port: Port<U>) -> Emit<'_, U> {
+        let (emitter, router) = self.streams.port(port);
+        Emit::new(emitter, router)
+    }
+
+    /// Short for `to_default().direct(task)`.
+    pub fn direct(&mut self, task: TaskId) -> Emit<'_, S::Out> {
+        self.to_default().direct(task)
+    }
+}
+
+impl<S: Spout> fmt::Debug for SpoutOutput<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Failed => "a bolt failed it",
-            Self::TimedOut => "it timed out",
-            Self::WorkerDied => "a worker died",
-        })
+        f.debug_struct("SpoutOutput").finish_non_exhaustive()
     }
 }

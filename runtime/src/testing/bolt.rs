@@ -2,10 +2,13 @@
 
 use std::{fmt, sync::Arc};
 
-use super::bench::Bench;
+use super::capture::Capture;
 use crate::{
     Bolt, Output, Port, Result, Tuple,
-    executor::{Edge, Notice, Origin, Roots, Signal, Tag, Trees},
+    acking::{Acker, Outcome},
+    record::{AckKind, Edge, Tag},
+    sync::TaskWaker,
+    task::{CurrentInput, SourceStream},
 };
 
 /// Runs one bolt in a unit test, with no threads.
@@ -36,35 +39,39 @@ use crate::{
 pub struct BoltHarness<B: Bolt> {
     bolt: B,
     out: Output<B::Out>,
-    bench: Bench,
-    signal: Arc<Signal>,
-    roots: Roots,
+    capture: Capture,
+    waker: Arc<TaskWaker>,
+    acker: Acker,
     inputs: u32,
+    outcomes: Vec<Outcome>,
 }
 
 impl<B: Bolt> BoltHarness<B> {
     /// Takes the bolt. Its inputs come from task 1 of a component named `test`.
     pub fn new(bolt: B) -> Self {
-        let (bench, outlet) = Bench::new(Trees::default());
-        let (origin, signal) =
-            (Origin { component: 0, stream: "default" }, Arc::<Signal>::default());
-        let out = Output::new(
-            outlet,
-            vec![origin],
-            Arc::new([("test".into(), 1..2)]),
-            vec![signal.clone()],
-        );
-        Self { bolt, out, bench, signal, roots: Roots::new(1, 0, usize::MAX, None), inputs: 0 }
+        let (capture, streams) = Capture::new();
+        let source = SourceStream { component: "test".into(), name: "default" };
+        let waker = Arc::<TaskWaker>::default();
+        let out = Output::new(streams, vec![source], vec![waker.clone()]);
+        Self {
+            bolt,
+            out,
+            capture,
+            waker,
+            acker: Acker::for_one_task(),
+            inputs: 0,
+            outcomes: Vec::new(),
+        }
     }
 
     /// Declares a further output.
     #[must_use]
     pub fn port<U: Tuple + ?Sized>(mut self, port: Port<U>) -> Self {
-        self.bench.declare(&mut self.out.outlet, port);
+        self.capture.declare(&mut self.out.streams, port);
         self
     }
 
-    /// The bolt.
+    /// Returns the bolt.
     pub fn bolt(&mut self) -> &mut B {
         &mut self.bolt
     }
@@ -73,7 +80,7 @@ impl<B: Bolt> BoltHarness<B> {
     ///
     /// # Errors
     ///
-    /// Whatever would have failed the task.
+    /// Returns any error that would have failed the task.
     pub fn execute(&mut self, input: <B::In as Tuple>::View<'_>) -> Result {
         self.execute_with(|bolt, out| bolt.execute(input, out))
     }
@@ -82,25 +89,24 @@ impl<B: Bolt> BoltHarness<B> {
     ///
     /// # Errors
     ///
-    /// Whatever would have failed the task.
+    /// Returns any error that would have failed the task.
     pub fn execute_with(
         &mut self,
         execute: impl FnOnce(&mut B, &mut Output<B::Out>) -> Result,
     ) -> Result {
         // Any edge will do that the random ones are not likely to cancel.
-        let xor = 0x5bd1_e995_9e37_79b9;
-        let edge = Edge { root: self.roots.open(self.inputs, xor), xor };
+        let edge = self.acker.open(0, self.inputs, 0x5bd1_e995_9e37_79b9);
         self.inputs += 1;
         self.call(|bolt, out| {
-            out.input = Some((1, Tag(0)));
+            out.input = Some(CurrentInput { first_task: 1, tag: Tag(0) });
             let mut bytes = [0; Edge::SIZE];
             edge.write(&mut bytes);
             out.emitter().begin_input(&[bytes]);
             let result = execute(bolt, out);
             out.input = None;
-            if result.is_err() || out.emitter().outbox.fault.is_some() {
+            if result.is_err() || out.emitter().lanes.has_error() {
                 out.emitter().fail_input();
-                out.emitter().drop_anchors();
+                out.emitter().clear_anchors();
             }
             out.emitter().end_input();
             result
@@ -111,55 +117,61 @@ impl<B: Bolt> BoltHarness<B> {
     ///
     /// # Errors
     ///
-    /// Whatever would have failed the task.
+    /// Returns any error that would have failed the task.
     pub fn call<R>(
         &mut self,
         call: impl FnOnce(&mut B, &mut Output<B::Out>) -> Result<R>,
     ) -> Result<R> {
         let result = call(&mut self.bolt, &mut self.out);
-        let (emitter, roots) = (self.out.emitter(), &mut self.roots);
-        emitter.flush_acks();
-        while let Ok(message) = self.bench.acks.try_recv() {
-            let notice = Notice::from_tag(message.tag()).zip(message.first_chunk());
-            notice.into_iter().for_each(|(notice, edge)| roots.apply(notice, Edge::read(edge)));
+        self.out.emitter().flush_acks();
+        let acker = &mut self.acker;
+        while let Ok(message) = self.capture.acks.try_recv() {
+            if let Some((kind, edge)) = AckKind::from_tag(message.tag()).zip(message.first_chunk())
+            {
+                acker.apply(0, kind, Edge::read(edge));
+            }
         }
-        let abandoned = self.signal.take_abandoned().into_iter();
-        abandoned.for_each(|root| roots.apply(Notice::Fail, Edge { root, xor: 0 }));
-        self.bench.collect(emitter, result, |edge| roots.apply(Notice::Xor, edge))
+        for root in self.waker.take_dropped().roots {
+            acker.apply(0, AckKind::Fail, Edge::empty(root));
+        }
+        let ack = |edge| acker.apply(0, AckKind::Xor, edge);
+        let result = self.capture.collect(self.out.emitter(), result, ack);
+        self.outcomes.append(&mut self.acker.table(0).outcomes);
+        result
     }
 
-    /// What the last call emitted on the default stream.
+    /// Returns what the last call emitted on the default stream.
     pub fn emitted(&self) -> Vec<<B::Out as Tuple>::View<'_>> {
-        self.bench.emitted::<B::Out>("default")
+        self.capture.emitted::<B::Out>("default")
     }
 
-    /// What the last call emitted on `port`.
+    /// Returns what the last call emitted on `port`.
     ///
     /// # Panics
     ///
-    /// If it was not [declared](Self::port).
+    /// Panics if the port was not [declared](Self::port).
     pub fn emitted_on<U: Tuple + ?Sized>(&self, port: Port<U>) -> Vec<U::View<'_>> {
-        self.bench.emitted::<U>(port.name)
+        self.capture.emitted::<U>(port.name)
     }
 
-    /// The numbers of the inputs that have been acked so far, in order.
+    /// Returns the numbers of the inputs that have been acked so far, in order.
     pub fn acked(&self) -> Vec<u32> {
         self.inputs_that(true)
     }
 
-    /// The numbers of the inputs that have failed so far, in order.
+    /// Returns the numbers of the inputs that have failed so far, in order.
     pub fn failed(&self) -> Vec<u32> {
         self.inputs_that(false)
     }
 
     fn inputs_that(&self, acked: bool) -> Vec<u32> {
-        let resolved = self.roots.resolved.iter().filter(|(_, outcome)| outcome.is_ok() == acked);
-        let mut inputs: Vec<_> = resolved.map(|(input, _)| *input).collect();
+        let matching = self.outcomes.iter().filter(|outcome| outcome.failure.is_none() == acked);
+        let mut inputs: Vec<_> = matching.map(|outcome| outcome.key).collect();
         inputs.sort_unstable();
         inputs
     }
 
-    /// Whether the bolt has [paused](Output::pause_input) its input.
+    /// Returns whether the bolt has [paused](Output::pause_input) its input.
     pub fn is_paused(&self) -> bool {
         self.out.is_paused()
     }

@@ -1,4 +1,4 @@
-//! What the two harnesses share: a real outlet whose lanes end in the test's hands.
+//! What the two harnesses share: real output streams, whose lanes the harness reads itself.
 
 use std::{ops::Range, sync::Arc};
 
@@ -9,65 +9,62 @@ use eyewall_ring::{
 
 use crate::{
     Port, Result, Tuple,
-    executor::{
-        Aligned, Edge, Emitter, Envelope, Fault, Outbox, Outlet, Parts, Patience, Post, Router,
-        Tag, Trees,
+    output::{
+        ACK_RANK, EmitError, Emitter, EmitterConfig, OutLane, OutLanes, Packer, Router, Streams,
     },
+    record::{AlignedBuffer, Edge, Envelope, Tag},
+    scheduler::Scheduler,
+    sync::Interrupts,
 };
 
 /// The most that one call can emit. Memory is taken only as it is used.
 const LANE_BYTES: usize = 256 << 20;
 
 /// What the task emitted in its last call.
-pub(super) struct Bench {
+pub(super) struct Capture {
     tuples: Reader,
     pub(super) acks: Reader,
-    bytes: Aligned,
-    /// Each with the index of its stream.
+    bytes: AlignedBuffer,
+    /// The index of each tuple's stream, and the tuple's range in `bytes`.
     emitted: Vec<(usize, Range<usize>)>,
     streams: Vec<&'static str>,
 }
 
-impl Bench {
-    pub(super) fn new<T: Tuple + ?Sized>(trees: Trees) -> (Self, Outlet<T>) {
+impl Capture {
+    pub(super) fn new<T: Tuple + ?Sized>() -> (Self, Streams<T>) {
         let lane = || lane::Builder::new(LANE_BYTES).build().expect("there is address space");
-        let ((tuple_writer, tuples), (ack_writer, acks)) = (lane(), lane());
-        let post = Arc::new(Post::new(Doorbell::new()));
+        let (tuple_writer, tuples) = lane();
+        let (ack_writer, acks) = lane();
+        let interrupts = Arc::new(Interrupts::new(Doorbell::new()));
         // Nobody could make room, so a full lane is an error at once.
-        post.abort();
-        let lanes = vec![tuple_writer, ack_writer];
-        let emitter = Emitter::new(Parts {
-            outbox: Outbox::new(
-                lanes,
-                0,
-                trees,
-                post,
-                Arc::default(),
-                Patience::new(Wait::Sleep, 0),
-            ),
+        interrupts.abort();
+        let scheduler = Scheduler::new(interrupts.doorbell.clone(), Wait::Sleep);
+        let lanes = vec![OutLane::new(tuple_writer, 1), OutLane::new(ack_writer, ACK_RANK)];
+        let emitter = Emitter::new(EmitterConfig {
+            lanes: OutLanes::new(lanes, 0, scheduler, interrupts, Arc::default()),
+            packer: Packer::default(),
             ack_lanes: vec![None, Some(1)],
             first_task: 1,
-            gauges: vec![Arc::default()],
+            task_metrics: vec![Arc::default()],
             max_tuple: lane::DEFAULT_MAX_MESSAGE,
-            acking: false,
             on_untracked: Box::new(|| ()),
         });
-        let bench = Self {
+        let capture = Self {
             tuples,
             acks,
-            bytes: Aligned::default(),
+            bytes: AlignedBuffer::default(),
             emitted: Vec::new(),
             streams: vec!["default"],
         };
-        (bench, Outlet::new(emitter, Router::capturing(0), Vec::new()))
+        (capture, Streams::new(emitter, Router::capturing(0)))
     }
 
     pub(super) fn declare<T: Tuple + ?Sized, U: Tuple + ?Sized>(
         &mut self,
-        outlet: &mut Outlet<T>,
+        streams: &mut Streams<T>,
         port: Port<U>,
     ) {
-        outlet.ports.push((port.name, Box::new(Router::<U>::capturing(self.streams.len()))));
+        streams.add_port(port.name, Box::new(Router::<U>::capturing(self.streams.len())));
         self.streams.push(port.name);
     }
 
@@ -86,14 +83,18 @@ impl Bench {
                 let range = self.bytes.grow(tuple.len());
                 self.bytes.get_mut(range.clone()).copy_from_slice(tuple);
                 self.emitted.push((tag.input(), range));
-                edges.iter().for_each(|edge| on_edge(Edge::read(edge)));
+                for edge in edges {
+                    on_edge(Edge::read(edge));
+                }
             }
         }
-        match emitter.outbox.fault.take() {
+        match emitter.lanes.take_error() {
             None => result,
-            Some(Fault::Task(error)) => Err(error),
-            Some(Fault::Lane(cause)) => Err(cause.into()),
-            Some(Fault::Aborted) => Err(format!("one call emitted over {LANE_BYTES} bytes").into()),
+            Some(EmitError::Task(error)) => Err(error),
+            Some(EmitError::Lane(cause)) => Err(cause.into()),
+            Some(EmitError::Aborted) => {
+                Err(format!("one call emitted over {LANE_BYTES} bytes").into())
+            }
         }
     }
 

@@ -2,9 +2,8 @@
 //!
 //! For a whole topology in one process see [`Topology::run_local`].
 
-#[path = "capture.rs"]
-mod bench;
 mod bolt;
+mod capture;
 mod spout;
 
 use std::sync::Arc;
@@ -28,17 +27,17 @@ pub fn start_workers(topology: &Topology, config: Config) -> Result<Running, Run
     topology.launch(config, Launcher::Test(test.to_owned()))?.started()
 }
 
-/// The context of the only task of a component, to open a spout or bolt with.
+/// Returns the context of the only task of a component, to open a spout or bolt with.
 pub fn context(component: &str, config: Config) -> Context {
-    let directory = Arc::new([(component.into(), 1..2)]);
+    let task_ranges = Arc::new([(component.into(), 1..2)]);
     Context {
         id: 1,
         component: 0,
         worker: 0,
-        directory,
+        task_ranges,
         config: config.into(),
-        signal: Arc::default(),
-        gauges: Arc::default(),
-        dependants: Arc::default(),
+        waker: Arc::default(),
+        metrics: Arc::default(),
+        end_hooks: Arc::default(),
     }
 }

@@ -1,12 +1,11 @@
 //! One spout, called by the test itself.
 
-use std::fmt;
+use std::{cell::RefCell, fmt, rc::Rc};
 
-use super::bench::Bench;
+use super::capture::Capture;
 use crate::{
     Failure, Port, Result, Spout, SpoutOutput, Tuple,
-    executor::{Roots, Trees},
-    task::Ids,
+    acking::{Acker, RingSlab},
 };
 
 /// Runs one spout in a unit test, with no threads. The test decides what becomes of each message.
@@ -36,25 +35,28 @@ use crate::{
 pub struct SpoutHarness<S: Spout> {
     spout: S,
     out: SpoutOutput<S>,
-    bench: Bench,
+    capture: Capture,
 }
 
 impl<S: Spout> SpoutHarness<S> {
     /// Takes the spout.
     pub fn new(spout: S) -> Self {
-        let tables = vec![Roots::new(1, 0, usize::MAX, None)];
-        let (bench, outlet) = Bench::new(Trees::new(Vec::new(), 1, tables));
-        Self { spout, out: SpoutOutput { outlet, ids: vec![Ids::new()], now: 0 }, bench }
+        let (capture, streams) = Capture::new();
+        let acker = Rc::new(RefCell::new(Acker::for_one_task()));
+        // Without acking, each tracked message has its outcome at once, for `take_tracked` to find.
+        let pending = vec![RingSlab::new()];
+        let out = SpoutOutput { streams, acker, is_acking: false, pending, now: 0 };
+        Self { spout, out, capture }
     }
 
     /// Declares a further output.
     #[must_use]
     pub fn port<U: Tuple + ?Sized>(mut self, port: Port<U>) -> Self {
-        self.bench.declare(&mut self.out.outlet, port);
+        self.capture.declare(&mut self.out.streams, port);
         self
     }
 
-    /// The spout.
+    /// Returns the spout.
     pub fn spout(&mut self) -> &mut S {
         &mut self.spout
     }
@@ -63,20 +65,20 @@ impl<S: Spout> SpoutHarness<S> {
     ///
     /// # Errors
     ///
-    /// Whatever would have failed the task.
+    /// Returns any error that would have failed the task.
     pub fn call<R>(
         &mut self,
         call: impl FnOnce(&mut S, &mut SpoutOutput<S>) -> Result<R>,
     ) -> Result<R> {
         let result = call(&mut self.spout, &mut self.out);
-        self.bench.collect(&mut self.out.outlet.emitter, result, drop)
+        self.capture.collect(&mut self.out.streams.emitter, result, drop)
     }
 
     /// Calls [`Spout::ack`].
     ///
     /// # Errors
     ///
-    /// Whatever would have failed the task.
+    /// Returns any error that would have failed the task.
     pub fn ack(&mut self, id: S::Id) -> Result {
         self.call(|spout, out| spout.ack(id, out))
     }
@@ -85,29 +87,29 @@ impl<S: Spout> SpoutHarness<S> {
     ///
     /// # Errors
     ///
-    /// Whatever would have failed the task.
+    /// Returns any error that would have failed the task.
     pub fn fail(&mut self, id: S::Id, why: Failure) -> Result {
         self.call(|spout, out| spout.fail(id, why, out))
     }
 
-    /// What the last call emitted on the default stream.
+    /// Returns what the last call emitted on the default stream.
     pub fn emitted(&self) -> Vec<<S::Out as Tuple>::View<'_>> {
-        self.bench.emitted::<S::Out>("default")
+        self.capture.emitted::<S::Out>("default")
     }
 
-    /// What the last call emitted on `port`.
+    /// Returns what the last call emitted on `port`.
     ///
     /// # Panics
     ///
-    /// If it was not [declared](Self::port).
+    /// Panics if the port was not [declared](Self::port).
     pub fn emitted_on<U: Tuple + ?Sized>(&self, port: Port<U>) -> Vec<U::View<'_>> {
-        self.bench.emitted::<U>(port.name)
+        self.capture.emitted::<U>(port.name)
     }
 
-    /// The ids of the messages that were tracked since this was last called, in order.
+    /// Returns the ids of the messages that were tracked since this was last called, in order.
     pub fn take_tracked(&mut self) -> Vec<S::Id> {
-        let tickets = self.out.outlet.emitter.outbox.trees.tables[0].resolved.drain(..);
-        tickets.map(|(ticket, _)| self.out.ids[0].remove(ticket).0).collect()
+        let outcomes = std::mem::take(&mut self.out.acker.borrow_mut().table(0).outcomes);
+        outcomes.iter().map(|outcome| self.out.pending[0].remove(outcome.key).id).collect()
     }
 }
 

@@ -5,8 +5,9 @@ use std::{any::TypeId, cell::RefCell, fmt, rc::Rc, sync::Arc};
 use super::{BoltDeclarer, Declarer, IntoBolt, IntoSpout, SpoutDeclarer, Topology, opened::Token};
 use crate::{
     BuildError, Config, Context, OnFailure, Result, Tuple,
-    executor::{BoltRecipe, ComponentCode, Launch, Router, SpoutRecipe},
+    executor::{BoltFactory, ComponentCode, ExecutorFactory, SpoutFactory},
     graph::{self, Component, Graph, OutputStream},
+    output::Router,
 };
 
 /// Collects a topology's components; see [`Topology::builder`].
@@ -56,8 +57,8 @@ impl TopologyBuilder {
         name: &str,
         open: impl Fn(&Context) -> S + Send + Sync + 'static,
     ) -> SpoutDeclarer<S::Spout> {
-        let recipe = SpoutRecipe::new(move |task| open(task).into_result(Token));
-        self.add(name, true, false, recipe)
+        let factory = SpoutFactory::new(move |task| open(task).into_result(Token));
+        self.add(name, true, false, factory)
     }
 
     /// Adds a bolt. `open` runs once for each task, on its executor's thread, and returns the
@@ -67,8 +68,8 @@ impl TopologyBuilder {
         name: &str,
         open: impl Fn(&Context) -> B + Send + Sync + 'static,
     ) -> BoltDeclarer<B::Bolt> {
-        let recipe = BoltRecipe::new(move |task| open(task).into_result(Token));
-        self.add(name, false, size_of::<B::Bolt>() == 0, recipe)
+        let factory = BoltFactory::new(move |task| open(task).into_result(Token));
+        self.add(name, false, size_of::<B::Bolt>() == 0, factory)
     }
 
     fn add<C, T: Tuple + ?Sized>(
@@ -76,11 +77,11 @@ impl TopologyBuilder {
         name: &str,
         is_spout: bool,
         replaceable: bool,
-        launch: impl Launch + 'static,
+        factory: impl ExecutorFactory + 'static,
     ) -> Declarer<C, T> {
         let mut draft = self.draft.borrow_mut();
         draft.code.push(ComponentCode {
-            launch: Box::new(launch),
+            factory: Box::new(factory),
             routers: vec![Router::<T>::boxed],
             inputs: Vec::new(),
         });

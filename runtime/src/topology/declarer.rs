@@ -10,13 +10,14 @@ use std::{
     time::Duration,
 };
 
-use super::{Port, Stream, builder::Draft};
+use super::{Stream, builder::Draft};
 use crate::{
-    Bolt, BuildError, Grouping, Key, OnFailure, Output, Result, Spout, Tuple,
+    Bolt, BuildError, Grouping, Key, KeyPart, OnFailure, Output, Port, Result, Spout, Tuple,
     config::{Value, keys},
-    executor::{Handler, InputCode, Router},
+    executor::{Handler, InputCode},
     graph::{Component, Input, OutputStream},
     ids::ComponentId,
+    output::Router,
 };
 
 /// Declares the component `C`, whose default stream carries `T`.
@@ -63,12 +64,13 @@ impl<C, T: Tuple + ?Sized> Declarer<C, T> {
         self
     }
 
-    /// The number of threads that run its tasks: 1 by default. A rebalance can change it.
+    /// Sets the number of executors that run its tasks: 1 by default. A rebalance can change it.
+    /// Each executor is a thread, unless `topology.worker.threads` has them share threads.
     pub fn executors(self, executors: usize) -> Self {
         self.edit(|component| component.executors = Some(executors))
     }
 
-    /// The number of instances, which never changes: one for each executor by default.
+    /// Sets the number of instances, which never changes: one for each executor by default.
     pub fn tasks(self, tasks: usize) -> Self {
         self.edit(|component| component.tasks = Some(tasks))
     }
@@ -81,12 +83,18 @@ impl<C, T: Tuple + ?Sized> Declarer<C, T> {
         })
     }
 
+    /// Gives each of its executors a thread of its own, also where `topology.worker.threads` has the
+    /// others share theirs. Ask for that if its calls block, or take longer than a few milliseconds.
+    pub fn own_threads(self) -> Self {
+        self.config(keys::OWN_THREAD, true)
+    }
+
     /// Calls each task's `tick` this often: a millisecond or more.
     pub fn tick(self, period: Duration) -> Self {
         self.config(keys::TICK, period.as_secs_f64())
     }
 
-    /// What happens when one of its tasks panics or returns an error. [`OnFailure::Rebuild`] is only
+    /// Sets what happens when one of its tasks panics or returns an error. [`OnFailure::Rebuild`] is only
     /// for a component that is [replaceable](Self::replaceable).
     pub fn on_failure(self, policy: OnFailure) -> Self {
         self.edit(|component| component.on_failure = policy)
@@ -101,12 +109,12 @@ impl<C, T: Tuple + ?Sized> Declarer<C, T> {
         self.edit(|component| component.replaceable = true)
     }
 
-    /// Its default stream.
+    /// Returns its default stream.
     pub fn stream(&self) -> Stream<T> {
         self.stream_at(0)
     }
 
-    /// Declares a further output, and gives its stream. Asking again gives the same stream.
+    /// Declares a further output, and returns its stream. Asking again returns the same stream.
     pub fn port<U: Tuple + ?Sized>(&self, port: Port<U>) -> Stream<U> {
         let mut draft = self.draft.borrow_mut();
         let Component { name, outputs, .. } = &mut draft.graph().components[self.id];
@@ -165,6 +173,57 @@ impl<B: Bolt<Out = T>, T: Tuple + ?Sized> Declarer<B, T> {
         key: impl Fn(&<B::In as Tuple>::View<'_>) -> Key + Send + Sync + 'static,
     ) -> Self {
         self.subscribe(stream, Grouping::fields(key))
+    }
+
+    /// Subscribes to a stream of pairs with [`Grouping::combining`].
+    ///
+    /// ```
+    /// # use eyewall_runtime::{spouts::Lines, *};
+    /// # use std::collections::HashMap;
+    /// type Tally = (&'static str, u64);
+    /// # struct Split;
+    /// # impl Bolt for Split {
+    /// #     type In = str;
+    /// #     type Out = Tally;
+    /// #     fn execute(&mut self, line: &str, out: &mut Output<Tally>) -> Result {
+    /// #         line.split(' ').for_each(|word| out.emit((word, 1)));
+    /// #         Ok(())
+    /// #     }
+    /// # }
+    ///
+    /// #[derive(Default)]
+    /// struct Count(HashMap<String, u64>);
+    ///
+    /// impl Bolt for Count {
+    ///     type In = Tally;
+    ///     type Out = ();
+    ///
+    ///     fn execute(&mut self, (word, count): (&str, u64), _: &mut Output<()>) -> Result {
+    ///         *self.0.entry(word.to_owned()).or_default() += count;
+    ///         Ok(())
+    ///     }
+    /// }
+    ///
+    /// # let mut topology = Topology::builder("word-count");
+    /// # let lines = topology.spout("lines", |task| Lines::open(["Cargo.toml"], task)).stream();
+    /// // `Split` emits `(word, 1)`.
+    /// let words = topology.bolt("split", |_| Split).shuffle(&lines).stream();
+    /// topology.bolt("count", |_| Count::default()).combine(&words, |total, more| *total += more);
+    /// # topology.build()?.run_local(Config::new())?;
+    /// # Ok::<(), BoxError>(())
+    /// ```
+    pub fn combine<K, V>(
+        self,
+        stream: &Stream<(K, V)>,
+        fold: impl Fn(&mut V, V) + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        B: Bolt<In = (K, V)>,
+        K: Tuple,
+        for<'a> K::View<'a>: KeyPart,
+        V: for<'a> Tuple<View<'a> = V> + Clone,
+    {
+        self.subscribe(stream, Grouping::combining(fold))
     }
 
     /// Subscribes with [`Grouping::global`].

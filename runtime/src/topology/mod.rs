@@ -10,7 +10,7 @@ use std::{fmt, sync::Arc};
 pub use builder::TopologyBuilder;
 pub use declarer::{BoltDeclarer, Declarer, SpoutDeclarer};
 pub use opened::{IntoBolt, IntoSpout};
-pub use stream::{Port, Stream};
+pub use stream::Stream;
 
 use crate::{executor::ComponentCode, graph::Graph};
 

@@ -41,33 +41,3 @@ impl<T: ?Sized> fmt::Debug for Stream<T> {
         f.debug_struct("Stream").field("component", &self.component_name).finish_non_exhaustive()
     }
 }
-
-/// The name and type of a further output, beside a component's default one.
-///
-/// Make it a constant. [`Declarer::port`](crate::Declarer::port) turns it into a stream, and
-/// [`Output::to`](crate::Output::to) emits on it.
-pub struct Port<T: ?Sized> {
-    pub(crate) name: &'static str,
-    tuple: PhantomData<fn(&T)>,
-}
-
-impl<T: ?Sized> Port<T> {
-    /// An output with this name. `"default"` is taken.
-    pub const fn new(name: &'static str) -> Self {
-        Self { name, tuple: PhantomData }
-    }
-}
-
-impl<T: ?Sized> Clone for Port<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T: ?Sized> Copy for Port<T> {}
-
-impl<T: ?Sized> fmt::Debug for Port<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Port").field(&self.name).finish()
-    }
-}

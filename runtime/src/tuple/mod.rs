@@ -92,6 +92,17 @@ pub trait Tuple: 'static {
     ///
     /// If they are no value of this type. They may come from another process, so check them.
     fn read(bytes: &[u8]) -> Result<Self::View<'_>, TupleError>;
+
+    /// Private to this crate. It is set for text, so that a pack is checked for UTF-8 only once.
+    #[doc(hidden)]
+    const __FROM_TEXT: Option<for<'a> fn(&'a str) -> Self::View<'a>> = None;
+
+    /// Private to this crate. Returns the value's encoding, if the value is just those bytes.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn __as_bytes<'v>(_: &'v Self::View<'_>) -> Option<&'v [u8]> {
+        None
+    }
 }
 
 /// A tuple could not be written or read.

@@ -51,6 +51,11 @@ macro_rules! bytes {
             fn read(bytes: &[u8]) -> Result<&[u8], TupleError> {
                 Ok(bytes)
             }
+
+            #[inline(always)]
+            fn __as_bytes<'v>(value: &'v &[u8]) -> Option<&'v [u8]> {
+                Some(value)
+            }
         }
     )*};
 }
@@ -78,6 +83,13 @@ macro_rules! text {
             fn read(bytes: &[u8]) -> Result<&str, TupleError> {
                 eyewall_ring::__private::text(bytes)
                     .map_err(|_| TupleError::new("its text is not UTF-8"))
+            }
+
+            const __FROM_TEXT: Option<fn(&str) -> &str> = Some(|text| text);
+
+            #[inline(always)]
+            fn __as_bytes<'v>(value: &'v &str) -> Option<&'v [u8]> {
+                Some(value.as_bytes())
             }
         }
     )*};

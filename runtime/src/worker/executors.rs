@@ -1,153 +1,187 @@
-//! A worker's executor threads, and its tasks while they are between two of them.
+//! A worker's executors as its main thread sees them, and the tasks that are between two of them.
 
-use std::{
-    collections::BTreeMap,
-    io,
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, mpsc::SyncSender},
-    thread,
-};
+use std::{collections::BTreeMap, io, sync::Arc};
 
 use eyewall_ring::lane::Meter;
 
-use super::{Event, wiring::Ends};
+use super::{
+    thread::{NewExecutor, NewThread, OnExit},
+    watchdog::Watchdog,
+    wiring::WiredThread,
+};
 use crate::{
-    RunError, TaskId,
-    executor::{ExecutorGauges, Parked, Post, Reason, Shared, Site, TaskGauges, panic_message},
+    TaskId,
+    executor::{ComponentCode, CurrentOrders, ExecutorContext, ParkedTasks, WorkerContext},
     ids::ExecutorId,
+    metrics::TaskMetrics,
     plan::Placement,
-    protocol::{ExecutorStats, Exit, Orders, Report, Stats},
+    protocol::{ExecutorStats, Exit, Orders, Stats},
+    sync::{Interrupts, Reason},
 };
 
 pub(super) struct Executors {
-    events: SyncSender<Event>,
-    shared: Option<Arc<Shared>>,
-    threads: BTreeMap<ExecutorId, Thread>,
-    parked: BTreeMap<TaskId, Parked>,
-    gauges: BTreeMap<TaskId, Arc<TaskGauges>>,
+    code: Arc<[ComponentCode]>,
+    on_exit: OnExit,
+    /// The context of the current placement, once there is one.
+    worker: Option<Arc<WorkerContext>>,
+    handles: BTreeMap<ExecutorId, Handle>,
+    parked: ParkedTasks,
+    task_metrics: BTreeMap<TaskId, Arc<TaskMetrics>>,
+    watchdog: Option<Watchdog>,
 }
 
-struct Thread {
-    first_task: TaskId,
-    post: Arc<Post>,
-    gauges: Arc<ExecutorGauges>,
-    /// Its inbound lanes, each with the first task of its writer.
+struct Handle {
+    context: ExecutorContext,
+    /// True if other executors run on the same thread.
+    has_company: bool,
+    /// The inbound lanes, each with the first task of its writer.
     meters: Vec<(TaskId, Meter)>,
-    running: bool,
+    is_running: bool,
 }
 
-impl Thread {
+impl Handle {
+    fn first_task(&self) -> TaskId {
+        self.context.executor().tasks.start
+    }
+
+    fn task_in_call(&self) -> Option<TaskId> {
+        self.context.metrics.read().call.map(|call| call.task)
+    }
+
     fn stats(&self) -> ExecutorStats {
-        let backlogs = self.meters.iter().map(|(from, meter)| (*from, meter.backlog()));
-        ExecutorStats { backlogs: backlogs.collect(), ..self.gauges.read() }
+        let metrics = &self.context.metrics;
+        ExecutorStats {
+            backlogs: self.meters.iter().map(|(from, meter)| (*from, meter.backlog())).collect(),
+            thread: self.context.shared_thread,
+            holds_thread: self.has_company && metrics.has_run_long(),
+            ..metrics.read()
+        }
     }
 }
 
 impl Executors {
-    pub(super) fn new(events: SyncSender<Event>) -> Self {
-        let (threads, parked, gauges) = Default::default();
-        Self { events, shared: None, threads, parked, gauges }
+    pub(super) fn new(code: Arc<[ComponentCode]>, on_exit: OnExit) -> Self {
+        Self {
+            code,
+            on_exit,
+            worker: None,
+            handles: BTreeMap::new(),
+            parked: ParkedTasks::new(),
+            task_metrics: BTreeMap::new(),
+            watchdog: None,
+        }
     }
 
+    /// Starts the executors of a new placement. Those of the previous one must have exited.
     pub(super) fn start(
         &mut self,
-        shared: Shared,
-        ends: BTreeMap<ExecutorId, Ends>,
+        worker: WorkerContext,
+        threads: Vec<WiredThread>,
     ) -> io::Result<()> {
-        let shared = &*self.shared.insert(Arc::new(shared));
-        let mut old_gauges = std::mem::take(&mut self.gauges);
-        self.threads.clear();
-        for (id, Ends { doorbell, readers, writers }) in ends {
-            let tasks = shared.plan.placement.executors[id].tasks.clone();
-            let task_gauges: Vec<_> =
-                tasks.clone().map(|t| old_gauges.remove(&t).unwrap_or_default()).collect();
-            self.gauges.extend(tasks.clone().zip(task_gauges.clone()));
-            let parked = tasks.clone().filter_map(|task| self.parked.remove_entry(&task)).collect();
-            let (post, gauges) = (Arc::new(Post::new(doorbell)), Arc::<ExecutorGauges>::default());
-            let meters = readers.iter().map(|(from, reader)| {
-                (shared.plan.placement.executors[*from].tasks.start, reader.meter())
-            });
-            let thread = Thread {
-                first_task: tasks.start,
-                post: post.clone(),
-                gauges: gauges.clone(),
-                meters: meters.collect(),
-                running: true,
-            };
-            let site =
-                Site { shared: shared.clone(), id, post, gauges, task_gauges, readers, writers };
-            spawn(site, parked, self.events.clone())?;
-            self.threads.insert(id, thread);
+        let worker = self.worker.insert(Arc::new(worker)).clone();
+        let mut old_metrics = std::mem::take(&mut self.task_metrics);
+        self.handles.clear();
+        for WiredThread { plan, doorbell, wait, lanes } in threads {
+            let mut executors = Vec::new();
+            let mut handles = Vec::new();
+            for (id, lanes) in lanes {
+                let tasks = worker.placement.executors[id].tasks.clone();
+                let task_metrics =
+                    tasks.clone().map(|task| old_metrics.remove(&task).unwrap_or_default());
+                let context = ExecutorContext {
+                    worker: worker.clone(),
+                    id,
+                    shared_thread: plan.shared,
+                    interrupts: Arc::new(Interrupts::new(doorbell.clone())),
+                    metrics: Arc::default(),
+                    task_metrics: task_metrics.collect(),
+                };
+                self.task_metrics.extend(tasks.clone().zip(context.task_metrics.clone()));
+                let meters = lanes.readers.iter().map(|(from, reader)| {
+                    (worker.placement.executors[*from].tasks.start, reader.meter())
+                });
+                handles.push(Handle {
+                    context: context.clone(),
+                    has_company: plan.executors.len() > 1,
+                    meters: meters.collect(),
+                    is_running: true,
+                });
+                let parked = tasks.filter_map(|task| self.parked.remove_entry(&task)).collect();
+                executors.push(NewExecutor { context, lanes, parked });
+            }
+            let thread = NewThread { plan, doorbell, wait, executors };
+            thread.spawn(self.code.clone(), self.on_exit.clone())?;
+            self.handles.extend(handles.into_iter().map(|handle| (handle.context.id, handle)));
         }
+
+        let in_company = self.handles.values().filter(|handle| handle.has_company);
+        let watched: Vec<_> = in_company.map(|handle| handle.context.clone()).collect();
+        self.watchdog = if watched.is_empty() { None } else { Some(Watchdog::start(watched)?) };
         Ok(())
     }
 
-    pub(super) fn ended(&mut self, id: ExecutorId, parked: Vec<(TaskId, Parked)>) {
-        self.threads.entry(id).and_modify(|thread| thread.running = false);
+    pub(super) fn handle_exit(&mut self, id: ExecutorId, parked: ParkedTasks) {
+        if let Some(handle) = self.handles.get_mut(&id) {
+            handle.is_running = false;
+        }
         self.parked.extend(parked);
     }
 
     pub(super) fn any_running(&self) -> bool {
-        self.threads.values().any(|thread| thread.running)
+        self.handles.values().any(|handle| handle.is_running)
     }
 
     pub(super) fn order(&self, orders: Orders) {
-        self.change_orders(|shared| shared.orders.lock().0 = Arc::new(orders));
+        self.change_orders(|current| current.orders = Arc::new(orders));
     }
 
     pub(super) fn order_rewire(&self, next: &Placement) {
-        let moving = self.shared.as_ref().map(|shared| shared.plan.placement.moving(next));
+        let moving = self.worker.as_ref().map(|worker| worker.placement.moving(next));
         self.order_exit(Exit::Rewire { moving: moving.unwrap_or_default() });
     }
 
     pub(super) fn order_exit(&self, exit: Exit) {
         if exit == Exit::Abort {
-            self.threads.values().for_each(|thread| thread.post.abort());
+            for handle in self.handles.values() {
+                handle.context.interrupts.abort();
+            }
         }
-        self.change_orders(|shared| shared.orders.lock().1 = Some(exit));
+        self.change_orders(|current| current.exit = Some(exit));
     }
 
-    fn change_orders(&self, change: impl FnOnce(&Shared)) {
-        self.shared.as_deref().map(change);
-        self.threads.values().for_each(|thread| thread.post.raise(Reason::Orders));
+    fn change_orders(&self, change: impl FnOnce(&mut CurrentOrders)) {
+        if let Some(worker) = &self.worker {
+            change(&mut worker.orders.lock());
+        }
+        for handle in self.handles.values() {
+            handle.context.interrupts.raise(Reason::Orders);
+        }
     }
 
     pub(super) fn stats(&self) -> Stats {
+        let handles = self.handles.values();
         Stats {
-            tasks: self.gauges.iter().map(|(&task, gauges)| (task, gauges.read())).collect(),
-            executors: self.threads.values().map(|t| (t.first_task, t.stats())).collect(),
+            tasks: self
+                .task_metrics
+                .iter()
+                .map(|(&task, metrics)| (task, metrics.read()))
+                .collect(),
+            executors: handles.map(|handle| (handle.first_task(), handle.stats())).collect(),
             network: None,
         }
     }
 
-    /// The task that each executor is in that has not ended.
+    /// Names a task for each executor that has not exited. An executor that merely waits for its
+    /// turn on a shared thread is not to blame, and is left out.
     pub(super) fn stuck(&self) -> Vec<TaskId> {
-        let running = self.threads.values().filter(|thread| thread.running);
-        running.map(|t| t.gauges.read().call.map_or(t.first_task, |call| call.task)).collect()
+        let running = || self.handles.values().filter(|handle| handle.is_running);
+        let in_call = running().filter(|handle| handle.task_in_call().is_some());
+        let held_threads: Vec<_> =
+            in_call.filter_map(|handle| handle.context.shared_thread).collect();
+        let stuck_task = |handle: &Handle| {
+            let is_held = handle.context.shared_thread.is_some_and(|it| held_threads.contains(&it));
+            handle.task_in_call().or((!is_held).then(|| handle.first_task()))
+        };
+        running().filter_map(stuck_task).collect()
     }
-}
-
-fn spawn(
-    site: Site,
-    parked: BTreeMap<TaskId, Parked>,
-    events: SyncSender<Event>,
-) -> io::Result<()> {
-    let (shared, id) = (site.shared.clone(), site.id);
-    let executor = &shared.plan.placement.executors[id];
-    let (component, task) =
-        (executor.component, shared.plan.placement.name_of(executor.tasks.start));
-    let thread = thread::Builder::new().name(format!("{}-{}", task.component, task.id));
-    let run = move || {
-        let launch = &shared.topology.code[component].launch;
-        // Tasks' calls are guarded one by one. This is for the rest, such as a message id's `drop`.
-        let parked =
-            catch_unwind(AssertUnwindSafe(|| launch.run(site, parked))).unwrap_or_else(|panic| {
-                let message = panic_message(&*panic);
-                shared.reporter.send(&Report::Failed(RunError::Panic { task, message }));
-                Vec::new()
-            });
-        drop(shared);
-        let _ = events.send(Event::ExecutorEnded(id, parked));
-    };
-    thread.spawn(run).map(drop)
 }

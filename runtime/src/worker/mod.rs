@@ -3,6 +3,8 @@
 mod entry;
 mod executors;
 mod peers;
+mod thread;
+mod watchdog;
 mod wiring;
 
 use std::{
@@ -13,7 +15,6 @@ use std::{
         Arc,
         mpsc::{Receiver, SyncSender, sync_channel},
     },
-    thread,
     time::{Duration, Instant},
 };
 
@@ -21,14 +22,14 @@ pub use entry::serve_if_worker;
 pub(crate) use entry::{Ticket, is_serving};
 use eyewall_shm::Mesh;
 
-use self::{executors::Executors, peers::Peers};
+use self::{executors::Executors, peers::Peers, wiring::Opener};
 use crate::{
-    RunError, TaskId, Topology,
-    executor::{Clock, Parked, Shared},
+    RunError, Topology,
+    executor::{CurrentOrders, ParkedTasks, WorkerContext},
     ids::ExecutorId,
-    plan::Plan,
-    plan::Settings,
+    plan::{Plan, Settings, plan_threads},
     protocol::{self, Exit, Hello, Report, Reporter, Setup, Stats, ToWorker, Wiring},
+    scheduler::TimerThread,
     sync::Lock,
 };
 
@@ -43,15 +44,17 @@ enum Event {
     Hangup,
     /// Another worker has been connected.
     Met,
-    ExecutorEnded(ExecutorId, Vec<(TaskId, Parked)>),
+    ExecutorExited(ExecutorId, ParkedTasks),
 }
 
 struct Worker {
     topology: Topology,
     settings: Arc<Settings>,
     number: usize,
+    /// How many cores the workers of this host may use in all.
+    cores: usize,
     reporter: Reporter,
-    clock: Arc<Clock>,
+    timer: Arc<TimerThread>,
     peers: Option<Peers>,
     executors: Executors,
     /// To be started once the executors that run now have ended.
@@ -90,7 +93,7 @@ fn set_up_and_run(
     let reading = duplicate()?;
     let (events, inbox) = sync_channel(64);
     let worker = Worker::new(topology, setup, reporter, events.clone())?;
-    let reader = thread::Builder::new().name("eyewall-orders".into());
+    let reader = std::thread::Builder::new().name("eyewall-orders".into());
     let reader = reader.spawn(move || read_orders(&reading, &events));
     reader.map_err(RunError::while_trying_to("start a thread"))?;
     worker.run(&inbox, on_hangup);
@@ -119,17 +122,20 @@ impl Worker {
         let identity = topology.graph.identity();
         let bind = || Peers::bind(&identity, &settings, setup, reporter.clone(), events.clone());
         let peers = settings.uses_tcp().then(bind).transpose()?;
-        let clock = Arc::new(Clock::start().map_err(RunError::while_trying_to("start a thread"))?);
+        let timer = TimerThread::start().map_err(RunError::while_trying_to("start a thread"))?;
         let address = peers.as_ref().map(Peers::address);
         reporter.send(&Report::Hello(Hello { identity, pid: std::process::id(), address }));
+        // If the main thread has stopped listening, the process is about to exit.
+        let on_exit = move |id, parked| drop(events.send(Event::ExecutorExited(id, parked)));
         Ok(Self {
             topology: topology.clone(),
             settings,
             number: setup.worker,
+            cores: setup.cores,
             reporter,
-            clock,
+            timer: Arc::new(timer),
             peers,
-            executors: Executors::new(events),
+            executors: Executors::new(topology.code.clone(), Arc::new(on_exit)),
             next_wiring: None,
             awaited: None,
             replaced: false,
@@ -150,8 +156,8 @@ impl Worker {
                     self.replaced = true;
                     self.handle_message(ToWorker::Exit(Exit::Abort), None)
                 }
-                Ok(Event::ExecutorEnded(id, parked)) => {
-                    self.executors.ended(id, parked);
+                Ok(Event::ExecutorExited(id, parked)) => {
+                    self.executors.handle_exit(id, parked);
                     Ok(())
                 }
                 Ok(Event::Met) => Ok(()),
@@ -216,25 +222,29 @@ impl Worker {
         };
         let mesh = mesh.transpose().map_err(RunError::while_trying_to("map shared memory"))?;
         let plan = Plan::new(&self.topology.graph, &self.settings, wiring.placement)?;
-        let ends =
-            wiring::open(&plan, &self.settings, self.number, mesh.as_ref(), self.peers.as_ref())?;
+        let (graph, settings) = (&self.topology.graph, &*self.settings);
+        let threads = plan_threads(graph, settings, &plan.placement, self.number, self.cores);
+        let (mesh, peers) = (mesh.as_ref(), self.peers.as_ref());
+        let threads =
+            Opener { plan: &plan, settings, worker: self.number, mesh, peers }.open(threads)?;
         self.reporter.send(&Report::Wired { version: plan.placement.version });
         // Until a peer knows of a successor, what it sends goes to the predecessor and is lost.
         let awaited = plan.tcp_peers(self.number).filter(|_| wiring.is_successor);
         self.awaited = Some(awaited.collect());
         let imports = wiring.imports.into_iter().map(|(task, state)| (task, state.into_vec()));
-        let shared = Shared {
-            topology: self.topology.clone(),
+        let context = WorkerContext {
+            graph: graph.clone(),
+            ranks: graph.ranks(),
             settings: self.settings.clone(),
-            plan,
+            placement: plan.placement,
             incarnation: wiring.incarnation,
             is_successor: wiring.is_successor,
             ended: wiring.ended,
-            imports: Lock::new(imports.collect()),
-            orders: Lock::new((Arc::new(wiring.orders), None)),
+            states_to_restore: Lock::new(imports.collect()),
+            orders: Lock::new(CurrentOrders { orders: Arc::new(wiring.orders), exit: None }),
             reporter: self.reporter.clone(),
-            clock: self.clock.clone(),
+            timer: self.timer.clone(),
         };
-        self.executors.start(shared, ends).map_err(RunError::while_trying_to("start a thread"))
+        self.executors.start(context, threads).map_err(RunError::while_trying_to("start a thread"))
     }
 }

@@ -21,7 +21,7 @@ use nix::{
 };
 use tempfile::TempDir;
 
-use crate::support::{build, wait_until};
+use crate::support::{build, shared_threads, wait_until};
 
 /// Holds the configuration of a process that is to be a supervisor.
 const SUPERVISOR: &str = "EYEWALL_TEST_SUPERVISOR";
@@ -99,9 +99,11 @@ impl Rig {
 
     /// The test's own keys, which are a YAML map without its braces, over those of every run.
     fn yaml(&self, keys: &str) -> String {
+        let threads = shared_threads().unwrap_or_else(|| "null".to_owned());
         format!(
             "{{test.dir: {folder:?}, supervisor.slots.ports: [0, 0, 0, 0], topology.message.timeout.secs: 600, \
-             topology.executor.receive.buffer.size: 256, topology.max.spout.pending: 512, {keys}}}",
+             topology.executor.receive.buffer.size: 256, topology.max.spout.pending: 512, \
+             topology.worker.threads: {threads}, {keys}}}",
             folder = self.path(),
         )
     }

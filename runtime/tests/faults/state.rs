@@ -7,7 +7,7 @@ use eyewall_runtime::{Bolt, Context, Output, Result, RunError};
 use crate::{
     counting::{self, check_totals},
     rig::{Notes, Rig, kill_worker_of, wait_for_flow},
-    support::{Call, Numbers, bolt, each, finish},
+    support::{Call, Numbers, bolt, build, each, finish},
 };
 
 /// The state `b"sample"` of the only task of a component, in version 1 of the format.
@@ -85,6 +85,20 @@ fn the_stored_sample_is_read_and_is_what_is_written() {
 
     rig.start(&keys(&rig, "")).stop().unwrap();
     assert!(!path.exists(), "a task that saves nothing must not get older state back");
+}
+
+#[test]
+fn an_error_in_restore_names_the_file() {
+    let (rig, path) = keeper();
+    let forgetful = build(|topology| {
+        let numbers = topology.spout("numbers", Numbers::new(0..1).open());
+        topology.bolt("../a b", |_| each(|_, _| ())).shuffle(&numbers.stream());
+    });
+    let error = forgetful.run_local(rig.config(&keys(&rig, ""))).unwrap_err().to_string();
+    assert!(
+        error.contains(&format!("while restoring its state from {}", path.display())),
+        "{error}"
+    );
 }
 
 #[test]

@@ -23,7 +23,11 @@ fn chain(
     let running = start(config, |topology| {
         let roots = topology.spout("roots", Numbers::new(0..count).tracked(&outcomes).open());
         let first = topology.bolt("first", move |_| first()).shuffle(&roots.stream());
-        topology.bolt("last", move |_| each(last.clone())).executors(2).shuffle(&first.stream());
+        topology
+            .bolt("last", move |_| each(last.clone()))
+            .executors(2)
+            .own_threads()
+            .shuffle(&first.stream());
     });
     (running, outcomes)
 }
@@ -148,6 +152,57 @@ fn a_kept_input_can_be_acked_failed_or_dropped_on_another_thread() {
         let outcomes = outcomes_of(chain(config, 3, keeper, |_, _| ()));
         assert_eq!(outcomes, [(0, None), (1, FAILED), (2, FAILED)]);
     });
+}
+
+#[test]
+fn a_kept_input_that_fails_counts_once_however_many_trees_it_is_in() {
+    let status = run(Config::new(), |topology| {
+        let tracked = topology.spout("tracked", Numbers::new(0..3).tracked(&Log::default()).open());
+        let join = topology.bolt("join", |_| hoarder(Log::default())).shuffle(&tracked.stream());
+        let untracked = topology.spout("untracked", Numbers::new(0..2).open());
+        let failing = topology.bolt("failing", |_| each(|_, out| out.keep().fail(out)));
+        failing.shuffle(&join.stream()).shuffle(&untracked.stream());
+    });
+    let status = status.unwrap();
+    assert_eq!(status.counts("tracked").failed, 3);
+    assert_eq!(status.counts("failing").failed, status.counts("failing").executed);
+}
+
+#[test]
+fn a_panic_in_an_unanchored_emit_fails_the_tracked_input_and_loses_nothing() {
+    let outcomes = Log::default();
+    let status = run(Config::new(), |topology| {
+        let roots = topology.spout("roots", Numbers::new(0..1).tracked(&outcomes).open());
+        let frail = topology.bolt("frail", |_| each(|number, out| out.unanchored().emit(number)));
+        let frail = frail.replaceable().on_failure(OnFailure::Rebuild).shuffle(&roots.stream());
+        let sink = topology.bolt("sink", |_| each(|_, _| ())).tasks(2);
+        sink.fields(&frail.stream(), |_| panic!("as this test intends"));
+    });
+    status.unwrap();
+    assert_eq!(outcomes.all(), [(0, FAILED)]);
+}
+
+#[test]
+fn a_broadcast_is_acked_only_when_every_task_has_acked_it() {
+    let outcomes = Log::default();
+    let status = run(Config::new(), |topology| {
+        let roots = topology.spout("roots", Numbers::new(0..6).tracked(&outcomes).open());
+        // Each task fails one root, after its neighbours have acked it.
+        let late = topology.bolt("late", |task| {
+            let (index, mut kept) = (task.task_index() as u64, None);
+            bolt::<u64, ()>(move |call, out| {
+                match call {
+                    Call::Execute(number) if number == index => kept = Some(out.keep()),
+                    Call::Flush(_) => drop(kept.take()),
+                    _ => {}
+                }
+                Ok(())
+            })
+        });
+        late.executors(2).tasks(5).all(&roots.stream());
+    });
+    status.unwrap();
+    assert!(by_id(&outcomes).into_iter().eq((0..6).map(|id| (id, FAILED.filter(|_| id < 5)))));
 }
 
 #[test]

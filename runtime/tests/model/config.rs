@@ -65,13 +65,15 @@ fn either_executor_buffer_sets_how_far_a_spout_runs_ahead() {
         on_each_transport(|config| {
             let gate = Gate::default();
             let running = start(config.set(key, slots), |topology| {
-                let from = topology.spout("from", Numbers::new(0..u64::MAX).open()).stream();
+                let from = topology.spout("from", Numbers::new(0..u64::MAX).open());
+                // Tuples that a shared thread packs take less room.
+                let from = from.own_threads().stream();
                 let gate = gate.clone();
                 let stuck = topology.bolt("stuck", move |_| {
                     let gate = gate.clone();
                     each(move |_, _| gate.pass())
                 });
-                stuck.shuffle(&from);
+                stuck.own_threads().shuffle(&from);
             });
             // A slot holds four numbers, and one more is set aside.
             let emitted = || running.control().status().unwrap().counts("from").emitted;

@@ -44,7 +44,7 @@ fn a_tuple_from_a_spout_that_then_blocks_for_good_arrives() {
                         Ok(Next::Finished)
                     })
                 });
-                topology.bolt("sink", sink(&seen)).shuffle(&once.stream());
+                topology.bolt("sink", sink(&seen)).shuffle(&once.own_threads().stream());
             });
             assert_eq!(seen.wait_for(2), [0, 1]);
             gate.open();
@@ -102,7 +102,7 @@ fn an_ack_is_not_stranded_behind_a_call_that_blocks() {
                     }
                 })
             });
-            stuck.shuffle(&roots.stream());
+            stuck.own_threads().shuffle(&roots.stream());
         });
         assert_eq!(outcomes.wait_for(1)[0], (0, None));
         gate.open();
@@ -156,11 +156,12 @@ fn a_million_tuples_for_one_input_wait_for_a_stalled_consumer() {
                     }
                 })
             });
-            stalled.shuffle(&burst.shuffle(&root.stream()).stream());
+            stalled.own_threads().shuffle(&burst.shuffle(&root.stream()).stream());
         });
-        // A lane of 1 MiB holds 32,768 tracked numbers.
+        // A lane of 1 MiB holds 32,768 tracked numbers. On a shared thread 2,048 more are set aside.
+        let most = if shared_threads().is_some() { 32_769 + 2048 } else { 32_769 };
         wait_until("the lane fills", || emitted.add(0) > 30_000);
-        assert!(settled(|| emitted.add(0)) <= 32_769);
+        assert!(settled(|| emitted.add(0)) <= most);
         gate.open();
         let status = finish(running).unwrap();
         assert_eq!(
@@ -193,11 +194,13 @@ fn a_fast_spout_stays_one_lane_ahead_of_a_slow_bolt_in_another_worker() {
                     }
                 })
             });
-            slow.shuffle(&fast.stream());
+            slow.own_threads().shuffle(&fast.stream());
         });
-        // A lane of 1 MiB holds 65,536 numbers.
+        // A lane of 1 MiB holds 65,536 numbers. Packed, they take 10 bytes each, and a step's packs
+        // may be set aside.
+        let most = if shared_threads().is_some() { (1 << 20) / 10 + 2048 } else { 65_538 };
         wait_until("the lane fills", || leads.all().last() > Some(&60_000));
-        assert!(leads.wait_for(leads.count() + 20).iter().all(|&lead| lead <= 65_538));
+        assert!(leads.wait_for(leads.count() + 20).iter().all(|&lead| lead <= most));
         hurry.open();
         running.control().stop().unwrap();
         assert_eq!(finish(running).unwrap().counts("slow").executed, emitted.add(0));

@@ -1,6 +1,9 @@
 //! Each grouping, on each transport.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::atomic::{AtomicUsize, Ordering},
+};
 
 use eyewall_runtime::{status::Transport, *};
 
@@ -167,7 +170,7 @@ fn load_aware_goes_round_a_task_that_is_stuck() {
                 let (gate, quick, stuck) = (gate.clone(), quick.clone(), task.task_index() == 0);
                 each(move |number, _| if stuck { gate.pass() } else { quick.push(number) })
             });
-            to.executors(2).subscribe(&from, Grouping::load_aware());
+            to.executors(2).own_threads().subscribe(&from, Grouping::load_aware());
         });
         settled(|| quick.count());
         gate.open();
@@ -178,6 +181,76 @@ fn load_aware_goes_round_a_task_that_is_stuck() {
     on_each_transport(|config| {
         wait_until("the other task takes most", || taken_by_the_other(config.clone()) > 11_000);
     });
+}
+
+#[test]
+fn load_aware_waits_only_when_every_lane_is_full() {
+    // The sender is a spout, which sets tuples aside, and then a bolt, which may wait in its emit.
+    for through_a_bolt in [false, true] {
+        let (gate, quick) = (Gate::default(), Log::default());
+        let running = start(smallest_buffers(Config::new()), |topology| {
+            let mut from = topology.spout("from", Numbers::new(0..20_000).open()).stream();
+            if through_a_bolt {
+                from =
+                    topology.bolt("pass", |_| each(|n, out| out.emit(n))).shuffle(&from).stream();
+            }
+            let (gate, quick) = (gate.clone(), quick.clone());
+            let to = topology.bolt("to", move |task| {
+                let (gate, quick, stuck) = (gate.clone(), quick.clone(), task.task_index() < 4);
+                each(move |number, _| if stuck { gate.pass() } else { quick.push(number) })
+            });
+            to.executors(6).own_threads().subscribe(&from, Grouping::load_aware());
+        });
+        // Each stuck task's lane holds 256 numbers.
+        quick.wait_for(20_000 - 4 * 256);
+        gate.open();
+        assert_eq!(finish(running).unwrap().counts("to").executed, 20_000);
+    }
+}
+
+#[test]
+fn a_tuple_for_many_targets_is_encoded_once() {
+    static ENCODINGS: AtomicUsize = AtomicUsize::new(0);
+
+    struct Counted;
+
+    impl Tuple for Counted {
+        type View<'a> = ();
+
+        fn schema() -> String {
+            "Counted".into()
+        }
+
+        fn size((): &()) -> usize {
+            0
+        }
+
+        fn write((): &(), _: &mut [u8]) -> Result<(), tuple::TupleError> {
+            ENCODINGS.fetch_add(1, Ordering::Relaxed);
+            Ok(())
+        }
+
+        fn read(_: &[u8]) -> Result<(), tuple::TupleError> {
+            Ok(())
+        }
+    }
+
+    let status = run(Config::new(), |topology| {
+        let once = topology.spout("once", |_| {
+            spout::<Counted>(|event, out| {
+                if event == Event::Next {
+                    out.emit_tracked(0, ());
+                }
+                Ok(Next::Finished)
+            })
+        });
+        let sink = |_: &Context| bolt::<Counted, ()>(|_, _| Ok(()));
+        topology.bolt("all", sink).executors(2).tasks(5).all(&once.stream());
+        topology.bolt("one", sink).shuffle(&once.stream());
+    });
+    let status = status.unwrap();
+    assert_eq!((status.counts("all").executed, status.counts("once").acked), (5, 1));
+    assert_eq!(ENCODINGS.load(Ordering::Relaxed), 1);
 }
 
 #[test]

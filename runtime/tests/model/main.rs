@@ -5,6 +5,7 @@ mod support;
 
 mod acks;
 mod building;
+mod combining;
 mod config;
 mod config_files;
 mod examples;
@@ -15,6 +16,7 @@ mod limits;
 mod lines;
 mod processes;
 mod random;
+mod shared_threads;
 mod tasks;
 mod time;
 mod tuples;

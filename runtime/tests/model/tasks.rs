@@ -316,7 +316,7 @@ fn a_stop_names_a_stuck_or_panicking_task_and_closes_the_others_once() {
                     panic!("as this test intends");
                 })
             });
-            stuck.shuffle(&flood);
+            stuck.own_threads().shuffle(&flood);
         });
         entered.pass();
         running.control().stop().unwrap();

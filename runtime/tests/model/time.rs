@@ -51,7 +51,9 @@ fn ticks(log: &Log<Instant>) -> impl Fn(&Context) -> ScriptedBolt<u64, u64> + us
     move |_| {
         let log = log.clone();
         bolt(move |call, _| {
-            (call == Call::Tick).then(Instant::now).into_iter().for_each(|now| log.push(now));
+            if call == Call::Tick {
+                log.push(Instant::now());
+            }
             Ok(())
         })
     }
@@ -90,7 +92,9 @@ fn a_stuck_bolt_delays_neither_anothers_ticks_nor_the_spouts_time_outs() {
             each(move |_, _| gate.pass())
         });
         let blocked = topology.bolt("blocked", |_| each(|number, out| out.emit(number)));
-        stuck.shuffle(&blocked.tick(millis(1)).shuffle(&roots).shuffle(&flood).stream());
+        stuck
+            .own_threads()
+            .shuffle(&blocked.tick(millis(1)).shuffle(&roots).shuffle(&flood).stream());
         let quiet = topology.spout("quiet", silent).stream();
         topology.bolt("other", ticks(&ticked)).tick(millis(20)).shuffle(&quiet);
     });
@@ -122,7 +126,7 @@ fn a_spout_that_is_held_back_by_a_full_lane_still_hears_of_time_outs() {
                 let gate = gate.clone();
                 each(move |_, _| gate.pass())
             });
-            stuck.shuffle(&roots.stream());
+            stuck.own_threads().shuffle(&roots.stream());
         });
         assert_eq!(outcomes.wait_for(1), [(0, TIMED_OUT)]);
         gate.open();
@@ -140,7 +144,9 @@ fn a_late_ack_resolves_no_other_root() {
             let late = topology.bolt("late", |_| {
                 let mut last = None;
                 each(move |_, out| {
-                    last.replace(out.keep()).into_iter().for_each(|old| old.ack(out))
+                    if let Some(old) = last.replace(out.keep()) {
+                        old.ack(out);
+                    }
                 })
             });
             late.shuffle(&roots.stream());
@@ -194,7 +200,7 @@ fn a_long_call_can_reset_its_own_time_out() {
                         out.reset_timeout();
                     }
                 };
-                topology.bolt("slow", move |_| each(slow)).shuffle(&roots);
+                topology.bolt("slow", move |_| each(slow)).own_threads().shuffle(&roots);
             });
             status.unwrap().counts("roots").acked == 1
         });
@@ -210,6 +216,40 @@ fn a_slow_bolt_behind_deep_queues_ends_with_every_root_acked() {
         topology.bolt("slow", |_| each(|_, _| thread::sleep(millis(10)))).shuffle(&roots);
     });
     assert_eq!(status.unwrap().counts("roots").acked, 200);
+}
+
+#[test]
+fn many_spout_tasks_before_a_slow_bolt_end_with_every_root_acked() {
+    // One root from each task is already more than the bolt can take within a timeout.
+    for executors in [1, 32] {
+        let status = run(Config::new().set(TIMEOUT, 0.1), |topology| {
+            let roots = Numbers::new(0..128).tracked(&Log::default()).replayed();
+            let roots = topology.spout("roots", roots.open()).executors(executors).tasks(32);
+            let slow = topology.bolt("slow", |_| each(|_, _| thread::sleep(millis(4))));
+            slow.own_threads().shuffle(&roots.stream());
+        });
+        assert_eq!(status.unwrap().counts("roots").acked, 128);
+    }
+}
+
+#[test]
+fn an_ack_does_not_end_a_spouts_timed_wait() {
+    let calls = Log::default();
+    let _running = start(Config::new(), |topology| {
+        let calls = calls.clone();
+        let paced = topology.spout("paced", move |_| {
+            let calls = calls.clone();
+            spout::<u64>(move |event, out| {
+                if event == Event::Next {
+                    calls.push(Instant::now());
+                    out.emit_tracked(0, 0);
+                }
+                Ok(Next::IdleFor(millis(50)))
+            })
+        });
+        topology.bolt("sink", |_| each(|_, _| ())).shuffle(&paced.stream());
+    });
+    assert!(calls.wait_for(4).is_sorted_by(|earlier, later| *later - *earlier >= millis(50)));
 }
 
 #[test]

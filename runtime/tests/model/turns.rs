@@ -94,7 +94,7 @@ fn a_task_that_was_held_back_is_called_once_its_neighbour_has_emptied_the_lane()
                 Ok(())
             })
         });
-        late.shuffle(&pair.tasks(2).stream());
+        late.own_threads().shuffle(&pair.tasks(2).stream());
     });
     assert_eq!(status.unwrap().counts("late").executed, 9);
 }

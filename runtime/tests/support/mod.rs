@@ -8,7 +8,10 @@ mod tasks;
 mod waiting;
 
 pub use example::example;
-pub use runs::{build, finish, on_each_transport, over, run, smallest_buffers, start, warnings};
+pub use runs::{
+    build, finish, on_each_transport, over, run, shared_threads, smallest_buffers, start, warnings,
+    with_test_threads,
+};
 pub use tasks::{
     Call, Event, Numbers, Outcome, ScriptedBolt, ScriptedSpout, bolt, each, sink, spout,
 };

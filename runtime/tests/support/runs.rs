@@ -9,9 +9,22 @@ use eyewall_runtime::{
 
 use super::{Log, wait_until};
 
+/// Returns the number of shared threads, if the tests are to run that way. CI runs them both ways.
+pub fn shared_threads() -> Option<String> {
+    std::env::var("EYEWALL_TEST_THREADS").ok()
+}
+
+/// Adds the shared threads of this test run, unless the test has chosen its own.
+pub fn with_test_threads(config: Config) -> Config {
+    match shared_threads() {
+        Some(threads) => Config::new().set("topology.worker.threads", threads).merge(config),
+        None => config,
+    }
+}
+
 /// One worker for `Ring`, and otherwise two, on free ports.
 pub fn over(transport: Transport) -> Config {
-    let config = Config::new().set("supervisor.slots.ports", [0; 8]);
+    let config = with_test_threads(Config::new()).set("supervisor.slots.ports", [0; 8]);
     match transport {
         Transport::Ring => config,
         _ => config.set("topology.workers", 2).set("topology.transport", transport.to_string()),
@@ -41,13 +54,13 @@ pub fn build(declare: impl FnOnce(&mut TopologyBuilder)) -> Topology {
 
 #[track_caller]
 pub fn start(config: Config, declare: impl FnOnce(&mut TopologyBuilder)) -> Running {
-    build(declare).start_local(config).unwrap()
+    build(declare).start_local(with_test_threads(config)).unwrap()
 }
 
 /// Runs a topology in this process, to its end.
 #[track_caller]
 pub fn run(config: Config, declare: impl FnOnce(&mut TopologyBuilder)) -> Result<Status, RunError> {
-    finish(build(declare).start_local(config)?)
+    finish(build(declare).start_local(with_test_threads(config))?)
 }
 
 /// `Running::wait`, with a deadline.

@@ -25,9 +25,18 @@ impl Bolt for Sum {
     fn tick(&mut self, out: &mut Output<u64>) -> Result {
         if !self.inputs.is_empty() {
             out.anchored(&self.inputs).emit(std::mem::take(&mut self.sum));
-            self.inputs.drain(..).for_each(|input| input.ack(out));
+            for input in self.inputs.drain(..) {
+                input.ack(out);
+            }
         }
         Ok(())
+    }
+
+    fn flush(&mut self, why: Drain, out: &mut Output<u64>) -> Result<Flush> {
+        if why != Drain::Stalled {
+            self.tick(out)?;
+        }
+        Ok(Flush::Done)
     }
 }
 
@@ -45,6 +54,22 @@ fn a_window_acks_its_inputs_on_a_tick() {
         assert_eq!(sums.all().iter().sum::<u64>(), 499_500);
         assert!(sums.count() >= 4, "a window holds no more than may be pending");
     });
+}
+
+#[test]
+fn a_window_that_reaches_the_pending_limit_does_not_fire_early() {
+    const PERIOD: Duration = Duration::from_millis(400);
+
+    let sums = Log::default();
+    let status = run(Config::new(), |topology| {
+        let numbers = Numbers::new(0..50_000).tracked(&Log::default());
+        let numbers = topology.spout("numbers", numbers.open()).stream();
+        let sum = topology.bolt("sum", |_| Sum::default()).tick(PERIOD).shuffle(&numbers);
+        topology.bolt("sums", sink(&sums)).shuffle(&sum.stream());
+    });
+    // Only the last window is closed by the end of the input.
+    assert!(sums.count() >= 4 && status.unwrap().uptime >= PERIOD * 2);
+    assert_eq!(sums.all().iter().sum::<u64>(), (0..50_000).sum::<u64>());
 }
 
 #[test]

@@ -24,7 +24,7 @@ mod sync {
 
 mod task {
     #[expect(dead_code, reason = "no task ends here")]
-    pub(crate) trait Dependant {
+    pub(crate) trait TaskEndHook {
         fn task_ended(&self, task: &super::Context);
     }
 }
@@ -56,7 +56,7 @@ impl Context {
         "spout"
     }
 
-    fn add_dependant(&self, _: Weak<dyn task::Dependant>) {}
+    fn add_end_hook(&self, _: Weak<dyn task::TaskEndHook>) {}
 }
 
 #[derive(Default)]

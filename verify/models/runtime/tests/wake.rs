@@ -2,61 +2,63 @@
 
 extern crate loom_ring as eyewall_ring;
 
+#[path = "../../../../runtime/src/sync/interrupts.rs"]
+mod interrupts;
 #[path = "../../../../runtime/src/sync/latch.rs"]
 mod latch;
 mod lock;
-#[path = "../../../../runtime/src/sync/interrupts.rs"]
-mod post;
 #[path = "../../../../runtime/src/sync/task_waker.rs"]
-mod signal;
+mod task_waker;
 
 /// What those files take from the rest of the runtime.
 mod sync {
-    pub(crate) use crate::{latch::Latch, lock::Lock};
+    pub(crate) use crate::{
+        interrupts::{Interrupts, Reason},
+        latch::Latch,
+        lock::Lock,
+    };
     pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-}
-
-struct Edge {
-    root: u64,
 }
 
 use std::sync::Arc;
 
 use eyewall_ring::{Doorbell, Interest, Wait};
+use interrupts::{Interrupts, Reason};
 use loom::thread;
-use post::{Post, Reason};
-use signal::Signal;
 use sync::{AtomicU32, Ordering::Relaxed};
+use task_waker::TaskWaker;
 
-fn model(body: fn(Arc<Post>, Arc<Signal>)) {
+fn model(body: fn(Arc<Interrupts>, Arc<TaskWaker>)) {
     loom_rig::model(3, move || {
-        let (post, signal) = (Arc::new(Post::new(Doorbell::new())), Arc::<Signal>::default());
-        signal.attach(post.clone());
-        post.take();
-        body(post, signal);
+        let (interrupts, task) =
+            (Arc::new(Interrupts::new(Doorbell::new())), Arc::<TaskWaker>::default());
+        task.attach(interrupts.clone());
+        interrupts.take();
+        body(interrupts, task);
     });
 }
 
 /// Sleeps as an idle executor does, until `reason` is raised.
-fn sleep_until(post: &Post, reason: Reason) {
-    let raised = |_| (post.is_raised() && post.take().has(reason)).then_some(());
-    post.doorbell.wait_until(Wait::Sleep, Interest::DATA, None, raised);
+fn sleep_until(interrupts: &Interrupts, reason: Reason) {
+    let raised = |_| (interrupts.is_raised() && interrupts.take().has(reason)).then_some(());
+    interrupts.doorbell.wait_until(Wait::Sleep, Interest::DATA, None, raised);
 }
 
 #[test]
 fn an_executor_finds_what_it_was_told_about() {
-    for reason in [Reason::Orders, Reason::Other] {
+    for reason in [Reason::Orders, Reason::Timer] {
         loom::model(move || {
-            let (post, news) = (Arc::new(Post::new(Doorbell::new())), Arc::new(AtomicU32::new(0)));
-            post.take();
+            let (interrupts, news) =
+                (Arc::new(Interrupts::new(Doorbell::new())), Arc::new(AtomicU32::new(0)));
+            interrupts.take();
             let telling = thread::spawn({
-                let (post, news) = (post.clone(), news.clone());
+                let (interrupts, news) = (interrupts.clone(), news.clone());
                 move || {
                     news.store(1, Relaxed);
-                    post.raise(reason);
+                    interrupts.raise(reason);
                 }
             });
-            sleep_until(&post, reason);
+            sleep_until(&interrupts, reason);
             assert_eq!(news.load(Relaxed), 1);
             telling.join().unwrap();
         });
@@ -65,9 +67,9 @@ fn an_executor_finds_what_it_was_told_about() {
 
 #[test]
 fn a_task_sees_the_work_of_every_wake_though_they_merge() {
-    model(|post, signal| {
-        let (waker, work) = (signal.waker(), Arc::new(AtomicU32::new(0)));
-        assert!(signal.can_be_woken());
+    model(|interrupts, task| {
+        let (waker, work) = (task.waker(), Arc::new(AtomicU32::new(0)));
+        assert!(task.can_be_woken());
         let waking = thread::spawn({
             let work = work.clone();
             move || {
@@ -78,8 +80,8 @@ fn a_task_sees_the_work_of_every_wake_though_they_merge() {
             }
         });
         loop {
-            sleep_until(&post, Reason::Wake);
-            if signal.take_wake() && work.load(Relaxed) == 2 {
+            sleep_until(&interrupts, Reason::Wake);
+            if task.take_wake() && work.load(Relaxed) == 2 {
                 break;
             }
         }
@@ -89,14 +91,14 @@ fn a_task_sees_the_work_of_every_wake_though_they_merge() {
 
 #[test]
 fn a_wake_follows_a_task_to_its_next_executor() {
-    model(|_, signal| {
-        let waker = signal.waker();
+    model(|_, task| {
+        let waker = task.waker();
         let waking = thread::spawn(move || waker.wake());
-        let next = Arc::new(Post::new(Doorbell::new()));
-        signal.attach(next.clone());
+        let next = Arc::new(Interrupts::new(Doorbell::new()));
+        task.attach(next.clone());
         loop {
             sleep_until(&next, Reason::Wake);
-            if signal.take_wake() {
+            if task.take_wake() {
                 break;
             }
         }
@@ -106,29 +108,48 @@ fn a_wake_follows_a_task_to_its_next_executor() {
 
 #[test]
 fn every_dropped_input_is_found() {
-    model(|post, signal| {
+    model(|interrupts, task| {
         let dropping = thread::spawn({
-            let signal = signal.clone();
-            move || [1, 2].into_iter().for_each(|root| signal.abandon(&[Edge { root }]))
+            let task = task.clone();
+            move || {
+                for root in [1, 2] {
+                    task.report_dropped([root]);
+                }
+            }
         });
         let mut roots = Vec::new();
         while roots != [1, 2] {
-            sleep_until(&post, Reason::Wake);
-            roots.extend(signal.take_abandoned());
+            sleep_until(&interrupts, Reason::Wake);
+            roots.extend(task.take_dropped().roots);
         }
         dropping.join().unwrap();
     });
 }
 
 #[test]
-fn an_abort_ends_a_wait_for_room() {
-    model(|post, _| {
-        let aborting = thread::spawn({
-            let post = post.clone();
-            move || post.abort()
+fn a_yield_hides_no_other_reason() {
+    model(|interrupts, _| {
+        let raising = thread::spawn({
+            let interrupts = interrupts.clone();
+            move || interrupts.raise(Reason::Timer)
         });
-        let aborted = |_| post.is_aborted().then_some(());
-        assert!(post.doorbell.wait_until(Wait::Sleep, Interest::SPACE, None, aborted).is_some());
+        interrupts.request_yield();
+        sleep_until(&interrupts, Reason::Timer);
+        raising.join().unwrap();
+    });
+}
+
+#[test]
+fn an_abort_ends_a_wait_for_room() {
+    model(|interrupts, _| {
+        let aborting = thread::spawn({
+            let interrupts = interrupts.clone();
+            move || interrupts.abort()
+        });
+        let aborted = |_| interrupts.is_aborted().then_some(());
+        assert!(
+            interrupts.doorbell.wait_until(Wait::Sleep, Interest::SPACE, None, aborted).is_some()
+        );
         aborting.join().unwrap();
     });
 }

@@ -1,0 +1,12 @@
+//! The metrics that tasks and executors record, and that their worker reads from another thread.
+
+mod cell;
+mod executor;
+mod histogram;
+mod task;
+mod user;
+
+pub(crate) use cell::{Cell, nanos};
+pub(crate) use executor::{CallTracker, ExecutorMetrics, Waiting};
+pub(crate) use task::TaskMetrics;
+pub use user::{Counter, Gauge, MetricError};

@@ -1,0 +1,179 @@
+//! Gathers runs of small untracked tuples, so that each run is one message.
+//!
+//! Only executors on shared threads pack. A pack is invisible to its reader until it is closed,
+//! which happens at the end of every step. An executor with a thread of its own may block in a
+//! call, so its tuples go straight into the lanes, where their readers can find them meanwhile.
+
+use super::{
+    lanes::OutLanes,
+    target::{DynFill, Fill, Target, once},
+};
+use crate::record::{PackWriter, Tag};
+
+/// The memory for all packs of one executor. It is meant to stay in the second-level cache.
+const TOTAL_BYTES: usize = 128 << 10;
+
+/// What the packer needs to know of an outbound lane.
+pub(crate) struct PackedLane {
+    /// The number of tasks that take tuples from the lane. It is 0 for a lane that carries acks.
+    pub(crate) tasks: usize,
+    pub(crate) capacity: usize,
+}
+
+/// Holds one pack for each receiving task. A pack has tuples of one sender and one input only, and
+/// is closed before any other tuple goes to its task. That keeps each pair of tasks in order.
+#[derive(Default)]
+pub(crate) struct Packer {
+    packs: Box<[OpenPack]>,
+    /// For each lane, the index of the pack of its first task.
+    first_packs: Vec<u16>,
+    /// The packs that may have tuples, each once.
+    in_use: Vec<u16>,
+}
+
+struct OpenPack {
+    writer: PackWriter,
+    /// The tag of the tuples in the pack, or `CLOSED`.
+    tag: u32,
+    lane: u16,
+    is_in_use: bool,
+}
+
+/// No untracked tuple has this tag.
+const CLOSED: u32 = Tag::PACK;
+
+impl Packer {
+    /// With so many receiving tasks that each pack would be tiny, the result packs nothing.
+    pub(crate) fn new(lanes: &[PackedLane]) -> Self {
+        let tasks: usize = lanes.iter().map(|lane| lane.tasks).sum();
+        let share = (TOTAL_BYTES / tasks.max(1)).min(PackWriter::MAX_CAPACITY);
+        if share < PackWriter::MIN_CAPACITY {
+            return Self::default();
+        }
+        let mut packs = Vec::new();
+        let mut first_packs = Vec::new();
+        for (index, lane) in lanes.iter().enumerate() {
+            first_packs.push(packs.len() as u16);
+            packs.resize_with(packs.len() + lane.tasks, || OpenPack {
+                writer: PackWriter::new(share.min(lane.capacity / 4)),
+                tag: CLOSED,
+                lane: index as u16,
+                is_in_use: false,
+            });
+        }
+        Self { in_use: Vec::with_capacity(tasks), packs: packs.into(), first_packs }
+    }
+
+    /// Returns the index of the pack for the task with this index behind `lane`.
+    pub(super) fn index_of(&self, lane: u16, task: usize) -> u16 {
+        let first = self.first_packs.get(usize::from(lane));
+        first.map_or(Target::NO_PACK, |first| first + task as u16)
+    }
+
+    /// Sends an untracked tuple, in a pack if its target has one.
+    #[inline(always)]
+    pub(super) fn send(
+        &mut self,
+        lanes: &mut OutLanes,
+        target: Target,
+        len: usize,
+        fill: impl Fill,
+    ) {
+        match self.packs.get_mut(usize::from(target.pack)) {
+            Some(pack) if pack.tag == target.tag && pack.writer.has_room(len) => {
+                if let Err(error) = pack.writer.push(len, fill) {
+                    lanes.defer_error(error.into());
+                }
+            }
+            Some(_) => self.send_in_new_pack(lanes, target, len, &mut once(fill)),
+            None => self.send_alone(lanes, target, len, fill),
+        }
+    }
+
+    /// Sends a tuple as a message of its own, behind all that are packed.
+    #[inline(always)]
+    pub(super) fn send_alone(
+        &mut self,
+        lanes: &mut OutLanes,
+        target: Target,
+        len: usize,
+        fill: impl Fill,
+    ) {
+        if !self.in_use.is_empty() {
+            self.close_all(lanes);
+        }
+        lanes.send(target, len, fill);
+    }
+
+    #[cold]
+    fn send_in_new_pack(
+        &mut self,
+        lanes: &mut OutLanes,
+        target: Target,
+        len: usize,
+        fill: DynFill<'_>,
+    ) {
+        if len > PackWriter::MAX_TUPLE {
+            return self.send_alone(lanes, target, len, fill);
+        }
+        self.close(lanes, target.pack);
+        let pack = &mut self.packs[usize::from(target.pack)];
+        pack.tag = target.tag;
+        if !std::mem::replace(&mut pack.is_in_use, true) {
+            self.in_use.push(target.pack);
+        }
+        if let Err(error) = pack.writer.push(len, fill) {
+            lanes.defer_error(error.into());
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn close_all(&mut self, lanes: &mut OutLanes) {
+        while let Some(index) = self.in_use.pop() {
+            self.packs[usize::from(index)].is_in_use = false;
+            self.close(lanes, index);
+        }
+    }
+
+    fn close(&mut self, lanes: &mut OutLanes, index: u16) {
+        if self.packs[usize::from(index)].try_close(lanes) {
+            return;
+        }
+        // The wait may be long, so the other packs go first if they can.
+        for &other in &self.in_use {
+            self.packs[usize::from(other)].try_close(lanes);
+        }
+        self.packs[usize::from(index)].close_with(|target, len, fill| {
+            lanes.send_slowly(target, len, fill);
+            true
+        });
+    }
+}
+
+impl OpenPack {
+    /// Returns false if the pack cannot be sent without a wait.
+    fn try_close(&mut self, lanes: &mut OutLanes) -> bool {
+        self.close_with(|target, len, fill| lanes.try_send(target, len, fill))
+    }
+
+    fn close_with(&mut self, send: impl FnOnce(Target, usize, DynFill<'_>) -> bool) -> bool {
+        let target = Target::new(self.lane, self.tag);
+        let writer = &self.writer;
+        let is_closed = match writer.tuple_count() {
+            0 => true,
+            1 => send(target, writer.tuples().len(), &mut |message| {
+                message.copy_from_slice(writer.tuples());
+                Ok(())
+            }),
+            _ => send(target.with_tag_bits(Tag::PACK), writer.message_len(), &mut |message| {
+                writer.write_message(message);
+                Ok(())
+            }),
+        };
+        if is_closed {
+            self.writer.clear();
+            self.tag = CLOSED;
+        }
+        is_closed
+    }
+}
