@@ -172,7 +172,8 @@ fn no_files_import_each_other_in_a_circle() {
 #[test]
 fn the_runtimes_layers_are_those_of_the_architectures_map() {
     let page = fs::read_to_string(workspace().join("docs/architecture.md")).unwrap();
-    let map = page.split("\n## ").find(|section| section.starts_with("The runtime's layers")).unwrap();
+    let map =
+        page.split("\n## ").find(|section| section.starts_with("The runtime's layers")).unwrap();
     let first_cells = map.lines().filter_map(|row| row.strip_prefix("| ")?.split('|').next());
     let layers: Vec<_> = first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
     let place = |module: &Segments| {
@@ -181,7 +182,8 @@ fn the_runtimes_layers_are_those_of_the_architectures_map() {
     };
 
     let mut upward = Vec::new();
-    for (from, used) in Crate::read("runtime").imports().iter().filter(|(from, _)| !from.is_empty()) {
+    for (from, used) in Crate::read("runtime").imports().iter().filter(|(from, _)| !from.is_empty())
+    {
         let own_place = place(from);
         for to in used.iter().filter(|to| !to.is_empty() && place(to) > own_place) {
             upward.push(format!("{} uses {}", from.join("::"), to.join("::")));

@@ -21,7 +21,8 @@ pub fn samples() -> Vec<Vec<u8>> {
         "names={a: \"\\u00eb\", b: &x [c], d: *x}",
     ];
     let word = |key| match key {
-        keys::INSECURE | keys::TIMEOUTS_ENABLED => "yes",
+        keys::INSECURE | keys::TIMEOUTS_ENABLED | keys::OWN_THREAD => "yes",
+        keys::PIN_THREADS => "yes\ntopology.worker.threads: auto",
         keys::TRANSPORT => "shm",
         keys::WAIT => "sleep",
         keys::HOSTS => "~",

@@ -223,8 +223,22 @@ fn many_spout_tasks_before_a_slow_bolt_end_with_every_root_acked() {
     // One root from each task is already more than the bolt can take within a timeout.
     for executors in [1, 32] {
         let status = run(Config::new().set(TIMEOUT, 0.1), |topology| {
-            let roots = Numbers::new(0..128).tracked(&Log::default()).replayed();
-            let roots = topology.spout("roots", roots.open()).executors(executors).tasks(32);
+            // The window holds back only `next`, so that is where a spout must replay.
+            let replaying = |_: &Context| {
+                let mut unsent = vec![0, 1, 2, 3];
+                spout::<u64>(move |event, out| {
+                    match event {
+                        Event::Next => match unsent.pop() {
+                            Some(id) => out.emit_tracked(id, id),
+                            None => return Ok(Next::Finished),
+                        },
+                        Event::Resolved((id, Some(_))) => unsent.push(id),
+                        Event::Resolved((_, None)) => {}
+                    }
+                    Ok(Next::Emitted)
+                })
+            };
+            let roots = topology.spout("roots", replaying).executors(executors).tasks(32);
             let slow = topology.bolt("slow", |_| each(|_, _| thread::sleep(millis(4))));
             slow.own_threads().shuffle(&roots.stream());
         });
