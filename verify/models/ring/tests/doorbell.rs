@@ -174,3 +174,20 @@ fn a_cancelled_wait_takes_only_its_own_waker_away() {
         ringing.join().unwrap();
     });
 }
+
+#[test]
+fn a_ring_that_does_not_trust_the_word_also_reaches_a_thread_that_is_about_to_sleep() {
+    model(2, || {
+        let (doorbell, flag) = (Doorbell::new(), Arc::new(AtomicBool::new(false)));
+        let ringing = thread::spawn({
+            let (doorbell, flag) = (doorbell.clone(), flag.clone());
+            move || {
+                flag.store(true, Relaxed);
+                doorbell.ring_regardless();
+            }
+        });
+        let poll = |_| flag.load(Relaxed).then_some(());
+        assert_eq!(doorbell.wait_until(Wait::Sleep, Interest::DATA, None, poll), Some(()));
+        ringing.join().unwrap();
+    });
+}
