@@ -2,7 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use eyewall_ring::lane::{Builder, Outgoing, Reader, Writer};
+use eyewall_ring::{
+    channel, disruptor,
+    lane::{Builder, Outgoing, Reader, Writer},
+};
 use futures_util::future::select;
 use tokio::time::timeout;
 
@@ -37,6 +40,22 @@ fn a_time_out_fires_around_lane_calls_that_are_always_ready() {
     assert_time_out_fires(async || drop(writer.reserve_async(8).await.unwrap()));
     writer.send(b"kept").unwrap();
     assert_time_out_fires(async || reader.recv_async().await.unwrap().keep());
+}
+
+#[test]
+fn a_time_out_fires_around_channel_and_disruptor_calls_that_are_always_ready() {
+    let (mut sender, mut receiver) = channel::bounded(4).unwrap();
+    assert_time_out_fires(async || {
+        sender.send_async(1).await.unwrap();
+        receiver.try_recv().unwrap();
+    });
+
+    let mut graph = disruptor::Builder::new(4).single_producer(u8::default).unwrap();
+    let mut consumer = graph.consumer(&[]).unwrap();
+    let (mut producer, _ring) = graph.start().unwrap();
+    assert_time_out_fires(async || drop(producer.reserve_async().await.unwrap()));
+    producer.reserve().unwrap().publish();
+    assert_time_out_fires(async || drop(consumer.recv_async().await.unwrap()));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use crate::disruptor::{Consumer, Exclusive, Slots, UnreadCursor};
 
-/// Each end holds this, and lets go of it after it has left the ring.
+/// Drops those values. Each end holds a reference to it, and releases that after leaving the ring.
 pub(super) struct Leftovers<T> {
     unread: UnreadCursor,
     slots: Slots<MaybeUninit<T>>,
@@ -26,7 +26,7 @@ impl<T> Leftovers<T> {
 
 impl<T> Drop for Leftovers<T> {
     fn drop(&mut self) {
-        /// Goes on after a value whose destructor panics.
+        /// Drops the remaining values if a value's destructor panics.
         struct Rest<'a, T>(&'a mut Leftovers<T>);
 
         impl<T> Drop for Rest<'_, T> {

@@ -14,11 +14,19 @@
 mod leftovers;
 mod receiver;
 mod sender;
+#[cfg(feature = "futures")]
+mod sink;
+#[cfg(feature = "futures")]
+mod stream;
 
 use std::mem::MaybeUninit;
 
 pub use receiver::Receiver;
 pub use sender::{SendError, Sender};
+#[cfg(feature = "futures")]
+pub use sink::SendSink;
+#[cfg(feature = "futures")]
+pub use stream::RecvStream;
 
 use self::leftovers::Leftovers;
 pub use crate::disruptor::{BuildError, Multi, Producers, RecvError, Single};
@@ -33,7 +41,7 @@ pub fn bounded<T>(capacity: usize) -> Result<(Sender<T>, Receiver<T>), BuildErro
     Builder::new(capacity).multi_producer()
 }
 
-/// Makes a channel that waits in another way, or the faster kind that has one sender.
+/// Makes a channel with another [`Wait`] policy, or the faster kind of channel that has one sender.
 ///
 /// ```
 /// use eyewall_ring::{Wait, channel::Builder};

@@ -1,5 +1,7 @@
 //! The receiving end of a channel.
 
+#[cfg(feature = "futures")]
+use std::task::{Context, Poll, ready};
 use std::{fmt, mem::MaybeUninit, time::Duration};
 
 use super::{Leftovers, RecvError};
@@ -11,8 +13,8 @@ use crate::{
 
 /// The receiving end of a channel. Dropping it tells the senders, and drops what they had sent.
 ///
-/// It is not an iterator, which could not tell a close from a sender's panic. Where that does not
-/// matter:
+/// It is not an iterator, because an iterator could not tell a close from a sender's panic. Where the
+/// difference does not matter, make one like this:
 ///
 /// ```
 /// let (mut sender, mut receiver) = eyewall_ring::channel::bounded(4)?;
@@ -72,13 +74,23 @@ impl<T> Receiver<T> {
         self.0.consumer.core.acquire_timeout(timeout).map(|()| self.0.take())
     }
 
-    /// The next value, from async code. Safe to cancel.
+    /// The next value, from async code.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancelled call has taken no value out of the channel.
     ///
     /// # Errors
     ///
     /// Those of [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Result<T, RecvError> {
         self.0.consumer.core.acquire_async().await.map(|()| self.0.take())
+    }
+
+    #[cfg(feature = "futures")]
+    pub(super) fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Result<T, RecvError>> {
+        ready!(self.0.consumer.core.poll_acquire(cx))?;
+        Poll::Ready(Ok(self.0.take()))
     }
 }
 
@@ -96,8 +108,9 @@ impl<T> Parts<T> {
 }
 
 impl<T> Drop for Parts<T> {
-    /// A value may hold what somebody waits for, so it is not left until the senders go. `Leftovers`
-    /// sees to one that is sent meanwhile, and to those after one that panics.
+    /// Drops the unread values now and not with the last sender, because a value may hold something
+    /// that another thread waits for. `Leftovers` drops a value that is being sent at this moment,
+    /// and the values after one whose destructor panics.
     fn drop(&mut self) {
         if std::mem::needs_drop::<T>() {
             self.consumer.core.leave();

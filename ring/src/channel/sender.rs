@@ -1,5 +1,7 @@
 //! The sending end of a channel.
 
+#[cfg(feature = "futures")]
+use std::task::{Context, Poll, ready};
 use std::{error::Error, fmt, mem::MaybeUninit, time::Duration};
 
 use super::Leftovers;
@@ -22,7 +24,7 @@ struct Parts<T, P: Producers> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SendError<T> {
-    /// There is no room now. Only [`Sender::try_send`] gives this.
+    /// There is no room now. Only [`Sender::try_send`] returns this.
     Full(T),
     /// No room came in time.
     TimedOut(T),
@@ -80,13 +82,32 @@ impl<T, P: Producers> Sender<T, P> {
         Self::put(self.0.producer.reserve_timeout(timeout), value)
     }
 
-    /// Sends `value` from async code. A cancelled send delivers nothing, and drops the value.
+    /// Sends `value` from async code.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancelled send delivers nothing, and drops the value. To keep the value across cancels,
+    /// feed it to the sink that `into_sink` makes with the `futures` feature.
     ///
     /// # Errors
     ///
     /// Those of [`send`](Self::send).
     pub async fn send_async(&mut self, value: T) -> Result<(), SendError<T>> {
         Self::put(self.0.producer.reserve_async().await, value)
+    }
+
+    /// Sends the value in `unsent`, if there is one. It stays there while this call is pending.
+    #[cfg(feature = "futures")]
+    pub(super) fn poll_send(
+        &mut self,
+        cx: &mut Context<'_>,
+        unsent: &mut Option<T>,
+    ) -> Poll<Result<(), SendError<T>>> {
+        if unsent.is_none() {
+            return Poll::Ready(Ok(()));
+        }
+        let slot = ready!(self.0.producer.poll_reserve(cx));
+        Poll::Ready(unsent.take().map_or(Ok(()), |value| Self::put(slot, value)))
     }
 
     /// Closes the channel for every sender. What they have sent can still be received.
@@ -108,7 +129,7 @@ impl<T, P: Producers> Sender<T, P> {
             }
             Err(ReserveError::TimedOut) => Err(SendError::TimedOut(value)),
             Err(ReserveError::Gone(why)) => Err(SendError::Gone(value, why)),
-            // One slot is never too many.
+            // A reservation of one slot is never too large.
             Err(ReserveError::Full | ReserveError::TooLarge { .. }) => Err(SendError::Full(value)),
         }
     }

@@ -1,6 +1,8 @@
 //! The sequence barrier: a stage's slow path, which waits for the stages or producers before it.
 
 use std::sync::Arc;
+#[cfg(feature = "futures")]
+use std::task::{Context, Poll};
 
 use super::{
     RecvError,
@@ -67,6 +69,12 @@ impl SequenceBarrier {
     /// Waits until another try may succeed. Call it after `wait_for` has found the ring empty.
     pub(super) async fn wait_async(&self, position: u64) {
         self.slowest().wait_until_async(|| self.may_retry(position)).await;
+    }
+
+    /// One step of `wait_async`.
+    #[cfg(feature = "futures")]
+    pub(super) fn poll_wait(&self, cx: &mut Context<'_>, position: u64) -> Poll<()> {
+        self.slowest().poll_until(cx, || self.may_retry(position))
     }
 
     /// Skips cancelled slots, and returns how many slots are available from `position` on.

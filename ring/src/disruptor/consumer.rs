@@ -90,7 +90,11 @@ impl<T, A> Consumer<T, A> {
         Ok(self.next_batch())
     }
 
-    /// Returns the next events, from async code. Cancelling the future loses no event.
+    /// Returns the next events, from async code.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancelled call has consumed no event.
     ///
     /// # Errors
     ///

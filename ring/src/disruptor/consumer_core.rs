@@ -1,5 +1,7 @@
 //! A stage's fast path: it acquires the slots that are available, and then releases them.
 
+#[cfg(feature = "futures")]
+use std::task::{Context, Poll, ready};
 use std::{sync::Arc, time::Duration};
 
 use crossbeam_utils::CachePadded;
@@ -7,7 +9,7 @@ use crossbeam_utils::CachePadded;
 use super::{
     RecvError, barrier::SequenceBarrier, cursor::Cursor, deadline::Deadline, sequencer::Sequencer,
 };
-use crate::{Gone, sequence::lead};
+use crate::{Gone, cooperate::cooperate, sequence::lead};
 
 /// One stage's state. Like a `ProducerCore`, it is laid out so that it can stay in registers.
 #[derive(Debug)]
@@ -83,10 +85,22 @@ impl ConsumerCore {
 
     /// Like `acquire`, from async code. It holds nothing across an `await`, so it is safe to cancel.
     pub(crate) async fn acquire_async(&mut self) -> Result<(), RecvError> {
+        cooperate().await;
         loop {
             match self.acquire(Deadline::Now) {
                 Err(RecvError::Empty) => self.barrier.wait_async(self.position).await,
                 outcome => return outcome,
+            }
+        }
+    }
+
+    /// One step of `acquire_async`, for a stream.
+    #[cfg(feature = "futures")]
+    pub(crate) fn poll_acquire(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), RecvError>> {
+        loop {
+            match self.acquire(Deadline::Now) {
+                Err(RecvError::Empty) => ready!(self.barrier.poll_wait(cx, self.position)),
+                outcome => return Poll::Ready(outcome),
             }
         }
     }

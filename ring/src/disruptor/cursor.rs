@@ -1,6 +1,10 @@
 //! A sequence, together with the doorbell on which other threads wait for it to move.
 
-use std::{sync::Arc, task::Poll, time::Instant};
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+    time::Instant,
+};
 
 use super::deadline::Deadline;
 use crate::{
@@ -84,14 +88,19 @@ impl Cursor {
             let poll = move |_| done().then_some(());
             return self.doorbell.wait_until_async(Interest::DATA, poll).await;
         }
-        std::future::poll_fn(move |context| {
-            if done() {
-                return Poll::Ready(());
-            }
-            context.waker().wake_by_ref();
-            Poll::Pending
-        })
-        .await;
+        std::future::poll_fn(move |cx| self.poll_until(cx, &done)).await;
+    }
+
+    /// One step of `wait_until_async`, for a caller that is not a future.
+    pub(super) fn poll_until(&self, cx: &mut Context<'_>, done: impl Fn() -> bool) -> Poll<()> {
+        if self.wait.sleeps() {
+            return self.doorbell.poll_until(cx, Interest::DATA, |_| done().then_some(()));
+        }
+        if done() {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
     }
 }
 

@@ -1,6 +1,8 @@
 //! The gating sequences: a producer's slow path, which waits for the stages that it must not lap.
 
 use std::sync::Arc;
+#[cfg(feature = "futures")]
+use std::task::{Context, Poll};
 
 use super::{
     ReserveError,
@@ -69,6 +71,18 @@ impl GatingSequences {
     /// Waits until another try may succeed. Call it after `wait_for_room` has found the ring full.
     pub(super) async fn wait_async(&self, sequencer: &Sequencer, start: u64, count: usize) {
         self.slowest().wait_until_async(|| self.may_retry(sequencer, start, count)).await;
+    }
+
+    /// One step of `wait_async`.
+    #[cfg(feature = "futures")]
+    pub(super) fn poll_wait(
+        &self,
+        cx: &mut Context<'_>,
+        sequencer: &Sequencer,
+        start: u64,
+        count: usize,
+    ) -> Poll<()> {
+        self.slowest().poll_until(cx, || self.may_retry(sequencer, start, count))
     }
 
     /// Returns the position before which every stage has released every slot.

@@ -1,5 +1,7 @@
 //! The handle that reserves slots.
 
+#[cfg(feature = "futures")]
+use std::task::{Context, Poll, ready};
 use std::{fmt, time::Duration};
 
 use super::{
@@ -94,13 +96,27 @@ impl<T, P: Producers> Producer<T, P> {
         self.reserve_batch_timeout(1, timeout).map(Slot)
     }
 
-    /// Reserves the next slot from async code. Cancelling the future reserves nothing.
+    /// Reserves the next slot from async code.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancelled call has reserved nothing.
     ///
     /// # Errors
     ///
     /// Those of [`reserve`](Self::reserve).
     pub async fn reserve_async(&mut self) -> Result<Slot<'_, T, P>, ReserveError> {
         self.reserve_batch_async(1).await.map(Slot)
+    }
+
+    /// One step of `reserve_async`, for a sink.
+    #[cfg(feature = "futures")]
+    pub(crate) fn poll_reserve(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Slot<'_, T, P>, ReserveError>> {
+        ready!(self.0.core.poll_claim(cx, 1))?;
+        Poll::Ready(Ok(Slot(Claim::new(&mut self.0, 1))))
     }
 
     /// Reserves `len` consecutive slots, if they are free now.
@@ -141,7 +157,11 @@ impl<T, P: Producers> Producer<T, P> {
         Ok(Claim::new(&mut self.0, len))
     }
 
-    /// Reserves `len` consecutive slots from async code. Cancelling the future reserves nothing.
+    /// Reserves `len` consecutive slots from async code.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancelled call has reserved nothing.
     ///
     /// # Errors
     ///

@@ -1,5 +1,7 @@
 //! A producer's fast path: it claims slots, and then publishes or cancels them.
 
+#[cfg(feature = "futures")]
+use std::task::{Context, Poll, ready};
 use std::{marker::PhantomData, sync::Arc, time::Duration};
 
 use crossbeam_utils::CachePadded;
@@ -8,7 +10,7 @@ use super::{
     Multi, Producers, ReserveError, available::SlotState, backoff, deadline::Deadline,
     gating::GatingSequences, sequencer::Sequencer, slots::Slots,
 };
-use crate::Gone;
+use crate::{Gone, cooperate::cooperate};
 
 /// What a `Producer` owns and a `Claim` borrows.
 pub(super) struct ProducerParts<T, P: Producers> {
@@ -87,12 +89,29 @@ impl<P: Producers> ProducerCore<P> {
 
     /// Like `claim`, from async code. It holds no claim across an `await`, so it is safe to cancel.
     pub(super) async fn claim_async(&mut self, count: usize) -> Result<(), ReserveError> {
+        cooperate().await;
         loop {
             match self.claim(count, Deadline::Now) {
                 Err(ReserveError::Full) => {}
                 outcome => return outcome,
             }
             self.gating.wait_async(&self.sequencer, self.start, count).await;
+        }
+    }
+
+    /// One step of `claim_async`, for a sink.
+    #[cfg(feature = "futures")]
+    pub(super) fn poll_claim(
+        &mut self,
+        cx: &mut Context<'_>,
+        count: usize,
+    ) -> Poll<Result<(), ReserveError>> {
+        loop {
+            match self.claim(count, Deadline::Now) {
+                Err(ReserveError::Full) => {}
+                outcome => return Poll::Ready(outcome),
+            }
+            ready!(self.gating.poll_wait(cx, &self.sequencer, self.start, count));
         }
     }
 
