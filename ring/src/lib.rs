@@ -19,6 +19,7 @@ mod text;
 
 #[cfg(eyewall_loom)]
 pub use asymmetric_fence::with_membarrier;
+// Release 0.1.0 exported this item of `__private` here.
 #[doc(hidden)]
 pub use doorbell::Ticket;
 pub use doorbell::{Doorbell, Interest, Look, Wait};

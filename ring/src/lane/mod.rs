@@ -76,6 +76,7 @@ pub use storage::Storage;
 pub use writer::SendSink;
 pub use writer::{Outgoing, Slot, Writer};
 
+// Release 0.1.0 exported this item of `__private` here.
 #[doc(hidden)]
 pub use crate::text::text;
 
