@@ -41,11 +41,11 @@ macro_rules! counters {
 
         /// The live form of [`Counters`].
         #[derive(Debug, Default)]
-        pub(crate) struct Tally {
+        pub(crate) struct AtomicCounters {
             $(pub(crate) $name: Counter,)+
         }
 
-        impl Tally {
+        impl AtomicCounters {
             pub(crate) fn read(&self) -> Counters {
                 Counters { $($name: self.$name.get(),)+ }
             }

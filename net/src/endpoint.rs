@@ -169,7 +169,7 @@ impl Endpoint {
 
     /// What the endpoint has done so far.
     pub fn counters(&self) -> Counters {
-        Counters { lanes: self.shared.lanes.len() as u64, ..self.shared.tally.read() }
+        Counters { lanes: self.shared.lanes.len() as u64, ..self.shared.counters.read() }
     }
 
     /// Waits until `peer` has received all that is now committed to its lanes. It need not have

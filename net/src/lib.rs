@@ -81,7 +81,7 @@ pub use event::{Disconnect, Event, InDoubt, Refusal};
 pub use eyewall_ring::{Doorbell, Gone, Interest, Look, Wait, lane};
 #[cfg(fuzzing)]
 #[doc(hidden)]
-pub use protocol::hostile;
+pub use protocol::fuzz;
 #[cfg(feature = "tls")]
 pub use tls::Tls;
 

@@ -22,7 +22,7 @@ use nix::sys::eventfd::EventFd;
 use crate::{
     Driver, Error, Event, MAX_LANES,
     address::Address,
-    counters::Tally,
+    counters::AtomicCounters,
     protocol::{LaneKey, Name},
 };
 
@@ -74,7 +74,7 @@ pub(crate) struct Shared {
     /// What the users of all lanes ring.
     pub(crate) doorbell: Doorbell,
     pub(crate) alarm: Arc<Alarm>,
-    pub(crate) tally: Arc<Tally>,
+    pub(crate) counters: Arc<AtomicCounters>,
     pub(crate) commands: Commands,
     pub(crate) lanes: Lanes,
     pub(crate) events: Events,
@@ -102,7 +102,7 @@ impl Shared {
     pub(crate) fn stop(&self) {
         *lock(&self.commands.waiting) = 0;
         lock(&self.lanes.0).clear();
-        self.tally.peers.set(0);
+        self.counters.peers.set(0);
         lock(&self.events.queue).ended = true;
         self.events.arrived.notify_all();
     }

@@ -87,8 +87,8 @@ impl Epoll {
         let Some((fd, flags)) = self.sockets.get_mut(&token) else { return Ok(()) };
         // SAFETY: a socket is forgotten before it is closed.
         let socket = unsafe { BorrowedFd::borrow_raw(*fd) };
-        let trouble = EpollFlags::EPOLLERR | EpollFlags::EPOLLHUP;
-        let ready = if event.events().intersects(trouble) { *flags } else { event.events() };
+        let faults = EpollFlags::EPOLLERR | EpollFlags::EPOLLHUP;
+        let ready = if event.events().intersects(faults) { *flags } else { event.events() };
         if ready.contains(EpollFlags::EPOLLOUT) {
             flags.remove(EpollFlags::EPOLLOUT);
             self.epoll.modify(socket, &mut EpollEvent::new(*flags, token.0))?;

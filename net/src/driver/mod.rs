@@ -13,7 +13,7 @@ use std::{
 };
 
 use self::{epoll::Epoll, uring::Uring};
-use crate::{Error, counters::Tally, protocol::Token, shared::Alarm};
+use crate::{Error, counters::AtomicCounters, protocol::Token, shared::Alarm};
 
 /// The kernel interface that an endpoint runs on.
 ///
@@ -79,13 +79,13 @@ pub(crate) struct Parts {
     pub(crate) receive_buffers: usize,
     /// The engine's thread may have a core to itself.
     pub(crate) may_spin: bool,
-    pub(crate) tally: Arc<Tally>,
+    pub(crate) counters: Arc<AtomicCounters>,
 }
 
 impl Parts {
     fn count_buffers_in_use(&self, count: usize) {
-        self.tally.peak_receive_buffers.raise_to(count);
-        self.tally.receive_stalls.add((count >= self.receive_buffers).into());
+        self.counters.peak_receive_buffers.raise_to(count);
+        self.counters.receive_stalls.add((count >= self.receive_buffers).into());
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{
 
 impl Running {
     /// Takes the application's commands, and says whether there were any.
-    pub(super) fn obey(&mut self, now: Instant) -> bool {
+    pub(super) fn handle_commands(&mut self, now: Instant) -> bool {
         let mut taken = 0;
         while let Ok(command) = self.commands.try_recv() {
             taken += 1;
@@ -46,7 +46,7 @@ impl Running {
     }
 
     /// Does what the protocol has asked for.
-    pub(super) fn carry_out(&mut self) {
+    pub(super) fn handle_outputs(&mut self) {
         while let Some(output) = self.protocol.poll_output() {
             match output {
                 Output::Dial { token, address, attempt } => match address {
@@ -64,7 +64,7 @@ impl Running {
                     self.resolver.cancel(token);
                     self.network.close(token);
                 }
-                Output::Event(event) => self.tell(event),
+                Output::Event(event) => self.report(event),
                 Output::Freed(lane) => self.shared.lanes.free(&lane),
             }
         }
@@ -113,7 +113,7 @@ impl Running {
         }
     }
 
-    fn tell(&mut self, event: Event) {
+    fn report(&mut self, event: Event) {
         self.log.write(&event);
         match &self.on_event {
             Some(callback) => {
@@ -121,7 +121,7 @@ impl Running {
                     tracing::error!(endpoint = &*self.shared.name, "the event callback panicked");
                 }
             }
-            None => self.shared.tally.events_dropped.add(self.shared.events.push(event).into()),
+            None => self.shared.counters.events_dropped.add(self.shared.events.push(event).into()),
         }
     }
 }

@@ -24,9 +24,9 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use self::{log::Log, network::Network, resolver::Resolver};
 use crate::{
     Builder, Error, Event,
-    counters::Tally,
+    counters::AtomicCounters,
     driver::{self, Parts},
-    protocol::{Marks, Protocol},
+    protocol::{FlushTargets, Protocol},
     shared::{Alarm, Command, Commands, Request, Shared},
 };
 
@@ -74,7 +74,7 @@ struct Running {
     on_event: Option<Arc<dyn Fn(Event) + Send + Sync>>,
     log: Log,
     waker: Waker,
-    flushes: Vec<(Marks, Request)>,
+    flushes: Vec<(FlushTargets, Request)>,
     close: Option<Request>,
     stopping: bool,
     /// When to look at unfinished batches again. While this is past, the engine is idle.
@@ -94,13 +94,13 @@ impl Engine {
         let alarm = Arc::new(Alarm(alarm.map_err(|error| Error::io("create an eventfd", error))?));
         let listener = Arc::new(tcp::listen(&builder)?);
         let address = listener.local_addr().map_err(|error| Error::io("find the port", error))?;
-        let tally = Arc::<Tally>::default();
+        let counters = Arc::<AtomicCounters>::default();
         let parts = Parts {
             listener: listener.clone(),
             alarm: alarm.clone(),
             receive_buffers: builder.receive_buffers,
             may_spin: builder.wait == Wait::Spin,
-            tally: tally.clone(),
+            counters: counters.clone(),
         };
         let (driver, io) = driver::open(demanded, parts)?;
         let (sender, commands) = mpsc::channel();
@@ -112,7 +112,7 @@ impl Engine {
             keeps_to_loopback: builder.keeps_to_loopback(),
             doorbell: Doorbell::new(),
             alarm: alarm.clone(),
-            tally: tally.clone(),
+            counters: counters.clone(),
             commands: Commands::new(sender),
             lanes: Default::default(),
             events: Default::default(),
@@ -121,11 +121,11 @@ impl Engine {
         let now = Instant::now();
         let running = Running {
             shared: shared.clone(),
-            protocol: Protocol::new(&builder, seed, tally.clone(), now),
+            protocol: Protocol::new(&builder, seed, counters.clone(), now),
             resolver: Resolver::new(),
             commands,
             on_event: builder.on_event.clone(),
-            network: Network::new(io, listener, builder, tally),
+            network: Network::new(io, listener, builder, counters),
             log: Log::new(shared.name.clone(), now),
             waker: alarm.into(),
             flushes: Vec::new(),
@@ -220,9 +220,9 @@ impl Running {
     /// each commit wakes it.
     fn turn(&mut self, timeout: Duration) -> io::Result<bool> {
         let now = Instant::now();
-        let mut busy = self.obey(now);
+        let mut busy = self.handle_commands(now);
         self.protocol.handle_time(now);
-        self.carry_out();
+        self.handle_outputs();
 
         let closely = now >= self.next_close_look || self.stopping;
         let look = if closely { Look::Everything } else { Look::Batches };
@@ -246,11 +246,11 @@ impl Running {
                 let until =
                     self.deadlines().chain(nap).fold(self.protocol.deadline(), Instant::min);
                 sleep = until.saturating_duration_since(now).min(timeout);
-                self.shared.tally.sleeps.add(1);
+                self.shared.counters.sleeps.add(1);
             }
         }
         busy |= self.network.poll(&mut self.protocol, sleep, now)?;
-        self.carry_out();
+        self.handle_outputs();
         self.active |= busy;
         Ok(busy)
     }

@@ -14,7 +14,7 @@ use super::{socket::Socket, tcp};
 use crate::{
     Builder, Refusal,
     address::{Address, is_loopback},
-    counters::Tally,
+    counters::AtomicCounters,
     driver::{Io, Ready},
     protocol::{Failure, Protocol, Token, Wire},
 };
@@ -23,7 +23,7 @@ use crate::{
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// What must be done once the driver, which is busy while it reports, is free again.
-enum Chore {
+enum Deferred {
     Adopt(TcpStream),
     Resume(Token),
     Write(Token),
@@ -35,11 +35,11 @@ pub(super) struct Network {
     io: Box<dyn Io>,
     listener: Arc<TcpListener>,
     sockets: BTreeMap<Token, Socket>,
-    chores: VecDeque<Chore>,
+    deferred: VecDeque<Deferred>,
     /// When to start accepting, if we are not.
     accept_at: Option<Instant>,
     settings: Builder,
-    tally: Arc<Tally>,
+    counters: Arc<AtomicCounters>,
 }
 
 impl Network {
@@ -47,17 +47,19 @@ impl Network {
         io: Box<dyn Io>,
         listener: Arc<TcpListener>,
         settings: Builder,
-        tally: Arc<Tally>,
+        counters: Arc<AtomicCounters>,
     ) -> Self {
-        let (sockets, chores, accept_at) =
+        let (sockets, deferred, accept_at) =
             (BTreeMap::new(), VecDeque::with_capacity(64), Some(Instant::now()));
-        Self { io, listener, sockets, chores, accept_at, settings, tally }
+        Self { io, listener, sockets, deferred, accept_at, settings, counters }
     }
 
     /// Dials `resolved`, which `address` stands for.
     pub(super) fn dial(&mut self, token: Token, address: &Address, resolved: SocketAddr) {
         if self.settings.keeps_to_loopback() && !is_loopback(resolved.ip()) {
-            return self.chores.push_back(Chore::Fail(token, Failure::Refused(Refusal::Insecure)));
+            return self
+                .deferred
+                .push_back(Deferred::Fail(token, Failure::Refused(Refusal::Insecure)));
         }
         let dialled = tcp::dial(resolved, self.settings.socket_buffer).and_then(|stream| {
             let socket = self.secure(Socket::new(token, stream, true), Some(address))?;
@@ -86,7 +88,7 @@ impl Network {
             self.io.accept()?;
         }
         timeout = self.accept_at.map_or(timeout, |at| timeout.min(at - now));
-        if !self.chores.is_empty() {
+        if !self.deferred.is_empty() {
             timeout = Duration::ZERO;
         }
         let mut clock = timeout.is_zero().then_some(now);
@@ -98,35 +100,35 @@ impl Network {
                 Ready::Received(token, bytes) => {
                     let Some(socket) = self.sockets.get_mut(&token) else { return };
                     let read = socket.read(bytes, protocol, now);
-                    self.chores.extend(socket.wants_write().then_some(Chore::Write(token)));
-                    self.chores.extend(read.err().map(|failure| Chore::Fail(token, failure)));
+                    self.deferred.extend(socket.wants_write().then_some(Deferred::Write(token)));
+                    self.deferred.extend(read.err().map(|failure| Deferred::Fail(token, failure)));
                 }
-                Ready::Accepted(Ok(stream)) => self.chores.push_back(Chore::Adopt(stream)),
+                Ready::Accepted(Ok(stream)) => self.deferred.push_back(Deferred::Adopt(stream)),
                 Ready::Accepted(Err(error)) => {
                     tracing::warn!("cannot accept a connection: {error}");
                     self.accept_at = Some(now + ACCEPT_PAUSE);
                 }
-                Ready::Writable(token) => self.chores.push_back(Chore::Resume(token)),
+                Ready::Writable(token) => self.deferred.push_back(Deferred::Resume(token)),
                 Ready::Broken(token, kind) => {
-                    self.chores.push_back(Chore::Fail(token, Failure::Broken(kind)));
+                    self.deferred.push_back(Deferred::Fail(token, Failure::Broken(kind)));
                 }
                 Ready::Alarm => {}
             }
         })?;
-        Ok(self.do_chores(protocol, clock.unwrap_or(now)) || busy)
+        Ok(self.run_deferred(protocol, clock.unwrap_or(now)) || busy)
     }
 
-    fn do_chores(&mut self, protocol: &mut Protocol, now: Instant) -> bool {
-        let busy = !self.chores.is_empty();
-        while let Some(chore) = self.chores.pop_front() {
-            match chore {
-                Chore::Adopt(stream) => self.adopt(stream, protocol, now),
-                Chore::Resume(token) => {
+    fn run_deferred(&mut self, protocol: &mut Protocol, now: Instant) -> bool {
+        let busy = !self.deferred.is_empty();
+        while let Some(work) = self.deferred.pop_front() {
+            match work {
+                Deferred::Adopt(stream) => self.adopt(stream, protocol, now),
+                Deferred::Resume(token) => {
                     let resumed = self.resume(token, protocol);
                     self.check(token, resumed);
                 }
-                Chore::Write(token) => self.write(token, &[]),
-                Chore::Fail(token, failure) => protocol.handle_failure(token, failure, now),
+                Deferred::Write(token) => self.write(token, &[]),
+                Deferred::Fail(token, failure) => protocol.handle_failure(token, failure, now),
             }
         }
         busy
@@ -165,7 +167,8 @@ impl Network {
 
     /// Has the next poll tell the protocol of an error.
     pub(super) fn check(&mut self, token: Token, result: io::Result<()>) {
-        self.chores.extend(result.err().map(|it| Chore::Fail(token, Failure::Broken(it.kind()))));
+        self.deferred
+            .extend(result.err().map(|it| Deferred::Fail(token, Failure::Broken(it.kind()))));
     }
 }
 
@@ -176,7 +179,7 @@ impl Wire for Network {
 
     fn write(&mut self, token: Token, slices: &[IoSlice<'_>]) {
         if let Some(socket) = self.sockets.get_mut(&token) {
-            let written = socket.write(&mut *self.io, slices, &self.tally);
+            let written = socket.write(&mut *self.io, slices, &self.counters);
             self.check(token, written);
         }
     }

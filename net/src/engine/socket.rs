@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    counters::Tally,
+    counters::AtomicCounters,
     driver::Io,
     protocol::{Failure, Protocol, Token},
 };
@@ -50,9 +50,9 @@ impl Socket {
         &mut self,
         io: &mut dyn Io,
         slices: &[IoSlice<'_>],
-        tally: &Tally,
+        counters: &AtomicCounters,
     ) -> io::Result<()> {
-        tally.sends.add(1);
+        counters.sends.add(1);
         #[cfg(feature = "tls")]
         if let Some(tls) = &mut self.tls {
             tls.encrypt(slices, &mut self.unsent)?;

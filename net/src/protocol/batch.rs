@@ -2,7 +2,7 @@
 
 use std::io::IoSlice;
 
-use super::frame::{Frame, HEADER, Place};
+use super::frame::{Frame, HEADER, LanePosition};
 use crate::BATCH;
 
 /// A payload up to this long is cheaper to copy than to give a slice of its own.
@@ -16,7 +16,7 @@ const MAX_BYTES: usize = 8 * BATCH;
 struct Long {
     /// How many of the batch's own bytes come before it.
     after: usize,
-    at: Place,
+    at: LanePosition,
     len: usize,
 }
 
@@ -53,7 +53,7 @@ impl Batch {
     }
 
     /// Adds a data frame with the bytes that its lane holds `at`.
-    pub(super) fn push_data(&mut self, at: Place, payload: &[u8], urgent: bool) {
+    pub(super) fn push_data(&mut self, at: LanePosition, payload: &[u8], urgent: bool) {
         let len = payload.len();
         self.push(Frame::Data { at, len, urgent });
         self.len += len;
@@ -67,7 +67,7 @@ impl Batch {
     /// Shows `sink` the whole batch. `payload` finds the long payloads again.
     pub(super) fn lend<'a>(
         &'a self,
-        payload: impl Fn(Place, usize) -> &'a [u8],
+        payload: impl Fn(LanePosition, usize) -> &'a [u8],
         sink: impl FnOnce(&[IoSlice<'_>]),
     ) {
         if self.long.is_empty() {

@@ -30,7 +30,7 @@ pub(crate) enum Failure {
 }
 
 /// A frame that ends its connection.
-enum LastWord {
+enum FinalFrame {
     Goodbye,
     Refusal(Refusal),
 }
@@ -86,7 +86,7 @@ impl Protocol {
             self.connections.get_mut(&token)
         {
             *open = true;
-            self.outbox.push(Output::Send(token, handshake.open(&self.config)));
+            self.outputs.push(Output::Send(token, handshake.open(&self.config)));
         }
     }
 
@@ -96,7 +96,7 @@ impl Protocol {
         let cut_short = self.connections.get(&token).is_some_and(cut_short);
         match failure {
             Failure::Broken(_) if cut_short => self.report_refusal(token, Refusal::Protocol, now),
-            Failure::Broken(kind) => self.hang_up(token, Disconnect::Broken(kind), now),
+            Failure::Broken(kind) => self.disconnect(token, Disconnect::Broken(kind), now),
             Failure::Refused(refusal) => self.report_refusal(token, refusal, now),
         }
     }
@@ -108,21 +108,21 @@ impl Protocol {
             let outcome =
                 handshake.read(&self.config, &mut connection.decoder, &mut input, &mut reply);
             if !reply.is_empty() {
-                self.outbox.push(Output::Send(token, reply));
+                self.outputs.push(Output::Send(token, reply));
             }
             match outcome {
                 None => return,
                 Some(Outcome::Done(greeting)) => self.link(token, &greeting, now),
-                Some(Outcome::Duplicate) => self.hang_up(token, Disconnect::Replaced, now),
+                Some(Outcome::Duplicate) => self.disconnect(token, Disconnect::Replaced, now),
                 Some(Outcome::WeRefuse(refusal)) => self.refuse(token, refusal, now),
                 Some(Outcome::TheyRefuse(refusal)) => self.report_refusal(token, refusal, now),
             }
         }
         match self.read_frames(token, input, now) {
             Ok(None) => {}
-            Ok(Some(LastWord::Goodbye)) => self.hang_up(token, Disconnect::Closed, now),
-            Ok(Some(LastWord::Refusal(refusal))) => self.report_refusal(token, refusal, now),
-            Err(Violation(rule)) => self.hang_up(token, Disconnect::Violation(rule), now),
+            Ok(Some(FinalFrame::Goodbye)) => self.disconnect(token, Disconnect::Closed, now),
+            Ok(Some(FinalFrame::Refusal(refusal))) => self.report_refusal(token, refusal, now),
+            Err(Violation(rule)) => self.disconnect(token, Disconnect::Violation(rule), now),
         }
     }
 
@@ -153,18 +153,18 @@ impl Protocol {
                     self.refuse(token, Refusal::TimedOut, now)
                 }
                 Stage::Handshake(_) => {
-                    self.hang_up(token, Disconnect::Broken(io::ErrorKind::TimedOut), now)
+                    self.disconnect(token, Disconnect::Broken(io::ErrorKind::TimedOut), now)
                 }
-                Stage::Linked(_) => self.hang_up(token, Disconnect::Silent, now),
+                Stage::Linked(_) => self.disconnect(token, Disconnect::Silent, now),
             }
         }
         // A loss is kept for the next flush to report, but not for every caller there ever was. The
         // lane's writer has been told in any case.
         let crowded = self.peers.len() > 2 * MAX_PEERS;
-        self.peers.retain(|_, it| !it.is_idle() || (it.session.undelivered.is_some() && !crowded));
+        self.peers.retain(|_, it| !it.is_idle() || (it.lanes.undelivered.is_some() && !crowded));
         let closing = self.closing;
         let dial_at = |peer: &Peer| {
-            peer.dial_at(now).filter(|_| !closing || peer.session.unfinished().is_some())
+            peer.dial_at(now).filter(|_| !closing || peer.lanes.unfinished().is_some())
         };
         while let Some((name, peer)) =
             self.peers.iter().find(|(_, peer)| dial_at(peer).is_some_and(|at| at <= now))
@@ -172,7 +172,7 @@ impl Protocol {
             let (name, previous) = (name.clone(), peer.connection);
             let handshake = Handshake::new(Some((name.clone(), previous)), self.random.bytes());
             let token = self.add_connection(handshake, now);
-            self.peers.get_mut(&name).expect("it was just found").dial(token, &mut self.outbox);
+            self.peers.get_mut(&name).expect("it was just found").dial(token, &mut self.outputs);
         }
         let links = self.peers.values().filter_map(|it| it.link.as_ref().filter(|it| !it.parting));
         let timers = (links.map(|link| link.next_heartbeat))
@@ -187,7 +187,7 @@ impl Protocol {
         token: Token,
         mut input: &[u8],
         now: Instant,
-    ) -> Result<Option<LastWord>, Violation> {
+    ) -> Result<Option<FinalFrame>, Violation> {
         let Some(Connection { stage: Stage::Linked(name), decoder, expires, .. }) =
             self.connections.get_mut(&token)
         else {
@@ -198,14 +198,14 @@ impl Protocol {
         while let Some(piece) = decoder.next(&mut input)? {
             match piece.frame {
                 Frame::Goodbye => {
-                    peer.session.end(Gone::Closed, &mut self.outbox);
-                    return Ok(Some(LastWord::Goodbye));
+                    peer.lanes.end(Gone::Closed, &mut self.outputs);
+                    return Ok(Some(FinalFrame::Goodbye));
                 }
                 // The arbiter's handshake ends first, so it can hear this late.
                 Frame::Refuse { code } => {
-                    return Ok(Some(LastWord::Refusal(handshake::refusal(code))));
+                    return Ok(Some(FinalFrame::Refusal(handshake::refusal(code))));
                 }
-                _ => peer.session.handle(&piece, &mut self.outbox)?,
+                _ => peer.lanes.handle(&piece, &mut self.outputs)?,
             }
         }
         Ok(None)
@@ -231,7 +231,7 @@ impl Protocol {
         let name = &greeting.name;
         self.deadline = now;
         if greeting.ours != self.config.incarnation_for(name) {
-            return self.hang_up(token, Disconnect::Replaced, now);
+            return self.disconnect(token, Disconnect::Replaced, now);
         }
         let (is_arbiter, is_full) = (self.config.is_arbiter_for(name), self.linked == MAX_PEERS);
         let peer = self.peer(name);
@@ -249,10 +249,10 @@ impl Protocol {
         }
         if is_arbiter && peer.is_duplicate(greeting) {
             self.say(token, Frame::Refuse { code: 0 });
-            return self.hang_up(token, Disconnect::Replaced, now);
+            return self.disconnect(token, Disconnect::Replaced, now);
         }
         for other in [old, dialling].into_iter().flatten().filter(|&other| other != token) {
-            self.hang_up(other, Disconnect::Replaced, now);
+            self.disconnect(other, Disconnect::Replaced, now);
         }
         if is_arbiter {
             self.say(token, Frame::Welcome);
@@ -263,14 +263,14 @@ impl Protocol {
         let verified_names = std::mem::take(&mut connection.verified_names);
         let peer = self.peers.get_mut(name).expect("it was added above");
         peer.dialling = None;
-        peer.link(token, greeting, now, &mut self.outbox);
+        peer.link(token, greeting, now, &mut self.outputs);
         self.linked += 1;
-        self.outbox.tally.peers.set(self.linked);
-        self.outbox.tell(Event::Connected { peer: name.to_string(), address, verified_names });
+        self.outputs.counters.peers.set(self.linked);
+        self.outputs.report(Event::Connected { peer: name.to_string(), address, verified_names });
     }
 
     fn say(&mut self, token: Token, frame: Frame) {
-        self.outbox.push(Output::Send(token, frame.encode().to_vec()));
+        self.outputs.push(Output::Send(token, frame.encode().to_vec()));
     }
 
     fn refuse(&mut self, token: Token, refusal: Refusal, now: Instant) {
@@ -288,22 +288,22 @@ impl Protocol {
                 Stage::Linked(name) => Some(name),
             };
             let peer = peer.map(|name| name.to_string());
-            self.outbox.tell(Event::Refused { peer, address: *address, reason });
+            self.outputs.report(Event::Refused { peer, address: *address, reason });
         }
-        self.hang_up(token, Disconnect::Refused, now);
+        self.disconnect(token, Disconnect::Refused, now);
     }
 
     /// Closes a connection. The application hears `reason` if it carried lanes.
-    pub(super) fn hang_up(&mut self, token: Token, reason: Disconnect, now: Instant) {
+    pub(super) fn disconnect(&mut self, token: Token, reason: Disconnect, now: Instant) {
         let Some(connection) = self.connections.remove(&token) else { return };
-        self.outbox.push(Output::Close(token));
+        self.outputs.push(Output::Close(token));
         self.deadline = now;
         match connection.stage {
             Stage::Linked(name) => {
                 self.linked -= 1;
-                self.outbox.tally.peers.set(self.linked);
+                self.outputs.counters.peers.set(self.linked);
                 let peer = self.peers.get_mut(&name).expect("a linked peer is kept");
-                peer.unlink(reason, &mut self.outbox);
+                peer.unlink(reason, &mut self.outputs);
                 peer.back_off(now, &mut self.random);
             }
             Stage::Handshake(handshake) => {
@@ -311,7 +311,7 @@ impl Protocol {
                 tracing::debug!(peer = ?name, ?address, "no handshake: {reason}");
                 let peer = name.and_then(|name| self.peers.get_mut(name));
                 if let Some(peer) = peer.filter(|peer| peer.dialling == Some(token)) {
-                    peer.fail_dial(reason, &mut self.outbox);
+                    peer.fail_dial(reason, &mut self.outputs);
                     peer.back_off(now, &mut self.random);
                 }
             }

@@ -20,7 +20,7 @@ pub(super) struct Violation(pub(super) &'static str);
 
 /// A position in a lane. `stream` tells apart the writers that have had one id.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Place {
+pub(super) struct LanePosition {
     pub(super) lane: u64,
     pub(super) stream: u32,
     pub(super) position: u64,
@@ -28,7 +28,7 @@ pub(super) struct Place {
 
 /// Why a reader has left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Parting {
+pub(super) enum LeaveReason {
     Gone(Gone),
     /// It has this capacity, and the writer has another.
     Mismatch(u64),
@@ -52,34 +52,34 @@ pub(super) enum Frame {
     },
     /// A writer can send from here on.
     Offer {
-        at: Place,
+        at: LanePosition,
         capacity: u64,
     },
     /// The `len` bytes from here on follow. If `urgent`, the sender needs to hear what has arrived.
     Data {
-        at: Place,
+        at: LanePosition,
         len: usize,
         urgent: bool,
     },
     /// The reader has all before here, and room up to `limit`.
     Ack {
-        at: Place,
+        at: LanePosition,
         limit: u64,
         ended: bool,
     },
     /// The writer has left, here.
     End {
-        at: Place,
+        at: LanePosition,
         why: Gone,
     },
     /// The reader has left, or has read the end, with all before here.
     Leave {
-        at: Place,
-        why: Parting,
+        at: LanePosition,
+        why: LeaveReason,
     },
     /// The writer has heard that.
     Forget {
-        at: Place,
+        at: LanePosition,
     },
 }
 
@@ -106,7 +106,7 @@ impl Frame {
     }
 
     pub(super) fn encode(self) -> [u8; HEADER] {
-        let nowhere = Place::default();
+        let nowhere = LanePosition::default();
         let (kind, detail, at, value) = match self {
             Self::Hello { len } => (1, 0, nowhere, len as u64),
             Self::Proof => (2, 0, nowhere, PROOF as u64),
@@ -114,13 +114,13 @@ impl Frame {
             Self::Refuse { code } => (4, code, nowhere, 0),
             Self::Heartbeat => (5, 0, nowhere, 0),
             Self::Goodbye => (6, 0, nowhere, 0),
-            Self::Want { lane } => (7, 0, Place { lane, ..nowhere }, 0),
+            Self::Want { lane } => (7, 0, LanePosition { lane, ..nowhere }, 0),
             Self::Offer { at, capacity } => (8, 0, at, capacity),
             Self::Data { at, len, urgent } => (9, urgent.into(), at, len as u64),
             Self::Ack { at, limit, ended } => (10, ended.into(), at, limit),
             Self::End { at, why } => (11, encode_gone(why), at, 0),
-            Self::Leave { at, why: Parting::Gone(why) } => (12, encode_gone(why), at, 0),
-            Self::Leave { at, why: Parting::Mismatch(capacity) } => (12, 3, at, capacity),
+            Self::Leave { at, why: LeaveReason::Gone(why) } => (12, encode_gone(why), at, 0),
+            Self::Leave { at, why: LeaveReason::Mismatch(capacity) } => (12, 3, at, capacity),
             Self::Forget { at } => (13, 0, at, 0),
         };
         zerocopy::transmute!(Header {
@@ -137,7 +137,7 @@ impl Frame {
     pub(super) fn decode(bytes: [u8; HEADER]) -> Result<Self, Violation> {
         let Header { kind, detail, stream, lane, position, value, .. } =
             zerocopy::transmute!(bytes);
-        let at = Place { lane: lane.get(), stream: stream.get(), position: position.get() };
+        let at = LanePosition { lane: lane.get(), stream: stream.get(), position: position.get() };
         let value = value.get();
         let len = |most: usize| {
             let valid = (1..=most as u64).contains(&value);
@@ -155,8 +155,8 @@ impl Frame {
             9 => Self::Data { at, len: len(BATCH)?, urgent: detail == 1 },
             10 => Self::Ack { at, limit: value, ended: detail == 1 },
             11 => Self::End { at, why: decode_gone(detail) },
-            12 if detail == 3 => Self::Leave { at, why: Parting::Mismatch(value) },
-            12 => Self::Leave { at, why: Parting::Gone(decode_gone(detail)) },
+            12 if detail == 3 => Self::Leave { at, why: LeaveReason::Mismatch(value) },
+            12 => Self::Leave { at, why: LeaveReason::Gone(decode_gone(detail)) },
             13 => Self::Forget { at },
             _ => return Err(Violation("a frame of an unknown kind")),
         };

@@ -7,7 +7,7 @@ use eyewall_ring::{
 
 use super::{
     batch::Batch,
-    frame::{Frame, Parting, Place, Violation},
+    frame::{Frame, LanePosition, LeaveReason, Violation},
 };
 
 #[derive(Debug)]
@@ -16,7 +16,7 @@ enum State {
     /// The lane's memory is let go. This much stays until the writer has heard.
     Left {
         received: u64,
-        why: Parting,
+        why: LeaveReason,
     },
 }
 
@@ -56,7 +56,7 @@ impl Inbound {
         if let State::Open(feed) = &mut self.state {
             let gone = feed.follow(look);
             if let Some(why) = gone.or((self.ended && feed.is_drained()).then_some(Gone::Closed)) {
-                self.leave(Parting::Gone(why));
+                self.leave(LeaveReason::Gone(why));
             } else if self.attached {
                 let freed = feed.limit() - self.told.1 >= feed.capacity() as u64 / 4;
                 self.due |= freed || (eager && self.told != (feed.received(), feed.limit()));
@@ -68,7 +68,7 @@ impl Inbound {
     /// Adds what is due, and any other news, since a write is being made anyway.
     pub(super) fn push_control(&mut self, batch: &mut Batch) {
         let due = std::mem::take(&mut self.due);
-        let at = |stream, position| Place { lane: self.lane, stream, position };
+        let at = |stream, position| LanePosition { lane: self.lane, stream, position };
         match (&self.state, self.stream) {
             (_, None) if due => batch.push(Frame::Want { lane: self.lane }),
             (&State::Left { received, why }, Some(stream)) if due => {
@@ -85,7 +85,11 @@ impl Inbound {
         }
     }
 
-    pub(super) fn on_offer(&mut self, at: Place, capacity: u64) -> Result<Offered, Violation> {
+    pub(super) fn on_offer(
+        &mut self,
+        at: LanePosition,
+        capacity: u64,
+    ) -> Result<Offered, Violation> {
         let mut offered = Offered::Taken;
         if self.stream != Some(at.stream) {
             if self.is_over() {
@@ -96,7 +100,7 @@ impl Inbound {
                 self.told = (0, 0);
                 let ours = feed.capacity() as u64;
                 if ours != capacity {
-                    self.leave(Parting::Mismatch(ours));
+                    self.leave(LeaveReason::Mismatch(ours));
                     offered = Offered::Mismatched(ours);
                 }
             }
@@ -105,7 +109,7 @@ impl Inbound {
         Ok(offered)
     }
 
-    pub(super) fn on_data(&mut self, at: Place, bytes: &[u8]) -> Result<(), Violation> {
+    pub(super) fn on_data(&mut self, at: LanePosition, bytes: &[u8]) -> Result<(), Violation> {
         let ended = self.ended;
         match self.feed_at(at)? {
             Some(_) if ended => Err(Violation("data after the end of a lane")),
@@ -117,7 +121,7 @@ impl Inbound {
         }
     }
 
-    pub(super) fn on_end(&mut self, at: Place, why: Gone) -> Result<(), Violation> {
+    pub(super) fn on_end(&mut self, at: LanePosition, why: Gone) -> Result<(), Violation> {
         if let Some(feed) = self.feed_at(at)? {
             if !feed.is_between_records() {
                 return Err(Violation("the end of a lane within a record"));
@@ -157,7 +161,7 @@ impl Inbound {
     }
 
     /// The feed, which must stand `at`. `None` if the reader has left and the writer has yet to hear.
-    fn feed_at(&mut self, at: Place) -> Result<Option<&mut Feed>, Violation> {
+    fn feed_at(&mut self, at: LanePosition) -> Result<Option<&mut Feed>, Violation> {
         if !self.attached || self.stream != Some(at.stream) {
             return Err(Violation("a frame for a lane that it has not offered"));
         }
@@ -168,7 +172,7 @@ impl Inbound {
         }
     }
 
-    fn leave(&mut self, why: Parting) {
+    fn leave(&mut self, why: LeaveReason) {
         if let State::Open(feed) = &self.state {
             self.state = State::Left { received: feed.received(), why };
             self.due = true;

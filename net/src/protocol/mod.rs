@@ -7,17 +7,15 @@ mod batch;
 mod connections;
 mod decoder;
 mod frame;
-mod handshake;
 #[cfg(any(test, fuzzing))]
-pub mod hostile;
+pub mod fuzz;
+mod handshake;
 mod inbound;
+mod lanes;
 mod outbound;
-mod outbox;
+mod output;
 mod peer;
 mod random;
-#[cfg(test)]
-mod sample;
-mod session;
 #[cfg(test)]
 mod simulation;
 
@@ -36,14 +34,16 @@ use eyewall_ring::{
 use self::{
     batch::Batch,
     connections::Connection,
-    frame::Place,
+    frame::LanePosition,
     outbound::Outbound,
-    outbox::Outbox,
+    output::Outputs,
     peer::{Peer, Turn},
     random::Random,
 };
-pub(crate) use self::{connections::Failure, outbox::Output};
-use crate::{BATCH, Builder, Disconnect, Error, MAX_PEERS, address::Address, counters::Tally};
+pub(crate) use self::{connections::Failure, output::Output};
+use crate::{
+    BATCH, Builder, Disconnect, Error, MAX_PEERS, address::Address, counters::AtomicCounters,
+};
 
 /// The least share of the transfer limit, in bytes.
 const MIN_WINDOW: usize = 1024;
@@ -68,9 +68,9 @@ pub(crate) struct LaneKey {
 }
 
 /// What was committed to a peer's lanes at one moment.
-pub(crate) struct Marks {
+pub(crate) struct FlushTargets {
     peer: Name,
-    places: Vec<Place>,
+    places: Vec<LanePosition>,
 }
 
 /// Where the transmitted bytes go.
@@ -117,11 +117,16 @@ pub(crate) struct Protocol {
     deadline: Instant,
     closing: bool,
     batch: Batch,
-    outbox: Outbox,
+    outputs: Outputs,
 }
 
 impl Protocol {
-    pub(crate) fn new(builder: &Builder, seed: [u8; 32], tally: Arc<Tally>, now: Instant) -> Self {
+    pub(crate) fn new(
+        builder: &Builder,
+        seed: [u8; 32],
+        counters: Arc<AtomicCounters>,
+        now: Instant,
+    ) -> Self {
         let mut random = Random::new(seed);
         let config = Config {
             name: builder.name.as_str().into(),
@@ -144,7 +149,7 @@ impl Protocol {
             deadline: now,
             closing: false,
             batch: Batch::new(),
-            outbox: Outbox::new(tally),
+            outputs: Outputs::new(counters),
         }
     }
 
@@ -152,7 +157,7 @@ impl Protocol {
         let peer = self.peer(name);
         if peer.address.as_ref() != Some(&address) {
             if let Some(token) = peer.dialling {
-                self.hang_up(token, Disconnect::Replaced, now);
+                self.disconnect(token, Disconnect::Replaced, now);
             }
             self.peer(name).move_to(address);
             self.deadline = now;
@@ -162,9 +167,9 @@ impl Protocol {
     pub(crate) fn give_up(&mut self, name: &Name, now: Instant) {
         let Some(peer) = self.peers.get_mut(name) else { return };
         peer.address = None;
-        peer.session.end(Gone::Died, &mut self.outbox);
+        peer.lanes.end(Gone::Died, &mut self.outputs);
         let tokens = [peer.dialling, peer.link.as_ref().map(|link| link.token)];
-        tokens.into_iter().flatten().for_each(|it| self.hang_up(it, Disconnect::GivenUp, now));
+        tokens.into_iter().flatten().for_each(|it| self.disconnect(it, Disconnect::GivenUp, now));
         self.renew(name);
         self.deadline = now;
     }
@@ -172,32 +177,32 @@ impl Protocol {
     pub(crate) fn open_writer(&mut self, name: &Name, lane: u64, tap: Tap) {
         self.last_stream = self.last_stream.wrapping_add(1);
         let stream = self.last_stream;
-        self.peer(name).session.open_writer(lane, stream, tap);
+        self.peer(name).lanes.open_writer(lane, stream, tap);
     }
 
     pub(crate) fn open_reader(&mut self, name: &Name, lane: u64, feed: Feed) {
-        self.peer(name).session.open_reader(lane, feed);
+        self.peer(name).lanes.open_reader(lane, feed);
     }
 
-    pub(crate) fn marks(&mut self, name: Name) -> Marks {
-        let lanes = self.peers.get_mut(&name).into_iter().flat_map(|it| it.session.outbound());
-        Marks { places: lanes.map(Outbound::mark).collect(), peer: name }
+    pub(crate) fn marks(&mut self, name: Name) -> FlushTargets {
+        let lanes = self.peers.get_mut(&name).into_iter().flat_map(|it| it.lanes.outbound());
+        FlushTargets { places: lanes.map(Outbound::mark).collect(), peer: name }
     }
 
     /// How a flush up to `marks` has ended, if it has.
     pub(crate) fn poll_flush(
         &mut self,
-        marks: &mut Marks,
+        marks: &mut FlushTargets,
         expired: bool,
     ) -> Option<Result<(), Error>> {
-        let Some(Peer { session, .. }) = self.peers.get_mut(&marks.peer) else {
+        let Some(Peer { lanes, .. }) = self.peers.get_mut(&marks.peer) else {
             return Some(Ok(()));
         };
-        while marks.places.pop_if(|mark| session.has_delivered(*mark)).is_some() {}
+        while marks.places.pop_if(|mark| lanes.has_delivered(*mark)).is_some() {}
         let peer = || marks.peer.to_string();
         match marks.places.last() {
             Some(mark) => expired.then(|| Err(Error::TimedOut { peer: peer(), lane: mark.lane })),
-            None => Some(match session.undelivered.take() {
+            None => Some(match lanes.undelivered.take() {
                 Some(lane) => Err(Error::Undelivered { peer: peer(), lane }),
                 None => Ok(()),
             }),
@@ -207,7 +212,7 @@ impl Protocol {
     /// Ends every outbound lane at what is committed now. Goodbyes follow when all have arrived.
     pub(crate) fn close(&mut self) {
         self.closing = true;
-        self.peers.values_mut().flat_map(|it| it.session.outbound()).for_each(Outbound::finish);
+        self.peers.values_mut().flat_map(|it| it.lanes.outbound()).for_each(Outbound::finish);
     }
 
     /// How the close has ended, if it has.
@@ -215,10 +220,10 @@ impl Protocol {
         let find = |lane: fn(&Peer) -> Option<u64>| {
             self.peers.iter().find_map(|(name, peer)| lane(peer).map(|id| (name, id)))
         };
-        if let Some((peer, lane)) = find(|peer| peer.session.unfinished()) {
+        if let Some((peer, lane)) = find(|peer| peer.lanes.unfinished()) {
             return expired.then(|| Err(Error::TimedOut { peer: peer.to_string(), lane }));
         }
-        (expired || self.linked == 0).then(|| match find(|peer| peer.session.undelivered) {
+        (expired || self.linked == 0).then(|| match find(|peer| peer.lanes.undelivered) {
             Some((peer, lane)) => Err(Error::Undelivered { peer: peer.to_string(), lane }),
             None => Ok(()),
         })
@@ -228,18 +233,18 @@ impl Protocol {
     /// whether there may be more to write. Every output must have been carried out first.
     pub(crate) fn transmit(&mut self, now: Instant, look: Look, wire: &mut impl Wire) -> bool {
         let window = (self.config.transfer_limit / self.linked.max(1)).max(MIN_WINDOW);
-        let (batch, tally) = (&mut self.batch, &*self.outbox.tally);
-        let mut turn = Turn { now, look, window, parting: false, batch, tally };
+        let (batch, counters) = (&mut self.batch, &*self.outputs.counters);
+        let mut turn = Turn { now, look, window, parting: false, batch, counters };
         let mut busy = false;
         for peer in self.peers.values_mut() {
-            turn.parting = self.closing && peer.session.unfinished().is_none();
+            turn.parting = self.closing && peer.lanes.unfinished().is_none();
             busy |= peer.transmit(&mut turn, wire);
         }
         busy
     }
 
     pub(crate) fn poll_output(&mut self) -> Option<Output> {
-        self.outbox.pop()
+        self.outputs.pop()
     }
 
     /// When [`handle_time`](Self::handle_time) and [`transmit`](Self::transmit) are next needed.

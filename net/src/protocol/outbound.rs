@@ -6,7 +6,7 @@ use eyewall_ring::{Gone, Look, lane::mirror::Tap};
 
 use super::{
     batch::Batch,
-    frame::{Frame, Place, Violation},
+    frame::{Frame, LanePosition, Violation},
 };
 
 /// How far a lane has come on the present connection.
@@ -75,13 +75,13 @@ impl Outbound {
     }
 
     /// The end of what is committed now.
-    pub(super) fn mark(&mut self) -> Place {
+    pub(super) fn mark(&mut self) -> LanePosition {
         self.observe(Look::Everything);
         self.at(self.tap.written())
     }
 
     /// Whether the peer has all before a mark, or the mark is of an earlier lane.
-    pub(super) fn has_delivered(&self, mark: Place) -> bool {
+    pub(super) fn has_delivered(&self, mark: LanePosition) -> bool {
         mark.stream != self.stream || self.received >= mark.position
     }
 
@@ -186,7 +186,7 @@ impl Outbound {
         (in_doubt, confirmed)
     }
 
-    fn at(&self, position: u64) -> Place {
-        Place { lane: self.lane, stream: self.stream, position }
+    fn at(&self, position: u64) -> LanePosition {
+        LanePosition { lane: self.lane, stream: self.stream, position }
     }
 }

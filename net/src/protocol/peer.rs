@@ -8,14 +8,14 @@ use std::{
 use eyewall_ring::Look;
 
 use super::{
-    Name, Outbox, Output, Token, Wire,
+    Name, Output, Outputs, Token, Wire,
     batch::Batch,
     frame::Frame,
     handshake::{Greeting, Nonce},
+    lanes::PeerLanes,
     random::Random,
-    session::Session,
 };
-use crate::{Disconnect, Event, address::Address, counters::Tally};
+use crate::{Disconnect, Event, address::Address, counters::AtomicCounters};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 const MAX_BACKOFF: Duration = Duration::from_secs(1);
@@ -39,7 +39,7 @@ pub(super) struct Link {
 #[derive(Debug)]
 pub(super) struct Peer {
     name: Name,
-    pub(super) session: Session,
+    pub(super) lanes: PeerLanes,
     pub(super) address: Option<Address>,
     pub(super) link: Option<Link>,
     /// Our own dial, while it is under way.
@@ -59,7 +59,7 @@ pub(super) struct Peer {
 impl Peer {
     pub(super) fn new(name: Name) -> Self {
         Self {
-            session: Session::new(name.clone()),
+            lanes: PeerLanes::new(name.clone()),
             name,
             address: None,
             link: None,
@@ -75,7 +75,7 @@ impl Peer {
 
     /// Whether it has no address, no connection and no lane.
     pub(super) fn is_idle(&self) -> bool {
-        self.address.is_none() && self.link.is_none() && self.session.is_empty()
+        self.address.is_none() && self.link.is_none() && self.lanes.is_empty()
     }
 
     pub(super) fn move_to(&mut self, address: Address) {
@@ -88,9 +88,9 @@ impl Peer {
         needed.then(|| self.next_dial.unwrap_or(now))
     }
 
-    pub(super) fn dial(&mut self, token: Token, outbox: &mut Outbox) {
+    pub(super) fn dial(&mut self, token: Token, outputs: &mut Outputs) {
         if let Some(address) = self.address.clone() {
-            outbox.push(Output::Dial { token, address, attempt: self.attempts });
+            outputs.push(Output::Dial { token, address, attempt: self.attempts });
             self.dialling = Some(token);
             self.attempts += 1;
         }
@@ -105,13 +105,13 @@ impl Peer {
     }
 
     /// Notes that our dial has failed, and tells of it once the back-off has reached its longest.
-    pub(super) fn fail_dial(&mut self, reason: Disconnect, outbox: &mut Outbox) {
+    pub(super) fn fail_dial(&mut self, reason: Disconnect, outputs: &mut Outputs) {
         self.dialling = None;
         if let (MAX_DOUBLINGS, Some(address), Disconnect::Broken(error)) =
             (self.attempts, &self.address, reason)
         {
             let (peer, address) = (self.name.to_string(), address.to_string());
-            outbox.tell(Event::Unreachable { peer, address, error });
+            outputs.report(Event::Unreachable { peer, address, error });
         }
     }
 
@@ -139,7 +139,7 @@ impl Peer {
         token: Token,
         greeting: &Greeting,
         now: Instant,
-        outbox: &mut Outbox,
+        outputs: &mut Outputs,
     ) {
         let last = self.incarnation.replace(greeting.incarnation);
         let replaced = last.filter(|&last| last != greeting.incarnation);
@@ -148,8 +148,8 @@ impl Peer {
                 self.superseded.truncate(MAX_SUPERSEDED - 1);
                 self.superseded.push_front(replaced);
             }
-            let in_doubt = self.session.on_restart(outbox);
-            outbox.tell(Event::Restarted { peer: self.name.to_string(), in_doubt });
+            let in_doubt = self.lanes.on_restart(outputs);
+            outputs.report(Event::Restarted { peer: self.name.to_string(), in_doubt });
         }
         let heartbeat = (greeting.silence_timeout / 4).max(MIN_HEARTBEAT);
         self.link =
@@ -157,8 +157,8 @@ impl Peer {
         self.connection = greeting.connection;
     }
 
-    pub(super) fn unlink(&mut self, reason: Disconnect, outbox: &mut Outbox) {
-        self.session.on_disconnect();
+    pub(super) fn unlink(&mut self, reason: Disconnect, outputs: &mut Outputs) {
+        self.lanes.on_disconnect();
         self.attempts = match reason {
             // These are likely to happen again, so the back-off goes on growing.
             Disconnect::Refused | Disconnect::Violation(_) => self.attempts,
@@ -167,14 +167,14 @@ impl Peer {
             _ => 0,
         };
         if self.link.take().is_some_and(|link| !link.parting) {
-            outbox.tell(Event::Disconnected { peer: self.name.to_string(), reason });
+            outputs.report(Event::Disconnected { peer: self.name.to_string(), reason });
         }
     }
 
     /// Follows the lanes' users, and writes one batch if anything is due. Says whether that
     /// was more than a heartbeat.
     pub(super) fn transmit(&mut self, turn: &mut Turn<'_>, wire: &mut impl Wire) -> bool {
-        let work = self.session.observe(turn.look);
+        let work = self.lanes.observe(turn.look);
         let Some(link) = self.link.as_mut().filter(|link| !link.parting) else {
             return false;
         };
@@ -188,7 +188,7 @@ impl Peer {
             return false;
         }
         turn.batch.clear();
-        self.session.fill(turn.batch, work, turn.window, turn.tally);
+        self.lanes.fill(turn.batch, work, turn.window, turn.counters);
         let busy = due || !turn.batch.is_empty();
         if turn.parting && !turn.batch.is_full() {
             turn.batch.push(Frame::Goodbye);
@@ -196,7 +196,7 @@ impl Peer {
         } else if turn.batch.is_empty() {
             turn.batch.push(Frame::Heartbeat);
         }
-        self.session.lend(turn.batch, |slices| wire.write(link.token, slices));
+        self.lanes.lend(turn.batch, |slices| wire.write(link.token, slices));
         busy
     }
 }
@@ -210,5 +210,5 @@ pub(super) struct Turn<'a> {
     /// It is time to say goodbye.
     pub(super) parting: bool,
     pub(super) batch: &'a mut Batch,
-    pub(super) tally: &'a Tally,
+    pub(super) counters: &'a AtomicCounters,
 }

@@ -2,8 +2,9 @@
 //!
 //! All follows from one seed. `EYEWALL_SEEDS=17..18` replays a failure, and a wider range searches.
 
-mod crowd;
+mod handshakes;
 mod link;
+mod sample;
 mod user;
 
 use std::{
@@ -21,14 +22,14 @@ use self::{
     user::{Ledger, User},
 };
 use super::{Failure, Name, Output, Protocol};
-use crate::{Builder, Event, address::Address, counters::Tally};
+use crate::{Builder, Event, address::Address, counters::AtomicCounters};
 
 const NAMES: [&str; 2] = ["a", "b"];
 const ADDRESS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 1);
 const TIMEOUT: Duration = Duration::from_millis(400);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Trouble {
+enum Faults {
     Cuts,
     Restarts,
     Corruption,
@@ -37,13 +38,13 @@ enum Trouble {
 struct Node {
     protocol: Protocol,
     user: User,
-    tally: Arc<Tally>,
+    counters: Arc<AtomicCounters>,
 }
 
 struct World {
     random: Rng,
     now: Instant,
-    trouble: Trouble,
+    faults: Faults,
     /// The capacity of each lane. Each side writes one lane of each id.
     capacities: Vec<usize>,
     dials: [bool; 2],
@@ -53,11 +54,11 @@ struct World {
 }
 
 impl World {
-    fn new(seed: u64, trouble: Trouble) -> Self {
+    fn new(seed: u64, faults: Faults) -> Self {
         let mut random = Rng::with_seed(seed);
         let mut world = Self {
             now: Instant::now(),
-            trouble,
+            faults,
             capacities: (0..random.usize(1..4)).map(|_| 64 << random.u32(..8)).collect(),
             dials: [[true, true], [true, false], [false, true]][random.usize(..3)],
             nodes: Vec::new(),
@@ -71,27 +72,28 @@ impl World {
 
     fn start(&mut self, side: Side) -> Node {
         let builder = Builder::new(NAMES[side]).silence_timeout(TIMEOUT).handshake_timeout(TIMEOUT);
-        let (seed, tally) = (std::array::from_fn(|_| self.random.u8(..)), Arc::<Tally>::default());
-        let mut protocol = Protocol::new(&builder, seed, tally.clone(), self.now);
+        let (seed, counters) =
+            (std::array::from_fn(|_| self.random.u8(..)), Arc::<AtomicCounters>::default());
+        let mut protocol = Protocol::new(&builder, seed, counters.clone(), self.now);
         protocol.config.transfer_limit = 1024 << self.random.u32(..4);
         let peer = Name::from(NAMES[1 - side]);
         if self.dials[side] {
             protocol.connect(&peer, Address::Numeric(ADDRESS), self.now);
         }
-        Node { protocol, user: User::new(peer, &self.capacities, &mut self.ledger), tally }
+        Node { protocol, user: User::new(peer, &self.capacities, &mut self.ledger), counters }
     }
 
-    /// One thing happens on one side. In a `storm` that may be trouble.
+    /// One thing happens on one side. In a `storm` that may be faults.
     fn step(&mut self, storm: bool) {
         let side = self.random.usize(..2);
-        let Node { protocol, user, tally } = &mut self.nodes[side];
+        let Node { protocol, user, counters } = &mut self.nodes[side];
         match self.random.u32(..1000) {
             0..150 => user.write(protocol, &mut self.random, &mut self.ledger),
-            150..300 => user.read(protocol, &mut self.random, &mut self.ledger, self.trouble),
+            150..300 => user.read(protocol, &mut self.random, &mut self.ledger, self.faults),
             300..550 => {
                 let look = if self.random.bool() { Look::Batches } else { Look::Everything };
                 protocol.transmit(self.now, look, &mut self.link.wire(side));
-                assert!(tally.peak_in_flight.get() <= protocol.config.transfer_limit as u64);
+                assert!(counters.peak_in_flight.get() <= protocol.config.transfer_limit as u64);
             }
             550..900 => match self.link.deliver(side, &mut self.random, self.now, storm) {
                 Some((token, Ok(bytes))) => protocol.handle_bytes(token, &bytes, self.now),
@@ -108,17 +110,17 @@ impl World {
             _ if !storm => {}
             990..993 => self.link.cut(&mut self.random),
             993 => self.link.stall(&mut self.random, self.now, TIMEOUT * 3 / 2),
-            994 if self.trouble == Trouble::Restarts && !user.is_ending() => {
+            994 if self.faults == Faults::Restarts && !user.is_ending() => {
                 self.link.kill(side, &mut self.random);
                 self.nodes[side] = self.start(side);
             }
-            _ if self.trouble == Trouble::Corruption => self.link.corrupt(&mut self.random),
+            _ if self.faults == Faults::Corruption => self.link.corrupt(&mut self.random),
             _ => {}
         }
-        while self.carry_out(0) | self.carry_out(1) {}
+        while self.handle_outputs(0) | self.handle_outputs(1) {}
     }
 
-    fn carry_out(&mut self, side: Side) -> bool {
+    fn handle_outputs(&mut self, side: Side) -> bool {
         let Some(output) = self.nodes[side].protocol.poll_output() else { return false };
         match output {
             Output::Dial { token, .. } => {
@@ -131,7 +133,7 @@ impl World {
             Output::Close(token) => self.link.close(side, token),
             Output::Freed(_) => self.nodes[side].user.freed += 1,
             Output::Event(Event::Restarted { in_doubt, .. }) => {
-                assert!(self.trouble != Trouble::Cuts, "nobody has restarted");
+                assert!(self.faults != Faults::Cuts, "nobody has restarted");
                 self.nodes[side].user.doubt(in_doubt, &mut self.ledger);
             }
             Output::Event(_) => {}
@@ -141,7 +143,7 @@ impl World {
 
     fn run(mut self) {
         (0..3000).for_each(|_| self.step(true));
-        if self.trouble == Trouble::Corruption {
+        if self.faults == Faults::Corruption {
             return;
         }
         // The lanes end under fire too, and then the weather clears.
@@ -153,44 +155,44 @@ impl World {
             self.step(false);
         }
         for (node, far) in self.nodes.iter().zip(self.nodes.iter().rev()) {
-            assert_eq!(node.tally.violations.get(), 0);
+            assert_eq!(node.counters.violations.get(), 0);
             node.user.audit(&self.ledger, &far.user);
         }
     }
 }
 
-fn search(trouble: Trouble) {
+fn search(faults: Faults) {
     let seeds = std::env::var("EYEWALL_SEEDS").map_or(0..100, |text| {
         let (start, end) = text.split_once("..").expect("EYEWALL_SEEDS is a range");
         start.parse().unwrap()..end.parse().unwrap()
     });
     for seed in seeds {
-        let passed = panic::catch_unwind(|| World::new(seed, trouble).run()).is_ok();
+        let passed = panic::catch_unwind(|| World::new(seed, faults).run()).is_ok();
         assert!(passed, "replay this with EYEWALL_SEEDS={seed}..{}", seed + 1);
     }
 }
 
 #[test]
 fn each_message_arrives_once_and_in_order_whatever_the_link_does() {
-    search(Trouble::Cuts);
+    search(Faults::Cuts);
 }
 
 #[test]
 fn across_restarts_each_message_arrives_or_is_reported_in_doubt() {
-    search(Trouble::Restarts);
+    search(Faults::Restarts);
 }
 
 #[test]
 fn damaged_bytes_cause_no_panic_and_never_corrupt_a_lane() {
-    search(Trouble::Corruption);
+    search(Faults::Corruption);
 }
 
 #[test]
 fn a_seed_replays() {
     let run = || {
-        let mut world = World::new(1, Trouble::Restarts);
+        let mut world = World::new(1, Faults::Restarts);
         (0..3000).for_each(|_| world.step(true));
-        (world.random.u64(..), world.nodes[0].tally.read(), world.nodes[1].tally.read())
+        (world.random.u64(..), world.nodes[0].counters.read(), world.nodes[1].counters.read())
     };
     assert_eq!(run(), run());
 }

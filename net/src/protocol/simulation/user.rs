@@ -11,7 +11,7 @@ use eyewall_ring::{
 };
 use fastrand::Rng;
 
-use super::Trouble;
+use super::Faults;
 use crate::{
     InDoubt,
     protocol::{Name, Protocol},
@@ -117,7 +117,7 @@ impl User {
         protocol: &mut Protocol,
         random: &mut Rng,
         ledger: &mut Ledger,
-        trouble: Trouble,
+        faults: Faults,
     ) {
         let id = random.usize(..self.lanes.len());
         let lane = &mut self.lanes[id];
@@ -130,7 +130,7 @@ impl User {
         for _ in 0..random.u32(1..8) {
             match reader.try_recv() {
                 Err(RecvError::Corrupt(corrupt)) => panic!("{corrupt}"),
-                _ if trouble == Trouble::Corruption => {}
+                _ if faults == Faults::Corruption => {}
                 Err(RecvError::Empty) => {}
                 Err(RecvError::Gone(Gone::Closed)) if self.ending => lane.read = true,
                 Err(error) => panic!("{error}"),

@@ -5,5 +5,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|script: &[u8]| {
-    eyewall_fuzz::within((256 << 10) + 256 * script.len(), || eyewall_net::hostile::play(script));
+    eyewall_fuzz::within((256 << 10) + 256 * script.len(), || eyewall_net::fuzz::play(script));
 });

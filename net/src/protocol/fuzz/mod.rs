@@ -23,24 +23,24 @@ use eyewall_ring::{
 
 use self::{far_end::FarEnd, script::Script};
 use super::{Direction, Failure, LaneKey, Output, Protocol, Token, Wire};
-use crate::{Builder, Counters, address::Address, counters::Tally};
+use crate::{Builder, Counters, address::Address, counters::AtomicCounters};
 
 /// A peer that is the arbiter, one that is not, and the endpoint itself.
 const NAMES: [&str; 3] = ["a", "z", "m"];
 const SECRET: &str = "sesame";
-const PATIENCE: Duration = Duration::from_secs(4);
+const TIMEOUT: Duration = Duration::from_secs(4);
 const LANES: usize = 2;
 const CAPACITY: u64 = 256;
 const MAX_MESSAGE: usize = 300;
 
 /// Plays `script`, and panics if the endpoint breaks a promise.
 pub fn play(script: &[u8]) -> Counters {
-    let (now, tally) = (Instant::now(), Arc::<Tally>::default());
-    let builder = Builder::new(NAMES[2]).secret(SECRET).silence_timeout(PATIENCE);
+    let (now, counters) = (Instant::now(), Arc::<AtomicCounters>::default());
+    let builder = Builder::new(NAMES[2]).secret(SECRET).silence_timeout(TIMEOUT);
     let mut stage = Stage {
         script: Script(script),
         now,
-        protocol: Protocol::new(&builder, [0; 32], tally.clone(), now),
+        protocol: Protocol::new(&builder, [0; 32], counters.clone(), now),
         network: Network::default(),
         open: HashSet::new(),
         writers: BTreeMap::new(),
@@ -49,7 +49,7 @@ pub fn play(script: &[u8]) -> Counters {
     while !stage.script.0.is_empty() {
         stage.step();
     }
-    tally.read()
+    counters.read()
 }
 
 struct Stage<'a> {
@@ -126,11 +126,11 @@ impl Stage<'_> {
             ),
         }
         self.protocol.handle_time(self.now);
-        self.carry_out();
+        self.handle_outputs();
         if !self.script.seldom() {
             let look = [Look::Everything, Look::Batches][choice / 2 % 2];
             self.protocol.transmit(self.now, look, &mut self.network);
-            self.carry_out();
+            self.handle_outputs();
         }
         let Protocol { peers, connections, linked, .. } = &self.protocol;
         assert_eq!(peers.values().filter(|peer| peer.link.is_some()).count(), *linked);
@@ -141,7 +141,7 @@ impl Stage<'_> {
         let token = self.protocol.handle_accepted(address(0), self.now);
         let name = NAMES[usize::from(choice >= 192) + usize::from(choice >= 248)];
         self.network.ends.push(FarEnd::new(token, name, true, &mut self.script));
-        self.carry_out();
+        self.handle_outputs();
         if !self.script.seldom() {
             self.deliver_all(token);
         }
@@ -184,11 +184,11 @@ impl Stage<'_> {
             && !end.unsent.is_empty()
         {
             self.protocol.handle_bytes(token, &std::mem::take(&mut end.unsent), self.now);
-            self.carry_out();
+            self.handle_outputs();
         }
     }
 
-    fn carry_out(&mut self) {
+    fn handle_outputs(&mut self) {
         while let Some(output) = self.protocol.poll_output() {
             match output {
                 Output::Dial { token, address: dialled, .. } => {

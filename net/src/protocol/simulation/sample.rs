@@ -10,10 +10,10 @@ use eyewall_ring::{
     },
 };
 
-use super::{Output, Protocol, Token, Wire};
+use crate::protocol::{Output, Protocol, Token, Wire};
 use crate::{Builder, address::Address};
 
-const SAMPLE: &str = include_str!("../../tests/wire-v1.txt");
+const SAMPLE: &str = include_str!("../../../tests/wire-v1.txt");
 const TOKEN: Token = Token(1);
 
 impl Wire for Vec<u8> {

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use super::{LaneKey, Token};
-use crate::{Disconnect, Event, address::Address, counters::Tally};
+use crate::{Disconnect, Event, address::Address, counters::AtomicCounters};
 
 #[derive(Debug)]
 pub(crate) enum Output {
@@ -22,35 +22,35 @@ pub(crate) enum Output {
 }
 
 #[derive(Debug)]
-pub(super) struct Outbox {
-    outputs: VecDeque<Output>,
-    pub(super) tally: Arc<Tally>,
+pub(super) struct Outputs {
+    queue: VecDeque<Output>,
+    pub(super) counters: Arc<AtomicCounters>,
 }
 
-impl Outbox {
-    pub(super) fn new(tally: Arc<Tally>) -> Self {
-        Self { outputs: VecDeque::new(), tally }
+impl Outputs {
+    pub(super) fn new(counters: Arc<AtomicCounters>) -> Self {
+        Self { queue: VecDeque::new(), counters }
     }
 
     pub(super) fn push(&mut self, output: Output) {
-        self.outputs.push_back(output);
+        self.queue.push_back(output);
     }
 
     pub(super) fn pop(&mut self) -> Option<Output> {
-        self.outputs.pop_front()
+        self.queue.pop_front()
     }
 
     /// Counts `event`, and passes it on.
-    pub(super) fn tell(&mut self, event: Event) {
-        let tally = &self.tally;
+    pub(super) fn report(&mut self, event: Event) {
+        let counters = &self.counters;
         match &event {
-            Event::Connected { .. } => tally.connects.add(1),
+            Event::Connected { .. } => counters.connects.add(1),
             Event::Disconnected { reason, .. } => {
-                tally.disconnects.add(1);
-                tally.violations.add(matches!(reason, Disconnect::Violation(_)).into());
+                counters.disconnects.add(1);
+                counters.violations.add(matches!(reason, Disconnect::Violation(_)).into());
             }
-            Event::Refused { .. } => tally.refusals.add(1),
-            Event::Restarted { .. } => tally.restarts.add(1),
+            Event::Refused { .. } => counters.refusals.add(1),
+            Event::Restarted { .. } => counters.restarts.add(1),
             Event::Unreachable { .. } | Event::Mismatched { .. } => {}
         }
         self.push(Output::Event(event));

@@ -8,22 +8,22 @@ use eyewall_ring::{
 };
 
 use super::{
-    Direction, LaneKey, Name, Outbox, Output,
+    Direction, LaneKey, Name, Output, Outputs,
     batch::Batch,
     decoder::Piece,
-    frame::{Frame, Parting, Place, Violation},
+    frame::{Frame, LanePosition, LeaveReason, Violation},
     inbound::{Inbound, Offered},
     outbound::Outbound,
 };
-use crate::{BATCH, Event, InDoubt, MAX_LANES, counters::Tally};
+use crate::{BATCH, Event, InDoubt, MAX_LANES, counters::AtomicCounters};
 
 #[derive(Debug)]
-pub(super) struct Session {
+pub(super) struct PeerLanes {
     peer: Name,
     outbound: BTreeMap<u64, Outbound>,
     inbound: BTreeMap<u64, Inbound>,
     /// The `Leave` frames that have yet to be answered.
-    forgets: Vec<Place>,
+    forgets: Vec<LanePosition>,
     /// The lane whose turn it is to send.
     turn: u64,
     /// The bytes that were sent since the last urgent frame.
@@ -50,7 +50,7 @@ impl Work {
     }
 }
 
-impl Session {
+impl PeerLanes {
     pub(super) fn new(peer: Name) -> Self {
         Self {
             peer,
@@ -85,7 +85,7 @@ impl Session {
         self.outbound.iter().find(|(_, lane)| !lane.is_finished()).map(|(id, _)| *id)
     }
 
-    pub(super) fn has_delivered(&self, mark: Place) -> bool {
+    pub(super) fn has_delivered(&self, mark: LanePosition) -> bool {
         self.outbound.get(&mark.lane).is_none_or(|lane| lane.has_delivered(mark))
     }
 
@@ -108,7 +108,13 @@ impl Session {
     }
 
     /// Fills `batch` with what `work` found, keeping the bytes in flight within `window`.
-    pub(super) fn fill(&mut self, batch: &mut Batch, work: Work, window: usize, tally: &Tally) {
+    pub(super) fn fill(
+        &mut self,
+        batch: &mut Batch,
+        work: Work,
+        window: usize,
+        counters: &AtomicCounters,
+    ) {
         // These come first: a later lane's offer must not overtake the last word on an earlier one.
         while let Some(at) = self.forgets.pop_if(|_| !batch.is_full()) {
             batch.push(Frame::Forget { at });
@@ -129,9 +135,9 @@ impl Session {
         let sent = if work.data { self.fill_with_data(batch, room, window) } else { 0 };
         self.spoke |= !batch.is_empty();
         if sent > 0 {
-            tally.bytes_sent.add(sent);
-            tally.peak_in_flight.raise_to(work.in_flight + sent);
-            tally.transfer_stalls.add(usize::from(sent == room));
+            counters.bytes_sent.add(sent);
+            counters.peak_in_flight.raise_to(work.in_flight + sent);
+            counters.transfer_stalls.add(usize::from(sent == room));
         }
     }
 
@@ -163,15 +169,16 @@ impl Session {
     pub(super) fn handle(
         &mut self,
         piece: &Piece<'_>,
-        outbox: &mut Outbox,
+        outputs: &mut Outputs,
     ) -> Result<(), Violation> {
         const UNKNOWN: Violation = Violation("a frame for a lane that is not open");
         match piece.frame {
             Frame::Data { at, urgent, .. } => {
-                let at = Place { position: at.position.wrapping_add(piece.offset as u64), ..at };
+                let at =
+                    LanePosition { position: at.position.wrapping_add(piece.offset as u64), ..at };
                 self.inbound.get_mut(&at.lane).ok_or(UNKNOWN)?.on_data(at, piece.payload)?;
                 self.asked |= urgent && piece.is_last();
-                outbox.tally.bytes_received.add(piece.payload.len());
+                outputs.counters.bytes_received.add(piece.payload.len());
             }
             Frame::Ack { at, limit, ended } => {
                 let lane = self.outbound.get_mut(&at.lane).filter(|it| it.stream() == at.stream);
@@ -182,9 +189,9 @@ impl Session {
                 let offered = self.inbound.get_mut(&at.lane).map(|it| it.on_offer(at, capacity));
                 match offered.transpose()? {
                     Some(Offered::Mismatched(ours)) => {
-                        self.mismatch(at.lane, ours, capacity, outbox)
+                        self.mismatch(at.lane, ours, capacity, outputs)
                     }
-                    Some(Offered::Outlived) => self.remove_inbound(at.lane, outbox),
+                    Some(Offered::Outlived) => self.remove_inbound(at.lane, outputs),
                     // A reader that is opened later asks for the offer again.
                     Some(Offered::Taken) | None => {}
                 }
@@ -192,10 +199,10 @@ impl Session {
             Frame::End { at, why } => {
                 self.inbound.get_mut(&at.lane).ok_or(UNKNOWN)?.on_end(at, why)?
             }
-            Frame::Leave { at, why } => self.on_leave(at, why, outbox)?,
+            Frame::Leave { at, why } => self.on_leave(at, why, outputs)?,
             Frame::Forget { at } => {
                 if self.inbound.get(&at.lane).is_some_and(|lane| lane.awaits_forget(at.stream)) {
-                    self.remove_inbound(at.lane, outbox);
+                    self.remove_inbound(at.lane, outputs);
                 }
             }
             Frame::Heartbeat => {}
@@ -204,23 +211,28 @@ impl Session {
         Ok(())
     }
 
-    fn on_leave(&mut self, at: Place, why: Parting, outbox: &mut Outbox) -> Result<(), Violation> {
+    fn on_leave(
+        &mut self,
+        at: LanePosition,
+        why: LeaveReason,
+        outputs: &mut Outputs,
+    ) -> Result<(), Violation> {
         // Each lane is answered twice at most: when it is left, and when an offer crosses that.
         if self.forgets.len() == 2 * MAX_LANES {
             return Err(Violation("the ends of more lanes than there can be"));
         }
-        self.forgets.push(Place { position: 0, ..at });
+        self.forgets.push(LanePosition { position: 0, ..at });
         let Some(lane) = self.outbound.get(&at.lane).filter(|it| it.stream() == at.stream) else {
             return Ok(());
         };
         let why = match why {
-            Parting::Gone(why) => why,
-            Parting::Mismatch(theirs) => {
-                self.mismatch(at.lane, lane.capacity(), theirs, outbox);
+            LeaveReason::Gone(why) => why,
+            LeaveReason::Mismatch(theirs) => {
+                self.mismatch(at.lane, lane.capacity(), theirs, outputs);
                 Gone::Died
             }
         };
-        self.remove_outbound(at.lane, at.position, why, outbox);
+        self.remove_outbound(at.lane, at.position, why, outputs);
         Ok(())
     }
 
@@ -232,10 +244,10 @@ impl Session {
     }
 
     /// Turns every lane to the peer's new process, and says what is in doubt.
-    pub(super) fn on_restart(&mut self, outbox: &mut Outbox) -> Vec<InDoubt> {
+    pub(super) fn on_restart(&mut self, outputs: &mut Outputs) -> Vec<InDoubt> {
         let over = self.inbound.iter_mut().filter_map(|(id, it)| (!it.on_restart()).then_some(*id));
         for lane in over.collect::<Vec<_>>() {
-            self.remove_inbound(lane, outbox);
+            self.remove_inbound(lane, outputs);
         }
         let mut in_doubt = Vec::new();
         for (&lane, outbound) in &mut self.outbound {
@@ -249,33 +261,33 @@ impl Session {
     }
 
     /// Ends every lane, because the peer has left for good.
-    pub(super) fn end(&mut self, why: Gone, outbox: &mut Outbox) {
+    pub(super) fn end(&mut self, why: Gone, outputs: &mut Outputs) {
         while let Some(&lane) = self.outbound.keys().next() {
-            self.remove_outbound(lane, 0, why, outbox);
+            self.remove_outbound(lane, 0, why, outputs);
         }
         while let Some((lane, inbound)) = self.inbound.pop_first() {
             inbound.close(why);
-            self.free(Direction::In, lane, outbox);
+            self.free(Direction::In, lane, outputs);
         }
     }
 
-    fn remove_outbound(&mut self, lane: u64, received: u64, why: Gone, outbox: &mut Outbox) {
+    fn remove_outbound(&mut self, lane: u64, received: u64, why: Gone, outputs: &mut Outputs) {
         if self.outbound.remove(&lane).is_some_and(|it| !it.on_leave(received, why)) {
             self.undelivered.get_or_insert(lane);
         }
-        self.free(Direction::Out, lane, outbox);
+        self.free(Direction::Out, lane, outputs);
     }
 
-    fn remove_inbound(&mut self, lane: u64, outbox: &mut Outbox) {
+    fn remove_inbound(&mut self, lane: u64, outputs: &mut Outputs) {
         self.inbound.remove(&lane);
-        self.free(Direction::In, lane, outbox);
+        self.free(Direction::In, lane, outputs);
     }
 
-    fn free(&self, direction: Direction, lane: u64, outbox: &mut Outbox) {
-        outbox.push(Output::Freed(LaneKey { peer: self.peer.clone(), direction, lane }));
+    fn free(&self, direction: Direction, lane: u64, outputs: &mut Outputs) {
+        outputs.push(Output::Freed(LaneKey { peer: self.peer.clone(), direction, lane }));
     }
 
-    fn mismatch(&self, lane: u64, ours: u64, theirs: u64, outbox: &mut Outbox) {
-        outbox.tell(Event::Mismatched { peer: self.peer.to_string(), lane, ours, theirs });
+    fn mismatch(&self, lane: u64, ours: u64, theirs: u64, outputs: &mut Outputs) {
+        outputs.report(Event::Mismatched { peer: self.peer.to_string(), lane, ours, theirs });
     }
 }

@@ -3,11 +3,11 @@
 
 use eyewall_ring::Gone;
 
-use super::{CAPACITY, LANES, NAMES, PATIENCE, SECRET, script::Script};
+use super::{CAPACITY, LANES, NAMES, SECRET, TIMEOUT, script::Script};
 use crate::protocol::{
     Config, Token,
     decoder::{Decoder, take},
-    frame::{Frame, PREAMBLE, Parting, Place},
+    frame::{Frame, LanePosition, LeaveReason, PREAMBLE},
     handshake::{Handshake, Outcome},
 };
 
@@ -21,8 +21,8 @@ pub(super) struct FarEnd {
     decoder: Decoder,
     preamble: usize,
     /// Where the next byte goes in each lane that it writes, and comes in each that it reads.
-    writing: [Place; LANES],
-    reading: [Place; LANES],
+    writing: [LanePosition; LANES],
+    reading: [LanePosition; LANES],
     /// The released position that it last gave for each lane that it reads.
     released: [u64; LANES],
 }
@@ -37,12 +37,15 @@ impl FarEnd {
             identity: hmac_sha256::Hash::hash(if script.seldom() { b"other" } else { b"" }),
             secret: if has_secret { SECRET.into() } else { Vec::new() },
             transfer_limit: 0,
-            silence_timeout: PATIENCE,
-            handshake_timeout: PATIENCE,
+            silence_timeout: TIMEOUT,
+            handshake_timeout: TIMEOUT,
         };
         let [nonce, previous] = [(); 2].map(|()| [script.byte() % 2; 16]);
         let mut handshake = Handshake::new(dials.then(|| (NAMES[2].into(), previous)), nonce);
-        let places = std::array::from_fn(|lane| Place { lane: lane as u64, ..Place::default() });
+        let places = std::array::from_fn(|lane| LanePosition {
+            lane: lane as u64,
+            ..LanePosition::default()
+        });
         Self {
             token,
             unsent: handshake.open(&config),
@@ -58,7 +61,7 @@ impl FarEnd {
     }
 
     /// Takes what the endpoint has said, which must be well formed, and shows `data` the lanes' bytes.
-    pub(super) fn hear(&mut self, mut input: &[u8], mut data: impl FnMut(Place, &[u8])) {
+    pub(super) fn hear(&mut self, mut input: &[u8], mut data: impl FnMut(LanePosition, &[u8])) {
         if let Some((handshake, decoder)) = &mut self.handshake
             && let Some(outcome) =
                 handshake.read(&self.config, decoder, &mut { input }, &mut self.unsent)
@@ -80,9 +83,9 @@ impl FarEnd {
                 }
                 Frame::Data { at, .. } => {
                     let position = at.position + piece.offset as u64;
-                    data(Place { position, ..at }, piece.payload);
+                    data(LanePosition { position, ..at }, piece.payload);
                     let position = position + piece.payload.len() as u64;
-                    self.reading[at.lane as usize] = Place { position, ..at };
+                    self.reading[at.lane as usize] = LanePosition { position, ..at };
                 }
                 Frame::Ack { at, limit, .. } => {
                     assert!((at.position..=at.position + CAPACITY).contains(&limit));
@@ -98,7 +101,7 @@ impl FarEnd {
         let lane = script.below(LANES);
         let (kind, mut payload) = (script.below(32), Vec::new());
         let right = if kind < 18 { self.writing[lane] } else { self.reading[lane] };
-        let mut at = Place { position: script.near(right.position), ..right };
+        let mut at = LanePosition { position: script.near(right.position), ..right };
         if script.seldom() {
             (at.lane, at.stream) = (script.near(at.lane), script.below(4) as u32);
         }
@@ -124,8 +127,8 @@ impl FarEnd {
                 Frame::Ack { at, limit, ended: script.seldom() }
             }
             27 => Frame::Want { lane: at.lane },
-            28 => Frame::Leave { at, why: Parting::Gone(why) },
-            29 => Frame::Leave { at, why: Parting::Mismatch(script.near(CAPACITY)) },
+            28 => Frame::Leave { at, why: LeaveReason::Gone(why) },
+            29 => Frame::Leave { at, why: LeaveReason::Mismatch(script.near(CAPACITY)) },
             30 => Frame::Heartbeat,
             _ => [Frame::Goodbye, Frame::Welcome, Frame::Refuse { code: script.byte() }]
                 [script.below(3)],
