@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// A figure that only the engine writes.
+/// A number that only the engine writes.
 #[derive(Debug, Default)]
 pub(crate) struct Counter(AtomicU64);
 

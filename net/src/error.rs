@@ -1,10 +1,10 @@
 //! What a call on an endpoint can fail with.
 
-use std::{io, net::SocketAddr};
+use std::{io, net::SocketAddr, ops::Range};
 
 use eyewall_ring::lane::CapacityError;
 
-use crate::{Driver, MAX_LANES, MAX_NAME, shared::MAX_COMMANDS};
+use crate::{Driver, MAX_LANES, MAX_NAME, limits::MAX_COMMANDS};
 
 /// Why a call failed. What happens to connections is an [`Event`](crate::Event) instead.
 #[derive(Debug, thiserror::Error)]
@@ -83,6 +83,17 @@ pub enum Error {
         peer: String,
         /// One of the lanes that this happened to.
         lane: u64,
+    },
+    /// The far reader left, or its process was replaced, and is not known to have read some messages.
+    #[error("the reader of lane {lane} at peer {peer:?} left with messages {messages:?} unread")]
+    #[non_exhaustive]
+    Unread {
+        /// The peer's name.
+        peer: String,
+        /// The first lane that this happened to. Events tell of all of them.
+        lane: u64,
+        /// The numbers of the messages, counted as for [`InDoubt`](crate::InDoubt).
+        messages: Range<u64>,
     },
     /// The endpoint's engine has stopped, or is not being driven.
     #[error("the endpoint is not running")]

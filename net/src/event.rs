@@ -8,7 +8,7 @@ use crate::{MAX_PEERS, PROTOCOL_VERSION};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
-    /// A handshake succeeded, and the peer's lanes flow. This is told again after each break.
+    /// A handshake succeeded, and the peer's lanes flow. This is reported again after each break.
     #[non_exhaustive]
     Connected {
         /// The peer's name.
@@ -27,7 +27,7 @@ pub enum Event {
         /// Why.
         reason: Disconnect,
     },
-    /// Seven dials in a row have failed. They go on, but this is not told again until one succeeds.
+    /// Seven dials in a row have failed. They go on, but this is not reported again until one succeeds.
     #[non_exhaustive]
     Unreachable {
         /// The peer's name.
@@ -68,6 +68,18 @@ pub enum Event {
         ours: u64,
         /// The capacity there.
         theirs: u64,
+    },
+    /// A lane has ended with messages that its reader is not known to have read: the reader was
+    /// dropped, or its endpoint was closed or given up.
+    #[non_exhaustive]
+    Unread {
+        /// The peer's name.
+        peer: String,
+        /// The lane's id.
+        lane: u64,
+        /// The numbers of the messages, counted as for [`InDoubt`]. All earlier messages were read.
+        /// The range ends with the last message that was committed when the lane ended.
+        messages: Range<u64>,
     },
 }
 
@@ -153,6 +165,9 @@ impl fmt::Display for Event {
             }
             Self::Mismatched { peer, lane, ours, theirs } => {
                 write!(f, "lane {lane} has {ours} bytes here and {theirs} at {peer:?}")
+            }
+            Self::Unread { peer, lane, messages } => {
+                write!(f, "lane {lane} to {peer:?} has ended with messages {messages:?} unread")
             }
         }
     }

@@ -52,50 +52,44 @@
 //! # Features
 //!
 //! `tls` adds mutual TLS, with rustls. Without TLS an endpoint keeps to loopback unless it is told
-//! to be [`insecure`](Builder::insecure).
+//! to be [`insecure`](Builder::insecure). `futures` adds `Stream` and `Sink`; the `async` methods
+//! need no feature, and work under any executor.
 
 #![warn(clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
 mod address;
-mod builder;
 mod counters;
 mod driver;
 mod endpoint;
 mod engine;
 mod error;
 mod event;
+mod ids;
+mod limits;
 mod protocol;
-mod shared;
+mod queue;
+mod settings;
 mod sync;
 #[cfg(feature = "tls")]
 mod tls;
 
 pub use address::resolve;
-pub use builder::Builder;
 pub use counters::Counters;
 pub use driver::Driver;
-pub use endpoint::Endpoint;
+#[cfg(feature = "futures")]
+pub use endpoint::EventStream;
+pub use endpoint::{Builder, Endpoint};
 pub use engine::Engine;
 pub use error::Error;
 pub use event::{Disconnect, Event, InDoubt, Refusal};
-pub use eyewall_ring::{Doorbell, Gone, Interest, Look, Wait, lane};
+pub use eyewall_ring::{Doorbell, Gone, Interest, Look, ReadySet, Wait, lane};
+use limits::BATCH;
+pub use limits::{MAX_LANES, MAX_NAME, MAX_PEERS, PROTOCOL_VERSION};
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use protocol::fuzz;
 #[cfg(feature = "tls")]
 pub use tls::Tls;
-
-/// The version of the wire protocol. Peers must have the same.
-pub const PROTOCOL_VERSION: u8 = 1;
-/// The longest name of an endpoint, in bytes.
-pub const MAX_NAME: usize = 255;
-/// The most lanes that an endpoint can have, counting both directions and all peers.
-pub const MAX_LANES: usize = 1 << 16;
-/// The most peers that can be connected to an endpoint.
-pub const MAX_PEERS: usize = 4096;
-
-/// The size of a receive buffer, and the most that one frame carries.
-const BATCH: usize = 64 << 10;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

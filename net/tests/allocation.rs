@@ -12,7 +12,7 @@ use std::{
 
 use eyewall_net::{Builder, Driver, Endpoint, Error, lane};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const LONG_WAIT: Duration = Duration::from_secs(30);
 
 static CALLS: AtomicUsize = AtomicUsize::new(0);
 static LIVE: AtomicUsize = AtomicUsize::new(0);
@@ -73,8 +73,8 @@ fn the_steady_state_allocates_nothing(a: &Endpoint, b: &Endpoint) {
         for (len, count) in
             [(8, 2000), (20_000, 1), (100, 1), (1000, 30)].into_iter().cycle().take(200)
         {
-            (0..count).for_each(|_| writer.reserve_timeout(len, PATIENCE).unwrap().commit());
-            (0..count).for_each(|_| assert_eq!(reader.recv_timeout(PATIENCE).unwrap().len(), len));
+            (0..count).for_each(|_| writer.reserve_timeout(len, LONG_WAIT).unwrap().commit());
+            (0..count).for_each(|_| assert_eq!(reader.recv_timeout(LONG_WAIT).unwrap().len(), len));
         }
         CALLS.load(Relaxed) - before
     };
@@ -87,11 +87,11 @@ fn lanes_cost_no_descriptor_and_are_freed(a: &Endpoint, b: &Endpoint) {
     let (live, before) = (LIVE.load(Relaxed), descriptors());
     let mut lanes: Vec<_> = (1..=500).map(|id| open(a, b, id)).collect();
     lanes.iter_mut().for_each(|(writer, _)| writer.send(b"hello").unwrap());
-    a.flush("b", PATIENCE).unwrap();
+    a.flush("b", LONG_WAIT).unwrap();
     assert_eq!(descriptors(), before);
     assert!(LIVE.load(Relaxed) > live + (60 << 20));
     drop(lanes);
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + LONG_WAIT;
     while LIVE.load(Relaxed) > live + (1 << 18) {
         assert!(Instant::now() < deadline, "{} bytes are kept", LIVE.load(Relaxed) - live);
         thread::sleep(Duration::from_millis(1));

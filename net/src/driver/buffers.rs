@@ -30,7 +30,9 @@ impl Buffers {
         let entries = MmapMut::map_anon(usize::from(count) * size_of::<BufRingEntry>())?.into();
         let bytes = MmapMut::map_anon(usize::from(count) * BATCH)?.into();
         let mut buffers = Self { entries, bytes, count, tail: 0 };
-        (0..count).for_each(|id| buffers.give_back(id));
+        for id in 0..count {
+            buffers.give_back(id);
+        }
         let address = buffers.entries.as_ptr() as u64;
         // SAFETY: the mapping is page-aligned and holds `count` entries. The kernel reads it, and
         // writes to the buffers, only for a receive.

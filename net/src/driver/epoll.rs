@@ -16,19 +16,19 @@ use nix::{
 };
 use socket2::SockRef;
 
-use super::{Io, Parts, Ready};
-use crate::{BATCH, protocol::Token};
+use super::interface::{Io, Parts, Ready};
+use crate::{BATCH, ids::Token};
 
 const LISTENER: u64 = u64::MAX;
 const ALARM: u64 = u64::MAX - 1;
 const MAX_EVENTS: usize = 64;
-/// The most connections that one poll accepts, so that a crowd cannot hold up the lanes.
+/// The most connections that one poll accepts, so that many at once cannot hold up the lanes.
 const MAX_ACCEPTS: usize = 32;
 
 pub(super) struct Epoll {
     epoll: epoll::Epoll,
     parts: Parts,
-    /// The receive buffers, end to end.
+    /// All receive buffers, as one.
     buffer: MmapMut,
     /// Each socket, and what it is watched for.
     sockets: BTreeMap<Token, (RawFd, EpollFlags)>,
@@ -82,13 +82,17 @@ impl Epoll {
         Ok(())
     }
 
-    fn serve(&mut self, event: EpollEvent, report: &mut dyn FnMut(Ready<'_>)) -> io::Result<()> {
+    fn handle_event(
+        &mut self,
+        event: EpollEvent,
+        report: &mut dyn FnMut(Ready<'_>),
+    ) -> io::Result<()> {
         let token = Token(event.data());
         let Some((fd, flags)) = self.sockets.get_mut(&token) else { return Ok(()) };
         // SAFETY: a socket is forgotten before it is closed.
         let socket = unsafe { BorrowedFd::borrow_raw(*fd) };
-        let faults = EpollFlags::EPOLLERR | EpollFlags::EPOLLHUP;
-        let ready = if event.events().intersects(faults) { *flags } else { event.events() };
+        let failed = EpollFlags::EPOLLERR | EpollFlags::EPOLLHUP;
+        let ready = if event.events().intersects(failed) { *flags } else { event.events() };
         if ready.contains(EpollFlags::EPOLLOUT) {
             flags.remove(EpollFlags::EPOLLOUT);
             self.epoll.modify(socket, &mut EpollEvent::new(*flags, token.0))?;
@@ -146,7 +150,7 @@ impl Io for Epoll {
             match event.data() {
                 LISTENER => self.accept_some(report)?,
                 ALARM => report(Ready::Alarm),
-                _ => self.serve(event, report)?,
+                _ => self.handle_event(event, report)?,
             }
         }
         Ok(())

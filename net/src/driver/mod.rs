@@ -2,18 +2,13 @@
 
 mod buffers;
 mod epoll;
+mod interface;
 mod uring;
 
-use std::{
-    fmt,
-    io::{self, IoSlice},
-    net::{TcpListener, TcpStream},
-    sync::Arc,
-    time::Duration,
-};
+use std::{fmt, io};
 
+pub(crate) use self::interface::{Alarm, Io, Parts, Ready};
 use self::{epoll::Epoll, uring::Uring};
-use crate::{Error, counters::AtomicCounters, protocol::Token, shared::Alarm};
 
 /// The kernel interface that an endpoint runs on.
 ///
@@ -44,59 +39,18 @@ impl fmt::Display for Driver {
     }
 }
 
-/// Something that a driver has to report. It may name a socket that has just been forgotten.
-#[derive(Debug)]
-pub(crate) enum Ready<'a> {
-    /// After an error the driver accepts no more until it is asked again.
-    Accepted(io::Result<TcpStream>),
-    Received(Token, &'a [u8]),
-    Writable(Token),
-    Broken(Token, io::ErrorKind),
-    Alarm,
-}
-
-/// What a driver does. Every socket is non-blocking.
-pub(crate) trait Io {
-    /// Reports connections to the listener, until one fails.
-    fn accept(&mut self) -> io::Result<()>;
-    /// Reports all that arrives on a connected socket.
-    fn receive(&mut self, token: Token, socket: &TcpStream) -> io::Result<()>;
-    /// Reports when the socket has connected or has room.
-    fn await_writable(&mut self, token: Token, socket: &TcpStream) -> io::Result<()>;
-    /// Sends as much as the socket takes now. The kernel keeps no hold on the slices.
-    fn send(&mut self, socket: &TcpStream, slices: &[IoSlice<'_>]) -> io::Result<usize>;
-    /// Lets go of a socket. This must come before it is closed.
-    fn forget(&mut self, token: Token, socket: &TcpStream);
-    /// Reports what has happened, waiting no longer than `timeout` for the first of it.
-    fn poll(&mut self, timeout: Duration, report: &mut dyn FnMut(Ready<'_>)) -> io::Result<()>;
-}
-
-/// What either driver is made from.
-#[derive(Clone)]
-pub(crate) struct Parts {
-    pub(crate) listener: Arc<TcpListener>,
-    pub(crate) alarm: Arc<Alarm>,
-    pub(crate) receive_buffers: usize,
-    /// The engine's thread may have a core to itself.
-    pub(crate) may_spin: bool,
-    pub(crate) counters: Arc<AtomicCounters>,
-}
-
-impl Parts {
-    fn count_buffers_in_use(&self, count: usize) {
-        self.counters.peak_receive_buffers.raise_to(count);
-        self.counters.receive_stalls.add((count >= self.receive_buffers).into());
-    }
-}
-
-pub(crate) fn open(demanded: Option<Driver>, parts: Parts) -> Result<(Driver, Box<dyn Io>), Error> {
+/// Starts the `demanded` driver, or else the best one that works. An error names its driver.
+pub(crate) fn open(
+    demanded: Option<Driver>,
+    parts: Parts,
+) -> Result<(Driver, Box<dyn Io>), (Driver, io::Error)> {
     if demanded != Some(Driver::Epoll) {
         match Uring::new(parts.clone()) {
             Ok(uring) => return Ok((Driver::IoUring, Box::new(uring))),
-            Err(error) if demanded.is_some() => return Err(Error::Driver(Driver::IoUring, error)),
+            Err(error) if demanded.is_some() => return Err((Driver::IoUring, error)),
             Err(error) => tracing::warn!("using epoll, because io_uring cannot be used: {error}"),
         }
     }
-    let epoll = Epoll::new(parts).map_err(|error| Error::Driver(Driver::Epoll, error))?;
+    let epoll = Epoll::new(parts).map_err(|error| (Driver::Epoll, error))?;
     Ok((Driver::Epoll, Box::new(epoll)))
 }

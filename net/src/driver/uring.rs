@@ -20,21 +20,22 @@ use io_uring::{
 };
 
 use super::{
-    Io, Parts, Ready,
     buffers::{Buffers, GROUP},
+    interface::{Io, Parts, Ready},
 };
-use crate::{BATCH, protocol::Token};
+use crate::{BATCH, ids::Token};
 
-// Small, since some kernels count the rings against the user's locked memory.
+// The rings are small, since some kernels count the rings against the user's locked memory.
 const SUBMISSIONS: u32 = 64;
 const COMPLETIONS: u32 = 512;
-/// After this many polls in a row that do not wait, at most this many sockets are asked directly.
+/// After this many polls in a row that do not wait, the sockets are polled directly.
 const SPINS: u32 = 256;
+/// The most sockets for which that is done.
 const SPIN_SOCKETS: usize = 2;
 /// How long `drop` waits for cancelled operations.
 const DRAIN: Duration = Duration::from_secs(1);
 
-// An operation's user data is its token, above one of these.
+// An operation's user data has its kind in the low bits, and its token above them.
 const KIND_BITS: u32 = 3;
 const ACCEPT: u64 = 0;
 const ALARM: u64 = 1;
@@ -53,13 +54,13 @@ pub(super) struct Uring {
     parts: Parts,
     /// The sockets to receive from.
     receiving: BTreeMap<Token, RawFd>,
-    /// Those whose receive has stopped for want of a buffer, or has yet to start.
+    /// The sockets whose receive has run out of buffers, or has not been started yet.
     stopped: VecDeque<Token>,
-    /// The polls since one last waited, or found a stream.
+    /// The number of polls since one last waited or filled a whole buffer.
     spins: u32,
     /// Completions that have left the ring and are not yet reported.
     completed: VecDeque<cqueue::Entry>,
-    /// The operations whose last completion has yet to leave the ring.
+    /// The number of operations whose last completion has not left the ring yet.
     under_way: usize,
     /// The error that ended the ring. It is not entered again: a send may be left in its queue.
     failure: Option<i32>,
@@ -112,7 +113,7 @@ impl Uring {
     ///
     /// What `entry` points to must stay valid until its last completion.
     unsafe fn push(&mut self, entry: &squeue::Entry) -> io::Result<()> {
-        // SAFETY: by the contract.
+        // SAFETY: the caller keeps the memory valid.
         while unsafe { self.ring.submission().push(entry) }.is_err() {
             self.enter(0)?;
             self.reap();
@@ -142,8 +143,8 @@ impl Uring {
         if self.failure.is_none() {
             let error = enter(self.ring.submitter()).err().and_then(|error| error.raw_os_error());
             // These only mean that we should reap and call again.
-            let passing = [libc::EINTR, libc::ETIME, libc::EBUSY, libc::EAGAIN];
-            self.failure = error.filter(|error| !passing.contains(error));
+            let transient = [libc::EINTR, libc::ETIME, libc::EBUSY, libc::EAGAIN];
+            self.failure = error.filter(|error| !transient.contains(error));
         }
         self.failure.map_or(Ok(()), |error| Err(io::Error::from_raw_os_error(error)))
     }
@@ -152,7 +153,9 @@ impl Uring {
     fn reap(&mut self) -> Option<i32> {
         let mut sent = None;
         for entry in self.ring.completion() {
-            self.under_way -= usize::from(!cqueue::more(entry.flags()));
+            if !cqueue::more(entry.flags()) {
+                self.under_way -= 1;
+            }
             match entry.user_data() {
                 SEND => sent = Some(entry.result()),
                 CANCEL => {}
@@ -173,7 +176,7 @@ impl Uring {
                 self.cancel(RECEIVE, token)?;
             }
         }
-        // The first to start can take every buffer, so that turn goes round.
+        // The first receive to start can take every buffer, so the sockets take turns at being first.
         self.stopped.rotate_left(self.stopped.len().min(1));
         while let Some(token) = self.stopped.pop_front() {
             let Some(&fd) = self.receiving.get(&token) else { continue };
@@ -214,7 +217,9 @@ impl Uring {
                 match -result {
                     0 => report(Ready::Broken(token, io::ErrorKind::UnexpectedEof)),
                     ..0 | libc::ENOBUFS | libc::EINTR | libc::EAGAIN | libc::ECANCELED => {
-                        self.stopped.extend(is_last.then_some(token))
+                        if is_last {
+                            self.stopped.push_back(token);
+                        }
                     }
                     error => {
                         report(Ready::Broken(token, io::Error::from_raw_os_error(error).kind()))
@@ -300,12 +305,11 @@ impl Io for Uring {
 
     fn forget(&mut self, token: Token, _: &TcpStream) {
         self.receiving.remove(&token);
-        // Submitted now, so that nothing queued can reach the next socket with this descriptor. If
-        // the ring has failed, the next poll says so.
-        let _ = [RECEIVE, WRITABLE]
-            .into_iter()
-            .try_for_each(|kind| self.cancel(kind, token))
-            .and_then(|()| self.enter(0));
+        // The cancels are submitted now, so that nothing queued can reach the next socket with this
+        // descriptor. If the ring has failed, the next poll reports it.
+        let _ = self.cancel(RECEIVE, token);
+        let _ = self.cancel(WRITABLE, token);
+        let _ = self.enter(0);
     }
 
     fn poll(&mut self, timeout: Duration, report: &mut dyn FnMut(Ready<'_>)) -> io::Result<()> {

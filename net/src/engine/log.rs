@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::{Disconnect, Event, protocol::Name};
+use crate::{Disconnect, Event, ids::Name};
 
 const PERIOD: Duration = Duration::from_secs(60);
 /// How many refusals in a period are warnings. The others are logged at the debug level.
@@ -26,7 +26,9 @@ impl Log {
         };
         let endpoint = &*self.endpoint;
         match event {
-            Event::Connected { .. } | Event::Disconnected { reason: Disconnect::Closed, .. } => {
+            Event::Connected { .. }
+            | Event::Unread { .. }
+            | Event::Disconnected { reason: Disconnect::Closed, .. } => {
                 tracing::info!(endpoint, "{event}");
             }
             _ if refusals < WARNINGS => tracing::warn!(endpoint, "{event}"),
@@ -37,10 +39,11 @@ impl Log {
         }
     }
 
-    /// Gives its number within its period, from 1.
+    /// Counts a refusal, and returns its number within its period, from 1.
     fn count_refusal(&mut self, now: Instant) -> u64 {
         if now.duration_since(self.period_start) >= PERIOD {
-            (self.period_start, self.refusals) = (now, 0);
+            self.period_start = now;
+            self.refusals = 0;
         }
         self.refusals += 1;
         self.refusals

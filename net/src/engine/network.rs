@@ -12,33 +12,35 @@ use socket2::SockRef;
 
 use super::{socket::Socket, tcp};
 use crate::{
-    Builder, Refusal,
+    Refusal,
     address::{Address, is_loopback},
     counters::AtomicCounters,
     driver::{Io, Ready},
-    protocol::{Failure, Protocol, Token, Wire},
+    ids::Token,
+    protocol::{Failure, Protocol, Wire},
+    settings::Settings,
 };
 
-/// How long to leave the listener alone after an error, such as a want of descriptors.
+/// How long to leave the listener alone after an error, such as running out of descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-/// What must be done once the driver, which is busy while it reports, is free again.
+/// Work that needs the driver, and so must wait until the driver has finished reporting.
 enum Deferred {
-    Adopt(TcpStream),
+    Accept(TcpStream),
     Resume(Token),
     Write(Token),
     Fail(Token, Failure),
 }
 
 pub(super) struct Network {
-    // The driver goes first, since it must let go of the sockets before they close.
+    // The driver is dropped first, since it must release the sockets before they close.
     io: Box<dyn Io>,
     listener: Arc<TcpListener>,
     sockets: BTreeMap<Token, Socket>,
     deferred: VecDeque<Deferred>,
-    /// When to start accepting, if we are not.
+    /// When to start accepting, while the listener is paused.
     accept_at: Option<Instant>,
-    settings: Builder,
+    settings: Settings,
     counters: Arc<AtomicCounters>,
 }
 
@@ -46,12 +48,18 @@ impl Network {
     pub(super) fn new(
         io: Box<dyn Io>,
         listener: Arc<TcpListener>,
-        settings: Builder,
+        settings: Settings,
         counters: Arc<AtomicCounters>,
     ) -> Self {
-        let (sockets, deferred, accept_at) =
-            (BTreeMap::new(), VecDeque::with_capacity(64), Some(Instant::now()));
-        Self { io, listener, sockets, deferred, accept_at, settings, counters }
+        Self {
+            io,
+            listener,
+            sockets: BTreeMap::new(),
+            deferred: VecDeque::with_capacity(64),
+            accept_at: Some(Instant::now()),
+            settings,
+            counters,
+        }
     }
 
     /// Dials `resolved`, which `address` stands for.
@@ -66,7 +74,7 @@ impl Network {
             self.sockets.insert(token, socket);
             self.io.await_writable(token, &self.sockets[&token].stream)
         });
-        self.check(token, dialled);
+        self.defer_error(token, dialled);
     }
 
     pub(super) fn close(&mut self, token: Token) {
@@ -77,7 +85,7 @@ impl Network {
         }
     }
 
-    /// Feeds the protocol what has happened, waiting up to `timeout`. Says whether anything had.
+    /// Feeds the protocol what has happened, waiting up to `timeout`. Returns whether anything had.
     pub(super) fn poll(
         &mut self,
         protocol: &mut Protocol,
@@ -91,6 +99,7 @@ impl Network {
         if !self.deferred.is_empty() {
             timeout = Duration::ZERO;
         }
+        // The clock is read again only after a sleep.
         let mut clock = timeout.is_zero().then_some(now);
         let mut busy = false;
         self.io.poll(timeout, &mut |ready| {
@@ -100,10 +109,14 @@ impl Network {
                 Ready::Received(token, bytes) => {
                     let Some(socket) = self.sockets.get_mut(&token) else { return };
                     let read = socket.read(bytes, protocol, now);
-                    self.deferred.extend(socket.wants_write().then_some(Deferred::Write(token)));
-                    self.deferred.extend(read.err().map(|failure| Deferred::Fail(token, failure)));
+                    if socket.wants_write() {
+                        self.deferred.push_back(Deferred::Write(token));
+                    }
+                    if let Err(failure) = read {
+                        self.deferred.push_back(Deferred::Fail(token, failure));
+                    }
                 }
-                Ready::Accepted(Ok(stream)) => self.deferred.push_back(Deferred::Adopt(stream)),
+                Ready::Accepted(Ok(stream)) => self.deferred.push_back(Deferred::Accept(stream)),
                 Ready::Accepted(Err(error)) => {
                     tracing::warn!("cannot accept a connection: {error}");
                     self.accept_at = Some(now + ACCEPT_PAUSE);
@@ -122,10 +135,10 @@ impl Network {
         let busy = !self.deferred.is_empty();
         while let Some(work) = self.deferred.pop_front() {
             match work {
-                Deferred::Adopt(stream) => self.adopt(stream, protocol, now),
+                Deferred::Accept(stream) => self.accept(stream, protocol, now),
                 Deferred::Resume(token) => {
                     let resumed = self.resume(token, protocol);
-                    self.check(token, resumed);
+                    self.defer_error(token, resumed);
                 }
                 Deferred::Write(token) => self.write(token, &[]),
                 Deferred::Fail(token, failure) => protocol.handle_failure(token, failure, now),
@@ -134,19 +147,22 @@ impl Network {
         busy
     }
 
-    fn adopt(&mut self, stream: TcpStream, protocol: &mut Protocol, now: Instant) {
-        // If it has no peer, that has hung up already.
+    fn accept(&mut self, stream: TcpStream, protocol: &mut Protocol, now: Instant) {
+        // A socket has no peer address if the other side has closed it already.
         let Ok(address) = stream.peer_addr() else { return };
         let token = protocol.handle_accepted(address, now);
-        let adopted = self.secure(Socket::new(token, stream, false), None).and_then(|socket| {
+        let accepted = self.secure(Socket::new(token, stream, false), None).and_then(|socket| {
             self.sockets.insert(token, socket);
             self.io.receive(token, &self.sockets[&token].stream)
         });
-        self.check(token, adopted);
+        self.defer_error(token, accepted);
     }
 
-    /// Gives a socket the TLS that it needs.
-    #[cfg_attr(not(feature = "tls"), expect(unused, reason = "there is none to give"))]
+    /// Starts TLS on a socket, if the endpoint uses it.
+    #[cfg_attr(
+        not(feature = "tls"),
+        expect(unused, reason = "without TLS the socket is returned as it is")
+    )]
     fn secure(&mut self, mut socket: Socket, dialled: Option<&Address>) -> io::Result<Socket> {
         #[cfg(feature = "tls")]
         if let Some(tls) = &mut self.settings.tls {
@@ -165,10 +181,11 @@ impl Network {
         socket.resume(&mut *self.io)
     }
 
-    /// Has the next poll tell the protocol of an error.
-    pub(super) fn check(&mut self, token: Token, result: io::Result<()>) {
-        self.deferred
-            .extend(result.err().map(|it| Deferred::Fail(token, Failure::Broken(it.kind()))));
+    /// If `result` is an error, has the next poll report it to the protocol.
+    pub(super) fn defer_error(&mut self, token: Token, result: io::Result<()>) {
+        if let Err(error) = result {
+            self.deferred.push_back(Deferred::Fail(token, Failure::Broken(error.kind())));
+        }
     }
 }
 
@@ -180,7 +197,7 @@ impl Wire for Network {
     fn write(&mut self, token: Token, slices: &[IoSlice<'_>]) {
         if let Some(socket) = self.sockets.get_mut(&token) {
             let written = socket.write(&mut *self.io, slices, &self.counters);
-            self.check(token, written);
+            self.defer_error(token, written);
         }
     }
 }

@@ -9,18 +9,19 @@ use std::{
 use crate::{
     counters::AtomicCounters,
     driver::Io,
-    protocol::{Failure, Protocol, Token},
+    ids::Token,
+    protocol::{Failure, Protocol},
 };
 
 pub(super) struct Socket {
     pub(super) token: Token,
     pub(super) stream: TcpStream,
-    /// Its dial has yet to be answered.
+    /// Whether the dial has not been answered yet.
     pub(super) connecting: bool,
-    /// The driver has been asked to say when there is room.
+    /// Whether the driver has been asked to report when there is room.
     blocked: bool,
-    /// What is to be sent before anything else, from `sent` on. It is at most one batch, but for
-    /// the bytes of a handshake.
+    /// What is to be sent before anything else, from `sent` on. It is at most one batch, apart
+    /// from the bytes of a handshake.
     unsent: Vec<u8>,
     sent: usize,
     #[cfg(feature = "tls")]
@@ -58,7 +59,7 @@ impl Socket {
             tls.encrypt(slices, &mut self.unsent)?;
             return self.send_unsent(io);
         }
-        let mut sent = if self.blocked { 0 } else { or_nothing(io.send(&self.stream, slices))? };
+        let mut sent = if self.blocked { 0 } else { zero_if_full(io.send(&self.stream, slices))? };
         for slice in slices {
             let skipped = sent.min(slice.len());
             self.unsent.extend_from_slice(&slice[skipped..]);
@@ -100,7 +101,7 @@ impl Socket {
         Ok(())
     }
 
-    /// Whether TLS has something of its own to send, which a write of nothing does.
+    /// Whether TLS has records of its own to send. An empty write sends them.
     pub(super) fn wants_write(&self) -> bool {
         #[cfg(feature = "tls")]
         if let Some(tls) = &self.tls {
@@ -112,7 +113,7 @@ impl Socket {
     fn send_unsent(&mut self, io: &mut dyn Io) -> io::Result<()> {
         if !self.blocked && !self.unsent.is_empty() {
             let rest = [IoSlice::new(&self.unsent[self.sent..])];
-            self.sent += or_nothing(io.send(&self.stream, &rest))?;
+            self.sent += zero_if_full(io.send(&self.stream, &rest))?;
             if self.sent == self.unsent.len() {
                 self.unsent.clear();
                 self.sent = 0;
@@ -130,7 +131,7 @@ impl Socket {
     }
 }
 
-fn or_nothing(sent: io::Result<usize>) -> io::Result<usize> {
+fn zero_if_full(sent: io::Result<usize>) -> io::Result<usize> {
     match sent {
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(0),
         sent => sent,

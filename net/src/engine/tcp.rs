@@ -9,15 +9,16 @@ use std::{
 
 use socket2::{Domain, Socket, Type};
 
-use crate::{Builder, Error};
+use crate::{Error, settings::Settings};
 
 const BACKLOG: i32 = 1024;
 const BIND_RETRY: Duration = Duration::from_millis(5);
 
-pub(super) fn listen(builder: &Builder) -> Result<TcpListener, Error> {
-    let (address, started) = (builder.address, Instant::now());
+pub(super) fn listen(settings: &Settings) -> Result<TcpListener, Error> {
+    let address = settings.address;
+    let started = Instant::now();
     let attempt = || {
-        let socket = open(address, builder.socket_buffer)?;
+        let socket = open(address, settings.socket_buffer)?;
         socket.bind(&address.into())?;
         socket.listen(BACKLOG)?;
         io::Result::Ok(socket.into())
@@ -28,7 +29,7 @@ pub(super) fn listen(builder: &Builder) -> Result<TcpListener, Error> {
             Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
                 return Err(Error::io(format_args!("listen on {address}"), error));
             }
-            Err(_) if started.elapsed() >= builder.bind_timeout => {
+            Err(_) if started.elapsed() >= settings.bind_timeout => {
                 return Err(Error::AddressInUse(address));
             }
             Err(_) => thread::sleep(BIND_RETRY),
@@ -45,11 +46,11 @@ pub(super) fn dial(address: SocketAddr, buffer: Option<usize>) -> io::Result<Tcp
     }
 }
 
-/// Accepted sockets inherit these options from their listener, but for the first.
+/// Accepted sockets inherit these options from their listener, except that of not blocking.
 fn open(address: SocketAddr, buffer: Option<usize>) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_nonblocking(true)?;
-    // So that no connection, live or ended, keeps a listener off its port.
+    // With this option no connection, live or ended, keeps a listener off its port.
     socket.set_reuse_address(true)?;
     socket.set_tcp_nodelay(true)?;
     if let Some(bytes) = buffer {

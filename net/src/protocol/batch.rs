@@ -64,8 +64,8 @@ impl Batch {
         }
     }
 
-    /// Shows `sink` the whole batch. `payload` finds the long payloads again.
-    pub(super) fn lend<'a>(
+    /// Passes the whole batch to `sink`. `payload` finds each long payload in its lane.
+    pub(super) fn with_slices<'a>(
         &'a self,
         payload: impl Fn(LanePosition, usize) -> &'a [u8],
         sink: impl FnOnce(&[IoSlice<'_>]),

@@ -30,7 +30,7 @@ impl Decoder {
         self.filled != 0 || self.current.is_some()
     }
 
-    /// Takes the next piece off the front of `input`. `None` means that it is used up.
+    /// Takes the next piece off the front of `input`. `None` means that `input` is used up.
     pub(super) fn next<'a>(
         &mut self,
         input: &mut &'a [u8],
@@ -56,7 +56,7 @@ impl Decoder {
 
 /// Takes up to `most` bytes off the front of `input`.
 pub(super) fn take<'a>(input: &mut &'a [u8], most: usize) -> &'a [u8] {
-    let taken;
-    (taken, *input) = input.split_at(most.min(input.len()));
+    let (taken, rest) = input.split_at(most.min(input.len()));
+    *input = rest;
     taken
 }

@@ -30,7 +30,7 @@ pub(super) struct LanePosition {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum LeaveReason {
     Gone(Gone),
-    /// It has this capacity, and the writer has another.
+    /// The reader has this capacity, and the writer has another.
     Mismatch(u64),
 }
 
@@ -50,34 +50,34 @@ pub(super) enum Frame {
     Want {
         lane: u64,
     },
-    /// A writer can send from here on.
+    /// A writer can send from this position on.
     Offer {
         at: LanePosition,
         capacity: u64,
     },
-    /// The `len` bytes from here on follow. If `urgent`, the sender needs to hear what has arrived.
+    /// The `len` bytes from this position on follow. `urgent` asks for acknowledgements.
     Data {
         at: LanePosition,
         len: usize,
         urgent: bool,
     },
-    /// The reader has all before here, and room up to `limit`.
+    /// The reader has received all before this position, and has room up to `limit`.
     Ack {
         at: LanePosition,
         limit: u64,
         ended: bool,
     },
-    /// The writer has left, here.
+    /// The writer has left, and the lane ends at this position.
     End {
         at: LanePosition,
         why: Gone,
     },
-    /// The reader has left, or has read the end, with all before here.
+    /// The reader has left or has read the end, having received all before this position.
     Leave {
         at: LanePosition,
         why: LeaveReason,
     },
-    /// The writer has heard that.
+    /// The writer's side has received `Leave`.
     Forget {
         at: LanePosition,
     },
@@ -106,15 +106,15 @@ impl Frame {
     }
 
     pub(super) fn encode(self) -> [u8; HEADER] {
-        let nowhere = LanePosition::default();
+        let unused = LanePosition::default();
         let (kind, detail, at, value) = match self {
-            Self::Hello { len } => (1, 0, nowhere, len as u64),
-            Self::Proof => (2, 0, nowhere, PROOF as u64),
-            Self::Welcome => (3, 0, nowhere, 0),
-            Self::Refuse { code } => (4, code, nowhere, 0),
-            Self::Heartbeat => (5, 0, nowhere, 0),
-            Self::Goodbye => (6, 0, nowhere, 0),
-            Self::Want { lane } => (7, 0, LanePosition { lane, ..nowhere }, 0),
+            Self::Hello { len } => (1, 0, unused, len as u64),
+            Self::Proof => (2, 0, unused, PROOF as u64),
+            Self::Welcome => (3, 0, unused, 0),
+            Self::Refuse { code } => (4, code, unused, 0),
+            Self::Heartbeat => (5, 0, unused, 0),
+            Self::Goodbye => (6, 0, unused, 0),
+            Self::Want { lane } => (7, 0, LanePosition { lane, ..unused }, 0),
             Self::Offer { at, capacity } => (8, 0, at, capacity),
             Self::Data { at, len, urgent } => (9, urgent.into(), at, len as u64),
             Self::Ack { at, limit, ended } => (10, ended.into(), at, limit),

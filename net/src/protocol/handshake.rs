@@ -1,10 +1,10 @@
 //! How two endpoints learn who the other is, and prove that they belong together.
 //!
-//! The dialler says hello and the listener answers. The dialler proves the secret first, so that a
-//! stranger who calls gets nothing to test guesses against. Both may have dialled at once, so the
-//! side with the smaller name, the *arbiter*, then welcomes one connection.
+//! The dialler sends a hello and the listener answers. The dialler proves the secret first, so that
+//! a stranger who dials gets nothing to test guesses against. Both sides may have dialled at once,
+//! so the side with the smaller name, the *arbiter*, then welcomes one connection.
 
-use std::time::Duration;
+use std::{mem, time::Duration};
 
 use hmac_sha256::HMAC;
 use zerocopy::{
@@ -13,15 +13,17 @@ use zerocopy::{
 };
 
 use super::{
-    Config, Name,
+    config::Config,
     decoder::{Decoder, take},
     frame::{Frame, PREAMBLE},
 };
-use crate::{MAX_NAME, Refusal};
+use crate::{MAX_NAME, Refusal, ids::Name};
 
 pub(super) type Nonce = [u8; 16];
 
-/// The refusals that a frame can carry, from code 1 on. Code 0 turns away a second connection.
+/// The code that turns away a second connection, which is no fault.
+pub(super) const DUPLICATE: u8 = 0;
+/// The refusals that a frame can carry, from code 1 on.
 const CODES: [Refusal; 6] = [
     Refusal::Protocol,
     Refusal::Identity,
@@ -31,12 +33,13 @@ const CODES: [Refusal; 6] = [
     Refusal::Busy,
 ];
 
-/// The frame that tells the other side of `refusal`, if one can.
-pub(super) fn refuse(refusal: &Refusal) -> Option<Frame> {
-    CODES.iter().position(|it| it == refusal).map(|index| Frame::Refuse { code: index as u8 + 1 })
+/// The frame that tells the other side of `refusal`, if a frame can.
+pub(super) fn refusal_frame(refusal: &Refusal) -> Option<Frame> {
+    let index = CODES.iter().position(|known| known == refusal)?;
+    Some(Frame::Refuse { code: index as u8 + 1 })
 }
 
-/// The reverse of `refuse`.
+/// The refusal that a frame's code stands for.
 pub(super) fn refusal(code: u8) -> Refusal {
     CODES.get(usize::from(code).wrapping_sub(1)).cloned().unwrap_or(Refusal::Protocol)
 }
@@ -58,17 +61,27 @@ struct Hello {
 pub(super) struct Greeting {
     pub(super) name: Name,
     pub(super) incarnation: u64,
-    /// The incarnation that we told it we are.
-    pub(super) ours: u64,
+    /// The incarnation that our own hello gave.
+    pub(super) our_incarnation: u64,
     pub(super) silence_timeout: Duration,
     /// The dialler's nonce, which names the connection.
     pub(super) connection: Nonce,
-    /// The last connection that it had with us.
+    /// The last connection that the other side had with us.
+    pub(super) previous: Nonce,
+}
+
+/// The peer that a dial is meant for.
+#[derive(Clone, Debug)]
+pub(super) struct Dialled {
+    pub(super) name: Name,
+    /// Our last connection with that peer, or zeros if there was none.
     pub(super) previous: Nonce,
 }
 
 #[derive(Debug)]
 pub(super) enum Outcome {
+    /// Our proof is next. Refuse the other side now, or call `read` again to go on.
+    Greeted(Greeting),
     /// The other side is who it says, and if it is the arbiter it has chosen this connection.
     Done(Greeting),
     /// The arbiter has chosen another connection.
@@ -78,22 +91,22 @@ pub(super) enum Outcome {
 }
 
 #[derive(Debug)]
-enum Awaiting {
-    Hello,
-    Proof(Greeting),
-    Welcome(Greeting),
+enum Step {
+    AwaitHello,
+    SendProof(Greeting),
+    AwaitProof(Greeting),
+    AwaitWelcome(Greeting),
 }
 
 #[derive(Debug)]
 pub(super) struct Handshake {
-    /// The peer that we dialled, and our last connection with it.
-    dialled: Option<(Name, Nonce)>,
+    dialled: Option<Dialled>,
     nonce: Nonce,
-    /// The one in our hello, once that is said.
+    /// The incarnation in our hello, once that is sent.
     incarnation: u64,
-    /// How much of the other side's preamble has come.
-    preamble: usize,
-    awaiting: Awaiting,
+    /// How many bytes of the other side's preamble have come.
+    preamble_len: usize,
+    step: Step,
     /// The payload that is arriving.
     payload: Vec<u8>,
     /// The payloads of both hellos, the dialler's first.
@@ -101,16 +114,25 @@ pub(super) struct Handshake {
 }
 
 impl Handshake {
-    pub(super) fn new(dialled: Option<(Name, Nonce)>, nonce: Nonce) -> Self {
-        let (awaiting, payload, transcript) = (Awaiting::Hello, Vec::new(), Vec::new());
-        Self { dialled, nonce, incarnation: 0, preamble: 0, awaiting, payload, transcript }
+    pub(super) fn new(dialled: Option<Dialled>, nonce: Nonce) -> Self {
+        Self {
+            dialled,
+            nonce,
+            incarnation: 0,
+            preamble_len: 0,
+            step: Step::AwaitHello,
+            payload: Vec::new(),
+            transcript: Vec::new(),
+        }
     }
 
     /// The name that we dialled, or that the other side claims.
     pub(super) fn peer(&self) -> Option<&Name> {
-        match &self.awaiting {
-            Awaiting::Hello => self.dialled.as_ref().map(|(name, _)| name),
-            Awaiting::Proof(greeting) | Awaiting::Welcome(greeting) => Some(&greeting.name),
+        match &self.step {
+            Step::AwaitHello => self.dialled.as_ref().map(|dialled| &dialled.name),
+            Step::SendProof(greeting)
+            | Step::AwaitProof(greeting)
+            | Step::AwaitWelcome(greeting) => Some(&greeting.name),
         }
     }
 
@@ -118,16 +140,16 @@ impl Handshake {
         self.dialled.is_some()
     }
 
-    /// The first bytes to send.
+    /// Returns the first bytes to send.
     pub(super) fn open(&mut self, config: &Config) -> Vec<u8> {
         let mut reply = PREAMBLE.to_vec();
-        if let Some((peer, previous)) = self.dialled.clone() {
-            self.say_hello(config, &peer, previous, &mut reply);
+        if let Some(Dialled { name, previous }) = self.dialled.clone() {
+            self.send_hello(config, &name, previous, &mut reply);
         }
         reply
     }
 
-    /// Reads from `input` until it is used up or the handshake is over, and adds to `reply`.
+    /// Reads from `input` until it is used up or there is an outcome, and adds to `reply`.
     pub(super) fn read(
         &mut self,
         config: &Config,
@@ -135,7 +157,8 @@ impl Handshake {
         input: &mut &[u8],
         reply: &mut Vec<u8>,
     ) -> Option<Outcome> {
-        self.advance(config, decoder, input, reply).unwrap_or_else(|it| Some(Outcome::WeRefuse(it)))
+        let advanced = self.advance(config, decoder, input, reply);
+        advanced.unwrap_or_else(|refusal| Some(Outcome::WeRefuse(refusal)))
     }
 
     fn advance(
@@ -145,49 +168,56 @@ impl Handshake {
         input: &mut &[u8],
         reply: &mut Vec<u8>,
     ) -> Result<Option<Outcome>, Refusal> {
-        for &byte in take(input, PREAMBLE.len() - self.preamble) {
-            if byte != PREAMBLE[self.preamble] {
-                let is_version = self.preamble == PREAMBLE.len() - 1;
-                return Err(if is_version { Refusal::Version(byte) } else { Refusal::Protocol });
+        self.read_preamble(input)?;
+        if let Step::SendProof(greeting) = &self.step {
+            reply.extend(Frame::Proof.encode());
+            reply.extend(HMAC::mac(self.signed_by(self.is_dialler()), &config.secret));
+            if self.is_dialler() {
+                self.step = Step::AwaitProof(greeting.clone());
+            } else if let Some(done) = self.finish(config, greeting.clone()) {
+                return Ok(Some(done));
             }
-            self.preamble += 1;
         }
         while let Some(piece) = decoder.next(input).map_err(|_| Refusal::Protocol)? {
-            match (piece.frame, &self.awaiting) {
-                (Frame::Refuse { code: 0 }, _) => return Ok(Some(Outcome::Duplicate)),
+            match (piece.frame, &self.step) {
+                (Frame::Refuse { code: DUPLICATE }, _) => return Ok(Some(Outcome::Duplicate)),
                 (Frame::Refuse { code }, _) => return Ok(Some(Outcome::TheyRefuse(refusal(code)))),
-                (Frame::Welcome, Awaiting::Welcome(greeting)) => {
+                (Frame::Welcome, Step::AwaitWelcome(greeting)) => {
                     return Ok(Some(Outcome::Done(greeting.clone())));
                 }
-                (Frame::Hello { .. }, Awaiting::Hello) | (Frame::Proof, Awaiting::Proof(_)) => {
+                (Frame::Hello { .. }, Step::AwaitHello) | (Frame::Proof, Step::AwaitProof(_)) => {
                     self.payload.extend_from_slice(piece.payload);
                 }
                 _ => return Err(Refusal::Protocol),
             }
-            if !piece.is_last() {
-                continue;
+            if piece.is_last() {
+                let payload = mem::take(&mut self.payload);
+                let outcome = match &self.step {
+                    Step::AwaitProof(greeting) => {
+                        self.read_proof(config, greeting.clone(), &payload)
+                    }
+                    _ => self.read_hello(config, &payload, reply),
+                }?;
+                if outcome.is_some() {
+                    return Ok(outcome);
+                }
             }
-            let payload = std::mem::take(&mut self.payload);
-            let Awaiting::Proof(greeting) = &self.awaiting else {
-                self.hear_hello(config, &payload, reply)?;
-                continue;
-            };
-            let proof = payload.as_slice().try_into().map_err(|_| Refusal::Protocol)?;
-            if !HMAC::verify(self.signed_by(!self.is_dialler()), &config.secret, proof) {
-                return Err(Refusal::Secret);
-            }
-            if !self.is_dialler() {
-                self.prove(config, reply);
-            }
-            if config.is_arbiter_for(&greeting.name) {
-                return Ok(Some(Outcome::Done(greeting.clone())));
-            }
-            self.awaiting = Awaiting::Welcome(greeting.clone());
         }
         Ok(None)
     }
 
-    fn say_hello(&mut self, config: &Config, peer: &str, previous: Nonce, reply: &mut Vec<u8>) {
+    fn read_preamble(&mut self, input: &mut &[u8]) -> Result<(), Refusal> {
+        for &byte in take(input, PREAMBLE.len() - self.preamble_len) {
+            if byte != PREAMBLE[self.preamble_len] {
+                let is_version = self.preamble_len == PREAMBLE.len() - 1;
+                return Err(if is_version { Refusal::Version(byte) } else { Refusal::Protocol });
+            }
+            self.preamble_len += 1;
+        }
+        Ok(())
+    }
+
+    fn send_hello(&mut self, config: &Config, peer: &str, previous: Nonce, reply: &mut Vec<u8>) {
         self.incarnation = config.incarnation_for(peer);
         let hello = Hello {
             identity: config.identity,
@@ -203,47 +233,72 @@ impl Handshake {
         self.transcript.extend(payload);
     }
 
-    fn hear_hello(
+    fn read_hello(
         &mut self,
         config: &Config,
         payload: &[u8],
         reply: &mut Vec<u8>,
-    ) -> Result<(), Refusal> {
-        let (hello, names) = Hello::read_from_prefix(payload).map_err(|_| Refusal::Protocol)?;
-        let names = names.split_at_checked(hello.name_len.get() as usize);
-        let (name, expected) = names.ok_or(Refusal::Protocol)?;
+    ) -> Result<Option<Outcome>, Refusal> {
+        let (hello, rest) = Hello::read_from_prefix(payload).map_err(|_| Refusal::Protocol)?;
+        let split = rest.split_at_checked(hello.name_len.get() as usize);
+        let (name, expected) = split.ok_or(Refusal::Protocol)?;
         let name = str::from_utf8(name).ok().filter(|name| (1..=MAX_NAME).contains(&name.len()));
         let name = name.ok_or(Refusal::Protocol)?;
         if hello.identity != config.identity {
             return Err(Refusal::Identity);
         }
-        let unexpected = self.dialled.as_ref().is_some_and(|(peer, _)| **peer != *name);
-        if unexpected || expected != config.name.as_bytes() || *name == *config.name {
+        let is_unexpected = self.dialled.as_ref().is_some_and(|dialled| *dialled.name != *name);
+        if is_unexpected || expected != config.name.as_bytes() || *name == *config.name {
             return Err(Refusal::Name);
         }
         self.transcript.extend(payload);
-        if self.is_dialler() {
-            self.prove(config, reply);
-        } else {
-            self.say_hello(config, name, Nonce::default(), reply);
+        if !self.is_dialler() {
+            self.send_hello(config, name, Nonce::default(), reply);
         }
-        self.awaiting = Awaiting::Proof(Greeting {
+        let greeting = Greeting {
             name: name.into(),
             incarnation: hello.incarnation.get(),
-            ours: self.incarnation,
+            our_incarnation: self.incarnation,
             silence_timeout: Duration::from_millis(hello.silence_ms.get().into()),
             connection: if self.is_dialler() { self.nonce } else { hello.nonce },
             previous: hello.previous,
-        });
-        Ok(())
+        };
+        if self.is_dialler() {
+            return Ok(Some(self.pause_before_proof(greeting)));
+        }
+        self.step = Step::AwaitProof(greeting);
+        Ok(None)
     }
 
-    fn prove(&self, config: &Config, reply: &mut Vec<u8>) {
-        reply.extend(Frame::Proof.encode());
-        reply.extend(HMAC::mac(self.signed_by(self.is_dialler()), &config.secret));
+    fn read_proof(
+        &mut self,
+        config: &Config,
+        greeting: Greeting,
+        payload: &[u8],
+    ) -> Result<Option<Outcome>, Refusal> {
+        let proof = payload.try_into().map_err(|_| Refusal::Protocol)?;
+        if !HMAC::verify(self.signed_by(!self.is_dialler()), &config.secret, proof) {
+            return Err(Refusal::Secret);
+        }
+        if self.is_dialler() {
+            Ok(self.finish(config, greeting))
+        } else {
+            Ok(Some(self.pause_before_proof(greeting)))
+        }
     }
 
-    /// What one side's proof covers. The first byte keeps either from echoing the other's.
+    fn pause_before_proof(&mut self, greeting: Greeting) -> Outcome {
+        self.step = Step::SendProof(greeting.clone());
+        Outcome::Greeted(greeting)
+    }
+
+    /// Follows the second proof. The arbiter is done, and the other side waits for its welcome.
+    fn finish(&mut self, config: &Config, greeting: Greeting) -> Option<Outcome> {
+        self.step = Step::AwaitWelcome(greeting.clone());
+        config.is_arbiter_for(&greeting.name).then_some(Outcome::Done(greeting))
+    }
+
+    /// What one side's proof covers. The first byte keeps either side from echoing the other's.
     fn signed_by(&self, dialler: bool) -> Vec<u8> {
         [if dialler { b"D" } else { b"L" }, self.transcript.as_slice()].concat()
     }

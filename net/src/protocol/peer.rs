@@ -2,26 +2,30 @@
 
 use std::{
     collections::VecDeque,
+    mem,
     time::{Duration, Instant},
 };
 
-use eyewall_ring::Look;
-
 use super::{
-    Name, Output, Outputs, Token, Wire,
     batch::Batch,
     frame::Frame,
     handshake::{Greeting, Nonce},
-    lanes::PeerLanes,
+    lanes::{PeerLanes, Watcher},
+    output::{Output, Outputs, Wire},
     random::Random,
 };
-use crate::{Disconnect, Event, address::Address, counters::AtomicCounters};
+use crate::{
+    Disconnect, Event,
+    address::Address,
+    counters::AtomicCounters,
+    ids::{Name, Token},
+};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 const MAX_BACKOFF: Duration = Duration::from_secs(1);
-/// Enough to get from the one to the other.
+/// How many doublings take `FIRST_BACKOFF` to `MAX_BACKOFF`.
 const MAX_DOUBLINGS: usize = 7;
-/// No peer can ask for heartbeats more often.
+/// No peer can ask for heartbeats more often than this.
 const MIN_HEARTBEAT: Duration = Duration::from_millis(5);
 /// How many of a peer's earlier processes are remembered.
 const MAX_SUPERSEDED: usize = 64;
@@ -29,11 +33,31 @@ const MAX_SUPERSEDED: usize = 64;
 /// The connection that carries a peer's lanes.
 #[derive(Debug)]
 pub(super) struct Link {
-    pub(super) token: Token,
-    heartbeat: Duration,
-    pub(super) next_heartbeat: Instant,
-    /// It has said goodbye, and only waits for the peer to hang up.
-    pub(super) parting: bool,
+    token: Token,
+    heartbeat_interval: Duration,
+    next_heartbeat: Instant,
+    is_heartbeat_due: bool,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Open,
+    /// The last acknowledgements are being sent, and the goodbye follows them.
+    Closing,
+    /// The goodbye has been sent, and the peer is to close the connection.
+    GoodbyeSent,
+}
+
+/// What each peer is given to transmit with.
+pub(super) struct Turn<'a> {
+    pub(super) now: Instant,
+    /// A peer's share of the transfer limit, in bytes.
+    pub(super) window: usize,
+    pub(super) is_closing: bool,
+    pub(super) batch: &'a mut Batch,
+    pub(super) watcher: &'a mut Watcher,
+    pub(super) counters: &'a AtomicCounters,
 }
 
 #[derive(Debug)]
@@ -45,21 +69,25 @@ pub(super) struct Peer {
     /// Our own dial, while it is under way.
     pub(super) dialling: Option<Token>,
     next_dial: Option<Instant>,
-    /// The dials since the last good connection.
+    /// The number of dials since the last good connection.
     attempts: usize,
     incarnation: Option<u64>,
     /// The processes before `incarnation`, which may still run and not know that they were replaced.
     superseded: VecDeque<u64>,
-    /// Whichever process connects next counts as a new one.
-    afresh: bool,
+    /// Whether the next connection counts as a restart, whichever process makes it.
+    expects_restart: bool,
     /// The name of the present connection, or of the last one.
     pub(super) connection: Nonce,
+    /// Whether the peer is in the protocol's list of active peers.
+    is_active: bool,
+    /// Whether the peer is in the protocol's queue of acknowledgement timers.
+    pub(super) has_ack_timer: bool,
 }
 
 impl Peer {
     pub(super) fn new(name: Name) -> Self {
         Self {
-            lanes: PeerLanes::new(name.clone()),
+            lanes: PeerLanes::new(&name),
             name,
             address: None,
             link: None,
@@ -68,24 +96,34 @@ impl Peer {
             attempts: 0,
             incarnation: None,
             superseded: VecDeque::new(),
-            afresh: false,
+            expects_restart: false,
             connection: Nonce::default(),
+            is_active: false,
+            has_ack_timer: false,
         }
     }
 
-    /// Whether it has no address, no connection and no lane.
+    /// Whether the peer has no address, no connection and no lane.
     pub(super) fn is_idle(&self) -> bool {
         self.address.is_none() && self.link.is_none() && self.lanes.is_empty()
     }
 
-    pub(super) fn move_to(&mut self, address: Address) {
-        (self.address, self.next_dial, self.attempts) = (Some(address), None, 0);
+    /// The connection that carries the lanes, and our dial, as far as there are any.
+    pub(super) fn tokens(&self) -> impl Iterator<Item = Token> + use<> {
+        let linked = self.link.as_ref().map(|link| link.token);
+        linked.into_iter().chain(self.dialling)
     }
 
-    /// When to dial it, if there is any need.
-    pub(super) fn dial_at(&self, now: Instant) -> Option<Instant> {
-        let needed = self.address.is_some() && self.link.is_none() && self.dialling.is_none();
-        needed.then(|| self.next_dial.unwrap_or(now))
+    pub(super) fn move_to(&mut self, address: Address) {
+        self.address = Some(address);
+        self.next_dial = None;
+        self.attempts = 0;
+    }
+
+    /// When to dial the peer, if there is any need.
+    pub(super) fn dial_time(&self, now: Instant) -> Option<Instant> {
+        let is_needed = self.address.is_some() && self.link.is_none() && self.dialling.is_none();
+        is_needed.then(|| self.next_dial.unwrap_or(now))
     }
 
     pub(super) fn dial(&mut self, token: Token, outputs: &mut Outputs) {
@@ -96,22 +134,23 @@ impl Peer {
         }
     }
 
-    /// Puts the next dial off by a time that doubles with each attempt. Half of it is random, so
-    /// that endpoints that lost a peer together do not all come back together.
+    /// Delays the next dial by a time that doubles with each attempt. Half of it is random, so that
+    /// endpoints that lost a peer together do not all come back together.
     pub(super) fn back_off(&mut self, now: Instant, random: &mut Random) {
         let half = (FIRST_BACKOFF * (1 << self.attempts.min(MAX_DOUBLINGS))).min(MAX_BACKOFF) / 2;
         let jitter = Duration::from_nanos(random.number() % half.as_nanos() as u64);
         self.next_dial = Some(now + half + jitter);
     }
 
-    /// Notes that our dial has failed, and tells of it once the back-off has reached its longest.
+    /// Notes that our dial has failed, and reports it once the back-off has reached its longest.
     pub(super) fn fail_dial(&mut self, reason: Disconnect, outputs: &mut Outputs) {
         self.dialling = None;
-        if let (MAX_DOUBLINGS, Some(address), Disconnect::Broken(error)) =
-            (self.attempts, &self.address, reason)
+        if self.attempts == MAX_DOUBLINGS
+            && let Some(address) = &self.address
+            && let Disconnect::Broken(error) = reason
         {
-            let (peer, address) = (self.name.to_string(), address.to_string());
-            outputs.report(Event::Unreachable { peer, address, error });
+            let peer = self.name.to_string();
+            outputs.report(Event::Unreachable { peer, address: address.to_string(), error });
         }
     }
 
@@ -120,14 +159,15 @@ impl Peer {
         self.superseded.contains(&greeting.incarnation)
     }
 
-    /// Takes each of its processes for a new one, as each of them is about to take us.
-    pub(super) fn start_afresh(&mut self) {
+    /// Forgets the peer's incarnations. Ours has changed, so both sides must treat the next
+    /// connection as a restart.
+    pub(super) fn forget_incarnations(&mut self) {
         self.superseded.clear();
-        self.afresh = true;
+        self.expects_restart = true;
     }
 
-    /// Whether `greeting` is from a dial that crossed the present connection. One that was made
-    /// after that connection broke at the other end names it.
+    /// Whether `greeting` is from a dial that crossed the present connection. A dial that was made
+    /// after the connection broke at the other end names it as the previous one.
     pub(super) fn is_duplicate(&self, greeting: &Greeting) -> bool {
         self.link.is_some()
             && self.incarnation == Some(greeting.incarnation)
@@ -139,76 +179,116 @@ impl Peer {
         token: Token,
         greeting: &Greeting,
         now: Instant,
+        watcher: &mut Watcher,
         outputs: &mut Outputs,
     ) {
         let last = self.incarnation.replace(greeting.incarnation);
         let replaced = last.filter(|&last| last != greeting.incarnation);
-        if std::mem::take(&mut self.afresh) || replaced.is_some() {
-            if let Some(replaced) = replaced {
-                self.superseded.truncate(MAX_SUPERSEDED - 1);
-                self.superseded.push_front(replaced);
-            }
-            let in_doubt = self.lanes.on_restart(outputs);
+        if let Some(replaced) = replaced {
+            self.superseded.truncate(MAX_SUPERSEDED - 1);
+            self.superseded.push_front(replaced);
+        }
+        if mem::take(&mut self.expects_restart) || replaced.is_some() {
+            let in_doubt = self.lanes.on_restart(watcher, outputs);
             outputs.report(Event::Restarted { peer: self.name.to_string(), in_doubt });
         }
-        let heartbeat = (greeting.silence_timeout / 4).max(MIN_HEARTBEAT);
-        self.link =
-            Some(Link { token, heartbeat, next_heartbeat: now + heartbeat, parting: false });
+        let heartbeat_interval = (greeting.silence_timeout / 4).max(MIN_HEARTBEAT);
+        self.link = Some(Link {
+            token,
+            heartbeat_interval,
+            next_heartbeat: now + heartbeat_interval,
+            is_heartbeat_due: false,
+            phase: Phase::Open,
+        });
+        self.dialling = None;
         self.connection = greeting.connection;
     }
 
-    pub(super) fn unlink(&mut self, reason: Disconnect, outputs: &mut Outputs) {
-        self.lanes.on_disconnect();
+    pub(super) fn unlink(
+        &mut self,
+        reason: Disconnect,
+        watcher: &mut Watcher,
+        outputs: &mut Outputs,
+    ) {
+        self.lanes.on_disconnect(watcher);
         self.attempts = match reason {
             // These are likely to happen again, so the back-off goes on growing.
             Disconnect::Refused | Disconnect::Violation(_) => self.attempts,
-            // It may be waiting for its other peers yet.
+            // The peer may still be listening while it waits for its other peers.
             Disconnect::Closed => MAX_DOUBLINGS,
             _ => 0,
         };
-        if self.link.take().is_some_and(|link| !link.parting) {
+        if self.link.take().is_some_and(|link| link.phase != Phase::GoodbyeSent) {
             outputs.report(Event::Disconnected { peer: self.name.to_string(), reason });
         }
     }
 
-    /// Follows the lanes' users, and writes one batch if anything is due. Says whether that
-    /// was more than a heartbeat.
+    pub(super) fn next_heartbeat(&self) -> Option<Instant> {
+        self.sending_link().map(|link| link.next_heartbeat)
+    }
+
+    /// Has the next turn send a heartbeat, if at least half of the interval has passed in silence.
+    /// Returns whether it has.
+    pub(super) fn request_heartbeat(&mut self, now: Instant) -> bool {
+        let Some(link) = &mut self.link else { return false };
+        if link.next_heartbeat <= now + link.heartbeat_interval / 2 {
+            link.next_heartbeat = now + link.heartbeat_interval;
+            link.is_heartbeat_due = true;
+        }
+        link.is_heartbeat_due
+    }
+
+    /// Has the next turn call `transmit`.
+    pub(super) fn activate(&mut self, active: &mut Vec<Name>) {
+        if !mem::replace(&mut self.is_active, true) {
+            active.push(self.name.clone());
+        }
+    }
+
+    /// Whether the peer has more to send, and so stays in the list of active peers.
+    pub(super) fn stays_active(&mut self, turn: &Turn<'_>) -> bool {
+        self.is_active = self
+            .sending_link()
+            .is_some_and(|link| link.phase == Phase::Closing || self.lanes.has_frames(turn.window));
+        self.is_active
+    }
+
+    /// Writes one batch if anything is due. Returns whether that was more than a heartbeat.
     pub(super) fn transmit(&mut self, turn: &mut Turn<'_>, wire: &mut impl Wire) -> bool {
-        let work = self.lanes.observe(turn.look);
-        let Some(link) = self.link.as_mut().filter(|link| !link.parting) else {
+        let Some(link) = self.link.as_mut().filter(|link| link.phase != Phase::GoodbyeSent) else {
             return false;
         };
-        let due = work.is_due(turn.window) || turn.parting;
-        if !due && turn.now < link.next_heartbeat {
+        if link.phase == Phase::Open
+            && turn.is_closing
+            && self.lanes.outbound.unfinished().is_none()
+        {
+            link.phase = Phase::Closing;
+            self.lanes.inbound.acknowledge_all(turn.watcher);
+        }
+        let has_frames = link.phase == Phase::Closing || self.lanes.has_frames(turn.window);
+        // A full socket needs no heartbeat, since the peer has other bytes to read.
+        let is_heartbeat_due = mem::take(&mut link.is_heartbeat_due);
+        if !(has_frames || is_heartbeat_due) || !wire.is_writable(link.token) {
             return false;
         }
-        // A full socket needs no heartbeat: the peer has plenty to hear.
-        link.next_heartbeat = turn.now + link.heartbeat;
-        if !wire.is_writable(link.token) {
-            return false;
+        let batch = &mut *turn.batch;
+        batch.clear();
+        self.lanes.fill(batch, turn.window, turn.watcher, turn.counters);
+        if link.phase == Phase::Closing && !batch.is_full() {
+            batch.push(Frame::Goodbye);
+            link.phase = Phase::GoodbyeSent;
+        } else if batch.is_empty() && is_heartbeat_due {
+            batch.push(Frame::Heartbeat);
         }
-        turn.batch.clear();
-        self.lanes.fill(turn.batch, work, turn.window, turn.counters);
-        let busy = due || !turn.batch.is_empty();
-        if turn.parting && !turn.batch.is_full() {
-            turn.batch.push(Frame::Goodbye);
-            link.parting = true;
-        } else if turn.batch.is_empty() {
-            turn.batch.push(Frame::Heartbeat);
+        if !batch.is_empty() {
+            link.next_heartbeat = turn.now + link.heartbeat_interval;
+            self.lanes.outbound.with_slices(batch, |slices| wire.write(link.token, slices));
         }
-        self.lanes.lend(turn.batch, |slices| wire.write(link.token, slices));
-        busy
+        has_frames
     }
-}
 
-/// What each peer is given to transmit with.
-pub(super) struct Turn<'a> {
-    pub(super) now: Instant,
-    pub(super) look: Look,
-    /// Its share of the transfer limit, in bytes.
-    pub(super) window: usize,
-    /// It is time to say goodbye.
-    pub(super) parting: bool,
-    pub(super) batch: &'a mut Batch,
-    pub(super) counters: &'a AtomicCounters,
+    /// The link, unless its goodbye has been sent.
+    fn sending_link(&self) -> Option<&Link> {
+        self.link.as_ref().filter(|link| link.phase != Phase::GoodbyeSent)
+    }
 }

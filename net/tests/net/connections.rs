@@ -84,15 +84,15 @@ fn a_flush_returns_when_the_peer_has_everything(rig: Rig) {
     let (mut writer, mut reader) = lane(&a, &b, 1, 1 << 22);
     for _ in 0..20 {
         (0..30).for_each(|_| writer.reserve(30_000).unwrap().commit());
-        a.flush("b", PATIENCE).unwrap();
+        a.flush("b", LONG_WAIT).unwrap();
         (0..30).for_each(|_| drop(reader.try_recv().unwrap()));
     }
 
     let mut unheard = crate::rig::writer(&a, "b", 2, 4096);
     unheard.send(b"too late").unwrap();
     let _mismatched = crate::rig::reader(&b, "a", 2, 8192);
-    assert!(matches!(a.flush("b", PATIENCE), Err(Error::Undelivered { lane: 2, .. })));
-    a.flush("b", PATIENCE).unwrap();
+    assert!(matches!(a.flush("b", LONG_WAIT), Err(Error::Undelivered { lane: 2, .. })));
+    a.flush("b", LONG_WAIT).unwrap();
 }
 
 fn a_close_delivers_and_ends_every_lane(rig: Rig) {
@@ -100,18 +100,18 @@ fn a_close_delivers_and_ends_every_lane(rig: Rig) {
     let (mut there, mut arrived) = lane(&a, &b, 1, 1 << 22);
     let (mut back, _returned) = (writer(&b, "a", 1, 4096), reader(&a, "b", 1, 4096));
     send_all(&mut there, 0..100, 30_000);
-    a.close(PATIENCE).unwrap();
+    a.close(LONG_WAIT).unwrap();
     assert_eq!(there.send(b"more"), Err(SendError::Gone(Gone::Closed)));
     expect_all(&mut arrived, 0..100, 30_000);
     assert_eq!(arrived.recv().unwrap_err(), RecvError::Gone(Gone::Closed));
     assert_eq!(disconnected(&b), Disconnect::Closed);
     assert_eq!(back.send(b"more"), Err(SendError::Gone(Gone::Closed)));
-    b.close(PATIENCE).unwrap();
+    b.close(LONG_WAIT).unwrap();
 
     // Both at once, with nothing written.
     let (a, b) = rig.pair();
     let _lanes = (lane(&a, &b, 1, 4096), writer(&b, "a", 1, 4096), reader(&a, "b", 1, 4096));
-    thread::scope(|scope| [a, b].map(|it| drop(scope.spawn(|| it.close(PATIENCE).unwrap()))));
+    thread::scope(|scope| [a, b].map(|it| drop(scope.spawn(|| it.close(LONG_WAIT).unwrap()))));
 }
 
 fn a_close_that_cannot_deliver_times_out(rig: Rig) {
@@ -206,19 +206,19 @@ fn one_thread_can_drive_both_ends(rig: Rig) {
         expect_all(&mut reader, number..number + 1, 2000);
     }
     drop(b);
-    far.turn(PATIENCE).unwrap();
-    assert!(matches!(far.turn(PATIENCE), Err(Error::Stopped)));
+    far.turn(LONG_WAIT).unwrap();
+    assert!(matches!(far.turn(LONG_WAIT), Err(Error::Stopped)));
 
     let b = rig.bind("b");
     a.connect("b", b.local_addr()).unwrap();
     while a.counters().restarts == 0 {
-        near.turn(PATIENCE).unwrap();
+        near.turn(LONG_WAIT).unwrap();
     }
     let mut reader = crate::rig::reader(&b, "a", 1, 4096);
     writer.send(b"flushed").unwrap();
-    near.flush("b", PATIENCE).unwrap();
+    near.flush("b", LONG_WAIT).unwrap();
     assert_eq!(*reader.try_recv().unwrap(), *b"flushed");
-    near.close(PATIENCE).unwrap();
+    near.close(LONG_WAIT).unwrap();
     assert_eq!(reader.recv().unwrap_err(), RecvError::Gone(Gone::Closed));
     assert!(matches!(a.connect("b", b.local_addr()), Err(Error::Stopped)));
 }

@@ -65,7 +65,7 @@ fn running_out_of_receive_buffers_loses_nothing_and_does_not_spin(rig: Rig) {
                 connected(&sender);
                 start.wait();
                 send_all(&mut writer, 0..100, 100_000);
-                sender.flush("b", PATIENCE).unwrap();
+                sender.flush("b", LONG_WAIT).unwrap();
                 assert_eq!(sender.counters().disconnects, 0);
             });
         }
@@ -108,7 +108,7 @@ fn a_sender_out_of_credit_resumes_when_the_receiver_restarts(rig: Rig) {
     let (a, b) = rig.pair();
     let (mut writer, _unread) = lane(&a, &b, 1, 4096);
     fill(&mut writer);
-    a.flush("b", PATIENCE).unwrap();
+    a.flush("b", LONG_WAIT).unwrap();
     let address = b.local_addr();
     drop(b);
     let b = rig.builder("b").listen(address).bind().unwrap();
@@ -117,11 +117,11 @@ fn a_sender_out_of_credit_resumes_when_the_receiver_restarts(rig: Rig) {
 
 fn a_sender_out_of_credit_resumes_when_its_grant_is_lost(rig: Rig) {
     let [a, b] =
-        ["a", "b"].map(|it| rig.builder(it).silence_timeout(100 * PATIENCE).bind().unwrap());
+        ["a", "b"].map(|it| rig.builder(it).silence_timeout(100 * LONG_WAIT).bind().unwrap());
     let relay = relayed(&a, &b, Mode::Forward);
     let (mut writer, mut reader) = lane(&a, &b, 1, 4096);
     let sent = fill(&mut writer);
-    a.flush("b", PATIENCE).unwrap();
+    a.flush("b", LONG_WAIT).unwrap();
     relay.set(Mode::LoseAnswers);
     (0..sent).for_each(|_| drop(reader.recv().unwrap()));
     eventually(|| relay.lost() > 0);

@@ -33,7 +33,7 @@ on_both_drivers! {
 }
 
 fn commit(writer: &mut lane::Writer, bytes: &[u8]) {
-    let mut slot = writer.reserve_timeout(bytes.len(), PATIENCE).unwrap();
+    let mut slot = writer.reserve_timeout(bytes.len(), LONG_WAIT).unwrap();
     slot.copy_from_slice(bytes);
     slot.commit();
 }
@@ -64,13 +64,13 @@ fn either_end_may_be_opened_first(rig: Rig) {
 
 fn a_commit_that_is_never_flushed_arrives(rig: Rig) {
     // No heartbeat comes to the rescue.
-    let (a, b) = rig.pair_with(|it| it.silence_timeout(100 * PATIENCE));
+    let (a, b) = rig.pair_with(|it| it.silence_timeout(100 * LONG_WAIT));
     let (mut writer, mut reader) = lane(&a, &b, 1, 1 << 16);
     // The pauses catch the engine spinning, napping and asleep.
     for pause in (0..1000).step_by(5) {
         thread::sleep(Duration::from_micros(pause));
         commit(&mut writer, &pause.to_le_bytes());
-        assert_eq!(*reader.recv_timeout(PATIENCE).unwrap(), pause.to_le_bytes());
+        assert_eq!(*reader.recv_timeout(LONG_WAIT).unwrap(), pause.to_le_bytes());
     }
 }
 
@@ -83,7 +83,7 @@ fn a_rare_commit_arrives_beside_a_busy_lane(rig: Rig) {
         for number in 0..20 {
             commit(&mut rare, &[number]);
             while watch.try_recv().map(|it| assert_eq!(*it, [number])).is_err() {
-                drain.recv_timeout(PATIENCE).unwrap();
+                drain.recv_timeout(LONG_WAIT).unwrap();
             }
         }
         drop(drain);
@@ -91,12 +91,12 @@ fn a_rare_commit_arrives_beside_a_busy_lane(rig: Rig) {
 }
 
 fn room_freed_in_mid_batch_reaches_the_writer(rig: Rig) {
-    let (a, b) = rig.pair_with(|it| it.silence_timeout(100 * PATIENCE));
+    let (a, b) = rig.pair_with(|it| it.silence_timeout(100 * LONG_WAIT));
     let (mut writer, mut reader) = lane(&a, &b, 1, 4096);
     while writer.try_send(&[0; 8]).is_ok() {}
     for _ in 0..20 {
         reader.recv().unwrap();
-        writer.send_timeout(&[0; 8], PATIENCE).unwrap();
+        writer.send_timeout(&[0; 8], LONG_WAIT).unwrap();
         assert_eq!(writer.try_send(&[0; 8]), Err(SendError::Full));
     }
 }
@@ -113,7 +113,7 @@ fn a_dropped_writer_delivers_and_then_frees_both_sides(rig: Rig) {
         assert_eq!(reader.recv().unwrap_err(), RecvError::Gone(Gone::Closed));
         eventually(|| a.counters().lanes + b.counters().lanes == 0);
     }
-    a.flush("b", PATIENCE).unwrap();
+    a.flush("b", LONG_WAIT).unwrap();
 }
 
 fn a_dropped_reader_turns_the_writer_away(rig: Rig) {
@@ -215,15 +215,15 @@ fn a_forgotten_slot_sends_nothing_and_a_forgotten_message_comes_again(rig: Rig) 
     let (a, b) = rig.pair();
     let (mut writer, mut reader) = lane(&a, &b, 1, 256);
     for number in 0..50 {
-        std::mem::forget(writer.reserve_timeout(100, PATIENCE).unwrap());
+        std::mem::forget(writer.reserve_timeout(100, LONG_WAIT).unwrap());
         send_all(&mut writer, number..number + 1, 100);
-        std::mem::forget(reader.recv_timeout(PATIENCE).unwrap());
+        std::mem::forget(reader.recv_timeout(LONG_WAIT).unwrap());
         expect_all(&mut reader, number..number + 1, 100);
     }
 
     // Guards outlast both endpoints.
     send_all(&mut writer, 0..1, 100);
-    let (held, mut slot) = (reader.recv_timeout(PATIENCE).unwrap(), writer.reserve(8).unwrap());
+    let (held, mut slot) = (reader.recv_timeout(LONG_WAIT).unwrap(), writer.reserve(8).unwrap());
     drop((a, b));
     slot.fill(1);
     slot.publish();

@@ -20,6 +20,7 @@ macro_rules! on_both_drivers {
 mod connections;
 mod faults;
 mod lanes;
+mod leaving;
 mod processes;
 mod raw;
 mod relay;
@@ -27,5 +28,6 @@ mod restarts;
 mod rig;
 mod settings;
 mod strangers;
+mod tasks;
 #[cfg(feature = "tls")]
 mod tls;

@@ -75,8 +75,8 @@ fn echo(address: SocketAddr) {
     let b = Builder::new("b").listen(address).bind().unwrap();
     let (mut reader, mut writer) = (reader(&b, "a", 1, 1 << 16), writer(&b, "a", 1, 4096));
     loop {
-        assert!(reader.recv_timeout(PATIENCE).unwrap().iter().eq(&[7; 1000]));
-        writer.send_timeout(&std::process::id().to_le_bytes(), PATIENCE).unwrap();
+        assert!(reader.recv_timeout(LONG_WAIT).unwrap().iter().eq(&[7; 1000]));
+        writer.send_timeout(&std::process::id().to_le_bytes(), LONG_WAIT).unwrap();
     }
 }
 
@@ -88,7 +88,7 @@ fn a_killed_listener_binds_again_at_once_and_its_peer_reconnects(rig: Rig) {
     for _ in 0..15 {
         let listener = Process::start(&format!("echo {address}"), &rig.driver.to_string());
         for _ in 0..100 {
-            while *reader.recv_timeout(PATIENCE).unwrap() != listener.0.id().to_le_bytes() {}
+            while *reader.recv_timeout(LONG_WAIT).unwrap() != listener.0.id().to_le_bytes() {}
         }
     }
     assert_eq!((a.counters().restarts, a.counters().violations), (14, 0));

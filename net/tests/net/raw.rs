@@ -7,7 +7,7 @@ use std::{
 
 use hmac_sha256::{HMAC, Hash};
 
-use crate::rig::PATIENCE;
+use crate::rig::LONG_WAIT;
 
 pub const PREAMBLE: &[u8] = b"EYEWALL\x01";
 pub const HELLO: u8 = 1;
@@ -40,7 +40,7 @@ pub struct Raw(TcpStream);
 impl Raw {
     pub fn dial(address: SocketAddr) -> Self {
         let socket = TcpStream::connect(address).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(LONG_WAIT)).unwrap();
         Self(socket)
     }
 

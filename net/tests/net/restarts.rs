@@ -35,7 +35,7 @@ fn a_new_reader_starts_at_a_message_and_the_writer_hears_what_is_in_doubt(rig: R
     // Messages 3 and 4 arrive and are not read. Message 5 is cut short.
     let mut large = Outgoing::new(0, &[5; 10_000]);
     assert!(!writer.advance(&mut large, Look::Everything).unwrap());
-    a.flush("b", PATIENCE).unwrap();
+    a.flush("b", LONG_WAIT).unwrap();
     drop(b);
 
     let b = rig.bind("b");
@@ -56,7 +56,7 @@ fn a_new_writer_carries_on_after_the_last_whole_message(rig: Rig) {
     let (mut old, mut reader) = lane(&a, &b, 1, 4096);
     send_all(&mut old, 0..3, 300);
     assert!(!old.advance(&mut Outgoing::new(0, &[5; 10_000]), Look::Everything).unwrap());
-    a.flush("b", PATIENCE).unwrap();
+    a.flush("b", LONG_WAIT).unwrap();
     drop(a);
 
     let a = rig.bind("a");
@@ -99,7 +99,7 @@ fn a_replaced_process_that_outlives_its_successor_starts_afresh(rig: Rig) {
     let (mut there, mut arrived) = lane(&old, &b, 1, 4096);
     let (mut back, mut returned) = (writer(&b, "a", 1, 4096), reader(&old, "b", 1, 4096));
     send_all(&mut there, 0..3, 100);
-    old.flush("b", PATIENCE).unwrap();
+    old.flush("b", LONG_WAIT).unwrap();
     stream(&mut back, &mut returned, 0..3, 100);
 
     // The second successor replaces the first, which still runs. They leave in that order.
@@ -129,7 +129,7 @@ fn a_peer_that_was_given_up_sends_nothing_twice(rig: Rig) {
     let (a, b) = rig.pair();
     let (mut writer, mut old) = lane(&a, &b, 1, 4096);
     send_all(&mut writer, 0..3, 100);
-    a.flush("b", PATIENCE).unwrap();
+    a.flush("b", LONG_WAIT).unwrap();
     b.give_up("a").unwrap();
     eventually(|| b.counters().lanes == 0 && a.counters().connects > 1);
     expect_all(&mut old, 0..3, 100);
@@ -141,10 +141,10 @@ fn a_flush_tells_of_a_message_that_a_restart_cut_short(rig: Rig) {
     let (a, b) = rig.pair();
     let (mut writer, _unread) = lane(&a, &b, 1, 4096);
     assert!(!writer.advance(&mut Outgoing::new(0, &[5; 10_000]), Look::Everything).unwrap());
-    a.flush("b", PATIENCE).unwrap();
+    a.flush("b", LONG_WAIT).unwrap();
     let new = rig.bind("b");
     a.connect("b", new.local_addr()).unwrap();
     drop(b);
     assert_eq!(in_doubt(&a), [(1, 0..1)]);
-    assert!(matches!(a.flush("b", PATIENCE), Err(Error::Undelivered { lane: 1, .. })));
+    assert!(matches!(a.flush("b", LONG_WAIT), Err(Error::Undelivered { lane: 1, .. })));
 }

@@ -19,7 +19,7 @@ use eyewall_net::{
 };
 
 /// Only a test that fails waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const LONG_WAIT: Duration = Duration::from_secs(30);
 
 /// Runs a test on a thread of its own, and fails it if it hangs.
 pub fn run(driver: Driver, test: fn(Rig)) {
@@ -33,7 +33,7 @@ pub fn run(driver: Driver, test: fn(Rig)) {
         let _running = running;
         test(Rig::new(driver));
     });
-    assert_eq!(ended.recv_timeout(2 * PATIENCE), Err(RecvTimeoutError::Disconnected), "it hangs");
+    assert_eq!(ended.recv_timeout(2 * LONG_WAIT), Err(RecvTimeoutError::Disconnected), "it hangs");
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
 }
 
@@ -101,12 +101,12 @@ pub fn message(number: u64, longest: usize) -> Vec<u8> {
 }
 
 pub fn send_all(writer: &mut Writer, numbers: Range<u64>, longest: usize) {
-    numbers.for_each(|it| writer.send_timeout(&message(it, longest), PATIENCE).unwrap());
+    numbers.for_each(|it| writer.send_timeout(&message(it, longest), LONG_WAIT).unwrap());
 }
 
 pub fn expect_all(reader: &mut Reader, numbers: Range<u64>, longest: usize) {
     for number in numbers {
-        let received = reader.recv_timeout(PATIENCE).unwrap();
+        let received = reader.recv_timeout(LONG_WAIT).unwrap();
         assert!(*received == message(number, longest), "message {number} is not what was sent");
     }
 }
@@ -119,9 +119,14 @@ pub fn stream(writer: &mut Writer, reader: &mut Reader, numbers: Range<u64>, lon
     });
 }
 
+/// Runs a future on this thread, under tokio.
+pub fn in_tokio<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(future)
+}
+
 #[track_caller]
 pub fn eventually(mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + LONG_WAIT;
     while !condition() {
         assert!(Instant::now() < deadline, "the condition never held");
         thread::sleep(Duration::from_millis(1));
@@ -131,7 +136,7 @@ pub fn eventually(mut condition: impl FnMut() -> bool) {
 /// What `pick` makes of the first event that it wants.
 #[track_caller]
 pub fn event<T>(endpoint: &Endpoint, pick: impl FnMut(Event) -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + LONG_WAIT;
     let next = || endpoint.next_event(deadline.checked_duration_since(Instant::now())?);
     std::iter::from_fn(next).find_map(pick).expect("the event never came")
 }

@@ -63,7 +63,7 @@ fn calls_that_wait_for_an_idle_engine_are_limited() {
     assert!(matches!(endpoint.give_up("b"), Err(Error::Backlog)));
     assert!(matches!(endpoint.connect("b", endpoint.local_addr()), Err(Error::Backlog)));
     assert!(matches!(endpoint.flush("b", Duration::ZERO), Err(Error::Backlog)));
-    engine.flush("b", PATIENCE).unwrap();
+    engine.flush("b", LONG_WAIT).unwrap();
     assert_eq!(fill(), 131_072);
     drop(engine);
     assert!(matches!(endpoint.give_up("b"), Err(Error::Stopped)));
@@ -104,7 +104,7 @@ fn the_transfer_limit_is_shared_out_among_peers(rig: Rig) {
         }
         let (mut writer, mut reader) = lane(&a, &b, 1, 1 << 20);
         writer.send(b"first").unwrap();
-        a.flush("b", PATIENCE).unwrap();
+        a.flush("b", LONG_WAIT).unwrap();
         eventually(|| a.counters().peers == peers);
 
         relay.set(Mode::LoseAnswers);

@@ -138,7 +138,7 @@ fn a_peer_that_lies_about_what_it_has_cannot_harm_a_writer(rig: Rig) {
 }
 
 fn unfinished_handshakes_are_bounded_and_displace_nobody(rig: Rig) {
-    let (a, b) = rig.pair_with(|builder| builder.handshake_timeout(100 * PATIENCE));
+    let (a, b) = rig.pair_with(|builder| builder.handshake_timeout(100 * LONG_WAIT));
     connected(&a);
     let mut silent: Vec<_> = (0..64).map(|_| Raw::dial(a.local_addr())).collect();
     let late = rig.bind("late");
@@ -149,7 +149,7 @@ fn unfinished_handshakes_are_bounded_and_displace_nobody(rig: Rig) {
 }
 
 fn a_hello_has_up_to_1024_bytes(rig: Rig) {
-    let a = rig.builder("a").handshake_timeout(100 * PATIENCE).bind().unwrap();
+    let a = rig.builder("a").handshake_timeout(100 * LONG_WAIT).bind().unwrap();
     // The first is read to its end. The second is refused with none of it sent.
     for (len, sent, reason) in [(1024, 1024, Refusal::Identity), (1025, 0, Refusal::Protocol)] {
         let mut raw = Raw::dial(a.local_addr());

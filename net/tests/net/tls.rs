@@ -132,7 +132,7 @@ fn a_plain_client_and_a_wrong_secret_are_refused_at_a_tls_port(rig: Rig) {
 
 fn a_handshake_has_up_to_128_kib(rig: Rig) {
     let authority = Authority::new();
-    let builder = rig.builder("b").handshake_timeout(100 * PATIENCE);
+    let builder = rig.builder("b").handshake_timeout(100 * LONG_WAIT);
     let b = builder.tls(authority.tls(authority.sign(rig.ip)).unwrap()).bind().unwrap();
     let (mut roots, (certificate, key)) = (RootCertStore::empty(), authority.sign(rig.ip));
     roots.add(authority.0.der().clone()).unwrap();
@@ -146,7 +146,7 @@ fn a_handshake_has_up_to_128_kib(rig: Rig) {
 
     let refusal_after = |len: usize, hello: &[u8]| {
         let mut socket = TcpStream::connect(b.local_addr()).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(LONG_WAIT)).unwrap();
         let mut client = ClientConnection::new(config.clone().into(), rig.ip.into()).unwrap();
         let (_, sent) = client.complete_io(&mut socket).unwrap();
         let mut records = Vec::new();

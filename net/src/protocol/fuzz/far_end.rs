@@ -1,15 +1,28 @@
-//! The other end of one connection. It can shake hands properly, and it follows what it is told so
-//! that its frames are right or nearly so.
+//! The other end of one connection. It can complete a handshake, and it tracks the endpoint's frames
+//! so that its own are valid or nearly so.
+
+use std::time::Duration;
 
 use eyewall_ring::Gone;
 
-use super::{CAPACITY, LANES, NAMES, SECRET, TIMEOUT, script::Script};
-use crate::protocol::{
-    Config, Token,
-    decoder::{Decoder, take},
-    frame::{Frame, LanePosition, LeaveReason, PREAMBLE},
-    handshake::{Handshake, Outcome},
+use super::script::Script;
+use crate::{
+    ids::Token,
+    protocol::{
+        config::Config,
+        decoder::{Decoder, take},
+        frame::{Frame, LanePosition, LeaveReason, PREAMBLE},
+        handshake::{Dialled, Handshake, Outcome},
+    },
+    settings::Settings,
 };
+
+/// A peer that is the arbiter, one that is not, and the endpoint itself.
+pub(super) const NAMES: [&str; 3] = ["a", "z", "m"];
+pub(super) const SECRET: &str = "sesame";
+pub(super) const TIMEOUT: Duration = Duration::from_secs(4);
+pub(super) const LANES: usize = 2;
+pub(super) const CAPACITY: u64 = 256;
 
 pub(super) struct FarEnd {
     pub(super) token: Token,
@@ -29,19 +42,18 @@ pub(super) struct FarEnd {
 
 impl FarEnd {
     pub(super) fn new(token: Token, name: &str, dials: bool, script: &mut Script<'_>) -> Self {
-        let has_secret = !script.seldom();
-        let config = Config {
-            name: name.into(),
-            incarnation: script.byte() as u64 / 100,
-            renewed: Default::default(),
-            identity: hmac_sha256::Hash::hash(if script.seldom() { b"other" } else { b"" }),
+        let has_secret = !script.rarely();
+        let incarnation = u64::from(script.byte() / 100);
+        let settings = Settings {
+            identity: if script.rarely() { "other".into() } else { Vec::new() },
             secret: if has_secret { SECRET.into() } else { Vec::new() },
-            transfer_limit: 0,
             silence_timeout: TIMEOUT,
-            handshake_timeout: TIMEOUT,
+            ..Settings::new(name)
         };
+        let config = Config::new(&settings, incarnation);
         let [nonce, previous] = [(); 2].map(|()| [script.byte() % 2; 16]);
-        let mut handshake = Handshake::new(dials.then(|| (NAMES[2].into(), previous)), nonce);
+        let mut handshake =
+            Handshake::new(dials.then(|| Dialled { name: NAMES[2].into(), previous }), nonce);
         let places = std::array::from_fn(|lane| LanePosition {
             lane: lane as u64,
             ..LanePosition::default()
@@ -61,16 +73,8 @@ impl FarEnd {
     }
 
     /// Takes what the endpoint has said, which must be well formed, and shows `data` the lanes' bytes.
-    pub(super) fn hear(&mut self, mut input: &[u8], mut data: impl FnMut(LanePosition, &[u8])) {
-        if let Some((handshake, decoder)) = &mut self.handshake
-            && let Some(outcome) =
-                handshake.read(&self.config, decoder, &mut { input }, &mut self.unsent)
-        {
-            if matches!(outcome, Outcome::Done(_)) && self.config.is_arbiter_for(NAMES[2]) {
-                self.unsent.extend(Frame::Welcome.encode());
-            }
-            self.handshake = None;
-        }
+    pub(super) fn receive(&mut self, mut input: &[u8], mut data: impl FnMut(LanePosition, &[u8])) {
+        self.advance_handshake(input);
         let preamble = take(&mut input, PREAMBLE.len() - self.preamble);
         assert!(PREAMBLE[self.preamble..].starts_with(preamble));
         self.preamble += preamble.len();
@@ -96,14 +100,31 @@ impl FarEnd {
         }
     }
 
-    /// Adds a frame of the session to what is unsent.
-    pub(super) fn say(&mut self, script: &mut Script<'_>) {
+    fn advance_handshake(&mut self, mut input: &[u8]) {
+        while let Some((handshake, decoder)) = &mut self.handshake {
+            match handshake.read(&self.config, decoder, &mut input, &mut self.unsent) {
+                None => return,
+                Some(Outcome::Greeted(_)) => {}
+                Some(outcome) => {
+                    if matches!(outcome, Outcome::Done(_)) && self.config.is_arbiter_for(NAMES[2]) {
+                        self.unsent.extend(Frame::Welcome.encode());
+                    }
+                    self.handshake = None;
+                }
+            }
+        }
+    }
+
+    /// Adds a frame of a kind that follows the handshake to what is unsent.
+    pub(super) fn queue_frame(&mut self, script: &mut Script<'_>) {
         let lane = script.below(LANES);
-        let (kind, mut payload) = (script.below(32), Vec::new());
+        let kind = script.below(32);
+        let mut payload = Vec::new();
         let right = if kind < 18 { self.writing[lane] } else { self.reading[lane] };
         let mut at = LanePosition { position: script.near(right.position), ..right };
-        if script.seldom() {
-            (at.lane, at.stream) = (script.near(at.lane), script.below(4) as u32);
+        if script.rarely() {
+            at.lane = script.near(at.lane);
+            at.stream = script.below(4) as u32;
         }
         let why = [Gone::Closed, Gone::Panicked, Gone::Died][script.below(3)];
         let frame = match kind {
@@ -111,7 +132,7 @@ impl FarEnd {
                 payload = record(script);
                 let position = at.position.wrapping_add(payload.len() as u64);
                 self.writing[lane].position = position;
-                Frame::Data { at, len: payload.len(), urgent: script.seldom() }
+                Frame::Data { at, len: payload.len(), urgent: script.rarely() }
             }
             12..16 => {
                 self.writing[lane] = at;
@@ -120,11 +141,11 @@ impl FarEnd {
             16 => Frame::End { at, why },
             17 => Frame::Forget { at },
             18..27 => {
-                if kind % 2 == 0 {
+                if kind.is_multiple_of(2) {
                     self.released[lane] = at.position;
                 }
                 let limit = script.near(self.released[lane].wrapping_add(CAPACITY));
-                Frame::Ack { at, limit, ended: script.seldom() }
+                Frame::Ack { at, limit, ended: script.rarely() }
             }
             27 => Frame::Want { lane: at.lane },
             28 => Frame::Leave { at, why: LeaveReason::Gone(why) },
@@ -140,11 +161,12 @@ impl FarEnd {
 /// A record of any kind, or its start.
 fn record(script: &mut Script<'_>) -> Vec<u8> {
     let kind = script.below(4) as u64;
-    let (len, word) = (if kind == 2 { 8 } else { script.below(64) }, script.below(100) as u64);
+    let len = if kind == 2 { 8 } else { script.below(64) };
+    let word = script.below(100) as u64;
     let mut record =
         [script.near(len as u64 | kind << 30), script.near(word)].map(u64::to_le_bytes).concat();
     record.resize(8 + len.next_multiple_of(8), 0);
-    if script.seldom() {
+    if script.rarely() {
         record.truncate(1 + script.below(record.len()));
     }
     record

@@ -1,4 +1,4 @@
-//! One endpoint against peers that say anything, before their handshakes and after them.
+//! One endpoint against peers that send anything, before their handshakes and after them.
 //!
 //! Any bytes are a script for it. They come from a seed here, and from the fuzzer in `verify/fuzz`.
 
@@ -21,38 +21,43 @@ use eyewall_ring::{
     },
 };
 
-use self::{far_end::FarEnd, script::Script};
-use super::{Direction, Failure, LaneKey, Output, Protocol, Token, Wire};
-use crate::{Builder, Counters, address::Address, counters::AtomicCounters};
+use self::{
+    far_end::{CAPACITY, FarEnd, LANES, NAMES, SECRET, TIMEOUT},
+    script::Script,
+};
+use super::{Failure, Goal, Output, Protocol, Wire};
+use crate::{
+    Counters,
+    address::Address,
+    counters::AtomicCounters,
+    ids::{Direction, LaneKey, Token},
+    settings::Settings,
+};
 
-/// A peer that is the arbiter, one that is not, and the endpoint itself.
-const NAMES: [&str; 3] = ["a", "z", "m"];
-const SECRET: &str = "sesame";
-const TIMEOUT: Duration = Duration::from_secs(4);
-const LANES: usize = 2;
-const CAPACITY: u64 = 256;
 const MAX_MESSAGE: usize = 300;
 
 /// Plays `script`, and panics if the endpoint breaks a promise.
 pub fn play(script: &[u8]) -> Counters {
-    let (now, counters) = (Instant::now(), Arc::<AtomicCounters>::default());
-    let builder = Builder::new(NAMES[2]).secret(SECRET).silence_timeout(TIMEOUT);
-    let mut stage = Stage {
+    let now = Instant::now();
+    let counters = Arc::<AtomicCounters>::default();
+    let settings =
+        Settings { secret: SECRET.into(), silence_timeout: TIMEOUT, ..Settings::new(NAMES[2]) };
+    let mut harness = Harness {
         script: Script(script),
         now,
-        protocol: Protocol::new(&builder, [0; 32], counters.clone(), now),
+        protocol: Protocol::new(&settings, [0; 32], counters.clone(), now),
         network: Network::default(),
         open: HashSet::new(),
         writers: BTreeMap::new(),
         readers: BTreeMap::new(),
     };
-    while !stage.script.0.is_empty() {
-        stage.step();
+    while !harness.script.0.is_empty() {
+        harness.step();
     }
     counters.read()
 }
 
-struct Stage<'a> {
+struct Harness<'a> {
     script: Script<'a>,
     now: Instant,
     protocol: Protocol,
@@ -77,7 +82,7 @@ impl Network {
 
     fn send(&mut self, token: Token, bytes: &[u8]) {
         let index = self.find(token);
-        self.ends[index].hear(bytes, |at, data| {
+        self.ends[index].receive(bytes, |at, data| {
             for (position, &byte) in (at.position..).zip(data).filter(|it| it.0 % 8 == 0) {
                 let first = *self.sent.entry((at.stream, position)).or_insert(byte);
                 assert_eq!(byte, first, "a byte has changed before it was sent again");
@@ -94,14 +99,18 @@ impl Wire for Network {
     fn write(&mut self, token: Token, slices: &[IoSlice<'_>]) {
         let index = self.find(token);
         assert!(self.ends[index].has_secret, "a stranger has been let in");
-        slices.iter().for_each(|slice| self.send(token, slice));
+        for slice in slices {
+            self.send(token, slice);
+        }
     }
 }
 
-impl Stage<'_> {
+impl Harness<'_> {
     fn step(&mut self) {
-        let (action, choice) = (self.script.below(64), self.script.byte() as usize);
-        let (peer, lane) = (usize::from(choice >= 192), choice % LANES);
+        let action = self.script.below(64);
+        let choice = usize::from(self.script.byte());
+        let peer = usize::from(choice >= 192);
+        let lane = choice % LANES;
         let name = NAMES[peer].into();
         match action {
             0..4 => self.accept(choice),
@@ -114,12 +123,13 @@ impl Stage<'_> {
             26 if choice % 8 == 0 => self.protocol.give_up(&name, self.now),
             26 if choice % 8 == 1 => self.protocol.close(),
             26 => {
-                let mut marks = self.protocol.marks(name);
-                assert!(self.protocol.poll_flush(&mut marks, true).is_some());
+                let goal = if choice % 2 == 0 { Goal::Received } else { Goal::Read };
+                let mut flush = self.protocol.begin_flush(name, goal);
+                assert!(self.protocol.poll_flush(&mut flush, true).is_some());
                 assert!(self.protocol.poll_close(true).is_some());
             }
             _ if self.network.ends.is_empty() => self.accept(choice),
-            // The latest connection gets the most.
+            // The latest connection is used most often.
             _ => self.use_connection(
                 action,
                 self.network.ends.len().saturating_sub(1 + choice / 64 % 3),
@@ -127,7 +137,7 @@ impl Stage<'_> {
         }
         self.protocol.handle_time(self.now);
         self.handle_outputs();
-        if !self.script.seldom() {
+        if !self.script.rarely() {
             let look = [Look::Everything, Look::Batches][choice / 2 % 2];
             self.protocol.transmit(self.now, look, &mut self.network);
             self.handle_outputs();
@@ -142,7 +152,7 @@ impl Stage<'_> {
         let name = NAMES[usize::from(choice >= 192) + usize::from(choice >= 248)];
         self.network.ends.push(FarEnd::new(token, name, true, &mut self.script));
         self.handle_outputs();
-        if !self.script.seldom() {
+        if !self.script.rarely() {
             self.deliver_all(token);
         }
     }
@@ -164,15 +174,14 @@ impl Stage<'_> {
             }
             32 => {
                 let start = script.below(end.unsent.len() + 1);
-                end.unsent[start..]
-                    .iter_mut()
-                    .zip(script.bytes(8))
-                    .for_each(|(old, new)| *old = *new);
+                for (old, new) in end.unsent[start..].iter_mut().zip(script.bytes(8)) {
+                    *old = *new;
+                }
             }
-            33 => end.say(script),
+            33 => end.queue_frame(script),
             34..37 => self.deliver_all(token),
             _ => {
-                end.say(script);
+                end.queue_frame(script);
                 self.deliver_all(token);
             }
         }
@@ -193,7 +202,7 @@ impl Stage<'_> {
             match output {
                 Output::Dial { token, address: dialled, .. } => {
                     let peer = usize::from(dialled == Address::Numeric(address(1)));
-                    let name = NAMES[peer ^ usize::from(self.script.seldom())];
+                    let name = NAMES[peer ^ usize::from(self.script.rarely())];
                     self.network.ends.push(FarEnd::new(token, name, false, &mut self.script));
                     self.protocol.handle_resolved(token, address(peer));
                     self.protocol.handle_connected(token);
@@ -212,7 +221,7 @@ impl Stage<'_> {
     /// The settings of a lane that can be opened now.
     fn claim(&mut self, peer: usize, lane: usize, direction: Direction) -> Option<lane::Builder> {
         let key = LaneKey { peer: NAMES[peer].into(), direction, lane: lane as u64 };
-        (!self.protocol.closing && self.open.insert(key))
+        (!self.protocol.is_closing && self.open.insert(key))
             .then(|| lane::Builder::new(CAPACITY as usize).max_message(MAX_MESSAGE))
     }
 
@@ -263,7 +272,9 @@ fn whatever_peers_say_the_endpoint_keeps_its_promises() {
             it.bytes_sent,
             it.bytes_received,
         ];
-        reached.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+        for (sum, count) in reached.iter_mut().zip(counts) {
+            *sum += count;
+        }
     }
     assert!(reached.iter().all(|&count| count > 100), "the scripts reach little: {reached:?}");
 }

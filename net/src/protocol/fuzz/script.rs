@@ -14,7 +14,7 @@ impl<'a> Script<'a> {
         usize::from(self.byte()) % bound
     }
 
-    pub(super) fn seldom(&mut self) -> bool {
+    pub(super) fn rarely(&mut self) -> bool {
         self.byte() >= 240
     }
 

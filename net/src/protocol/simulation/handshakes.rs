@@ -2,14 +2,16 @@
 
 use std::time::Instant;
 
-use super::ADDRESS;
+use super::link::ADDRESS;
 use crate::{
-    Builder, Event, MAX_PEERS, Refusal,
+    Event, MAX_PEERS, Refusal,
     address::Address,
-    protocol::{Output, Protocol, Token},
+    ids::Token,
+    protocol::{Output, Protocol},
+    settings::Settings,
 };
 
-/// Passes on what `from` has to send, and gives the last thing that it has to tell.
+/// Passes on what `from` has to send, and returns its last event.
 fn relay(from: &mut Protocol, to: &mut Protocol, token: Token, now: Instant) -> Option<Event> {
     let outputs = std::iter::from_fn(|| from.poll_output());
     outputs.fold(None, |last, output| match output {
@@ -25,7 +27,7 @@ fn relay(from: &mut Protocol, to: &mut Protocol, token: Token, now: Instant) -> 
 #[test]
 fn the_peer_after_the_last_is_refused() {
     let now = Instant::now();
-    let start = |name| Protocol::new(&Builder::new(name), [0; 32], Default::default(), now);
+    let start = |name| Protocol::new(&Settings::new(name), [0; 32], Default::default(), now);
     let mut hub = start("hub".to_owned());
     for count in 0..=MAX_PEERS {
         let (mut peer, dialled) = (start(format!("peer {count}")), Token(1));
@@ -49,7 +51,7 @@ fn the_peer_after_the_last_is_refused() {
 #[test]
 fn a_handshake_that_a_renewal_overtakes_is_dropped() {
     let now = Instant::now();
-    let start = |name| Protocol::new(&Builder::new(name), [0; 32], Default::default(), now);
+    let start = |name| Protocol::new(&Settings::new(name), [0; 32], Default::default(), now);
     for renews in [false, true] {
         let (mut hub, mut peer, dialled) = (start("hub"), start("peer"), Token(1));
         peer.connect(&"hub".into(), Address::Numeric(ADDRESS), now);
@@ -59,7 +61,7 @@ fn a_handshake_that_a_renewal_overtakes_is_dropped() {
         relay(&mut peer, &mut hub, accepted, now);
         relay(&mut hub, &mut peer, dialled, now);
         if renews {
-            hub.renew(&"peer".into());
+            hub.renew_incarnation(&"peer".into());
         }
         relay(&mut peer, &mut hub, accepted, now);
         assert_eq!((hub.linked, hub.connections.is_empty()), (usize::from(!renews), renews));
@@ -68,9 +70,9 @@ fn a_handshake_that_a_renewal_overtakes_is_dropped() {
 
 #[test]
 fn renewals_are_remembered_within_a_bound() {
-    let mut hub = Protocol::new(&Builder::new("hub"), [0; 32], Default::default(), Instant::now());
+    let mut hub = Protocol::new(&Settings::new("hub"), [0; 32], Default::default(), Instant::now());
     for count in (0..=2 * MAX_PEERS).rev() {
-        hub.renew(&format!("{count:04}").into());
+        hub.renew_incarnation(&format!("{count:04}").into());
     }
     assert_eq!(hub.config.renewed.len(), 2 * MAX_PEERS);
     assert_ne!(hub.config.incarnation_for("0000"), hub.config.incarnation);

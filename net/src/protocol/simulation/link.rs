@@ -3,12 +3,16 @@
 use std::{
     collections::VecDeque,
     io::{ErrorKind, IoSlice},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     time::{Duration, Instant},
 };
 
 use fastrand::Rng;
 
-use crate::protocol::{Token, Wire};
+use crate::{ids::Token, protocol::Wire};
+
+/// The address of every simulated endpoint. Nothing is ever sent to it.
+pub(super) const ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 1);
 
 /// 0 or 1.
 pub(super) type Side = usize;
@@ -23,8 +27,8 @@ struct End {
     stalled_until: Option<Instant>,
     /// Nothing more will be added to `arriving`.
     cut: bool,
-    /// It hears of that when it has read the rest.
-    told: bool,
+    /// Whether this end is told of the cut when it has read the rest.
+    is_told: bool,
 }
 
 pub(super) struct Link {
@@ -63,31 +67,33 @@ impl Link {
     pub(super) fn close(&mut self, side: Side, token: Token) {
         if let Some(ends) = self.find(side, token) {
             ends[side].token = None;
-            ends[1 - side].told |= !std::mem::replace(&mut ends[1 - side].cut, true);
+            ends[1 - side].is_told |= !std::mem::replace(&mut ends[1 - side].cut, true);
         }
     }
 
-    /// Some of what is on its way to `side`: in a storm, any amount.
+    /// Some of what is on its way to `side`: with faults, any amount.
     pub(super) fn deliver(
         &mut self,
         side: Side,
         random: &mut Rng,
         now: Instant,
-        storm: bool,
+        with_faults: bool,
     ) -> Option<(Token, Result<Vec<u8>, ErrorKind>)> {
         let end = &mut self.any(random)?[side];
         let token = end.token.filter(|_| end.stalled_until.is_none_or(|until| until <= now))?;
         if end.arriving.is_empty() {
-            return end.told.then_some((token, Err(ErrorKind::ConnectionReset)));
+            return end.is_told.then_some((token, Err(ErrorKind::ConnectionReset)));
         }
-        let most = 1 << random.u32(if storm { 0..14 } else { 8..14 });
+        let most = 1 << random.u32(if with_faults { 0..14 } else { 8..14 });
         let len = random.usize(1..=most).min(end.arriving.len());
         Some((token, Ok(end.arriving.drain(..len).collect())))
     }
 
     /// Cuts a connection at any byte. Each end may never hear of it.
     pub(super) fn cut(&mut self, random: &mut Rng) {
-        self.any(random).into_iter().flatten().for_each(|end| end.sever(random));
+        for end in self.any(random).into_iter().flatten() {
+            end.sever(random);
+        }
     }
 
     pub(super) fn kill(&mut self, side: Side, random: &mut Rng) {
@@ -121,7 +127,8 @@ impl Link {
 impl End {
     fn sever(&mut self, random: &mut Rng) {
         self.arriving.truncate(random.usize(..=self.arriving.len()));
-        (self.cut, self.told) = (true, random.u32(..8) != 0);
+        self.cut = true;
+        self.is_told = random.u32(..8) != 0;
     }
 }
 
@@ -137,6 +144,8 @@ impl Wire for Sockets<'_> {
     }
 
     fn write(&mut self, token: Token, slices: &[IoSlice<'_>]) {
-        slices.iter().for_each(|slice| self.link.send(self.side, token, slice));
+        for slice in slices {
+            self.link.send(self.side, token, slice);
+        }
     }
 }

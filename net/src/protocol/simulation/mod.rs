@@ -8,7 +8,6 @@ mod sample;
 mod user;
 
 use std::{
-    net::SocketAddr,
     panic,
     sync::Arc,
     time::{Duration, Instant},
@@ -18,14 +17,13 @@ use eyewall_ring::Look;
 use fastrand::Rng;
 
 use self::{
-    link::{Link, Side},
+    link::{ADDRESS, Link, Side},
     user::{Ledger, User},
 };
-use super::{Failure, Name, Output, Protocol};
-use crate::{Builder, Event, address::Address, counters::AtomicCounters};
+use super::{Failure, Output, Protocol};
+use crate::{Event, address::Address, counters::AtomicCounters, ids::Name, settings::Settings};
 
 const NAMES: [&str; 2] = ["a", "b"];
-const ADDRESS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 1);
 const TIMEOUT: Duration = Duration::from_millis(400);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,10 +69,14 @@ impl World {
     }
 
     fn start(&mut self, side: Side) -> Node {
-        let builder = Builder::new(NAMES[side]).silence_timeout(TIMEOUT).handshake_timeout(TIMEOUT);
-        let (seed, counters) =
-            (std::array::from_fn(|_| self.random.u8(..)), Arc::<AtomicCounters>::default());
-        let mut protocol = Protocol::new(&builder, seed, counters.clone(), self.now);
+        let settings = Settings {
+            silence_timeout: TIMEOUT,
+            handshake_timeout: TIMEOUT,
+            ..Settings::new(NAMES[side])
+        };
+        let seed = std::array::from_fn(|_| self.random.u8(..));
+        let counters = Arc::<AtomicCounters>::default();
+        let mut protocol = Protocol::new(&settings, seed, counters.clone(), self.now);
         protocol.config.transfer_limit = 1024 << self.random.u32(..4);
         let peer = Name::from(NAMES[1 - side]);
         if self.dials[side] {
@@ -83,19 +85,24 @@ impl World {
         Node { protocol, user: User::new(peer, &self.capacities, &mut self.ledger), counters }
     }
 
-    /// One thing happens on one side. In a `storm` that may be faults.
-    fn step(&mut self, storm: bool) {
+    /// One thing happens on one side. It may be a fault only if `with_faults`.
+    fn step(&mut self, with_faults: bool) {
         let side = self.random.usize(..2);
         let Node { protocol, user, counters } = &mut self.nodes[side];
         match self.random.u32(..1000) {
             0..150 => user.write(protocol, &mut self.random, &mut self.ledger),
-            150..300 => user.read(protocol, &mut self.random, &mut self.ledger, self.faults),
+            150..300 => user.read(
+                protocol,
+                &mut self.random,
+                &mut self.ledger,
+                self.faults == Faults::Corruption,
+            ),
             300..550 => {
                 let look = if self.random.bool() { Look::Batches } else { Look::Everything };
                 protocol.transmit(self.now, look, &mut self.link.wire(side));
                 assert!(counters.peak_in_flight.get() <= protocol.config.transfer_limit as u64);
             }
-            550..900 => match self.link.deliver(side, &mut self.random, self.now, storm) {
+            550..900 => match self.link.deliver(side, &mut self.random, self.now, with_faults) {
                 Some((token, Ok(bytes))) => protocol.handle_bytes(token, &bytes, self.now),
                 Some((token, Err(kind))) => {
                     protocol.handle_failure(token, Failure::Broken(kind), self.now)
@@ -107,7 +114,7 @@ impl World {
                 protocol.handle_time(self.now);
                 assert!(protocol.connections.len() <= 16, "connections pile up");
             }
-            _ if !storm => {}
+            _ if !with_faults => {}
             990..993 => self.link.cut(&mut self.random),
             993 => self.link.stall(&mut self.random, self.now, TIMEOUT * 3 / 2),
             994 if self.faults == Faults::Restarts && !user.is_ending() => {
@@ -142,13 +149,19 @@ impl World {
     }
 
     fn run(mut self) {
-        (0..3000).for_each(|_| self.step(true));
+        for _ in 0..3000 {
+            self.step(true);
+        }
         if self.faults == Faults::Corruption {
             return;
         }
-        // The lanes end under fire too, and then the weather clears.
-        self.nodes.iter_mut().for_each(|node| node.user.end());
-        (0..1000).for_each(|_| self.step(true));
+        // Faults go on while the lanes begin to end, and then they stop.
+        for node in &mut self.nodes {
+            node.user.end();
+        }
+        for _ in 0..1000 {
+            self.step(true);
+        }
         let mut steps = 0..200_000;
         while !self.nodes.iter().all(|node| node.user.is_done()) {
             assert!(steps.next().is_some(), "the lanes have stalled");
@@ -191,7 +204,9 @@ fn damaged_bytes_cause_no_panic_and_never_corrupt_a_lane() {
 fn a_seed_replays() {
     let run = || {
         let mut world = World::new(1, Faults::Restarts);
-        (0..3000).for_each(|_| world.step(true));
+        for _ in 0..3000 {
+            world.step(true);
+        }
         (world.random.u64(..), world.nodes[0].counters.read(), world.nodes[1].counters.read())
     };
     assert_eq!(run(), run());

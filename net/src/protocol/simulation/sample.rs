@@ -10,8 +10,8 @@ use eyewall_ring::{
     },
 };
 
-use crate::protocol::{Output, Protocol, Token, Wire};
-use crate::{Builder, address::Address};
+use crate::protocol::{Output, Protocol, Wire};
+use crate::{address::Address, ids::Token, settings::Settings};
 
 const SAMPLE: &str = include_str!("../../../tests/wire-v1.txt");
 const TOKEN: Token = Token(1);
@@ -22,13 +22,16 @@ impl Wire for Vec<u8> {
     }
 
     fn write(&mut self, _: Token, slices: &[IoSlice<'_>]) {
-        slices.iter().for_each(|slice| self.extend_from_slice(slice));
+        for slice in slices {
+            self.extend_from_slice(slice);
+        }
     }
 }
 
 fn start(name: &str, seed: u8, now: Instant) -> Protocol {
-    let builder = Builder::new(name).identity("sample").secret("sesame");
-    Protocol::new(&builder, [seed; 32], Default::default(), now)
+    let settings =
+        Settings { identity: "sample".into(), secret: "sesame".into(), ..Settings::new(name) };
+    Protocol::new(&settings, [seed; 32], Default::default(), now)
 }
 
 /// Feeds `protocol` the other side's lines, and expects it to say its own.
@@ -59,7 +62,9 @@ fn play(protocol: &mut Protocol, now: Instant, mut user: impl FnMut()) {
 
 #[test]
 fn the_dialler_keeps_to_the_sample() {
-    let (now, peer, address) = (Instant::now(), "b".into(), ([127, 0, 0, 1], 1).into());
+    let now = Instant::now();
+    let peer = "b".into();
+    let address = ([127, 0, 0, 1], 1).into();
     let mut protocol = start("a", 1, now);
     protocol.connect(&peer, Address::Numeric(address), now);
     protocol.handle_time(now);

@@ -11,11 +11,7 @@ use eyewall_ring::{
 };
 use fastrand::Rng;
 
-use super::Faults;
-use crate::{
-    InDoubt,
-    protocol::{Name, Protocol},
-};
+use crate::{InDoubt, ids::Name, protocol::Protocol};
 
 /// Each message is a run of these bytes. Its tag gives its writer, its number and so its place.
 static TEXT: [u8; 1 << 15] = {
@@ -72,8 +68,16 @@ impl User {
         let lanes = capacities.iter().map(|&capacity| {
             ledger.accounts.push(Account::default());
             let account = ledger.accounts.len() - 1;
-            let (writer, outgoing, reader, last) = (None, None, None, None);
-            Lanes { capacity, account, writer, outgoing, written: false, reader, last, read: false }
+            Lanes {
+                capacity,
+                account,
+                writer: None,
+                outgoing: None,
+                written: false,
+                reader: None,
+                last: None,
+                read: false,
+            }
         });
         Self { peer, lanes: lanes.collect(), ending: false, freed: 0 }
     }
@@ -98,7 +102,8 @@ impl User {
                     lane.outgoing = None;
                 }
             } else if self.ending {
-                (lane.writer, lane.written) = (None, true);
+                lane.writer = None;
+                lane.written = true;
                 return;
             } else if bytes.len() > writer.max_in_place() {
                 lane.outgoing = Some(Outgoing::new(tag, bytes));
@@ -117,7 +122,7 @@ impl User {
         protocol: &mut Protocol,
         random: &mut Rng,
         ledger: &mut Ledger,
-        faults: Faults,
+        is_damaged: bool,
     ) {
         let id = random.usize(..self.lanes.len());
         let lane = &mut self.lanes[id];
@@ -130,7 +135,7 @@ impl User {
         for _ in 0..random.u32(1..8) {
             match reader.try_recv() {
                 Err(RecvError::Corrupt(corrupt)) => panic!("{corrupt}"),
-                _ if faults == Faults::Corruption => {}
+                _ if is_damaged => {}
                 Err(RecvError::Empty) => {}
                 Err(RecvError::Gone(Gone::Closed)) if self.ending => lane.read = true,
                 Err(error) => panic!("{error}"),

@@ -1,30 +1,25 @@
 //! The application's handle on an endpoint.
 
-use std::{
-    fmt, mem,
-    net::SocketAddr,
-    sync::{Arc, mpsc},
-    thread::{self, JoinHandle},
-    time::Duration,
-};
+use std::{fmt, net::SocketAddr, time::Duration};
 
-use eyewall_ring::lane::{
-    self, Reader, Writer,
-    mirror::{Feed, Tap},
+use eyewall_ring::{
+    Doorbell,
+    lane::{
+        self, Reader, Writer,
+        mirror::{Feed, Tap},
+    },
 };
 
 use crate::{
-    Builder, Counters, Driver, Engine, Error, Event,
-    address::{Address, is_loopback},
-    protocol::{Direction, LaneKey},
-    shared::{Command, Request, Shared},
+    Counters, Driver, Error, Event,
+    engine::{Answer, Command, EngineOwner},
+    ids::{Direction, LaneKey},
+    protocol::Goal,
+    settings::check_dial,
 };
 
-/// How long past its deadline an answer is waited for before the engine counts as stopped.
-const GRACE: Duration = Duration::from_secs(2);
-
 /// A named party that listens, dials, and carries lanes to and from its peers. Any thread can use
-/// it. [`Builder`] makes one.
+/// it. [`Builder`](crate::Builder) makes one.
 ///
 /// Dropping it returns at once and frees the port. What has not been sent by then never is, and the
 /// lanes' ends here see [`Gone::Died`](crate::Gone::Died). To its peers that is a process that has
@@ -46,29 +41,12 @@ const GRACE: Duration = Duration::from_secs(2);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Endpoint {
-    shared: Arc<Shared>,
-    thread: Option<JoinHandle<()>>,
+    pub(super) shared: EngineOwner,
 }
 
 impl Endpoint {
-    pub(crate) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, thread: None }
-    }
-
-    pub(crate) fn spawn(builder: Builder) -> Result<Self, Error> {
-        let (report, started) = mpsc::sync_channel(1);
-        let wait = builder.wait;
-        // An io_uring belongs to the thread that makes it.
-        let run = move || match Engine::new(builder) {
-            Ok(engine) => {
-                drop(report.send(Ok(engine.shared())));
-                engine.run(wait);
-            }
-            Err(error) => drop(report.send(Err(error))),
-        };
-        let thread = thread::Builder::new().name("eyewall-net".into()).spawn(run);
-        let thread = Some(thread.map_err(|error| Error::io("start the endpoint's thread", error))?);
-        Ok(Self { shared: started.recv().map_err(|_| Error::Stopped)??, thread })
+    pub(super) fn new(shared: EngineOwner) -> Self {
+        Self { shared }
     }
 
     /// The name that its peers know it by.
@@ -97,13 +75,7 @@ impl Endpoint {
     /// [`Error::InvalidAddress`], [`Error::Insecure`] for plain text beyond loopback, and those of
     /// [`give_up`](Self::give_up). A dial that fails is an [`Event`].
     pub fn connect(&self, peer: &str, address: impl fmt::Display) -> Result<(), Error> {
-        let address = Address::parse(&address.to_string())?;
-        if let Address::Numeric(address) = address
-            && self.shared.keeps_to_loopback
-            && !is_loopback(address.ip())
-        {
-            return Err(Error::Insecure(address));
-        }
+        let address = check_dial(&address.to_string(), self.shared.keeps_to_loopback)?;
         self.shared.commands.check_room()?;
         self.shared.command(Command::Connect(self.shared.peer(peer)?, address))
     }
@@ -130,6 +102,9 @@ impl Endpoint {
     /// what it has committed and then ends the far reader. With `keep_open` it ends nothing, and
     /// the lane stays for this process's successor.
     ///
+    /// If the peer has [closed](Self::close) and this endpoint does not dial it, the lane ends at once
+    /// with [`Gone::Closed`](crate::Gone::Closed), until another process connects under that name.
+    ///
     /// An id is free again a round trip after its lane has ended, which its ends see sooner. So to
     /// open one lane after another without a retry, count the ids up.
     ///
@@ -139,7 +114,7 @@ impl Endpoint {
     /// [`Error::OwnName`] or [`Error::Stopped`].
     pub fn writer(&self, peer: &str, id: u64, lane: lane::Builder) -> Result<Writer, Error> {
         let peer = self.shared.peer(peer)?;
-        let (writer, tap) = Tap::new(lane, &self.shared.doorbell)?;
+        let (writer, tap) = Tap::new(lane, &Doorbell::new())?;
         let key = LaneKey { peer: peer.clone(), direction: Direction::Out, lane: id };
         self.shared.open(key, Command::OpenWriter(peer, id, tap))?;
         Ok(writer)
@@ -155,7 +130,7 @@ impl Endpoint {
     /// Those of [`writer`](Self::writer).
     pub fn reader(&self, peer: &str, id: u64, lane: lane::Builder) -> Result<Reader, Error> {
         let peer = self.shared.peer(peer)?;
-        let (feed, reader) = Feed::new(lane, &self.shared.doorbell)?;
+        let (feed, reader) = Feed::new(lane, &Doorbell::new())?;
         let key = LaneKey { peer: peer.clone(), direction: Direction::In, lane: id };
         self.shared.open(key, Command::OpenReader(peer, id, feed))?;
         Ok(reader)
@@ -164,17 +139,28 @@ impl Endpoint {
     /// The oldest event, waiting no longer than `timeout` for one. Up to 1,024 are kept. Once
     /// the endpoint has stopped it does not wait.
     pub fn next_event(&self, timeout: Duration) -> Option<Event> {
-        self.shared.events.pop(timeout)
+        self.shared.events.pop(timeout)?.ok()
+    }
+
+    /// The oldest event, from async code. It is `None` once the endpoint has stopped.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancelled call has taken no event.
+    pub async fn next_event_async(&self) -> Option<Event> {
+        self.shared.events.pop_async().await.ok()
     }
 
     /// What the endpoint has done so far.
     pub fn counters(&self) -> Counters {
-        Counters { lanes: self.shared.lanes.len() as u64, ..self.shared.counters.read() }
+        self.shared.counters()
     }
 
     /// Waits until `peer` has received all that is now committed to its lanes. It need not have
-    /// read it. With no lane to `peer` there is nothing to wait for, connected or not. The thread
-    /// that drives an [`Engine`] calls [`Engine::flush`] instead.
+    /// read it; [`drain`](Self::drain) waits for that.
+    ///
+    /// With no lane to `peer` there is nothing to wait for, connected or not. The thread
+    /// that drives an [`Engine`](crate::Engine) calls [`Engine::flush`](crate::Engine::flush) instead.
     ///
     /// # Errors
     ///
@@ -182,14 +168,68 @@ impl Endpoint {
     /// last flush a reader left or was replaced before it had confirmed a message. Also those of
     /// [`give_up`](Self::give_up).
     pub fn flush(&self, peer: &str, timeout: Duration) -> Result<(), Error> {
-        let peer = self.shared.peer(peer)?;
-        self.shared.commands.check_room()?;
-        self.ask(timeout, |request| Command::Flush(peer, request))
+        self.begin_flush(peer, Goal::Received, timeout)?.wait()
+    }
+
+    /// Like [`flush`](Self::flush), from async code.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancel does not affect any message, and delivery goes on. If the call had already failed, its
+    /// error is lost, but [`Event::Unread`] or [`Event::Restarted`] still names the messages.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`flush`](Self::flush).
+    pub async fn flush_async(&self, peer: &str, timeout: Duration) -> Result<(), Error> {
+        self.begin_flush(peer, Goal::Received, timeout)?.wait_async().await
+    }
+
+    /// Waits until `peer` has read all that is now committed to its lanes. The news of a read can
+    /// take 10 ms. The thread that drives an [`Engine`](crate::Engine) calls [`Engine::drain`](crate::Engine::drain) instead.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use eyewall_net::{Builder, Error, lane};
+    ///
+    /// let (job, sink) = (Builder::new("job").bind()?, Builder::new("sink").bind()?);
+    /// job.connect("sink", sink.local_addr())?;
+    /// let mut writer = job.writer("sink", 0, lane::Builder::new(4096))?;
+    /// for word in ["one", "two", "three"] {
+    ///     writer.send(word.as_bytes())?;
+    /// }
+    /// sink.reader("job", 0, lane::Builder::new(4096))?.recv()?;
+    ///
+    /// let drained = job.drain("sink", Duration::from_secs(30));
+    /// assert!(matches!(drained, Err(Error::Unread { messages, .. }) if messages == (1..3)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], after which delivery goes on, or [`Error::Unread`] if since the last
+    /// drain a reader left or was replaced before it had read a message. Also those of
+    /// [`give_up`](Self::give_up).
+    pub fn drain(&self, peer: &str, timeout: Duration) -> Result<(), Error> {
+        self.begin_flush(peer, Goal::Read, timeout)?.wait()
+    }
+
+    /// Like [`drain`](Self::drain), from async code.
+    ///
+    /// # Cancel safety
+    ///
+    /// As for [`flush_async`](Self::flush_async).
+    ///
+    /// # Errors
+    ///
+    /// Those of [`drain`](Self::drain).
+    pub async fn drain_async(&self, peer: &str, timeout: Duration) -> Result<(), Error> {
+        self.begin_flush(peer, Goal::Read, timeout)?.wait_async().await
     }
 
     /// Ends every lane at what is now committed, waits until the peers have received that and its
     /// end, and says goodbye. Their ends of the lanes see [`Gone::Closed`](crate::Gone::Closed).
-    /// The thread that drives an [`Engine`] calls [`Engine::close`] instead.
+    /// The thread that drives an [`Engine`](crate::Engine) calls [`Engine::close`](crate::Engine::close) instead.
     ///
     /// # Errors
     ///
@@ -197,31 +237,26 @@ impl Endpoint {
     /// no flush has reported. A lane whose reader is never opened times out. The endpoint stops in
     /// any case.
     pub fn close(self, timeout: Duration) -> Result<(), Error> {
-        self.ask(timeout, Command::Close)
+        self.shared.close(timeout)?.wait()
     }
 
-    fn ask(
-        &self,
-        timeout: Duration,
-        command: impl FnOnce(Request) -> Command,
-    ) -> Result<(), Error> {
-        let answer = self.shared.request(timeout, command)?;
-        answer.recv_timeout(timeout.saturating_add(GRACE)).unwrap_or(Err(Error::Stopped))
+    /// Like [`close`](Self::close), from async code.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancel drops the endpoint, so what has not been sent by then never is.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`close`](Self::close).
+    pub async fn close_async(self, timeout: Duration) -> Result<(), Error> {
+        self.shared.close(timeout)?.wait_async().await
     }
-}
 
-impl Drop for Endpoint {
-    fn drop(&mut self) {
-        // A forked child has no thread to stop.
-        if self.shared.is_inherited() {
-            return mem::forget(self.thread.take());
-        }
-        // An error here means that it has stopped already.
-        let _ = self.shared.command(Command::Stop);
-        // An event callback may hold the last reference.
-        if let Some(thread) = self.thread.take_if(|it| it.thread().id() != thread::current().id()) {
-            let _ = thread.join();
-        }
+    fn begin_flush(&self, peer: &str, goal: Goal, timeout: Duration) -> Result<Answer, Error> {
+        let peer = self.shared.peer(peer)?;
+        self.shared.commands.check_room()?;
+        self.shared.flush(peer, goal, timeout)
     }
 }
 

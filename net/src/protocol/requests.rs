@@ -1,0 +1,141 @@
+//! What the application asks of the protocol: dialling, opening lanes, flushing and closing.
+
+use std::time::Instant;
+
+use eyewall_ring::{
+    Gone,
+    lane::mirror::{Feed, Tap},
+};
+
+use super::{
+    lanes::{FlushTarget, Goal},
+    state::{Protocol, peer_entry},
+};
+use crate::{Disconnect, Error, address::Address, ids::Name};
+
+/// A wait for what was committed to a peer's lanes at one moment.
+pub(crate) struct Flush {
+    peer: Name,
+    goal: Goal,
+    /// One for each lane that has not reached the goal yet.
+    targets: Vec<FlushTarget>,
+}
+
+impl Protocol {
+    pub(crate) fn connect(&mut self, name: &Name, address: Address, now: Instant) {
+        self.departed.remove(name);
+        let peer = peer_entry(&mut self.peers, name);
+        if peer.address.as_ref() == Some(&address) {
+            return;
+        }
+        if let Some(token) = peer.dialling {
+            self.disconnect(token, Disconnect::Replaced, now);
+        }
+        peer_entry(&mut self.peers, name).move_to(address);
+        self.next_sweep = now;
+    }
+
+    pub(crate) fn give_up(&mut self, name: &Name, now: Instant) {
+        self.departed.remove(name);
+        let Some(peer) = self.peers.get_mut(name) else { return };
+        peer.address = None;
+        peer.lanes.end(Gone::Died, &mut self.watcher, &mut self.outputs);
+        for token in peer.tokens() {
+            self.disconnect(token, Disconnect::GivenUp, now);
+        }
+        self.renew_incarnation(name);
+        self.next_sweep = now;
+    }
+
+    pub(crate) fn open_writer(&mut self, name: &Name, lane: u64, tap: Tap) {
+        self.last_stream = self.last_stream.wrapping_add(1);
+        let peer = peer_entry(&mut self.peers, name);
+        let outbound = &mut peer.lanes.outbound;
+        outbound.open(lane, self.last_stream, tap, &mut self.watcher);
+        if self.departed.get(name).is_some() {
+            outbound.remove(lane, 0, Gone::Closed, &mut self.watcher, &mut self.outputs);
+        }
+        peer.activate(&mut self.active);
+    }
+
+    pub(crate) fn open_reader(&mut self, name: &Name, lane: u64, feed: Feed) {
+        let peer = peer_entry(&mut self.peers, name);
+        peer.lanes.inbound.open(lane, feed, &mut self.watcher);
+        peer.activate(&mut self.active);
+    }
+
+    pub(crate) fn begin_flush(&mut self, name: Name, goal: Goal) -> Flush {
+        let mut targets = Vec::new();
+        if let Some(peer) = self.peers.get_mut(&name) {
+            targets = peer.lanes.outbound.flush_targets(goal);
+            peer.activate(&mut self.active);
+        }
+        Flush { peer: name, goal, targets }
+    }
+
+    /// Returns the result of a flush, once it has one.
+    pub(crate) fn poll_flush(
+        &mut self,
+        flush: &mut Flush,
+        has_expired: bool,
+    ) -> Option<Result<(), Error>> {
+        let Some(peer) = self.peers.get_mut(&flush.peer) else { return Some(Ok(())) };
+        let outbound = &mut peer.lanes.outbound;
+        while flush.targets.pop_if(|target| outbound.has_reached(target, flush.goal)).is_some() {}
+        let peer = || flush.peer.to_string();
+        if let Some(target) = flush.targets.last() {
+            return has_expired.then(|| Err(Error::TimedOut { peer: peer(), lane: target.lane() }));
+        }
+        let error = match flush.goal {
+            Goal::Received => {
+                let lane = outbound.undelivered.take();
+                lane.map(|lane| Error::Undelivered { peer: peer(), lane })
+            }
+            Goal::Read => {
+                let unread = outbound.unread.take();
+                unread.map(|it| Error::Unread {
+                    peer: peer(),
+                    lane: it.lane,
+                    messages: it.messages,
+                })
+            }
+        };
+        Some(error.map_or(Ok(()), Err))
+    }
+
+    /// Ends every outbound lane at what is committed now. Each peer is sent a goodbye when it has
+    /// received all of that.
+    pub(crate) fn close(&mut self) {
+        self.is_closing = true;
+        for peer in self.peers.values_mut() {
+            peer.lanes.outbound.finish_all();
+            peer.activate(&mut self.active);
+        }
+    }
+
+    /// Has the next turn tell every peer how far the readers have come, ahead of a stop.
+    pub(crate) fn acknowledge_all(&mut self) {
+        for peer in self.peers.values_mut() {
+            peer.lanes.inbound.acknowledge_all(&mut self.watcher);
+            peer.activate(&mut self.active);
+        }
+    }
+
+    /// Returns the result of the close, once it has one.
+    pub(crate) fn poll_close(&self, has_expired: bool) -> Option<Result<(), Error>> {
+        for (name, peer) in &self.peers {
+            if let Some(lane) = peer.lanes.outbound.unfinished() {
+                return has_expired.then(|| Err(Error::TimedOut { peer: name.to_string(), lane }));
+            }
+        }
+        if self.linked != 0 && !has_expired {
+            return None;
+        }
+        for (name, peer) in &self.peers {
+            if let Some(lane) = peer.lanes.outbound.undelivered {
+                return Some(Err(Error::Undelivered { peer: name.to_string(), lane }));
+            }
+        }
+        Some(Ok(()))
+    }
+}

@@ -1,0 +1,136 @@
+//! The settings of an endpoint, with their defaults and their checks.
+
+use std::{
+    fmt,
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use eyewall_ring::Wait;
+
+use crate::{
+    Driver, Error, Event, MAX_NAME,
+    address::{Address, is_loopback},
+};
+
+const DRIVER_VARIABLE: &str = "EYEWALL_NET_DRIVER";
+/// The most entries that the kernel allows a ring of buffers.
+const MAX_RECEIVE_BUFFERS: usize = 1 << 15;
+const MIN_TIMEOUT: Duration = Duration::from_millis(20);
+const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
+
+pub(crate) type EventCallback = Arc<dyn Fn(Event) + Send + Sync>;
+
+/// Each field is described by the method of [`Builder`](crate::Builder) that sets it.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub(crate) name: String,
+    pub(crate) address: SocketAddr,
+    pub(crate) bind_timeout: Duration,
+    pub(crate) identity: Vec<u8>,
+    pub(crate) secret: Vec<u8>,
+    #[cfg(feature = "tls")]
+    pub(crate) tls: Option<crate::Tls>,
+    pub(crate) insecure: bool,
+    pub(crate) driver: Option<Driver>,
+    pub(crate) wait: Wait,
+    pub(crate) receive_buffers: usize,
+    pub(crate) transfer_limit: usize,
+    pub(crate) socket_buffer: Option<usize>,
+    pub(crate) silence_timeout: Duration,
+    pub(crate) handshake_timeout: Duration,
+    pub(crate) on_event: Option<EventCallback>,
+}
+
+impl Settings {
+    pub(crate) fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            address: (Ipv4Addr::LOCALHOST, 0).into(),
+            bind_timeout: Duration::from_secs(1),
+            identity: Vec::new(),
+            secret: Vec::new(),
+            #[cfg(feature = "tls")]
+            tls: None,
+            insecure: false,
+            driver: None,
+            wait: Wait::default(),
+            receive_buffers: 8,
+            transfer_limit: 32,
+            socket_buffer: None,
+            silence_timeout: Duration::from_secs(10),
+            handshake_timeout: Duration::from_secs(5),
+            on_event: None,
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        check_name(&self.name)?;
+        let buffers = self.receive_buffers;
+        let valid = buffers.is_power_of_two() && buffers <= MAX_RECEIVE_BUFFERS;
+        require(valid, "receive_buffers", buffers, "a power of two up to 32768")?;
+        require(self.transfer_limit > 0, "transfer_limit", self.transfer_limit, "at least 1")?;
+        if let Some(bytes) = self.socket_buffer {
+            let valid = (1..=1 << 30).contains(&bytes);
+            require(valid, "socket_buffer", bytes, "from 1 byte to 1 GiB")?;
+        }
+        check_timeout("silence_timeout", self.silence_timeout)?;
+        check_timeout("handshake_timeout", self.handshake_timeout)?;
+        if self.keeps_to_loopback() && !is_loopback(self.address.ip()) {
+            return Err(Error::Insecure(self.address));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn keeps_to_loopback(&self) -> bool {
+        #[cfg(feature = "tls")]
+        if self.tls.is_some() {
+            return false;
+        }
+        !self.insecure
+    }
+
+    /// The driver that the builder or the environment demands, if either does.
+    pub(crate) fn demanded_driver(&self) -> Result<Option<Driver>, Error> {
+        let variable = std::env::var_os(DRIVER_VARIABLE).filter(|value| !value.is_empty());
+        let (None, Some(value)) = (self.driver, variable) else {
+            return Ok(self.driver);
+        };
+        let driver = [Driver::IoUring, Driver::Epoll].into_iter().find(|it| value == it.name());
+        require(driver.is_some(), DRIVER_VARIABLE, value, "io_uring or epoll")?;
+        Ok(driver)
+    }
+}
+
+/// Parses an address to dial. A host name can be checked for loopback only after its look-up.
+pub(crate) fn check_dial(text: &str, keeps_to_loopback: bool) -> Result<Address, Error> {
+    match Address::parse(text)? {
+        Address::Numeric(address) if keeps_to_loopback && !is_loopback(address.ip()) => {
+            Err(Error::Insecure(address))
+        }
+        address => Ok(address),
+    }
+}
+
+pub(crate) fn check_name(name: &str) -> Result<(), Error> {
+    if (1..=MAX_NAME).contains(&name.len()) {
+        Ok(())
+    } else {
+        Err(Error::InvalidName(name.to_owned()))
+    }
+}
+
+pub(crate) fn check_timeout(name: &'static str, timeout: Duration) -> Result<(), Error> {
+    let valid = (MIN_TIMEOUT..=MAX_TIMEOUT).contains(&timeout);
+    require(valid, name, timeout, "from 20 ms to a day")
+}
+
+pub(crate) fn require(
+    valid: bool,
+    name: &'static str,
+    value: impl fmt::Debug,
+    expected: &'static str,
+) -> Result<(), Error> {
+    if valid { Ok(()) } else { Err(Error::Setting { name, value: format!("{value:?}"), expected }) }
+}
