@@ -15,10 +15,12 @@ use super::{
 };
 
 /// What each pass adds to a comparison's time, for each of its rows.
-const TIME_IN_A_PASS: Duration = Duration::from_millis(200);
+const TIME_IN_A_PASS: Duration = Duration::from_millis(100);
+/// A comparison whose round is longer than that gets the time for one round, up to this limit.
+const LONGEST_ROUND_IN_A_PASS: Duration = Duration::from_millis(500);
 /// A comparison may stop early once it has had rounds in this many passes, and the top of each of
 /// its intervals is at most `PRECISE` times the bottom. Its time then goes to noisier comparisons.
-const FEWEST_PASSES: u32 = 6;
+const FEWEST_PASSES: u32 = 8;
 const PRECISE: f64 = 1.08;
 
 /// What one row is about.
@@ -90,9 +92,11 @@ impl Comparison {
         self.state == State::Failed
     }
 
-    /// Uses this pass's share of the time. A comparison whose rounds are long skips some passes.
+    /// Uses this pass's share of the time. A comparison whose rounds are very long skips some passes.
     pub fn add_rounds(&mut self, sides: &mut [Side], verbose: bool) {
-        self.allowed += TIME_IN_A_PASS * self.plans.len() as u32;
+        let mean_round = self.spent.checked_div(self.runs[0].len() as u32).unwrap_or_default();
+        let for_the_rows = TIME_IN_A_PASS * self.plans.len() as u32;
+        self.allowed += for_the_rows.max(mean_round.min(LONGEST_ROUND_IN_A_PASS));
         if self.spent >= self.allowed {
             return;
         }

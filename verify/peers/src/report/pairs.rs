@@ -6,7 +6,10 @@ use super::{
 };
 
 /// A placement makes a row only if it held in at least one round in this many.
-const RAREST_PLACEMENT: usize = 5;
+const RAREST_PLACEMENT: usize = 4;
+/// A placement lasts for seconds, so a few pairs may all come from one moment. One that held in less
+/// than half of the rounds therefore needs this many pairs.
+const FEWEST_IN_A_MINORITY: usize = 12;
 
 /// One run of one side.
 #[derive(Clone, Debug)]
@@ -59,7 +62,12 @@ impl Group {
     pub fn at(&self, placement: Placement) -> Option<Self> {
         let mut pairs = self.pairs.clone();
         pairs.retain(|pair| pair.distances.map(Placement::at) == [placement; 4]);
-        let fewest = FEWEST_FOR_AN_INTERVAL.max(self.pairs.len().div_ceil(RAREST_PLACEMENT));
+        let rounds = self.pairs.len();
+        let fewest = if pairs.len() * 2 >= rounds {
+            FEWEST_FOR_AN_INTERVAL
+        } else {
+            FEWEST_IN_A_MINORITY.max(rounds.div_ceil(RAREST_PLACEMENT))
+        };
         (pairs.len() >= fewest).then_some(Self { placement: Some(placement), pairs })
     }
 
@@ -82,16 +90,17 @@ mod tests {
 
     #[test]
     fn placements_are_reported_apart_and_changed_pairs_are_dropped() {
-        let ours = [runs(6, 200.0, [NEAR; 2]), runs(7, 50.0, [FAR; 2]), runs(9, 200.0, [NEAR; 2])];
+        let ours =
+            [runs(12, 200.0, [NEAR; 2]), runs(13, 50.0, [FAR; 2]), runs(9, 200.0, [NEAR; 2])];
         let theirs =
-            [runs(6, 100.0, [NEAR; 2]), runs(7, 100.0, [FAR; 2]), runs(9, 1.0, [NEAR, FAR])];
+            [runs(12, 100.0, [NEAR; 2]), runs(13, 100.0, [FAR; 2]), runs(9, 1.0, [NEAR, FAR])];
         let all = Group::of_all(&ours.concat(), &theirs.concat(), 0);
 
         let near = all.at(Placement::Near).unwrap();
         let far = all.at(Placement::Far).unwrap();
 
-        assert_eq!((near.pairs.len(), near.ratios().median()), (6, 2.0));
-        assert_eq!((far.pairs.len(), far.ratios().median()), (7, 0.5));
+        assert_eq!((near.pairs.len(), near.ratios().median()), (12, 2.0));
+        assert_eq!((far.pairs.len(), far.ratios().median()), (13, 0.5));
     }
 
     #[test]
@@ -102,7 +111,7 @@ mod tests {
 
     #[test]
     fn a_rare_placement_makes_no_row() {
-        let side = [runs(90, 1.0, [NEAR; 2]), runs(10, 1.0, [FAR; 2])].concat();
+        let side = [runs(80, 1.0, [NEAR; 2]), runs(20, 1.0, [FAR; 2])].concat();
         assert!(Group::of_all(&side, &side, 0).at(Placement::Far).is_none());
     }
 }
