@@ -57,10 +57,15 @@ fn run(options: &Options, report: &mut Report) -> Result {
     footprints(&text, report)
 }
 
+/// Returns `trial` with the executors of each worker on one thread for each of its cores.
+fn on_shared_threads(trial: &Trial) -> Trial {
+    trial.with("topology.worker.threads", "auto")
+}
+
 fn word_count(text: &Text, report: &mut Report) -> Result {
-    let usual = words::trial(text, WORDS);
+    let usual = on_shared_threads(&words::trial(text, WORDS));
     report.compare(
-        "word count, one worker",
+        "word count, shared threads",
         WORD_RATE,
         &mut || words::rate(text, &usual),
         &mut [
@@ -72,6 +77,14 @@ fn word_count(text: &Text, report: &mut Report) -> Result {
         ],
     )?;
 
+    let combining = usual.with("combine", true);
+    report.compare(
+        "word count, shared threads, combining",
+        WORD_RATE,
+        &mut || words::rate(text, &combining),
+        &mut [(ONE_LOOP, AtLeast(1.5), &mut || words::one_loop(text, WORDS))],
+    )?;
+
     let own_threads = words::trial(text, WORDS);
     report.compare(
         "word count, a thread for each executor",
@@ -81,16 +94,16 @@ fn word_count(text: &Text, report: &mut Report) -> Result {
     )
 }
 
-/// What one change to the usual word count costs.
+/// Measures what one change to the word count on shared threads costs.
 fn word_count_variants(text: &Text, report: &mut Report) -> Result {
-    let usual = words::trial(text, WORDS);
+    let usual = on_shared_threads(&words::trial(text, WORDS));
     let two_workers = usual.with("topology.workers", 2);
     for (workload, trial, target) in [
         ("word count, acks", usual.with("acks", true), 0.6),
         ("word count, two workers, shm", two_workers.with("topology.transport", "shm"), 0.9),
         ("word count, two workers, TCP", two_workers.with("topology.transport", "tcp"), 0.7),
         ("word count, pinned to one core", usual.with("one-core", true), 0.45),
-        ("word count, ten times the executors", usual.with("executors", 20), 0.5),
+        ("word count, ten times the executors", usual.with("executors", 20), 0.8),
         ("word count, status read every 10 ms", usual.with("watch", true), 0.97),
     ] {
         report.compare(
@@ -123,6 +136,10 @@ fn bare_tuples(report: &mut Report) -> Result {
 }
 
 fn light_load(report: &mut Report) -> Result {
+    let shared = on_shared_threads(&chain::trial(10_000));
+    let workload = "three bolts at 10,000 tuples/s, shared threads";
+    chain_beside_crossbeam(report, workload, &shared, AtMost(0.1), AtMost(0.4))?;
+
     let slow = chain::trial(1000);
     let workload = "three bolts at 1,000 tuples/s, a thread for each executor";
     chain_beside_crossbeam(report, workload, &slow, Target::None, AtMost(1.1))?;
@@ -178,16 +195,23 @@ fn word_count_latency(text: &Text, report: &mut Report) -> Result {
 }
 
 fn footprints(text: &Text, report: &mut Report) -> Result {
-    let peak = |words| {
-        let trial = words::trial(text, words).with("from-file", true).with("topology.workers", 2);
-        move || words::run(text, &trial)?.get("peak")
-    };
-    report.budget("memory of a worker, word count", "MiB", &mut peak(MANY_WORDS / 10), 32.0)?;
+    let short = words::trial(text, MANY_WORDS / 10).with("from-file", true);
+    let own_threads = short.with("topology.workers", 2);
+    let shared = on_shared_threads(&own_threads);
+    let peak = |trial: &Trial| words::run(text, trial)?.get("peak");
+    for (workload, trial) in [
+        ("memory of a worker, word count, a thread for each executor", &own_threads),
+        ("memory of a worker, word count, shared threads", &shared),
+        ("memory of a worker, word count, combining", &shared.with("combine", true)),
+    ] {
+        report.budget(workload, "MiB", &mut || peak(trial), 32.0)?;
+    }
+    let long = shared.with("words", MANY_WORDS);
     report.compare(
         "memory, ten times the input",
         "MiB",
-        &mut peak(MANY_WORDS),
-        &mut [("a tenth of the input", AtMost(1.1), &mut peak(MANY_WORDS / 10))],
+        &mut || peak(&long),
+        &mut [("a tenth of the input", AtMost(1.1), &mut || peak(&shared))],
     )?;
 
     let idle = &mut || Trial::new("idle").run()?.get("CPU");

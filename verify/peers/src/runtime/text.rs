@@ -111,10 +111,15 @@ pub struct Counts(foldhash::HashMap<Box<str>, u64>);
 impl Counts {
     #[inline]
     pub fn add(&mut self, word: &str) {
+        self.add_times(word, 1);
+    }
+
+    #[inline]
+    pub fn add_times(&mut self, word: &str, times: u64) {
         match self.0.get_mut(word) {
-            Some(count) => *count += 1,
+            Some(count) => *count += times,
             None => {
-                self.0.insert(word.into(), 1);
+                self.0.insert(word.into(), times);
             }
         }
     }

@@ -104,6 +104,40 @@ impl Bolt for Count {
     }
 }
 
+/// A word, and how many times it occurred.
+type Tally = (&'static str, u64);
+
+/// Takes the place of `Split` for combining, which needs a number to add up.
+struct SplitIntoTallies;
+
+impl Bolt for SplitIntoTallies {
+    type In = str;
+    type Out = Tally;
+
+    fn execute(&mut self, line: &str, out: &mut Output<Tally>) -> Result {
+        line.split_ascii_whitespace().for_each(|word| out.emit((word, 1)));
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct CountTallies(Counts);
+
+impl Bolt for CountTallies {
+    type In = Tally;
+    type Out = ();
+
+    fn execute(&mut self, (word, times): (&str, u64), _: &mut Output<()>) -> Result {
+        self.0.add_times(word, times);
+        Ok(())
+    }
+
+    fn finish(&mut self, _: Drain, _: &mut Output<()>) -> Result {
+        print_counts(&self.0);
+        Ok(())
+    }
+}
+
 fn print_counts(counts: &Counts) {
     let Total { words, bytes } = counts.total();
     print_end();
@@ -131,9 +165,16 @@ fn topology(trial: &Trial) -> Result<Topology> {
         });
         spout.executors(executors).stream()
     };
-    let words = topology.bolt("split", |_| Split).executors(executors).shuffle(&lines).stream();
-    let count = topology.bolt("count", |_| Count::default()).executors(executors);
-    count.fields(&words, |word| Key::of(word));
+    if trial.flag("combine")? {
+        let split = topology.bolt("split", |_| SplitIntoTallies).executors(executors);
+        let tallies = split.shuffle(&lines).stream();
+        let count = topology.bolt("count", |_| CountTallies::default()).executors(executors);
+        count.combine(&tallies, |total, more| *total += more);
+    } else {
+        let words = topology.bolt("split", |_| Split).executors(executors).shuffle(&lines).stream();
+        let count = topology.bolt("count", |_| Count::default()).executors(executors);
+        count.fields(&words, |word| Key::of(word));
+    }
     Ok(topology.build()?)
 }
 
