@@ -19,27 +19,27 @@ pub(super) fn died_with_supervisor() -> ProcessExit {
 /// Sends the followers the run's record whenever it has changed.
 #[derive(Default)]
 pub(super) struct Replicator {
-    term: u32,
     revision: u64,
     last_sent: Option<RunRecord>,
 }
 
 impl Replicator {
-    pub(super) fn new(term: u32) -> Self {
-        Self { term, ..Self::default() }
-    }
-
     /// Makes the next call send the record, for a follower that has just joined.
     pub(super) fn resend(&mut self) {
         self.last_sent = None;
     }
 
-    pub(super) fn replicate(&mut self, run: RunRecord, uptime: Duration, cluster: &mut Cluster) {
+    pub(super) fn replicate(
+        &mut self,
+        term: u32,
+        run: RunRecord,
+        uptime: Duration,
+        cluster: &mut Cluster,
+    ) {
         if self.last_sent.as_ref() != Some(&run) {
             self.last_sent = Some(run.clone());
             self.revision += 1;
-            let Self { term, revision, .. } = *self;
-            cluster.replicate(ReplicatedState { term, revision, uptime, run });
+            cluster.replicate(ReplicatedState { term, revision: self.revision, uptime, run });
         }
     }
 }

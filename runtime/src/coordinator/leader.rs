@@ -1,89 +1,64 @@
-//! The coordinator: what each event means in the current phase, and when the phase changes.
-//!
-//! Events only change state. `advance` then does whatever that state calls for, so the order in
-//! which events arrive matters as little as it can.
+//! The leader's state machine. It takes the events in, answers clients, and keeps the followers
+//! informed. What an event means for the run is decided in `lifecycle`.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::{
-    closing::Closing,
     cluster::Requester,
     deployment::Deployment,
-    failover::{Inheritance, Replicator, died_with_supervisor},
+    failover::Replicator,
+    lifecycle::Lifecycle,
     machine::{Event, Output, StateMachine},
     phase::Phase,
-    rebalance::{Progress, Rebalancing},
-    recovery,
-    rounds::Goal,
     run::Run,
     stats::StatusRequests,
-    stop::{Stop, blame_absentee},
     time::earliest,
-    workers::WorkerState,
 };
 use crate::{
-    ControlError, Drain, RunError,
-    protocol::{
-        Action, Exit, HostCommand, Join, Message, Outcome, Packet, ProcessExit, Rebalance, Report,
-        Request, RunRecord, ToWorker, Token, WorkerEvent, WorkerId,
-    },
-    status::{State, Status},
+    ControlError, RunError,
+    protocol::{Message, Outcome, Packet, Request, Token},
 };
 
 pub(crate) struct Coordinator {
-    phase: Phase,
-    run: Run,
+    lifecycle: Lifecycle,
     replicator: Replicator,
-    stop: Option<Stop>,
     awaiting_start: Vec<Requester>,
     status_requests: StatusRequests<Requester>,
-    /// Puts a known fault back, to show that the simulation finds it.
-    #[cfg(test)]
-    pub(super) stores_despite_loss: bool,
 }
 
 impl StateMachine for Coordinator {
     fn handle(&mut self, event: Event, now: Instant) {
-        self.run.now = now;
+        self.run_mut().now = now;
         match event {
             Event::Timeout => {}
-            Event::Worker(id, event) => self.handle_worker_event(id, event),
+            Event::Worker(id, event) => self.lifecycle.handle_worker_event(id, event),
             Event::Request(id, request) => self.handle_request(Requester::Local(id), request),
             Event::Received { host, packet } => self.handle_packet(host, packet),
-            Event::Link { host, connected } => self.run.cluster.set_connected(host, connected, now),
-            Event::StateLoaded(id, Ok(states)) if self.phase.is_live() => {
-                self.run.handle_state_loaded(id, states, self.phase.rebalancing());
+            Event::Link { host, connected } => {
+                self.run_mut().cluster.set_connected(host, connected, now);
             }
-            Event::StateLoaded(_, Ok(_)) => {}
-            Event::StateLoaded(_, Err(error)) | Event::Failed(error) => self.fail(error),
-            Event::StateStored(result) => self.end(result.err()),
+            Event::StateLoaded(id, Ok(states)) => self.lifecycle.handle_state_loaded(id, states),
+            Event::StateLoaded(_, Err(error)) | Event::Failed(error) => self.lifecycle.fail(error),
+            Event::StateStored(result) => self.lifecycle.end(result.err()),
         }
-        self.advance();
+        self.lifecycle.advance();
+        if let Some(outcome) = self.lifecycle.take_outcome() {
+            self.exit(outcome);
+        } else if !matches!(self.lifecycle.phase(), Phase::Ended) {
+            self.answer_clients();
+            self.replicate();
+        }
     }
 
     fn poll_output(&mut self) -> Option<Output> {
-        self.run.cluster.pop()
+        self.run_mut().cluster.pop()
     }
 
     fn deadline(&self) -> Option<Instant> {
-        let of_phase = match &self.phase {
-            Phase::Joining(takeover) => takeover.deadline(),
-            Phase::Starting | Phase::Running => None,
-            Phase::Rebalancing(rebalancing) => rebalancing.deadline(),
-            Phase::Closing(closing) => closing.deadline().or_else(|| self.run.give_up_at()),
-            Phase::Storing(_) | Phase::Ended => return self.status_requests.deadline(),
-        };
-        earliest([
-            of_phase,
-            self.stop_deadline(),
-            self.run.workers.deadline(),
-            self.run.next_poll(),
-            self.status_requests.deadline(),
-        ])
+        earliest([self.lifecycle.deadline(), self.status_requests.deadline()])
     }
 }
 
-/// Events.
 impl Coordinator {
     /// `token` and `secret` must be random.
     pub(crate) fn new(
@@ -93,22 +68,31 @@ impl Coordinator {
         now: Instant,
     ) -> Self {
         Self {
-            phase: Phase::Joining(Box::default()),
-            run: Run::new(deployment, token, secret, now),
+            lifecycle: Lifecycle::new(Run::new(deployment, token, secret, now)),
             replicator: Replicator::default(),
-            stop: None,
             awaiting_start: Vec::new(),
             status_requests: StatusRequests::new(),
-            #[cfg(test)]
-            stores_despite_loss: false,
         }
+    }
+
+    /// Puts a known fault back, to show that the simulation finds it.
+    #[cfg(test)]
+    pub(super) fn store_despite_loss(&mut self) {
+        self.lifecycle.stores_despite_loss = true;
+    }
+
+    fn run_mut(&mut self) -> &mut Run {
+        self.lifecycle.run_mut()
     }
 
     fn handle_packet(&mut self, host: usize, packet: Packet) {
         let token = packet.from;
-        match self.run.cluster.receive(host, packet) {
-            Some(Message::Join(join)) => self.handle_join(host, *join),
-            Some(Message::Event(id, event)) => self.handle_worker_event(id, event),
+        match self.run_mut().cluster.receive(host, packet) {
+            Some(Message::Join(join)) => {
+                self.replicator.resend();
+                self.lifecycle.handle_join(host, *join);
+            }
+            Some(Message::Event(id, event)) => self.lifecycle.handle_worker_event(id, event),
             Some(Message::Request(id, request)) => {
                 self.handle_request(Requester::Remote { host, token, id }, request);
             }
@@ -116,473 +100,70 @@ impl Coordinator {
         }
     }
 
-    fn handle_join(&mut self, host: usize, join: Join) {
-        if let Phase::Joining(takeover) = &mut self.phase {
-            takeover.handle_join(host, join, &self.run.deployment, self.run.now);
-            return;
-        }
-        // A process joins a leader only once. So this follower is new, and the workers of its
-        // predecessor have died with it.
-        self.replicator.resend();
-        self.run.workers.forget_retired(|id| self.run.deployment.host_of(id.number) == host);
-        for number in 0..self.run.workers.count() {
-            // A death can call a rebalance off, which removes the last workers.
-            let has_process =
-                number < self.run.workers.count() && self.run.workers.state(number).has_process();
-            if has_process && self.run.deployment.host_of(number) == host {
-                self.handle_exit(number, died_with_supervisor());
-            }
-        }
-    }
-
-    fn handle_worker_event(&mut self, id: WorkerId, event: WorkerEvent) {
-        if let Phase::Joining(takeover) = &mut self.phase {
-            takeover.handle_worker_event(id, &event);
-            return;
-        }
-        match (event, self.run.workers.state_of(id).filter(|state| state.has_process())) {
-            (WorkerEvent::Report(report), Some(_)) => self.handle_report(id.number, report),
-            (WorkerEvent::Exited(exit), Some(_)) => self.handle_exit(id.number, exit),
-            (WorkerEvent::Report(report), None) => self.run.recovery.handle_report(&report),
-            (WorkerEvent::Exited(_), None) => {
-                self.run.workers.forget_retired(|retired| retired == id)
-            }
-        }
-    }
-
-    fn handle_report(&mut self, number: usize, report: Report) {
-        match (report, &mut self.phase) {
-            (Report::Saved { task, state }, Phase::Rebalancing(rebalancing)) => {
-                rebalancing.handle_saved(task, state);
-            }
-            (Report::Saved { task, state }, Phase::Closing(closing)) => {
-                closing.handle_saved(task, state);
-            }
-            (report, phase) => {
-                if let (Report::Bye { stuck, .. }, Phase::Closing(closing)) = (&report, phase) {
-                    closing.handle_bye(number, stuck, &self.run.deployment);
-                }
-                if let Err(error) = self.run.handle_report(number, report) {
-                    self.handle_failure(number, error);
-                }
-            }
-        }
-    }
-
-    fn handle_failure(&mut self, number: usize, error: RunError) {
-        let is_new_worker = number >= self.run.deployment.placement.workers;
-        if is_new_worker && self.phase.rebalancing().is_some_and(|it| !it.is_committed()) {
-            self.call_off_rebalance(ControlError::CalledOff(error));
-        } else {
-            self.fail(error);
-        }
-    }
-
-    fn handle_exit(&mut self, number: usize, exit: ProcessExit) {
-        let state = self.run.workers.handle_exit(number);
-        self.run.stats.forget_poll(number);
-        let error = |cause| RunError::Worker { worker: number, cause };
-        match &self.phase {
-            _ if state == WorkerState::Leaving => {}
-            Phase::Closing(closing) if closing.is_failed_by_death(number, &self.run.deployment) => {
-                self.fail(error(exit.cause));
-            }
-            phase if !phase.is_live() => {}
-            // A program that exits by itself during the first start would only do so again.
-            Phase::Starting if !exit.killed && state == WorkerState::Launching => {
-                self.fail(error(format!("{} before it came to its topology's `run`", exit.cause)));
-            }
-            Phase::Starting if !exit.killed => self.fail(error(exit.cause)),
-            _ if self.run.deployment.settings.max_restarts == 0 => self.fail(error(exit.cause)),
-            _ => {
-                self.call_off_rebalance(ControlError::CalledOff(error(exit.cause.clone())));
-                if number < self.run.deployment.placement.workers
-                    && let Err(error) = self.run.restart_worker(number, exit.cause)
-                {
-                    self.fail(error);
-                }
-            }
-        }
-    }
-
     fn handle_request(&mut self, requester: Requester, request: Request) {
+        let lifecycle = &mut self.lifecycle;
         let result = match request {
-            Request::AwaitStart if self.run.has_started() => Ok(()),
+            Request::AwaitStart if lifecycle.run().has_started() => Ok(()),
             Request::AwaitStart => return self.awaiting_start.push(requester),
             Request::Status | Request::HostStatus => {
-                self.run.stats.refresh(0..self.run.workers.count(), self.run.now);
-                return self.status_requests.push(requester, self.run.now);
+                let run = lifecycle.run_mut();
+                run.stats.refresh(0..run.workers.count(), run.now);
+                return self.status_requests.push(requester, run.now);
             }
-            Request::Rebalance(request) => match self.begin_rebalance(&request, requester) {
+            Request::Rebalance(request) => match lifecycle.begin_rebalance(&request, requester) {
                 Ok(()) => return,
                 Err(error) => Err(error),
             },
-            Request::SetActive(_) if self.stop.is_some() => Err(busy("stopping")),
-            Request::SetActive(active) => {
-                self.run.wanted_active = Some(active);
+            Request::SetActive(active) => lifecycle.set_active(active),
+            Request::Terminate => {
+                lifecycle.leave_or_stop();
                 Ok(())
             }
-            Request::Terminate if self.can_leave() => {
-                self.run.cluster.reply(requester, Ok(None));
-                return self.leave();
+            Request::Stop(timeout) => {
+                lifecycle.stop(timeout);
+                Ok(())
             }
-            Request::Terminate => self.handle_stop(None),
-            Request::Stop(timeout) => self.handle_stop(timeout),
             Request::Abort => {
-                self.fail(RunError::Aborted);
+                lifecycle.fail(RunError::Aborted);
                 Ok(())
             }
         };
-        self.run.cluster.reply(requester, result.map(|()| None));
+        self.run_mut().cluster.reply(requester, result.map(|()| None));
     }
 
-    fn handle_stop(&mut self, timeout: Option<Duration>) -> Result<(), ControlError> {
-        let has_started = match &self.phase {
-            Phase::Joining(takeover) => takeover.has_found_run(),
-            _ => self.run.has_started(),
-        };
-        if has_started {
-            self.begin_stop(timeout);
-        } else {
-            self.fail(RunError::Aborted);
-        }
-        Ok(())
-    }
-}
-
-/// What is due after each event.
-impl Coordinator {
-    fn advance(&mut self) {
-        let has_passed = |deadline: Option<Instant>| deadline.is_some_and(|it| it <= self.run.now);
-        let has_joined = matches!(&self.phase, Phase::Joining(takeover)
-            if self.run.cluster.all_joined() || has_passed(takeover.deadline()));
-        if has_joined {
-            self.take_over(None);
-        }
-        if self.stop_deadline().is_some_and(|deadline| deadline <= self.run.now) {
-            self.time_out_stop();
-        }
-        if self.phase.is_live()
-            && let Err(error) = self.run.advance_workers(self.phase.rebalancing())
-        {
-            self.fail(error);
-        }
-        self.advance_rebalance();
-        if self.phase.is_live() && self.run.workers.all_running(&self.run.deployment) {
-            self.advance_rounds();
-        }
-        self.report_loss();
-        if self.phase.is_live() {
-            self.run.send_orders(self.stop.is_some());
-        }
-        self.advance_closing();
-        if matches!(self.phase, Phase::Ended) {
-            return;
-        }
-        self.run.poll_workers();
-        for requester in self.status_requests.take_due(&self.run.stats, self.run.now) {
-            let status = Box::new(self.status());
-            self.run.cluster.reply(requester, Ok(Some(status)));
-        }
-        if self.run.cluster.has_followers() && !matches!(self.phase, Phase::Joining(_)) {
-            let record = self.record();
-            self.replicator.replicate(record, self.run.uptime(), &mut self.run.cluster);
-        }
-    }
-
-    /// Call this only while every worker is running.
-    fn advance_rounds(&mut self) {
-        if let Phase::Starting = self.phase {
-            self.phase = Phase::Running;
-            self.run.start();
-        }
-        let Run { deployment, cluster, rounds, recovery, .. } = &mut self.run;
-        for requester in self.awaiting_start.drain(..) {
-            cluster.reply(requester, Ok(None));
-        }
-        recovery.finish(deployment);
-        match rounds.take_completed(deployment) {
-            Some(Action::Finish(Drain::EndOfInput)) => return self.close(Exit::EndOfInput),
-            Some(Action::Finish(_)) => return self.close(Exit::Stop),
-            Some(Action::Barrier { .. }) => return self.commit_rebalance(),
-            Some(Action::Flush(_)) | None => {}
-        }
-        let rebalancing = self.phase.rebalancing();
-        rounds.set_draining(self.stop.is_some() || rebalancing.is_some_and(|it| it.is_draining()));
-        rounds.begin_next(rebalancing.map_or(Goal::Finish, Rebalancing::goal), deployment);
-    }
-
-    fn record(&self) -> RunRecord {
-        let closing = self.phase.closing().map(|closing| closing.record().clone());
-        self.run.record(self.stop.is_some(), closing)
-    }
-
-    fn status(&self) -> Status {
-        self.run.status(&self.record(), self.phase.rebalancing().is_some())
-    }
-
-    fn report_loss(&mut self) {
-        if let Some(cause) = self.run.recovery.take_unreported_loss() {
-            self.run.cluster.push(Output::ReportLoss(cause.clone()));
-            if self.run.deployment.settings.ends_on_loss && self.phase.is_live() {
-                self.fail(RunError::Lost { cause });
+    /// Answers the requests that have been waiting for the start or for the workers' metrics.
+    fn answer_clients(&mut self) {
+        let is_live = self.lifecycle.phase().is_live();
+        let run = self.lifecycle.run_mut();
+        if is_live && run.workers.all_running(&run.deployment) {
+            for requester in self.awaiting_start.drain(..) {
+                run.cluster.reply(requester, Ok(None));
             }
         }
-    }
-}
-
-/// Changes of phase.
-impl Coordinator {
-    /// Leaves `Phase::Joining`. This begins a new run, or goes on with the one that the followers
-    /// have brought. With an `error`, that run is aborted.
-    fn take_over(&mut self, error: Option<RunError>) {
-        let Phase::Joining(takeover) = std::mem::replace(&mut self.phase, Phase::Starting) else {
-            unreachable!("a takeover ends only the joining phase");
-        };
-        let Inheritance { term, state, current, outdated } = takeover.finish();
-        let is_new_run = state.is_none();
-        self.replicator = Replicator::new(term);
-        let restored = match state {
-            Some(state) => self.restore(term, state.run, state.uptime),
-            None => self.restore(term, self.record(), Duration::ZERO),
-        };
-        if let Some(error) = error.or(restored.err()) {
-            self.fail(error);
-        }
-
-        self.run.workers.grow(self.run.deployment.placement.workers, self.run.now);
-        for history in outdated {
-            if !is_new_run {
-                for report in history.reports() {
-                    self.run.recovery.handle_report(report);
-                }
-            }
-            if !history.has_exited() {
-                self.run.workers.retire(history.id(), HostCommand::Kill, &mut self.run.cluster);
-            }
-        }
-        for history in &current {
-            self.run.workers.adopt(history.id());
-        }
-        let is_down = |&number: &usize| !self.run.workers.state(number).has_process();
-        let missing: Vec<_> = (0..self.run.workers.count()).filter(is_down).collect();
-        for history in current {
-            for event in history.events() {
-                self.handle_worker_event(history.id(), event.clone());
-            }
-        }
-        for number in missing.into_iter().filter(|_| !is_new_run) {
-            self.handle_exit(number, died_with_supervisor());
-        }
-        if let Phase::Closing(closing) = &self.phase {
-            self.run.workers.dismiss(&closing.record().exit, &mut self.run.cluster);
+        run.poll_workers();
+        for requester in self.status_requests.take_due(&run.stats, run.now) {
+            let status = Box::new(self.lifecycle.status());
+            self.run_mut().cluster.reply(requester, Ok(Some(status)));
         }
     }
 
-    fn restore(&mut self, term: u32, record: RunRecord, uptime: Duration) -> Result<(), RunError> {
-        self.run.restore(term, &record, uptime)?;
-        let Run { deployment, now, .. } = &self.run;
-        self.phase = match record.closing {
-            Some(closing) => Phase::Closing(Closing::resume(closing, deployment, *now)),
-            None if record.started => Phase::Running,
-            None => Phase::Starting,
-        };
-        if record.stopping {
-            self.begin_stop(None);
+    fn replicate(&mut self) {
+        let is_joining = matches!(self.lifecycle.phase(), Phase::Joining(_));
+        if self.lifecycle.run().cluster.has_followers() && !is_joining {
+            let record = self.lifecycle.record();
+            let run = self.lifecycle.run_mut();
+            self.replicator.replicate(run.term(), record, run.uptime(), &mut run.cluster);
         }
-        Ok(())
-    }
-
-    fn begin_rebalance(
-        &mut self,
-        request: &Rebalance,
-        requester: Requester,
-    ) -> Result<(), ControlError> {
-        let is_draining = self.stop.is_some() || self.run.rounds.record().finishing.is_some();
-        if is_draining || self.phase.closing().is_some() {
-            return Err(busy("ending"));
-        } else if self.phase.rebalancing().is_some() {
-            return Err(busy("being rebalanced"));
-        } else if !self.run.workers.all_running(&self.run.deployment) {
-            return Err(busy("starting a worker"));
-        }
-        let rebalancing = Rebalancing::new(request, requester, &self.run.deployment, self.run.now)?;
-        self.run.workers.kill_retired(&mut self.run.cluster);
-        self.run.workers.grow(rebalancing.workers_wanted(), self.run.now);
-        self.phase = Phase::Rebalancing(rebalancing);
-        Ok(())
-    }
-
-    fn advance_rebalance(&mut self) {
-        let Phase::Rebalancing(rebalancing) = &mut self.phase else { return };
-        match rebalancing.advance(&self.run.workers, self.run.now) {
-            Progress::Wait => {}
-            Progress::TimedOut(timeout) => {
-                self.call_off_rebalance(match self.run.find_absentee() {
-                    Some(absentee) => ControlError::CalledOff(blame_absentee(absentee, timeout)),
-                    None => ControlError::TimedOut { timeout, tasks: self.run.blocking_tasks() },
-                })
-            }
-            Progress::Done => {
-                self.end_rebalance(&HostCommand::Tell(ToWorker::Exit(Exit::Abort)), Ok(()));
-            }
-        }
-    }
-
-    fn commit_rebalance(&mut self) {
-        if let Phase::Rebalancing(rebalancing) = &mut self.phase
-            && let Err(error) = self.run.commit_rebalance(rebalancing)
-        {
-            self.call_off_rebalance(error);
-        }
-    }
-
-    /// Lets the topology run on as before, unless the rebalance has been committed.
-    fn call_off_rebalance(&mut self, error: ControlError) {
-        if self.phase.rebalancing().is_some_and(|rebalancing| !rebalancing.is_committed()) {
-            self.run.rounds.abandon_round();
-            self.run.rounds.set_draining(self.stop.is_some());
-            self.end_rebalance(&HostCommand::Kill, Err(error));
-        }
-    }
-
-    /// `dismissal` is sent to the workers that the placement has no use for.
-    fn end_rebalance(&mut self, dismissal: &HostCommand, result: Result<(), ControlError>) {
-        if let Some(requester) = self.phase.rebalancing().map(Rebalancing::requester) {
-            self.run.retire_spare_workers(dismissal);
-            self.run.cluster.reply(requester, result.map(|()| None));
-            self.phase = Phase::Running;
-        }
-    }
-
-    fn begin_stop(&mut self, timeout: Option<Duration>) {
-        let stop =
-            Stop::new(timeout.unwrap_or(self.run.deployment.settings.stop_timeout), self.run.now);
-        self.stop = Some(self.stop.map_or(stop, |earlier| earlier.min(stop)));
-        self.call_off_rebalance(busy("stopping"));
-    }
-
-    /// Returns when the stop times out, unless the run has failed or its workers have all exited.
-    fn stop_deadline(&self) -> Option<Instant> {
-        match &self.phase {
-            Phase::Closing(closing) if closing.record().error.is_some() => None,
-            Phase::Storing(_) | Phase::Ended => None,
-            _ => self.stop.map(|stop| stop.deadline),
-        }
-    }
-
-    fn time_out_stop(&mut self) {
-        let Some(Stop { timeout, .. }) = self.stop else { return };
-        self.fail(match self.run.find_absentee() {
-            Some(absentee) => blame_absentee(absentee, timeout),
-            None => RunError::StopTimedOut { timeout, tasks: self.run.blocking_tasks() },
-        });
-    }
-
-    /// Aborts the run, unless its state is already being stored.
-    fn fail(&mut self, error: RunError) {
-        match &mut self.phase {
-            Phase::Joining(_) => self.take_over(Some(error)),
-            Phase::Storing(_) | Phase::Ended => {}
-            Phase::Closing(closing) => {
-                if closing.fail(error, self.run.now) {
-                    self.run.workers.dismiss(&Exit::Abort, &mut self.run.cluster);
-                }
-            }
-            Phase::Starting | Phase::Running | Phase::Rebalancing(_) => {
-                if let Some(rebalancing) = self.phase.rebalancing() {
-                    self.run.cluster.reply(rebalancing.requester(), Err(ControlError::Ended));
-                }
-                self.phase = Phase::Closing(Closing::new(Exit::Abort));
-                self.fail(error);
-            }
-        }
-    }
-
-    fn close(&mut self, exit: Exit) {
-        self.run.workers.dismiss(&exit, &mut self.run.cluster);
-        self.phase = Phase::Closing(Closing::new(exit));
-    }
-
-    fn advance_closing(&mut self) {
-        let Phase::Closing(closing) = &self.phase else { return };
-        if closing.deadline().is_none()
-            && self.run.give_up_at().is_some_and(|at| at <= self.run.now)
-        {
-            let cause = self.run.find_absentee().unwrap_or_else(|| "a host has gone".to_owned());
-            self.fail(RunError::System { doing: "close every task".to_owned(), cause });
-        }
-
-        let Phase::Closing(closing) = &mut self.phase else { return };
-        let is_overdue = closing.deadline().is_some_and(|deadline| deadline <= self.run.now);
-        if !is_overdue && self.run.workers.states().any(WorkerState::has_process) {
-            return;
-        }
-        let has_lost = self.run.recovery.lost().is_some();
-        #[cfg(test)]
-        let has_lost = has_lost && !self.stores_despite_loss;
-        let Some(command) = closing.store_command(has_lost, &self.run.deployment) else {
-            return self.end(None);
-        };
-        self.run.cluster.push(Output::Store(command));
-        if let Phase::Closing(closing) = std::mem::replace(&mut self.phase, Phase::Ended) {
-            self.phase = Phase::Storing(closing);
-        }
-    }
-
-    /// Ends the run on every host.
-    fn end(&mut self, store_error: Option<RunError>) {
-        let Some(closing) = self.phase.closing().map(Closing::record) else { return };
-        let lost = self.run.recovery.lost().map(|cause| RunError::Lost { cause: cause.to_owned() });
-        let outcome = match closing.error.clone().or(store_error).or(lost) {
-            // A worker that has not even answered the abort held the stop up, and no task did.
-            Some(RunError::StopTimedOut { timeout, .. })
-                if let Some(absentee) = self.run.find_absentee() =>
-            {
-                Err(blame_absentee(absentee, timeout))
-            }
-            Some(error) => Err(error),
-            None if closing.exit == Exit::Stop => {
-                Ok(Status { state: State::Stopped, ..self.status() })
-            }
-            None => Ok(Status { state: State::Finished, ..self.status() }),
-        };
-        self.run.cluster.broadcast(&Message::End(Box::new(outcome.clone())));
-        self.exit(outcome);
-    }
-
-    fn can_leave(&self) -> bool {
-        let is_allowed =
-            self.run.deployment.settings.leaves_on_sigterm && self.run.cluster.has_followers();
-        is_allowed
-            && match self.phase {
-                Phase::Joining(_) | Phase::Starting => true,
-                Phase::Running if self.stop.is_none() => recovery::can_leave(
-                    self.run.recovery.record(),
-                    self.run.rounds.record(),
-                    &self.run.deployment,
-                ),
-                _ => false,
-            }
-    }
-
-    /// Ends this supervisor but not the run. To the followers it is as if it had died.
-    fn leave(&mut self) {
-        self.exit(Ok(Status { state: State::Left, ..self.status() }));
     }
 
     fn exit(&mut self, outcome: Outcome) {
+        let cluster = &mut self.lifecycle.run_mut().cluster;
         for requester in self.awaiting_start.drain(..).chain(self.status_requests.take_all()) {
             // A follower answers its own clients at the end, or asks the next leader.
             if let Requester::Local(_) = requester {
-                self.run.cluster.reply(requester, Err(ControlError::Ended));
+                cluster.reply(requester, Err(ControlError::Ended));
             }
         }
-        self.run.cluster.push(Output::End(Box::new(outcome)));
-        self.phase = Phase::Ended;
+        cluster.push(Output::End(Box::new(outcome)));
     }
-}
-
-fn busy(doing: &str) -> ControlError {
-    ControlError::Busy { doing: doing.to_owned() }
 }

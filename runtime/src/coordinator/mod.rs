@@ -7,7 +7,8 @@
 //!
 //! | Module | Decides |
 //! | --- | --- |
-//! | `leader` | What each event means in the current `phase`, and when the phase changes |
+//! | `leader` | When clients are answered, and when followers are brought up to date |
+//! | `lifecycle` | What each event means in the current `phase`, and when the phase changes |
 //! | `run` | The steps that involve several of the modules below, whatever the phase |
 //! | `workers` | When a worker is started, restarted or retired |
 //! | `rounds` | Which round goes through the graph next |
@@ -27,6 +28,7 @@ mod failover;
 mod follower;
 mod history;
 mod leader;
+mod lifecycle;
 mod machine;
 mod phase;
 mod rebalance;

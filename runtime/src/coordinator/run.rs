@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::{
     cluster::Cluster,
     deployment::Deployment,
+    history::History,
     machine::{Output, StoreCommand, TaskStates},
     rebalance::Rebalancing,
     recovery::Recovery,
@@ -37,6 +38,8 @@ pub(super) struct Run {
     /// What a worker must report as its topology's identity.
     identity: String,
     secret: [u8; 32],
+    /// This leader's term. It is zero until the followers have joined.
+    term: u32,
     /// `None` until the spouts have first been activated.
     uptime: Option<Uptime>,
     /// What the workers were last sent.
@@ -61,6 +64,7 @@ impl Run {
             identity: deployment.graph.identity(),
             deployment,
             secret,
+            term: 0,
             uptime: None,
             sent_orders: None,
         }
@@ -88,6 +92,7 @@ impl Run {
         record: &RunRecord,
         uptime: Duration,
     ) -> Result<(), RunError> {
+        self.term = term;
         if record.placement != self.deployment.placement {
             self.deployment = self.deployment.with_placement((*record.placement).clone())?;
         }
@@ -98,6 +103,35 @@ impl Run {
         self.rounds = Rounds::new(term, record.rounds.clone());
         self.recovery = Recovery::new(record.recovery.clone());
         Ok(())
+    }
+
+    /// Takes over the `current` processes of an earlier leader, and retires the `outdated` ones.
+    /// Returns the workers that have died with that leader or with their own supervisor.
+    pub(super) fn adopt_workers(
+        &mut self,
+        current: &[History],
+        outdated: &[History],
+        is_new_run: bool,
+    ) -> Vec<usize> {
+        self.workers.grow(self.deployment.placement.workers, self.now);
+        for history in outdated.iter().filter(|history| !history.has_exited()) {
+            self.workers.retire(history.id(), HostCommand::Kill, &mut self.cluster);
+        }
+        if is_new_run {
+            return Vec::new();
+        }
+        for report in outdated.iter().flat_map(History::reports) {
+            self.recovery.handle_report(report);
+        }
+        for history in current {
+            self.workers.adopt(history.id());
+        }
+        let is_down = |&number: &usize| !self.workers.state(number).has_process();
+        (0..self.workers.count()).filter(is_down).collect()
+    }
+
+    pub(super) fn term(&self) -> u32 {
+        self.term
     }
 
     /// Lets the spouts be activated for the first time.
@@ -310,8 +344,33 @@ impl Run {
         stop::find_absentee(&self.workers, &self.cluster, &self.stats, &self.deployment, self.now)
     }
 
+    pub(super) fn explain_late_stop(&self, timeout: Duration) -> RunError {
+        match self.find_absentee() {
+            Some(absentee) => stop::blame_absentee(absentee, timeout),
+            None => RunError::StopTimedOut { timeout, tasks: self.blocking_tasks() },
+        }
+    }
+
+    pub(super) fn explain_late_rebalance(&self, timeout: Duration) -> ControlError {
+        match self.find_absentee() {
+            Some(absentee) => ControlError::CalledOff(stop::blame_absentee(absentee, timeout)),
+            None => ControlError::TimedOut { timeout, tasks: self.blocking_tasks() },
+        }
+    }
+
+    /// Returns the error that the run ends with, which is its `failure` or else its loss.
+    pub(super) fn final_error(&self, failure: Option<RunError>) -> Option<RunError> {
+        // A worker that has not even answered the abort held the stop up, and no task did.
+        if let Some(RunError::StopTimedOut { timeout, .. }) = failure
+            && let Some(absentee) = self.find_absentee()
+        {
+            return Some(stop::blame_absentee(absentee, timeout));
+        }
+        failure.or_else(|| Some(RunError::Lost { cause: self.recovery.lost()?.to_owned() }))
+    }
+
     /// Returns the tasks that hold a drain up, preferring those last seen in a call of their own.
-    pub(super) fn blocking_tasks(&self) -> Vec<TaskName> {
+    fn blocking_tasks(&self) -> Vec<TaskName> {
         let mut tasks = self.stats.busy_tasks();
         if tasks.is_empty() {
             tasks = self.rounds.blocking_tasks(&self.deployment);

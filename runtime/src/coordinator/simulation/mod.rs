@@ -6,7 +6,9 @@
 //!
 //! `EYEWALL_SEED=N` runs one seed and prints every event. `EYEWALL_SEEDS=N` runs the first N seeds.
 
+mod log;
 mod observer;
+mod operator;
 mod oracle;
 mod parts;
 mod scenario;
@@ -24,6 +26,7 @@ use std::{
 
 use self::{
     observer::Summary,
+    operator::play,
     script::{Fault, Stage},
     world::{Regression, World},
 };
@@ -37,7 +40,7 @@ fn number_in(variable: &str) -> Option<u64> {
 
 /// Returns the promise that the seed breaks, if any.
 fn simulate(seed: u64, regression: Option<Regression>) -> Result<Summary, String> {
-    let summary = catch_unwind(|| World::new(seed, regression, false).run());
+    let summary = catch_unwind(|| play(&mut World::new(seed, regression, false)));
     summary.map_err(|panic| panic_message(&*panic)).flatten()
 }
 
@@ -56,7 +59,7 @@ fn first_violation(regression: Regression) -> String {
 fn every_run_ends_and_keeps_its_promises_under_any_faults() {
     if let Some(seed) = number_in("EYEWALL_SEED") {
         let mut world = World::new(seed, None, true);
-        let result = world.run();
+        let result = play(&mut world);
         println!("{}", world.log().join("\n"));
         result.unwrap();
         return;
@@ -103,7 +106,7 @@ fn a_seed_gives_the_same_events_every_time() {
     for seed in 0..5 {
         let logs = [(); 2].map(|()| {
             let mut world = World::new(seed, None, true);
-            world.run().unwrap();
+            play(&mut world).unwrap();
             world.log().to_vec()
         });
         assert!(logs[0].len() > 10 && logs[0] == logs[1], "seed {seed}");

@@ -47,7 +47,9 @@ impl Supervisor {
             let mut secret = RunId::default();
             rng.fill(&mut secret);
             let mut coordinator = Coordinator::new(deployment, token, secret, now);
-            coordinator.stores_despite_loss = stores_despite_loss;
+            if stores_despite_loss {
+                coordinator.store_despite_loss();
+            }
             Box::new(coordinator)
         } else {
             Box::new(Follower::new(deployment, token, now))
@@ -138,6 +140,30 @@ pub(super) struct Link {
 impl Link {
     pub(super) fn lane_to(&mut self, host: usize) -> &mut VecDeque<Packet> {
         if host == LEADER { &mut self.to_leader } else { &mut self.to_follower }
+    }
+
+    /// Discards what goes with the supervisor of `host`, and returns how many of its messages still
+    /// reach `peer`. One that `flushes` loses none on a working link.
+    pub(super) fn lose_messages(
+        &mut self,
+        host: usize,
+        peer: usize,
+        flushes: bool,
+        rng: &mut Rng,
+    ) -> usize {
+        let sent = self.lane_to(peer).len();
+        let arriving = match (self.is_connected, flushes) {
+            (false, _) => 0,
+            (true, true) => sent,
+            (true, false) => rng.usize(..=sent),
+        };
+        self.lane_to(peer).truncate(arriving);
+        // What had reached the dead process is gone. The rest goes to its successor.
+        if self.is_connected {
+            let unread = self.lane_to(host);
+            unread.drain(..rng.usize(..=unread.len()));
+        }
+        arriving
     }
 }
 

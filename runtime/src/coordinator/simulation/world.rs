@@ -1,18 +1,16 @@
 //! One simulated run. At each step it picks one of the things that could happen next, at random.
 
-use std::{
-    collections::VecDeque,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
 use super::{
+    log::{Log, describe},
     observer::{Observer, Summary},
     oracle::Violation,
     parts::{Disk, Link, Process, Supervisor},
-    scenario::{STOP_TIMEOUT, Scenario},
-    script::{Act, Fault, random_outage, random_script},
+    scenario::Scenario,
+    script::{Act, Fault, random_outage},
     worker::Surroundings,
 };
 use crate::{
@@ -22,8 +20,6 @@ use crate::{
     status::State,
 };
 
-/// How long a run may go on once its script is over and every fault has passed.
-const TIME_TO_END: Duration = STOP_TIMEOUT.saturating_mul(10);
 /// Far more steps than any run needs, to catch one that never lets time pass.
 const MOST_STEPS: u64 = 200_000;
 
@@ -59,8 +55,6 @@ pub(super) struct World {
     rng: Rng,
     scenario: Scenario,
     regression: Option<Regression>,
-    script: VecDeque<(u32, Act)>,
-    began: Instant,
     now: Instant,
     /// Indexed by host, and `None` where no supervisor runs.
     supervisors: Vec<Option<Supervisor>>,
@@ -73,7 +67,7 @@ pub(super) struct World {
     is_ending: bool,
     last_request: u64,
     observer: Observer,
-    log: Option<Vec<String>>,
+    log: Log,
 }
 
 impl World {
@@ -86,74 +80,60 @@ impl World {
         let start = |host| (now + Duration::from_millis(rng.u64(..5)), Repair::Start { host });
         Self {
             repairs: hosts.clone().map(start).collect(),
-            script: random_script(&mut rng),
             supervisors: hosts.clone().map(|_| None).collect(),
             links: hosts.map(|_| Link::default()).collect(),
             disk: Disk::new(&scenario),
             rng,
             scenario,
             regression,
-            began: now,
             now,
             input_has_ended: false,
             is_ending: false,
             last_request: 0,
             observer: Observer::new(),
-            log: keeps_log.then(Vec::new),
+            log: Log::new(keeps_log, now),
         }
     }
 
     pub(super) fn log(&self) -> &[String] {
-        self.log.as_deref().unwrap_or_default()
+        self.log.lines()
     }
 
-    /// Runs until every supervisor has exited.
-    pub(super) fn run(&mut self) -> Result<Summary, Violation> {
-        while let Some((steps, act)) = self.script.pop_front() {
-            for _ in 0..steps {
-                // When nothing else can happen, the act may come before the next time-out.
-                if !self.step()? && (self.rng.u8(..4) == 0 || !self.skip_time()) {
-                    break;
-                }
-            }
-            self.perform(act)?;
-        }
-        while !self.repairs.is_empty() {
-            if !self.step()? {
-                self.skip_time();
-            }
-        }
+    pub(super) fn rng(&mut self) -> &mut Rng {
+        &mut self.rng
+    }
 
-        // A killed leader may have taken the last requests with it, so the operator repeats them.
-        let last =
-            if self.input_has_ended { Request::SetActive(true) } else { Request::Stop(None) };
-        self.run_for(Duration::from_millis(600))?;
-        self.perform(Act::Request(last))?;
-        self.run_for(TIME_TO_END)?;
+    /// Returns whether a fault is still in effect.
+    pub(super) fn has_outage(&self) -> bool {
+        !self.repairs.is_empty()
+    }
 
-        // A supervisor that never heard of the end rightly waits for the hosts that have gone.
+    /// Stops the supervisors that never heard of the end, and rightly wait for hosts that have gone.
+    pub(super) fn stop_stragglers(&mut self) -> Result<(), Violation> {
         for host in 0..self.supervisors.len() {
-            if self.is_ending
-                && self.supervisors[host].as_ref().is_some_and(|it| !it.knows_of_closing)
-            {
+            let is_unaware = self.supervisors[host].as_ref().is_some_and(|it| !it.knows_of_closing);
+            if self.is_ending && is_unaware {
                 self.request(host, Request::Stop(None))?;
             }
         }
-        self.run_for(TIME_TO_END)?;
+        Ok(())
+    }
+
+    pub(super) fn conclude(&mut self) -> Result<Summary, Violation> {
         if self.supervisors.iter().any(Option::is_some) {
             return Err("the run did not end".to_owned());
         }
         Ok(std::mem::take(&mut self.observer.summary))
     }
 
-    fn run_for(&mut self, duration: Duration) -> Result<(), Violation> {
+    pub(super) fn run_for(&mut self, duration: Duration) -> Result<(), Violation> {
         let until = self.now + duration;
         while self.now < until && (self.step()? || self.skip_time()) {}
         Ok(())
     }
 
     /// Moves the clock to the next deadline or repair. Returns false if there is none.
-    fn skip_time(&mut self) -> bool {
+    pub(super) fn skip_time(&mut self) -> bool {
         let deadlines = self.supervisors.iter().flatten().filter_map(|it| it.deadline);
         let next = deadlines.chain(self.repairs.iter().map(|&(at, _)| at)).min();
         self.now = self.now.max(next.unwrap_or(self.now));
@@ -161,7 +141,7 @@ impl World {
     }
 
     /// Returns false if nothing can happen until more time has passed.
-    fn step(&mut self) -> Result<bool, Violation> {
+    pub(super) fn step(&mut self) -> Result<bool, Violation> {
         if let Some(index) = self.repairs.iter().position(|&(at, _)| at <= self.now) {
             let (_, repair) = self.repairs.remove(index);
             self.repair(repair)?;
@@ -265,7 +245,7 @@ impl World {
 
     /// Gives a host's supervisor an event, if it is running, and carries out its outputs.
     fn dispatch(&mut self, host: usize, event: Event) -> Result<(), Violation> {
-        self.note(|| format!("host {host} gets {}", describe(&event)));
+        self.log.add(self.now, || format!("host {host} gets {}", describe(&event)));
         let Some(supervisor) = &mut self.supervisors[host] else { return Ok(()) };
         self.observer.see_event(host, supervisor, &event);
         supervisor.machine.handle(event, self.now);
@@ -281,7 +261,7 @@ impl World {
                 Output::Reply(..) | Output::ReportLoss(_) => {}
                 Output::End(outcome) => {
                     let outcome = outcome.map(|status| status.state);
-                    self.note(|| format!("host {host} ends with {outcome:?}"));
+                    self.log.add(self.now, || format!("host {host} ends with {outcome:?}"));
                     if outcome == Ok(State::Left) {
                         self.schedule(Repair::Start { host });
                     } else {
@@ -307,19 +287,7 @@ impl World {
         }
         for follower in (1..self.links.len()).filter(|&it| host == LEADER || host == it) {
             let peer = if host == LEADER { follower } else { LEADER };
-            let link = &mut self.links[follower];
-            let sent = link.lane_to(peer).len();
-            let arriving = match (link.is_connected, flushes) {
-                (false, _) => 0,
-                (true, true) => sent,
-                (true, false) => self.rng.usize(..=sent),
-            };
-            link.lane_to(peer).truncate(arriving);
-            // What had reached the dead process is gone. The rest goes to its successor.
-            if link.is_connected {
-                let unread = link.lane_to(host);
-                unread.drain(..self.rng.usize(..=unread.len()));
-            }
+            let arriving = self.links[follower].lose_messages(host, peer, flushes, &mut self.rng);
             for _ in 0..arriving {
                 self.deliver(follower, peer)?;
             }
@@ -347,12 +315,12 @@ impl World {
         let Some(supervisor) = &mut self.supervisors[host] else { return Ok(()) };
         self.last_request += 1;
         supervisor.unanswered.insert(self.last_request);
-        self.observer.see_request(&request, !self.repairs.is_empty() || self.is_ending);
+        self.observer.see_request(&request, self.has_outage() || self.is_ending);
         self.dispatch(host, Event::Request(self.last_request, request))
     }
 
-    fn perform(&mut self, act: Act) -> Result<(), Violation> {
-        self.note(|| format!("the script has {act:?}"));
+    pub(super) fn perform(&mut self, act: Act) -> Result<(), Violation> {
+        self.log.add(self.now, || format!("the script has {act:?}"));
         match act {
             Act::Request(request) => {
                 let host = self.rng.usize(..self.supervisors.len());
@@ -435,7 +403,7 @@ impl World {
     }
 
     fn repair(&mut self, repair: Repair) -> Result<(), Violation> {
-        self.note(|| format!("{repair:?}"));
+        self.log.add(self.now, || format!("{repair:?}"));
         match repair {
             Repair::Start { host } => {
                 let is_faulty = self.regression == Some(Regression::StoresDespiteLoss);
@@ -453,24 +421,5 @@ impl World {
             Repair::Disk => self.disk.stalls -= 1,
         }
         self.update_links()
-    }
-
-    fn note(&mut self, line: impl FnOnce() -> String) {
-        if let Some(log) = &mut self.log {
-            log.push(format!("{:10.4?} {}", self.now - self.began, line()));
-        }
-    }
-}
-
-fn describe(event: &Event) -> String {
-    match event {
-        Event::Timeout => "a time-out".to_owned(),
-        Event::Worker(id, event) => format!("{id:?} {}", serde_json::json!(event)),
-        Event::Request(id, request) => format!("request {id}: {request:?}"),
-        Event::Received { host, packet } => format!("from {host} {}", serde_json::json!(packet)),
-        Event::Link { host, connected } => format!("the link to {host}, connected: {connected}"),
-        Event::StateLoaded(id, result) => format!("the state of {id:?}: {result:?}"),
-        Event::StateStored(result) => format!("the end of storing: {result:?}"),
-        Event::Failed(error) => error.to_string(),
     }
 }
