@@ -36,7 +36,7 @@ pub struct Listing {
 }
 
 impl Control {
-    /// The topologies that this user runs on this host, or rather in this network namespace, by name.
+    /// Returns the topologies that this user runs in this network namespace, sorted by name.
     ///
     /// # Errors
     ///
@@ -96,7 +96,7 @@ impl Listing {
 
     fn exchange(&self, command: &Command) -> io::Result<Response> {
         let (socket, _) = self.dial()?;
-        // No command is sent before the greeting, so one that was given up on is never carried out.
+        // No command is sent before the greeting, so a call that times out here has no effect later.
         let mut supervisor = Timed::new(&socket, IO_TIMEOUT);
         let mut greeting = [0; 8];
         match supervisor.read_exact(&mut greeting) {

@@ -18,7 +18,8 @@ pub use control::Control;
 use self::server::Server;
 use crate::{Result, RunError, config::keys, plan::Settings};
 
-/// A supervisor's control socket and metrics endpoint. Dropping it waits for the answers that are under way.
+/// A supervisor's control socket and metrics endpoint. Dropping it waits for the answers that are
+/// under way.
 pub(crate) struct AdminServers {
     pub(crate) id: String,
     pub(crate) metrics_address: Option<SocketAddr>,
@@ -50,7 +51,9 @@ impl AdminServers {
 
     /// Stops accepting clients.
     pub(crate) fn close(&mut self) {
-        self.servers.iter_mut().for_each(Server::close);
+        for server in &mut self.servers {
+            server.close();
+        }
     }
 }
 

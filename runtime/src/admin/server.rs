@@ -16,7 +16,10 @@ use crate::limits;
 /// How long a peer has to send a whole message, or to take one.
 pub(super) const IO_TIMEOUT: Duration = Duration::from_secs(5);
 
-type Client = (Arc<Socket>, JoinHandle<()>);
+struct Client {
+    socket: Arc<Socket>,
+    thread: JoinHandle<()>,
+}
 
 /// Dropping it waits for the answers that are under way.
 pub(crate) struct Server {
@@ -39,7 +42,7 @@ impl Server {
         let accept = move || {
             let mut clients = Vec::<Client>::new();
             while let Some(socket) = accepting.next_client() {
-                clients.retain(|(_, thread)| !thread.is_finished());
+                clients.retain(|client| !client.thread.is_finished());
                 if !admits(&socket) || clients.len() == limits::CLIENTS {
                     continue;
                 }
@@ -52,7 +55,9 @@ impl Server {
                     }
                     let _ = served.shutdown(Shutdown::Both);
                 });
-                clients.extend(spawned.ok().map(|thread| (socket, thread)));
+                if let Ok(thread) = spawned {
+                    clients.push(Client { socket, thread });
+                }
             }
             clients
         };
@@ -64,8 +69,8 @@ impl Server {
         if let Some((listener, thread)) = self.listening.take() {
             listener.close();
             self.clients = thread.join().unwrap_or_default();
-            for (socket, _) in &self.clients {
-                let _ = socket.shutdown(Shutdown::Read);
+            for client in &self.clients {
+                let _ = client.socket.shutdown(Shutdown::Read);
             }
         }
     }
@@ -74,8 +79,8 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.close();
-        for (_, thread) in self.clients.drain(..) {
-            let _ = thread.join();
+        for client in self.clients.drain(..) {
+            let _ = client.thread.join();
         }
     }
 }

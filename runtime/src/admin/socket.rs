@@ -1,8 +1,8 @@
 //! The control socket, and the supervisor's end of it.
 //!
-//! Its address is abstract, `eyewall/UID/ID/NAME`, so it goes with its process however that ends.
-//! Such an address has no permissions; instead each end asks the kernel whose the other is, before
-//! a byte passes. The supervisor then sends a greeting, takes one command and gives one response.
+//! Its address is abstract, `eyewall/UID/ID/NAME`, so it disappears with its process. Such an
+//! address has no permissions, so each end first asks the kernel which user owns the other end.
+//! The supervisor then sends a greeting, reads one command and writes one response.
 
 use std::io::{self, Read, Write};
 

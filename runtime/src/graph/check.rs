@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Component, Graph, OnFailure};
+use super::shape::{Component, Graph, OnFailure};
 use crate::{ids::ComponentId, limits, routing::DIRECT};
 
 /// Why a topology cannot be built.
@@ -52,7 +52,7 @@ pub enum BuildError {
     /// Tuples could come back to a component.
     #[error("the topology has a cycle, which could deadlock: {}", .components.join(" -> "))]
     Cycle {
-        /// The way round, which ends where it began.
+        /// The components of the cycle, with the first repeated at the end.
         components: Vec<String>,
     },
     /// A component has no tasks or no executors.
@@ -103,7 +103,7 @@ pub enum BuildError {
 }
 
 impl Component {
-    /// Its executors and tasks, before any configuration.
+    /// Returns the numbers of executors and of tasks, before any configuration is applied.
     pub(crate) fn declared_counts(&self) -> (usize, usize) {
         let executors = self.executors.unwrap_or(1);
         (executors, self.tasks.unwrap_or(executors))
@@ -121,9 +121,9 @@ pub(crate) fn check(graph: &Graph) -> Result<(), BuildError> {
         check_component(component)?;
         check_direct(graph, id)?;
     }
-    let mut cleared = vec![false; graph.components.len()];
+    let mut acyclic = vec![false; graph.components.len()];
     for id in 0..graph.components.len() {
-        check_cycles(graph, id, &mut Vec::new(), &mut cleared)?;
+        check_cycles(graph, id, &mut Vec::new(), &mut acyclic)?;
     }
     if !graph.components.iter().any(|component| component.is_spout) {
         return Err(BuildError::NoSpout);
@@ -173,32 +173,34 @@ fn check_direct(graph: &Graph, source: ComponentId) -> Result<(), BuildError> {
         let subscribers = inputs.filter(|input| (input.source, input.stream) == (source, index));
         let kinds: HashSet<_> = subscribers.map(|input| input.grouping_name == DIRECT).collect();
         if kinds.len() > 1 {
-            let (component, stream) = (component.name.to_string(), output.name.to_owned());
+            let component = component.name.to_string();
+            let stream = output.name.to_owned();
             return Err(BuildError::MixedDirect { component, stream });
         }
     }
     Ok(())
 }
 
-/// Walks upstream from `id`. `path` is how the walk came here.
+/// Searches upstream from `id`, depth first. `path` holds the components that led to `id`, and
+/// `acyclic` marks those that are known to lie on no cycle.
 fn check_cycles(
     graph: &Graph,
     id: ComponentId,
     path: &mut Vec<ComponentId>,
-    cleared: &mut [bool],
+    acyclic: &mut [bool],
 ) -> Result<(), BuildError> {
     if let Some(start) = path.iter().position(|&seen| seen == id) {
         let cycle = path[start..].iter().chain([&id]).rev();
         let components = cycle.map(|&id| graph.components[id].name.to_string()).collect();
         return Err(BuildError::Cycle { components });
     }
-    if !cleared[id] {
+    if !acyclic[id] {
         path.push(id);
         for source in graph.sources(id) {
-            check_cycles(graph, source, path, cleared)?;
+            check_cycles(graph, source, path, acyclic)?;
         }
         path.pop();
-        cleared[id] = true;
+        acyclic[id] = true;
     }
     Ok(())
 }

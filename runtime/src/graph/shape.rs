@@ -60,7 +60,7 @@ impl Graph {
         self.components.iter().position(|component| &*component.name == name)
     }
 
-    /// The components that `bolt` subscribes to, each once.
+    /// Returns the components that `bolt` subscribes to, without duplicates.
     pub(crate) fn sources(&self, bolt: ComponentId) -> Vec<ComponentId> {
         let mut sources: Vec<_> = self.components[bolt].inputs.iter().map(|i| i.source).collect();
         sources.sort_unstable();
@@ -82,7 +82,7 @@ impl Graph {
         ranks
     }
 
-    /// Returns the spouts whose tuple trees can reach `component`, leaving out itself.
+    /// Returns the spouts upstream of `component`, whose tuple trees can reach it.
     pub(crate) fn spouts_above(&self, component: ComponentId) -> Vec<ComponentId> {
         let mut above = vec![false; self.components.len()];
         let mut unvisited = self.sources(component);

@@ -22,7 +22,7 @@ pub fn declare(topology: &mut TopologyBuilder) {
     topology.bolt("count", Count::open).executors(2).tasks(8).fields(&relay, key);
 }
 
-/// Checks that the last run's totals are all that was ever emitted, and gives that number.
+/// Checks that the last run's totals are all that was ever emitted, and returns that number.
 #[track_caller]
 pub fn check_totals(notes: &Notes) -> u64 {
     // A task is also closed when it moves.
@@ -59,7 +59,7 @@ impl Spout for Source {
         if number >= self.end {
             return Ok(Next::Finished);
         }
-        // With no `fail`, any failure ends the run.
+        // The spout does not implement `fail`, so any failure ends the run.
         out.emit_tracked((), number);
         self.emitted += 1;
         Ok(Next::Emitted)
@@ -100,7 +100,7 @@ impl Bolt for Relay {
 struct Count {
     task: Context,
     counts: BTreeMap<u64, u64>,
-    /// So that there nearly always are kept tuples, and pending roots.
+    /// Tuples are kept for a while, so that a rebalance nearly always meets pending roots.
     kept: Vec<Held>,
 }
 

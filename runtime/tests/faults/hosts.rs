@@ -14,7 +14,7 @@ use crate::{
     support::{Event, ScriptedBolt, each, finish, spout, wait_until},
 };
 
-/// The start of loopback addresses that no other test has, so that a free port stays free.
+/// Returns a prefix of loopback addresses that no other test uses, so that a free port stays free.
 fn own_network() -> String {
     format!("127.{}.{}", fastrand::u8(1..), fastrand::u8(..))
 }
@@ -64,7 +64,7 @@ fn two_hosts_count_exactly_over_ring_shm_and_tcp() {
 fn commands_from_a_following_host_reach_all_and_state_outlasts_a_move_between_hosts() {
     let (rig, mut total) = (Rig::new(counting::declare), 0);
     let hosts = Hosts::new("topology.workers: 2");
-    // As on real hosts, neither sees the other's folder.
+    // As on real hosts, neither sees the other's directory.
     let on = |host| format!("{}, topology.state.dir: {:?}", hosts.on(host), rig.path().join(host));
     for _ in 0..2 {
         let mut leader = rig.spawn(&on("a"));

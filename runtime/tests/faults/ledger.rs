@@ -17,7 +17,7 @@ fn ledger(folder: &TempDir, arguments: &[&str]) -> Program {
     Program::spawn(command.arg("--dir").arg(folder.path()).args(arguments))
 }
 
-/// Each worker's latest process, from lines like `worker 1 is pid 77 on localhost: relay`.
+/// Returns each worker's latest pid, from lines like `worker 1 is pid 77 on localhost: relay`.
 fn pids(ledger: &Program) -> BTreeMap<usize, u32> {
     let parse = |line: &String| match line.split(' ').collect::<Vec<_>>()[..] {
         ["worker", worker, "is", "pid", pid, ..] => worker.parse().ok().zip(pid.parse().ok()),
@@ -30,7 +30,7 @@ fn position(folder: &TempDir) -> u64 {
     Notes(folder.path().into()).numbers("position").first().copied().unwrap_or(0)
 }
 
-/// The numbers that arrived, and the repeats.
+/// Returns how many numbers arrived, and how many of them were repeats.
 fn result(ledger: &mut Program) -> (u64, u64) {
     assert!(ledger.wait().success());
     let line = ledger.stdout().pop().unwrap();

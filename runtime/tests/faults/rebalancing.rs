@@ -17,7 +17,7 @@ fn executors(status: &Status, component: &str) -> usize {
     status.executors.iter().filter(|executor| executor.component == component).count()
 }
 
-/// The process of each task.
+/// Returns the pid of each task.
 fn homes(status: &Status) -> Vec<Option<u32>> {
     let executors = status.executors.iter();
     executors.flat_map(|e| e.tasks.clone().map(|_| status.workers[e.worker].pid)).collect()
@@ -31,7 +31,7 @@ fn stop_and_check(rig: &Rig, running: Running) {
 }
 
 /// Makes fifty rebalances, each to the workers and the executors of `source`, `relay` and `count`
-/// that `counts` gives, and says how often a task of `count` changed process.
+/// that `counts` gives, and returns how often a task of `count` changed process.
 fn rebalance_fifty_times(rig: &Rig, keys: &str, counts: impl Fn(usize) -> [usize; 4]) -> usize {
     let running = rig.start(keys);
     let (control, mut moves) = (running.control(), 0);

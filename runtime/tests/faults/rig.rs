@@ -1,4 +1,4 @@
-//! Runs of real processes, which tell the test what they do through files in its folder.
+//! Runs of real processes, which tell the test what they do through files in its directory.
 
 use std::{
     env,
@@ -28,7 +28,7 @@ const SUPERVISOR: &str = "EYEWALL_TEST_SUPERVISOR";
 
 pub const TRANSPORTS: [&str; 2] = ["shm", "tcp"];
 
-/// A folder of lists of lines.
+/// A directory of named lists of lines, which any process of a test can append to.
 #[derive(Clone)]
 pub struct Notes(pub PathBuf);
 
@@ -43,7 +43,7 @@ impl Notes {
         file.write_all(format!("{line}\n").as_bytes()).unwrap();
     }
 
-    /// The whole lines so far.
+    /// Returns the complete lines that have been written so far.
     pub fn lines(&self, list: &str) -> Vec<String> {
         let text = fs::read_to_string(self.0.join(list)).unwrap_or_default();
         text.split_inclusive('\n').filter_map(|l| l.strip_suffix('\n').map(String::from)).collect()
@@ -74,7 +74,8 @@ pub struct Rig {
 }
 
 impl Rig {
-    /// The test's workers and other supervisors run it up to here, and do not return.
+    /// The test's workers and its other supervisors run the test up to this call, which does not
+    /// return in them.
     pub fn new(declare: impl FnOnce(&mut TopologyBuilder)) -> Self {
         let topology = build(declare);
         serve_if_worker(&[&topology]);
@@ -87,7 +88,7 @@ impl Rig {
         Self { topology, notes: Notes(folder.path().into()), folder }
     }
 
-    /// The same topology, with an empty folder.
+    /// Returns a rig with the same topology and an empty directory.
     pub fn fresh(&self) -> Self {
         let folder = tempfile::tempdir().unwrap();
         Self { topology: self.topology.clone(), notes: Notes(folder.path().into()), folder }
@@ -97,7 +98,7 @@ impl Rig {
         self.folder.path()
     }
 
-    /// The test's own keys, which are a YAML map without its braces, over those of every run.
+    /// Adds the common keys to the test's own, which are a YAML map without its braces.
     fn yaml(&self, keys: &str) -> String {
         let threads = shared_threads().unwrap_or_else(|| "null".to_owned());
         format!(
@@ -215,7 +216,7 @@ pub fn get(running: &Running, path: &str) -> (u16, String) {
     (head[9..12].parse().unwrap(), body.to_owned())
 }
 
-/// The worker of a component's first executor.
+/// Returns the worker of a component's first executor.
 pub fn worker_of(status: &Status, component: &str) -> usize {
     status.executors.iter().find(|executor| executor.component == component).unwrap().worker
 }

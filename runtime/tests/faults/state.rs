@@ -45,7 +45,7 @@ impl Bolt for Keeper {
     }
 }
 
-/// A keeper with an awkward name, whose file holds the sample.
+/// Returns a topology whose `Keeper` has an awkward name, and whose state file holds the sample.
 fn keeper() -> (Rig, PathBuf) {
     let rig = Rig::new(|topology| {
         let numbers = topology.spout("numbers", Numbers::new(0..u64::MAX).open()).stream();

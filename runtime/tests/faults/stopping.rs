@@ -95,7 +95,7 @@ fn a_second_signal_does_not_wait_for_the_drain() {
     let mut supervisor =
         rig.spawn("test.trouble: stuck, topology.workers: 2, topology.stop.timeout.secs: 600");
     rig.notes.wait_for("stuck", 1);
-    // Two of one kind could arrive as one.
+    // The signals differ, because the kernel may merge two of the same kind.
     supervisor.signal(Signal::SIGINT);
     supervisor.signal(Signal::SIGTERM);
     assert_eq!(supervisor.wait().code(), Some(1));

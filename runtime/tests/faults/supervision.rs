@@ -49,7 +49,7 @@ fn an_idle_worker_that_was_restarted_gets_all_of_the_next_tuples() {
     }
     let rig = Rig::new(|topology| {
         let numbers = topology.spout("b", on_request).stream();
-        // One in a worker below the spout's, and one in a worker above.
+        // One is in a worker with a lower number than the spout's, and one in a higher.
         topology.bolt("a", journal).replaceable().shuffle(&numbers);
         topology.bolt("c", journal).replaceable().shuffle(&numbers);
     });
@@ -247,7 +247,7 @@ fn a_paused_worker_is_not_taken_for_dead() {
         let running = rig.start(&two_workers(transport));
         let pid = running.control().status().unwrap().workers[1].pid.unwrap();
         send(pid, Signal::SIGSTOP);
-        // This waits for the paused worker's figures, in vain.
+        // This waits for the paused worker's metrics, which never come.
         assert_eq!(running.control().status().unwrap().workers[1].pid, Some(pid));
         send(pid, Signal::SIGCONT);
         wait_for_flow(running.control(), "count");
