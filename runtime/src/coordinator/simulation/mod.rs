@@ -4,7 +4,7 @@
 //! topology, the order of all events, and a script of requests and faults. `observer` and `oracle`
 //! have the checks.
 //!
-//! `EYEWALL_SEED=N` runs one seed and prints every event. `EYEWALL_SEEDS=N` runs the first N seeds.
+//! `EYEWALL_SEEDS=17..18` replays one seed and prints every event, and a wider range searches.
 
 mod log;
 mod observer;
@@ -19,6 +19,7 @@ mod world;
 use std::{
     collections::BTreeSet,
     env,
+    ops::Range,
     panic::catch_unwind,
     sync::atomic::{AtomicU64, Ordering},
     thread,
@@ -32,10 +33,12 @@ use self::{
 };
 use crate::executor::panic_message;
 
-const SEEDS: u64 = 10_000;
+const SEEDS: Range<u64> = 0..10_000;
 
-fn number_in(variable: &str) -> Option<u64> {
-    env::var(variable).ok().map(|text| text.parse().expect("a seed or a count is a number"))
+fn chosen_seeds() -> Range<u64> {
+    let Ok(text) = env::var("EYEWALL_SEEDS") else { return SEEDS };
+    let (start, end) = text.split_once("..").expect("EYEWALL_SEEDS is a range");
+    start.parse().unwrap()..end.parse().unwrap()
 }
 
 /// Returns the promise that the seed breaks, if any.
@@ -47,7 +50,7 @@ fn simulate(seed: u64, regression: Option<Regression>) -> Result<Summary, String
 /// Returns the first violation among the seeds, with a mended fault put back.
 fn first_violation(regression: Regression) -> String {
     let violation =
-        (0..SEEDS).find_map(|seed| Some((seed, simulate(seed, Some(regression)).err()?)));
+        SEEDS.into_iter().find_map(|seed| Some((seed, simulate(seed, Some(regression)).err()?)));
     let (seed, violation) = violation.expect("no seed found the fault");
     println!("seed {seed}: {violation}");
     assert_eq!(simulate(seed, Some(regression)).err(), Some(violation.clone()), "it must replay");
@@ -57,25 +60,27 @@ fn first_violation(regression: Regression) -> String {
 
 #[test]
 fn every_run_ends_and_keeps_its_promises_under_any_faults() {
-    if let Some(seed) = number_in("EYEWALL_SEED") {
-        let mut world = World::new(seed, None, true);
+    let seeds = chosen_seeds();
+    if seeds.end == seeds.start + 1 {
+        let mut world = World::new(seeds.start, None, true);
         let result = play(&mut world);
         println!("{}", world.log().join("\n"));
         result.unwrap();
         return;
     }
 
-    let seeds = number_in("EYEWALL_SEEDS").unwrap_or(SEEDS);
-    let next_seed = AtomicU64::new(0);
+    let next_seed = AtomicU64::new(seeds.start);
     let run_seeds = || {
         let mut total = Summary::default();
         // Relaxed: the counter only deals the seeds out.
         while let seed = next_seed.fetch_add(1, Ordering::Relaxed)
-            && seed < seeds
+            && seed < seeds.end
         {
             match simulate(seed, None) {
                 Ok(summary) => total.add(summary),
-                Err(violation) => panic!("{violation}; replay it with EYEWALL_SEED={seed}"),
+                Err(violation) => {
+                    panic!("{violation}; replay it with EYEWALL_SEEDS={seed}..{}", seed + 1)
+                }
             }
         }
         total
@@ -88,9 +93,9 @@ fn every_run_ends_and_keeps_its_promises_under_any_faults() {
             total.add(thread.join().unwrap());
         }
     });
-    println!("{seeds} seeds took {} steps, and ended so: {:?}", total.steps, total.endings);
+    println!("seeds {seeds:?} took {} steps, and ended so: {:?}", total.steps, total.endings);
 
-    if seeds >= SEEDS {
+    if seeds == SEEDS {
         let endings: BTreeSet<_> = total.endings.into_keys().collect();
         assert_eq!(endings, ["failed", "finished", "left", "lost", "stopped", "timed out"].into());
         for fault in Fault::ALL {
