@@ -53,7 +53,9 @@ fn troubled() -> Rig {
     Rig::new(|topology| {
         let mut stream = topology.spout("a", Numbers::new(0..u64::MAX).open()).stream();
         for name in ["b", "c", "d"] {
-            stream = topology.bolt(name, |task| Troubled(task.clone())).shuffle(&stream).stream();
+            let bolt = topology.bolt(name, |task| Troubled(task.clone())).shuffle(&stream);
+            // `c` can be stuck in a call, which would also stop any executor on the same thread.
+            stream = if name == "c" { bolt.own_threads() } else { bolt }.stream();
         }
     })
 }

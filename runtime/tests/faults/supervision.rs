@@ -162,7 +162,7 @@ fn a_large_tuple_that_a_dead_worker_left_half_written_holds_nothing_up() {
                 Ok(())
             })
         });
-        sink.shuffle(&large);
+        sink.own_threads().shuffle(&large);
     });
     for (transport, rig) in TRANSPORTS.map(|transport| (transport, rig.fresh())) {
         let running = rig.start(&two_workers(transport));
