@@ -63,6 +63,26 @@ fn a_flush_ends_a_nap() {
     });
 }
 
+#[test]
+fn a_batch_that_is_given_back_ends_the_writers_nap() {
+    model(3, || {
+        let (mut writer, mut reader) = lane::Builder::new(64).build().unwrap();
+        while writer.try_send(&[0; 8]).is_ok() {}
+        let reading = thread::spawn(move || {
+            drop(reader.try_recv().unwrap());
+            reader
+        });
+        loop {
+            let ticket = writer.doorbell().arm(Interest::SPACE, Look::Batches);
+            if writer.ready(8, Look::Batches).unwrap() {
+                break;
+            }
+            writer.doorbell().sleep(ticket, None);
+        }
+        reading.join().unwrap();
+    });
+}
+
 /// Commits `count` empty messages on a new thread, to a lane whose reader waits on `doorbell`.
 fn commit_on_a_thread(doorbell: &Doorbell, count: usize) -> (Meter, JoinHandle<(Writer, Reader)>) {
     let lane = lane::Builder::new(256).reader_doorbell(doorbell.clone());
