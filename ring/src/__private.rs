@@ -117,8 +117,7 @@ impl Reader {
     /// The async form of [`is_ready`](Self::is_ready).
     #[doc(hidden)]
     pub fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let doorbell = self.doorbell().clone();
-        doorbell.poll_until(cx, Interest::DATA, |look| self.is_ready(look).then_some(()))
+        self.poll_until(cx, |reader, look| reader.is_ready(look).then_some(()))
     }
 }
 
@@ -157,7 +156,6 @@ impl Writer {
     /// The async form of [`is_ready`](Self::is_ready).
     #[doc(hidden)]
     pub fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let doorbell = self.doorbell().clone();
-        doorbell.poll_until(cx, Interest::SPACE, |look| self.is_ready(look).then_some(()))
+        self.poll_until(cx, |writer, look| writer.is_ready(look).then_some(()))
     }
 }

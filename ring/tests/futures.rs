@@ -1,6 +1,11 @@
 //! Streams and sinks.
 
-use std::{pin::pin, thread};
+use std::{
+    pin::pin,
+    sync::Arc,
+    task::{Context, Wake, Waker},
+    thread,
+};
 
 use eyewall_ring::{
     Gone, Wait, channel,
@@ -126,4 +131,45 @@ fn streams_and_sinks_that_are_always_ready_yield_now_and_then() {
 fn yields_but_mostly_succeeds<T>(mut poll: impl FnMut() -> Option<T>) -> bool {
     let yields = (0..300).filter(|_| poll().is_none()).count();
     (1..10).contains(&yields)
+}
+
+#[test]
+fn a_waiting_end_keeps_only_its_latest_waker_and_none_once_it_is_dropped() {
+    let (_writer, reader) = Builder::new(64).build().unwrap();
+    let mut stream = reader.into_stream();
+    assert_keeps_one_waker(move |cx| stream.poll_next_unpin(cx).is_pending());
+
+    let (_writer, mut reader) = Builder::new(64).build().unwrap();
+    assert_keeps_one_waker(move |cx| reader.poll_ready(cx).is_pending());
+
+    let (writer, _reader) = Builder::new(64).build().unwrap();
+    let mut sink = writer.into_sink();
+    block_on(sink.feed([0; 1000])).unwrap();
+    assert_keeps_one_waker(move |cx| sink.poll_flush_unpin(cx).is_pending());
+
+    let (_sender, receiver) = channel::bounded::<u8>(1).unwrap();
+    let mut stream = receiver.into_stream();
+    assert_keeps_one_waker(move |cx| stream.poll_next_unpin(cx).is_pending());
+
+    let (mut sender, _receiver) = channel::bounded(1).unwrap();
+    sender.send(0).unwrap();
+    let mut sink = sender.into_sink();
+    block_on(sink.feed(1)).unwrap();
+    assert_keeps_one_waker(move |cx| sink.poll_flush_unpin(cx).is_pending());
+}
+
+fn assert_keeps_one_waker(mut is_pending: impl FnMut(&mut Context<'_>) -> bool) {
+    /// The test counts the references to each of these wakers.
+    struct Task;
+    impl Wake for Task {
+        fn wake(self: Arc<Self>) {}
+    }
+
+    let tasks = [(); 3].map(|()| Arc::new(Task));
+    for task in &tasks {
+        assert!(is_pending(&mut Context::from_waker(&Waker::from(task.clone()))));
+    }
+    assert_eq!(tasks.each_ref().map(Arc::strong_count), [1, 1, 2]);
+    drop(is_pending);
+    assert_eq!(tasks.each_ref().map(Arc::strong_count), [1, 1, 1]);
 }

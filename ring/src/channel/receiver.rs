@@ -5,6 +5,8 @@ use std::task::{Context, Poll, ready};
 use std::{fmt, mem::MaybeUninit, time::Duration};
 
 use super::{Leftovers, RecvError};
+#[cfg(feature = "futures")]
+use crate::doorbell::Registration;
 use crate::{
     by_value::ByValue,
     disruptor::{Consumer, Deadline, Exclusive},
@@ -88,8 +90,12 @@ impl<T> Receiver<T> {
     }
 
     #[cfg(feature = "futures")]
-    pub(super) fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Result<T, RecvError>> {
-        ready!(self.0.consumer.core.poll_acquire(cx))?;
+    pub(super) fn poll_recv(
+        &mut self,
+        cx: &mut Context<'_>,
+        registration: &mut Option<Registration>,
+    ) -> Poll<Result<T, RecvError>> {
+        ready!(self.0.consumer.core.poll_acquire(cx, registration))?;
         Poll::Ready(Ok(self.0.take()))
     }
 }

@@ -5,6 +5,8 @@ use std::task::{Context, Poll, ready};
 use std::{error::Error, fmt, mem::MaybeUninit, time::Duration};
 
 use super::Leftovers;
+#[cfg(feature = "futures")]
+use crate::doorbell::Registration;
 use crate::{
     Gone,
     by_value::ByValue,
@@ -101,12 +103,13 @@ impl<T, P: Producers> Sender<T, P> {
     pub(super) fn poll_send(
         &mut self,
         cx: &mut Context<'_>,
+        registration: &mut Option<Registration>,
         unsent: &mut Option<T>,
     ) -> Poll<Result<(), SendError<T>>> {
         if unsent.is_none() {
             return Poll::Ready(Ok(()));
         }
-        let slot = ready!(self.0.producer.poll_reserve(cx));
+        let slot = ready!(self.0.producer.poll_reserve(cx, registration));
         Poll::Ready(unsent.take().map_or(Ok(()), |value| Self::put(slot, value)))
     }
 

@@ -9,7 +9,7 @@ use std::{
 use futures_sink::Sink;
 
 use super::{Multi, Producers, SendError, Sender};
-use crate::{Gone, cooperate::Cooperation};
+use crate::{Gone, cooperate::Cooperation, doorbell::Registration};
 
 /// A [`Sink`] that moves each value into a channel. [`Sender::into_sink`] makes one.
 ///
@@ -25,6 +25,8 @@ pub struct SendSink<T, P: Producers = Multi> {
     /// `None` once the sink is closed.
     sender: Option<Sender<T, P>>,
     unsent: Option<T>,
+    /// The waker that the last poll left in the channel.
+    registration: Option<Registration>,
     cooperation: Cooperation,
 }
 
@@ -44,7 +46,12 @@ impl<T, P: Producers> Sender<T, P> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn into_sink(self) -> SendSink<T, P> {
-        SendSink { sender: Some(self), unsent: None, cooperation: Cooperation::default() }
+        SendSink {
+            sender: Some(self),
+            unsent: None,
+            registration: None,
+            cooperation: Cooperation::default(),
+        }
     }
 }
 
@@ -76,7 +83,7 @@ impl<T, P: Producers> Sink<T> for SendSink<T, P> {
     fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
         let this = self.get_mut();
         match &mut this.sender {
-            Some(sender) => sender.poll_send(cx, &mut this.unsent),
+            Some(sender) => sender.poll_send(cx, &mut this.registration, &mut this.unsent),
             None => Poll::Ready(Ok(())),
         }
     }

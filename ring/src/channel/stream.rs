@@ -9,7 +9,7 @@ use std::{
 use futures_core::{FusedStream, Stream};
 
 use super::{Receiver, RecvError};
-use crate::{Gone, cooperate::Cooperation};
+use crate::{Gone, cooperate::Cooperation, doorbell::Registration};
 
 /// A channel's values as a [`Stream`]. [`Receiver::into_stream`] makes one.
 ///
@@ -21,6 +21,8 @@ use crate::{Gone, cooperate::Cooperation};
 /// A value leaves the channel only in the poll that returns it, so a cancelled `next` loses nothing.
 pub struct RecvStream<T> {
     receiver: Receiver<T>,
+    /// The waker that the last poll left in the channel.
+    registration: Option<Registration>,
     cooperation: Cooperation,
     has_ended: bool,
 }
@@ -41,7 +43,12 @@ impl<T> Receiver<T> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn into_stream(self) -> RecvStream<T> {
-        RecvStream { receiver: self, cooperation: Cooperation::default(), has_ended: false }
+        RecvStream {
+            receiver: self,
+            registration: None,
+            cooperation: Cooperation::default(),
+            has_ended: false,
+        }
     }
 }
 
@@ -55,13 +62,14 @@ impl<T> RecvStream<T> {
 impl<T> Stream for RecvStream<T> {
     type Item = Result<T, RecvError>;
 
-    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        if self.has_ended {
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let Self { receiver, registration, cooperation, has_ended } = self.get_mut();
+        if *has_ended {
             return Poll::Ready(None);
         }
-        ready!(self.cooperation.poll_proceed(cx));
-        let received = ready!(self.receiver.poll_recv(cx));
-        self.has_ended = received.is_err();
+        ready!(cooperation.poll_proceed(cx));
+        let received = ready!(receiver.poll_recv(cx, registration));
+        *has_ended = received.is_err();
         Poll::Ready(match received {
             Err(RecvError::Gone(Gone::Closed)) => None,
             received => Some(received),

@@ -12,6 +12,8 @@ use super::{
     deadline::Deadline,
     sequencer::Sequencer,
 };
+#[cfg(feature = "futures")]
+use crate::doorbell::Registration;
 use crate::sequence::lead;
 
 #[derive(Debug)]
@@ -73,8 +75,13 @@ impl SequenceBarrier {
 
     /// One step of `wait_async`.
     #[cfg(feature = "futures")]
-    pub(super) fn poll_wait(&self, cx: &mut Context<'_>, position: u64) -> Poll<()> {
-        self.slowest().poll_until(cx, || self.may_retry(position))
+    pub(super) fn poll_wait(
+        &self,
+        cx: &mut Context<'_>,
+        registration: &mut Option<Registration>,
+        position: u64,
+    ) -> Poll<()> {
+        self.slowest().poll_until(cx, registration, || self.may_retry(position))
     }
 
     /// Skips cancelled slots, and returns how many slots are available from `position` on.

@@ -9,6 +9,8 @@ use crossbeam_utils::CachePadded;
 use super::{
     RecvError, barrier::SequenceBarrier, cursor::Cursor, deadline::Deadline, sequencer::Sequencer,
 };
+#[cfg(feature = "futures")]
+use crate::doorbell::Registration;
 use crate::{Gone, cooperate::cooperate, sequence::lead};
 
 /// One stage's state. Like a `ProducerCore`, it is laid out so that it can stay in registers.
@@ -96,10 +98,16 @@ impl ConsumerCore {
 
     /// One step of `acquire_async`, for a stream.
     #[cfg(feature = "futures")]
-    pub(crate) fn poll_acquire(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), RecvError>> {
+    pub(crate) fn poll_acquire(
+        &mut self,
+        cx: &mut Context<'_>,
+        registration: &mut Option<Registration>,
+    ) -> Poll<Result<(), RecvError>> {
         loop {
             match self.acquire(Deadline::Now) {
-                Err(RecvError::Empty) => ready!(self.barrier.poll_wait(cx, self.position)),
+                Err(RecvError::Empty) => {
+                    ready!(self.barrier.poll_wait(cx, registration, self.position))
+                }
                 outcome => return Poll::Ready(outcome),
             }
         }

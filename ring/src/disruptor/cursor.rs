@@ -9,6 +9,7 @@ use std::{
 use super::deadline::Deadline;
 use crate::{
     Doorbell, Interest, Look, Wait,
+    doorbell::Registration,
     sequence::{Sequence, lead},
     sync::{AtomicBool, Ordering},
 };
@@ -88,13 +89,19 @@ impl Cursor {
             let poll = move |_| done().then_some(());
             return self.doorbell.wait_until_async(Interest::DATA, poll).await;
         }
-        std::future::poll_fn(move |cx| self.poll_until(cx, &done)).await;
+        std::future::poll_fn(move |cx| self.poll_until(cx, &mut None, &done)).await;
     }
 
     /// One step of `wait_until_async`, for a caller that is not a future.
-    pub(super) fn poll_until(&self, cx: &mut Context<'_>, done: impl Fn() -> bool) -> Poll<()> {
+    pub(super) fn poll_until(
+        &self,
+        cx: &mut Context<'_>,
+        registration: &mut Option<Registration>,
+        done: impl Fn() -> bool,
+    ) -> Poll<()> {
         if self.wait.sleeps() {
-            return self.doorbell.poll_until(cx, Interest::DATA, |_| done().then_some(()));
+            let poll = |_| done().then_some(());
+            return self.doorbell.poll_until(cx, registration, Interest::DATA, poll);
         }
         if done() {
             return Poll::Ready(());

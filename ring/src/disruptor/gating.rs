@@ -11,6 +11,8 @@ use super::{
     deadline::Deadline,
     sequencer::Sequencer,
 };
+#[cfg(feature = "futures")]
+use crate::doorbell::Registration;
 use crate::sequence::lead;
 
 /// One producer's copy of the registry's gating cursors.
@@ -78,11 +80,12 @@ impl GatingSequences {
     pub(super) fn poll_wait(
         &self,
         cx: &mut Context<'_>,
+        registration: &mut Option<Registration>,
         sequencer: &Sequencer,
         start: u64,
         count: usize,
     ) -> Poll<()> {
-        self.slowest().poll_until(cx, || self.may_retry(sequencer, start, count))
+        self.slowest().poll_until(cx, registration, || self.may_retry(sequencer, start, count))
     }
 
     /// Returns the position before which every stage has released every slot.

@@ -9,6 +9,8 @@ use super::{
     producer_core::ProducerParts,
 };
 use crate::by_value::ByValue;
+#[cfg(feature = "futures")]
+use crate::doorbell::Registration;
 
 /// Writes events into a ring. Dropping the last producer closes the ring, which the stages drain.
 ///
@@ -114,8 +116,9 @@ impl<T, P: Producers> Producer<T, P> {
     pub(crate) fn poll_reserve(
         &mut self,
         cx: &mut Context<'_>,
+        registration: &mut Option<Registration>,
     ) -> Poll<Result<Slot<'_, T, P>, ReserveError>> {
-        ready!(self.0.core.poll_claim(cx, 1))?;
+        ready!(self.0.core.poll_claim(cx, registration, 1))?;
         Poll::Ready(Ok(Slot(Claim::new(&mut self.0, 1))))
     }
 

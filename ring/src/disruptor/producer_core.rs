@@ -10,6 +10,8 @@ use super::{
     Multi, Producers, ReserveError, available::SlotState, backoff, deadline::Deadline,
     gating::GatingSequences, sequencer::Sequencer, slots::Slots,
 };
+#[cfg(feature = "futures")]
+use crate::doorbell::Registration;
 use crate::{Gone, cooperate::cooperate};
 
 /// What a `Producer` owns and a `Claim` borrows.
@@ -104,6 +106,7 @@ impl<P: Producers> ProducerCore<P> {
     pub(super) fn poll_claim(
         &mut self,
         cx: &mut Context<'_>,
+        registration: &mut Option<Registration>,
         count: usize,
     ) -> Poll<Result<(), ReserveError>> {
         loop {
@@ -111,7 +114,7 @@ impl<P: Producers> ProducerCore<P> {
                 Err(ReserveError::Full) => {}
                 outcome => return Poll::Ready(outcome),
             }
-            ready!(self.gating.poll_wait(cx, &self.sequencer, self.start, count));
+            ready!(self.gating.poll_wait(cx, registration, &self.sequencer, self.start, count));
         }
     }
 

@@ -103,7 +103,7 @@ impl Doorbell {
     }
 
     /// Like `register` with `Look::Everything`, but only while the registration is kept.
-    pub(super) fn register_scoped(&self, interest: Interest, waker: &Waker) -> Registration<'_> {
+    pub(super) fn register_scoped(&self, interest: Interest, waker: &Waker) -> Registration {
         let registration = self.local.wakers.add_scoped(waker);
         if let (_, Some(request)) = self.arm_as(TASK, interest, Look::Everything) {
             self.confirm_or_wake(request, &mut false, waker);

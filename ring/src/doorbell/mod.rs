@@ -15,7 +15,6 @@ use std::{fmt, ptr::NonNull, sync::Arc};
 
 use crossbeam_utils::CachePadded;
 
-pub(crate) use self::word::RequestId;
 pub use self::{
     arm::Ticket,
     interest::{Interest, Look},
@@ -28,6 +27,7 @@ use self::{
     wakers::WakerQueue,
     word::{FENCE, TASK, THREAD},
 };
+pub(crate) use self::{wakers::Registration, word::RequestId};
 use crate::{
     asymmetric_fence::{AsymmetricFence, Scope},
     sync::{AtomicU32, Ordering, fence},

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Doorbell, Interest, Look};
+use super::{Doorbell, Interest, Look, wakers::Registration};
 use crate::{
     cooperate::cooperate,
     sync::{spin_loop, yield_now},
@@ -162,32 +162,19 @@ impl Doorbell {
     ) -> T {
         cooperate().await;
         let mut registration = None;
-        poll_fn(|cx| {
-            drop(registration.take());
-            self.poll_with(cx, &mut poll, |cx| {
-                registration = Some(self.register_scoped(interest, cx.waker()));
-            })
-        })
-        .await
+        poll_fn(|cx| self.poll_until(cx, &mut registration, interest, &mut poll)).await
     }
 
-    /// One step of `wait_until_async`, for a caller that is not a future. As with `register`, the
-    /// task's waker is kept until the next ring.
+    /// One step of `wait_until_async`. The caller keeps `registration` from step to step, so that the
+    /// doorbell holds only its latest waker, and none once it has gone.
     pub(crate) fn poll_until<T>(
         &self,
         cx: &mut Context<'_>,
+        registration: &mut Option<Registration>,
         interest: Interest,
-        poll: impl FnMut(Look) -> Option<T>,
-    ) -> Poll<T> {
-        self.poll_with(cx, poll, |cx| self.register(interest, Look::Everything, cx.waker()))
-    }
-
-    fn poll_with<T>(
-        &self,
-        cx: &mut Context<'_>,
         mut poll: impl FnMut(Look) -> Option<T>,
-        register: impl FnOnce(&mut Context<'_>),
     ) -> Poll<T> {
+        *registration = None;
         if let Some(value) = poll(Look::Everything) {
             return Poll::Ready(value);
         }
@@ -196,7 +183,7 @@ impl Doorbell {
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
-        register(cx);
+        *registration = Some(self.register_scoped(interest, cx.waker()));
         poll(Look::Everything).map_or(Poll::Pending, Poll::Ready)
     }
 }

@@ -1,13 +1,13 @@
 //! The wakers of the tasks that wait on one doorbell.
 
-use std::{collections::VecDeque, panic::catch_unwind, task::Waker};
+use std::{collections::VecDeque, fmt, panic::catch_unwind, sync::Arc, task::Waker};
 
 use crate::sync::{Mutex, lock};
 
 /// A waker is foreign code that may call back into the queue, so no waker is cloned, woken or
 /// dropped under the lock.
-#[derive(Default)]
-pub(super) struct WakerQueue(Mutex<Queue>);
+#[derive(Clone, Default)]
+pub(super) struct WakerQueue(Arc<Mutex<Queue>>);
 
 #[derive(Default)]
 struct Queue {
@@ -23,9 +23,9 @@ struct Entry {
     is_scoped: bool,
 }
 
-/// A future's entry in the queue. Dropping it removes the waker.
-pub(super) struct Registration<'a> {
-    queue: &'a WakerQueue,
+/// One waiter's entry in the queue. Dropping it removes the waker.
+pub(crate) struct Registration {
+    queue: WakerQueue,
     key: u64,
 }
 
@@ -53,9 +53,9 @@ impl WakerQueue {
     }
 
     /// Queues `waker` until the next wake-up, or until the registration is dropped.
-    pub(super) fn add_scoped(&self, waker: &Waker) -> Registration<'_> {
+    pub(super) fn add_scoped(&self, waker: &Waker) -> Registration {
         let waker = waker.clone();
-        Registration { queue: self, key: lock(&self.0).push(waker, true) }
+        Registration { queue: self.clone(), key: lock(&self.0).push(waker, true) }
     }
 
     /// Undoes `add`.
@@ -83,9 +83,15 @@ impl WakerQueue {
     }
 }
 
-impl Drop for Registration<'_> {
+impl Drop for Registration {
     fn drop(&mut self) {
         let key = self.key;
         self.queue.remove_entry(|queue| queue.entries.binary_search_by_key(&key, |it| it.key).ok());
+    }
+}
+
+impl fmt::Debug for Registration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Registration").finish_non_exhaustive()
     }
 }

@@ -8,6 +8,7 @@ mod stream;
 
 use std::{
     ptr::NonNull,
+    task::{Context, Poll},
     time::{Duration, Instant},
 };
 
@@ -21,7 +22,9 @@ use super::{
     record::{self, HEADER, Header},
     shadow::Reading,
 };
-use crate::{Doorbell, Gone, Interest, Look, cooperate::cooperate, prefetch};
+use crate::{
+    Doorbell, Gone, Interest, Look, cooperate::cooperate, doorbell::Registration, prefetch,
+};
 
 /// The reading end of a lane. Dropping it tells the writer.
 ///
@@ -55,6 +58,8 @@ pub struct Reader {
     last_fragment: usize,
     /// Whether to stop before the next large message.
     large_deferred: bool,
+    /// The waker that the last `poll_until` left in the doorbell.
+    registration: Option<Registration>,
 }
 
 /// A checked message that is next in the lane.
@@ -76,6 +81,7 @@ impl Reader {
             assembly: None,
             last_fragment: 0,
             large_deferred: false,
+            registration: None,
         }
     }
 
@@ -194,6 +200,20 @@ impl Reader {
 
     pub(crate) fn set_large_deferred(&mut self, defer: bool) {
         self.large_deferred = defer;
+    }
+
+    /// One step of an async wait, for a caller that is not a future.
+    pub(crate) fn poll_until<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        mut poll: impl FnMut(&mut Self, Look) -> Option<T>,
+    ) -> Poll<T> {
+        let doorbell = self.settings.own.clone();
+        let mut registration = self.registration.take();
+        let polled =
+            doorbell.poll_until(cx, &mut registration, Interest::DATA, |look| poll(self, look));
+        self.registration = registration;
+        polled
     }
 
     #[inline]

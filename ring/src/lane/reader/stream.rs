@@ -8,7 +8,7 @@ use std::{
 use futures_core::{FusedStream, Stream};
 
 use super::Reader;
-use crate::{Gone, Interest, Look, cooperate::Cooperation, lane::RecvError};
+use crate::{Gone, Look, cooperate::Cooperation, lane::RecvError};
 
 /// A lane's messages as a [`Stream`]. [`Reader::into_stream`] makes one.
 ///
@@ -61,12 +61,7 @@ impl Stream for RecvStream {
         ready!(cooperation.poll_proceed(cx));
         let next = match reader.next(Look::Everything).transpose() {
             Some(next) => next,
-            None => {
-                let doorbell = reader.doorbell().clone();
-                ready!(
-                    doorbell.poll_until(cx, Interest::DATA, |look| reader.find(look).transpose())
-                )
-            }
+            None => ready!(reader.poll_until(cx, |reader, look| reader.find(look).transpose())),
         };
         *has_ended = matches!(next, Err(RecvError::Gone(_) | RecvError::Corrupt(_)));
         Poll::Ready(match next {

@@ -7,6 +7,7 @@ mod slot;
 
 use std::{
     ops::Range,
+    task::{Context, Poll},
     time::{Duration, Instant},
 };
 
@@ -18,7 +19,9 @@ use super::{
     builder::Settings,
     record::{self, HEADER, Kind},
 };
-use crate::{Doorbell, Gone, Interest, Look, cooperate::cooperate, prefetch};
+use crate::{
+    Doorbell, Gone, Interest, Look, cooperate::cooperate, doorbell::Registration, prefetch,
+};
 
 /// The writing end of a lane. Dropping it publishes what was committed and closes the lane.
 ///
@@ -54,6 +57,8 @@ pub struct Writer {
     refused: usize,
     storage: Storage,
     settings: Settings,
+    /// The waker that the last `poll_until` left in the doorbell.
+    registration: Option<Registration>,
 }
 
 impl Writer {
@@ -69,6 +74,7 @@ impl Writer {
             refused: 0,
             storage,
             settings,
+            registration: None,
         }
     }
 
@@ -215,6 +221,20 @@ impl Writer {
     #[inline(always)]
     pub(crate) fn reserve_known_room(&mut self, len: usize) -> Option<Slot<'_>> {
         if self.has_room(len) { Some(self.slot(Kind::Message, len)) } else { None }
+    }
+
+    /// One step of an async wait, for a caller that is not a future.
+    pub(crate) fn poll_until<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        mut poll: impl FnMut(&mut Self, Look) -> Option<T>,
+    ) -> Poll<T> {
+        let doorbell = self.settings.own.clone();
+        let mut registration = self.registration.take();
+        let polled =
+            doorbell.poll_until(cx, &mut registration, Interest::SPACE, |look| poll(self, look));
+        self.registration = registration;
+        polled
     }
 
     #[inline]

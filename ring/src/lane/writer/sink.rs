@@ -12,7 +12,7 @@ use super::{
     Writer,
     outgoing::{Outgoing, Stage},
 };
-use crate::{Gone, Interest, Look, cooperate::Cooperation, lane::SendError};
+use crate::{Gone, Look, cooperate::Cooperation, lane::SendError};
 
 /// A [`Sink`] that copies each item into a lane as one message. [`Writer::into_sink`] makes one.
 ///
@@ -95,9 +95,7 @@ impl<B: AsRef<[u8]>> Sink<B> for SendSink<B> {
         let (Some(writer), Some(unsent)) = (&mut this.writer, &mut this.unsent) else {
             return Poll::Ready(Ok(()));
         };
-        let doorbell = writer.doorbell().clone();
-        let sent =
-            ready!(doorbell.poll_until(cx, Interest::SPACE, |look| unsent.advance(writer, look)));
+        let sent = ready!(writer.poll_until(cx, |writer, look| unsent.advance(writer, look)));
         this.unsent = None;
         Poll::Ready(sent)
     }
