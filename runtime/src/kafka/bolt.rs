@@ -12,12 +12,12 @@ use slab::Slab;
 
 use super::{
     Draft, OpenError,
-    courier::Courier,
+    producer::ProducerThread,
     properties::{PRODUCER, check_topic},
 };
 
 /// How often the tuples that wait for the broker are given more time.
-const EXTENSION: Duration = Duration::from_millis(500);
+const TIMEOUT_RESET_INTERVAL: Duration = Duration::from_millis(500);
 
 type Fill<T> = Box<dyn FnMut(<T as Tuple>::View<'_>, &mut Draft) -> Result + Send>;
 
@@ -45,15 +45,15 @@ type Fill<T> = Box<dyn FnMut(<T as Tuple>::View<'_>, &mut Draft) -> Result + Sen
 /// logs.replaceable().shuffle(&lines.stream());
 /// ```
 pub struct KafkaBolt<T: Tuple + ?Sized> {
-    courier: Courier,
+    producer: ProducerThread,
     fill: Fill<T>,
     draft: Draft,
-    /// The tuples whose records are not yet confirmed, by ticket.
+    /// The tuples whose records are not yet confirmed, by slot.
     held: Slab<Held>,
     /// Records that the queue had no room for. Input is paused while there is one.
     refused: VecDeque<(usize, Draft)>,
     /// When the held tuples were last given more time.
-    extended: Instant,
+    timeouts_reset_at: Instant,
 }
 
 impl<T: Tuple + ?Sized> KafkaBolt<T> {
@@ -76,35 +76,40 @@ impl<T: Tuple + ?Sized> KafkaBolt<T> {
     ) -> Result<Self, OpenError> {
         check_topic(topic)?;
         Ok(Self {
-            courier: Courier::start(&PRODUCER.apply(properties, task)?, topic, task)?,
+            producer: ProducerThread::start(&PRODUCER.apply(properties, task)?, topic, task)?,
             fill: Box::new(fill),
             draft: Draft::default(),
             held: Slab::new(),
             refused: VecDeque::new(),
-            extended: Instant::now(),
+            timeouts_reset_at: Instant::now(),
         })
     }
 
     /// Queues a record or fails its tuple. Gives `false` if it has to wait for room.
-    fn send(&mut self, ticket: usize, draft: &Draft, out: &mut Output<()>) -> Result<bool> {
-        let sent = self.courier.send(draft, ticket);
-        sent.or_else(|error| self.settle(ticket, Err(error), out).map(|()| true))
+    fn send(&mut self, slot: usize, draft: &Draft, out: &mut Output<()>) -> Result<bool> {
+        let sent = self.producer.send(draft, slot);
+        sent.or_else(|error| self.handle_report(slot, Err(error), out).map(|()| true))
     }
 
-    fn settle(&mut self, ticket: usize, outcome: KafkaResult<()>, out: &mut Output<()>) -> Result {
-        let tuple = self.held.remove(ticket);
+    fn handle_report(
+        &mut self,
+        slot: usize,
+        outcome: KafkaResult<()>,
+        out: &mut Output<()>,
+    ) -> Result {
+        let tuple = self.held.remove(slot);
         let Err(error) = outcome else {
             tuple.ack(out);
             return Ok(());
         };
-        if let Some(cause) = self.courier.fatal_error() {
+        if let Some(cause) = self.producer.fatal_error() {
             return Err(format!("its Kafka producer cannot go on: {cause}").into());
         }
-        let failure = format!("a record for {} was not written: {error}", self.courier.topic());
+        let failure = format!("a record for {} was not written: {error}", self.producer.topic());
         if !tuple.is_tracked() {
             return Err(format!("{failure}; its tuple is untracked, so it would be lost").into());
         }
-        self.courier.logger().warn("not written", failure);
+        self.producer.logger().warn("not written", failure);
         tuple.fail(out);
         Ok(())
     }
@@ -118,28 +123,28 @@ impl<T: Tuple + ?Sized> Bolt for KafkaBolt<T> {
         let mut draft = std::mem::take(&mut self.draft);
         draft.clear();
         (self.fill)(input, &mut draft)?;
-        let ticket = self.held.insert(out.keep());
-        if self.refused.is_empty() && self.send(ticket, &draft, out)? {
+        let slot = self.held.insert(out.keep());
+        if self.refused.is_empty() && self.send(slot, &draft, out)? {
             self.draft = draft;
         } else {
-            self.refused.push_back((ticket, draft));
+            self.refused.push_back((slot, draft));
             out.pause_input();
         }
         Ok(())
     }
 
     fn wake(&mut self, out: &mut Output<()>) -> Result {
-        for (ticket, outcome) in self.courier.take_receipts() {
-            self.settle(ticket, outcome, out)?;
+        for (slot, outcome) in self.producer.take_reports() {
+            self.handle_report(slot, outcome, out)?;
         }
-        if self.extended.elapsed() >= EXTENSION {
+        if self.timeouts_reset_at.elapsed() >= TIMEOUT_RESET_INTERVAL {
             // Replays would only queue up behind them.
             self.held.iter().for_each(|(_, tuple)| tuple.reset_timeout(out));
-            self.extended = Instant::now();
+            self.timeouts_reset_at = Instant::now();
         }
-        while let Some((ticket, draft)) = self.refused.pop_front() {
-            if !self.send(ticket, &draft, out)? {
-                self.refused.push_front((ticket, draft));
+        while let Some((slot, draft)) = self.refused.pop_front() {
+            if !self.send(slot, &draft, out)? {
+                self.refused.push_front((slot, draft));
                 return Ok(());
             }
         }
@@ -157,7 +162,7 @@ impl<T: Tuple + ?Sized> Bolt for KafkaBolt<T> {
 impl<T: Tuple + ?Sized> fmt::Debug for KafkaBolt<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("KafkaBolt")
-            .field("topic", &self.courier.topic())
+            .field("topic", &self.producer.topic())
             .field("unconfirmed", &self.held.len())
             .finish_non_exhaustive()
     }

@@ -11,7 +11,7 @@ use eyewall_runtime::Context;
 use rdkafka::{config::RDKafkaLogLevel, error::KafkaError, types::RDKafkaErrorCode};
 
 /// The least time between two warnings of one kind.
-const REPEAT: Duration = Duration::from_secs(10);
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(super) struct Logger {
     task: String,
@@ -32,7 +32,7 @@ impl Logger {
     /// Logs a warning, unless one of its kind was logged lately.
     pub(super) fn warn(&self, kind: &str, message: impl Display) {
         let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
-        if warned.get(kind).is_none_or(|last| last.elapsed() >= REPEAT) {
+        if warned.get(kind).is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
             warned.insert(kind.to_owned(), Instant::now());
             tracing::warn!("{}: {message}", self.task);
         }

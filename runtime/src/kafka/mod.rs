@@ -27,10 +27,10 @@
 
 // These modules see the runtime as its users do, through `eyewall_runtime` and never `crate`.
 mod bolt;
-mod claim;
-mod courier;
+mod consumer;
 mod logger;
-mod member;
+mod offsets;
+mod producer;
 mod properties;
 mod record;
 mod spout;

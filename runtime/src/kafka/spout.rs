@@ -17,16 +17,16 @@ use eyewall_runtime::{
 
 use super::{
     OpenError, Record,
-    claim::Fetched,
+    consumer::ConsumerThread,
     logger::Logger,
-    member::Member,
+    offsets::Fetched,
     properties::{CONSUMER, check_topic},
 };
 
 /// How many records the group's thread may be ahead, besides what librdkafka has fetched.
 const RECORDS_AHEAD: usize = 256;
 /// How long `close` waits for the last commit.
-const LEAVING: Duration = Duration::from_secs(10);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Emits each record of some topics at least once. Its tasks share the partitions out through a
 /// consumer group, which they stay in while the topology is backed up or deactivated.
@@ -98,12 +98,13 @@ impl KafkaSpout {
         topics.iter().copied().filter(|topic| !is_pattern(topic)).try_for_each(check_topic)?;
 
         let (logger, open) = (Arc::new(Logger::new(task)), Arc::new(()));
-        let member = Member::join(&config, &topics, logger.clone(), Arc::downgrade(&open));
-        let member = member.map_err(OpenError::kafka)?;
+        let consumer =
+            ConsumerThread::join(&config, &topics, logger.clone(), Arc::downgrade(&open));
+        let consumer = consumer.map_err(OpenError::kafka)?;
         let ((feeder, feed), (leaving, left)) = (spouts::feed(RECORDS_AHEAD), mpsc::channel());
         let fetched = feed.open(task).map_err(OpenError::client)?;
         let run = move || {
-            member.run(feeder);
+            consumer.run(feeder);
             drop(leaving);
         };
         thread::Builder::new()
@@ -214,7 +215,7 @@ impl Spout for KafkaSpout {
 
     fn close(&mut self) -> Result {
         self.open = None;
-        if self.left.recv_timeout(LEAVING) == Err(RecvTimeoutError::Timeout) {
+        if self.left.recv_timeout(CLOSE_TIMEOUT) == Err(RecvTimeoutError::Timeout) {
             let outcome = "the broker has not taken the last commit, so records may be read again";
             self.logger.warn("close", outcome);
         }

@@ -20,46 +20,47 @@ use rdkafka::{
 use super::{Draft, Headers, OpenError, logger::Logger};
 
 /// How long the thread waits at a time.
-const TURN: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How long records may wait with no answer before the broker is asked why.
-const SILENCE: Duration = Duration::from_secs(3);
+const DIAGNOSE_AFTER: Duration = Duration::from_secs(3);
 /// How long that question may take.
-const INQUIRY: Duration = Duration::from_millis(500);
+const METADATA_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// A record's ticket, and what became of it.
-pub(super) type Receipt = (usize, KafkaResult<()>);
+/// A record's slot, and what became of it.
+pub(super) type DeliveryReport = (usize, KafkaResult<()>);
 
-pub(super) struct Courier {
-    producer: Arc<BaseProducer<Desk>>,
+pub(super) struct ProducerThread {
+    producer: Arc<BaseProducer<DeliveryContext>>,
     thread: Option<JoinHandle<()>>,
 }
 
 /// What librdkafka calls back, and what the task and the thread share.
-struct Desk {
+struct DeliveryContext {
     topic: String,
     logger: Logger,
     task: Waker,
-    tray: Mutex<Tray>,
+    state: Mutex<DeliveryState>,
 }
 
 #[derive(Default)]
-struct Tray {
-    receipts: Vec<Receipt>,
+struct DeliveryState {
+    reports: Vec<DeliveryReport>,
     /// Whether any has come in the thread's current turn.
     answered: bool,
     closed: bool,
 }
 
-impl Courier {
+impl ProducerThread {
     pub(super) fn start(
         config: &ClientConfig,
         topic: &str,
         task: &Context,
     ) -> Result<Self, OpenError> {
         let (topic, logger) = (topic.to_owned(), Logger::new(task));
-        let desk = Desk { topic, logger, task: task.waker(), tray: Mutex::default() };
+        let context =
+            DeliveryContext { topic, logger, task: task.waker(), state: Mutex::default() };
         let producer: Arc<BaseProducer<_>> =
-            Arc::new(config.create_with_context(desk).map_err(OpenError::kafka)?);
+            Arc::new(config.create_with_context(context).map_err(OpenError::kafka)?);
         let shared = Arc::clone(&producer);
         let thread =
             thread::Builder::new().name("eyewall-kafka".into()).spawn(move || run(&shared));
@@ -74,8 +75,8 @@ impl Courier {
         &self.producer.context().logger
     }
 
-    /// Queues a record, whose receipt will bear `ticket`. Gives `false` if there is no room now.
-    pub(super) fn send(&self, draft: &Draft, ticket: usize) -> KafkaResult<bool> {
+    /// Queues a record, whose receipt will bear `slot`. Gives `false` if there is no room now.
+    pub(super) fn send(&self, draft: &Draft, slot: usize) -> KafkaResult<bool> {
         let headers = (!draft.headers.is_empty()).then(|| {
             let headers = Headers(&draft.headers).iter().map(|(key, value)| Header { key, value });
             headers.fold(OwnedHeaders::new(), OwnedHeaders::insert)
@@ -87,7 +88,7 @@ impl Courier {
             key: draft.key.get(),
             timestamp: draft.timestamp,
             headers,
-            delivery_opaque: ticket,
+            delivery_opaque: slot,
         };
         // What does not fit into an empty queue never will.
         let room_may_come = self.producer.in_flight_count() > 0;
@@ -99,8 +100,8 @@ impl Courier {
         }
     }
 
-    pub(super) fn take_receipts(&self) -> Vec<Receipt> {
-        std::mem::take(&mut self.producer.context().tray().receipts)
+    pub(super) fn take_reports(&self) -> Vec<DeliveryReport> {
+        std::mem::take(&mut self.producer.context().state().reports)
     }
 
     /// Why the producer can send no more, if that is so.
@@ -109,36 +110,38 @@ impl Courier {
     }
 }
 
-impl Drop for Courier {
+impl Drop for ProducerThread {
     fn drop(&mut self) {
-        self.producer.context().tray().closed = true;
+        self.producer.context().state().closed = true;
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
 
-fn run(producer: &BaseProducer<Desk>) {
-    let (desk, mut heard) = (producer.context(), Instant::now());
-    while !desk.tray().closed {
-        producer.poll(TURN);
-        let answered = std::mem::take(&mut desk.tray().answered);
+fn run(producer: &BaseProducer<DeliveryContext>) {
+    let (context, mut heard) = (producer.context(), Instant::now());
+    while !context.state().closed {
+        producer.poll(POLL_INTERVAL);
+        let answered = std::mem::take(&mut context.state().answered);
         let waiting = producer.in_flight_count() > 0;
         // A record's room in the queue is free only some time after its receipt has woken the task.
         if answered || waiting {
-            desk.task.wake_by_ref();
+            context.task.wake_by_ref();
         }
         if answered || !waiting {
             heard = Instant::now();
-        } else if heard.elapsed() >= SILENCE {
-            let (topic, cause) = (&desk.topic, inquire(producer));
-            desk.logger.warn("silence", format_args!("records for {topic} are waiting: {cause}"));
+        } else if heard.elapsed() >= DIAGNOSE_AFTER {
+            let (topic, cause) = (&context.topic, diagnose(producer));
+            context
+                .logger
+                .warn("silence", format_args!("records for {topic} are waiting: {cause}"));
             heard = Instant::now();
         }
     }
 }
 
 /// Finds out what holds the records up. Of a missing topic librdkafka itself says nothing.
-fn inquire(producer: &BaseProducer<Desk>) -> String {
-    match producer.client().fetch_metadata(Some(&producer.context().topic), INQUIRY) {
+fn diagnose(producer: &BaseProducer<DeliveryContext>) -> String {
+    match producer.client().fetch_metadata(Some(&producer.context().topic), METADATA_TIMEOUT) {
         Err(error) => format!("no broker answers: {error}"),
         Ok(metadata) => match metadata.topics().iter().find_map(|topic| topic.error()) {
             Some(error) => RDKafkaErrorCode::from(error).to_string(),
@@ -147,13 +150,13 @@ fn inquire(producer: &BaseProducer<Desk>) -> String {
     }
 }
 
-impl Desk {
-    fn tray(&self) -> MutexGuard<'_, Tray> {
-        self.tray.lock().unwrap_or_else(PoisonError::into_inner)
+impl DeliveryContext {
+    fn state(&self) -> MutexGuard<'_, DeliveryState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl ClientContext for Desk {
+impl ClientContext for DeliveryContext {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, line: &str) {
         self.logger.line(level, facility, line);
     }
@@ -163,15 +166,15 @@ impl ClientContext for Desk {
     }
 }
 
-impl ProducerContext for Desk {
+impl ProducerContext for DeliveryContext {
     type DeliveryOpaque = usize;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, ticket: usize) {
+    fn delivery(&self, result: &DeliveryResult<'_>, slot: usize) {
         let outcome = result.as_ref().map(drop).map_err(|(error, _)| error.clone());
-        let mut tray = self.tray();
-        tray.receipts.push((ticket, outcome));
-        tray.answered = true;
-        if tray.receipts.len() == 1 {
+        let mut state = self.state();
+        state.reports.push((slot, outcome));
+        state.answered = true;
+        if state.reports.len() == 1 {
             self.task.wake_by_ref();
         }
     }

@@ -22,18 +22,18 @@ use rdkafka::{
 
 use super::{
     Headers, Record,
-    claim::{Fetched, Holding},
     logger::Logger,
+    offsets::{Fetched, PartitionAssignment},
 };
 
 /// How long the thread waits at a time, and how often it passes offsets on to librdkafka.
-const TURN: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How long the feed may be full before fetching is paused. A pause throws away what librdkafka has
 /// fetched ahead, but without one no poll is possible, and the group expels who does not poll.
-const PATIENCE: Duration = Duration::from_secs(1);
+const PAUSE_AFTER: Duration = Duration::from_secs(1);
 
-pub(super) struct Member {
-    consumer: BaseConsumer<Group>,
+pub(super) struct ConsumerThread {
+    consumer: BaseConsumer<GroupContext>,
     /// Dead once the spout is closed or dropped.
     spout: Weak<()>,
     /// Records that the feed had no room for: one, and one more for each assignment meanwhile.
@@ -43,7 +43,7 @@ pub(super) struct Member {
     stored: Instant,
 }
 
-impl Member {
+impl ConsumerThread {
     pub(super) fn join(
         config: &ClientConfig,
         topics: &[&str],
@@ -51,7 +51,7 @@ impl Member {
         spout: Weak<()>,
     ) -> KafkaResult<Self> {
         let consumer: BaseConsumer<_> =
-            config.create_with_context(Group { logger, holdings: Mutex::default() })?;
+            config.create_with_context(GroupContext { logger, assignments: Mutex::default() })?;
         consumer.subscribe(topics)?;
         let (waiting, paused) = Default::default();
         Ok(Self { consumer, spout, waiting, paused, stored: Instant::now() })
@@ -60,7 +60,9 @@ impl Member {
     /// Feeds the spout for as long as that lives, then commits and leaves the group.
     pub(super) fn run(mut self, mut feeder: Feeder<Fetched>) {
         while self.spout.strong_count() > 0 {
-            if let Err(error) = self.poll(TURN).and_then(|()| self.hand_over(&mut feeder)) {
+            if let Err(error) =
+                self.poll(POLL_INTERVAL).and_then(|()| self.forward_records(&mut feeder))
+            {
                 return feeder.fail(error);
             }
         }
@@ -70,14 +72,14 @@ impl Member {
     fn poll(&mut self, timeout: Duration) -> Result {
         let group = self.consumer.context();
         match self.consumer.poll(timeout) {
-            Some(Ok(message)) => self.waiting.push_back(group.admit(&message)?),
+            Some(Ok(message)) => self.waiting.push_back(group.track(&message)?),
             Some(Err(_)) if let Some((_, cause)) = self.consumer.client().fatal_error() => {
                 return Err(format!("its Kafka consumer cannot go on: {cause}").into());
             }
-            // `Group::error` has logged it, and librdkafka tries again.
+            // `GroupContext::error` has logged it, and librdkafka tries again.
             Some(Err(_)) | None => {}
         }
-        if self.stored.elapsed() >= TURN {
+        if self.stored.elapsed() >= POLL_INTERVAL {
             group.store_offsets(&self.consumer);
             self.stored = Instant::now();
         }
@@ -85,23 +87,24 @@ impl Member {
     }
 
     /// Passes the waiting records to the spout, and stays in the group however long that takes.
-    fn hand_over(&mut self, feeder: &mut Feeder<Fetched>) -> Result {
-        let (mut patience, mut may_fetch) = (PATIENCE, true);
+    fn forward_records(&mut self, feeder: &mut Feeder<Fetched>) -> Result {
+        let (mut patience, mut may_fetch) = (PAUSE_AFTER, true);
         while let Some(record) = self.waiting.pop_front().filter(|_| self.spout.strong_count() > 0)
         {
-            let Err(SendError::TimedOut(refused)) = feeder.send_timeout(record, TURN) else {
+            let Err(SendError::TimedOut(refused)) = feeder.send_timeout(record, POLL_INTERVAL)
+            else {
                 continue;
             };
             self.waiting.push_front(refused);
             self.waiting.retain(|record| !record.is_revoked());
-            patience = patience.saturating_sub(TURN);
+            patience = patience.saturating_sub(POLL_INTERVAL);
             if patience.is_zero() {
                 if may_fetch {
                     self.pause()?;
                 }
                 // A record that comes all the same is of a partition that is newly assigned.
                 let before = self.waiting.len();
-                self.poll(TURN / 10)?;
+                self.poll(POLL_INTERVAL / 10)?;
                 may_fetch = self.waiting.len() > before;
             }
         }
@@ -128,28 +131,28 @@ impl Member {
 }
 
 /// What librdkafka calls back, from within a poll.
-struct Group {
+struct GroupContext {
     logger: Arc<Logger>,
-    holdings: Mutex<Holdings>,
+    assignments: Mutex<Assignments>,
 }
 
 /// By topic and partition.
-type Holdings = BTreeMap<String, BTreeMap<i32, Holding>>;
+type Assignments = BTreeMap<String, BTreeMap<i32, PartitionAssignment>>;
 
-impl Group {
-    fn holdings(&self) -> MutexGuard<'_, Holdings> {
-        self.holdings.lock().unwrap_or_else(PoisonError::into_inner)
+impl GroupContext {
+    fn assignments(&self) -> MutexGuard<'_, Assignments> {
+        self.assignments.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn admit(&self, message: &BorrowedMessage<'_>) -> Result<Fetched> {
+    fn track(&self, message: &BorrowedMessage<'_>) -> Result<Fetched> {
         let (topic, partition, offset) = (message.topic(), message.partition(), message.offset());
-        let mut holdings = self.holdings();
-        let partitions = match holdings.get_mut(topic) {
+        let mut assignments = self.assignments();
+        let partitions = match assignments.get_mut(topic) {
             Some(partitions) => partitions,
-            None => holdings.entry(topic.to_owned()).or_default(),
+            None => assignments.entry(topic.to_owned()).or_default(),
         };
-        let holding = partitions.entry(partition).or_default();
-        Ok(holding.add(&Record {
+        let assignment = partitions.entry(partition).or_default();
+        Ok(assignment.add(&Record {
             topic,
             partition,
             offset,
@@ -181,9 +184,9 @@ impl Group {
     /// Tells librdkafka what it may commit. It does so at intervals, and on losing a partition.
     fn store_offsets(&self, consumer: &BaseConsumer<Self>) {
         let mut offsets = TopicPartitionList::new();
-        for (topic, partitions) in &mut *self.holdings() {
-            for (&partition, holding) in partitions {
-                if let Some(offset) = holding.new_offset() {
+        for (topic, partitions) in &mut *self.assignments() {
+            for (&partition, assignment) in partitions {
+                if let Some(offset) = assignment.new_offset() {
                     let added =
                         offsets.add_partition_offset(topic, partition, Offset::Offset(offset));
                     added.expect("a record's offset is not negative");
@@ -196,7 +199,7 @@ impl Group {
     }
 }
 
-impl ClientContext for Group {
+impl ClientContext for GroupContext {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, line: &str) {
         self.logger.line(level, facility, line);
     }
@@ -206,7 +209,7 @@ impl ClientContext for Group {
     }
 }
 
-impl ConsumerContext for Group {
+impl ConsumerContext for GroupContext {
     fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         match rebalance {
             Rebalance::Assign(partitions) => {
@@ -215,14 +218,16 @@ impl ConsumerContext for Group {
             Rebalance::Revoke(partitions) => {
                 self.logger.info(format_args!("gives up {}", names(partitions)));
                 self.store_offsets(consumer);
-                let mut holdings = self.holdings();
+                let mut assignments = self.assignments();
                 for lost in partitions.elements() {
-                    holdings.get_mut(lost.topic()).and_then(|held| held.remove(&lost.partition()));
+                    assignments
+                        .get_mut(lost.topic())
+                        .and_then(|held| held.remove(&lost.partition()));
                 }
             }
             Rebalance::Error(error) => {
                 self.logger.warn("rebalance", error);
-                self.holdings().clear();
+                self.assignments().clear();
             }
         }
     }
