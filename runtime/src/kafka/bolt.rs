@@ -13,10 +13,10 @@ use slab::Slab;
 use super::{
     Draft, OpenError,
     producer::ProducerThread,
-    properties::{PRODUCER, check_topic},
+    properties::{check_topic, producer_config},
 };
 
-/// How often the tuples that wait for the broker are given more time.
+/// How often the time-outs of tuples that are waiting for the broker are reset.
 const TIMEOUT_RESET_INTERVAL: Duration = Duration::from_millis(500);
 
 type Fill<T> = Box<dyn FnMut(<T as Tuple>::View<'_>, &mut Draft) -> Result + Send>;
@@ -48,26 +48,35 @@ pub struct KafkaBolt<T: Tuple + ?Sized> {
     producer: ProducerThread,
     fill: Fill<T>,
     draft: Draft,
-    /// The tuples whose records are not yet confirmed, by slot.
+    /// The tuples whose records are not yet confirmed. A delivery report names its tuple's slot.
     held: Slab<Held>,
-    /// Records that the queue had no room for. Input is paused while there is one.
+    /// Records that librdkafka's queue had no room for, each with its tuple's slot in `held`. Input
+    /// is paused until all of them are queued.
     refused: VecDeque<(usize, Draft)>,
-    /// When the held tuples were last given more time.
+
     timeouts_reset_at: Instant,
 }
 
 impl<T: Tuple + ?Sized> KafkaBolt<T> {
-    /// A bolt whose records `fill` makes of its tuples. An error from `fill` fails the task. It does
-    /// not wait for a broker: one that is down, or a missing topic, is logged and tried again.
+    /// Opens a bolt that calls `fill` to make a record from each tuple. An error from `fill` fails
+    /// the task. This does not wait for a broker: if the broker is down or the topic is missing,
+    /// the bolt logs that and keeps trying.
     ///
-    /// `bootstrap.servers` is required. Three defaults are not librdkafka's: `message.timeout.ms` is
-    /// 0, for no limit; `topic.metadata.propagation.max.ms`, the wait for a missing topic, is 30
-    /// minutes; and `topic.metadata.refresh.interval.ms` is 10 s.
+    /// `bootstrap.servers` is required. Four defaults differ from librdkafka's:
+    ///
+    /// - `enable.idempotence` is on, so that retries do not reorder records, unless another
+    ///   property rules it out, as `acks=1` does.
+    /// - `message.timeout.ms` is 0, for no limit.
+    /// - `topic.metadata.propagation.max.ms`, the wait for a missing topic, is 30 minutes.
+    /// - `topic.metadata.refresh.interval.ms` is 10 s.
+    ///
+    /// To send a key to the same partition as Java's clients do, set `partitioner` to
+    /// `murmur2_random`.
     ///
     /// # Errors
     ///
-    /// If a property is missing, unknown or wrong, or the topic's name is. `acks` cannot be 0, and
-    /// `delivery.report.only.error` must stay off.
+    /// If a property is missing, unknown or wrong, or the topic's name is. `acks` cannot be 0,
+    /// `delivery.report.only.error` must stay off, and `transactional.id` cannot be set.
     pub fn open(
         properties: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
         topic: &str,
@@ -75,8 +84,9 @@ impl<T: Tuple + ?Sized> KafkaBolt<T> {
         fill: impl FnMut(T::View<'_>, &mut Draft) -> Result + Send + 'static,
     ) -> Result<Self, OpenError> {
         check_topic(topic)?;
+        let config = producer_config(properties, task)?;
         Ok(Self {
-            producer: ProducerThread::start(&PRODUCER.apply(properties, task)?, topic, task)?,
+            producer: ProducerThread::start(&config, topic, task)?,
             fill: Box::new(fill),
             draft: Draft::default(),
             held: Slab::new(),
@@ -85,12 +95,19 @@ impl<T: Tuple + ?Sized> KafkaBolt<T> {
         })
     }
 
-    /// Queues a record or fails its tuple. Gives `false` if it has to wait for room.
+    /// Queues a record, or fails its tuple if librdkafka refuses the record. Returns false if the
+    /// record has to wait for room in the queue.
     fn send(&mut self, slot: usize, draft: &Draft, out: &mut Output<()>) -> Result<bool> {
-        let sent = self.producer.send(draft, slot);
-        sent.or_else(|error| self.handle_report(slot, Err(error), out).map(|()| true))
+        match self.producer.send(draft, slot) {
+            Ok(queued) => Ok(queued),
+            Err(error) => {
+                self.handle_report(slot, Err(error), out)?;
+                Ok(true)
+            }
+        }
     }
 
+    /// Acks or fails the tuple in `slot`, according to what became of its record.
     fn handle_report(
         &mut self,
         slot: usize,
@@ -138,8 +155,10 @@ impl<T: Tuple + ?Sized> Bolt for KafkaBolt<T> {
             self.handle_report(slot, outcome, out)?;
         }
         if self.timeouts_reset_at.elapsed() >= TIMEOUT_RESET_INTERVAL {
-            // Replays would only queue up behind them.
-            self.held.iter().for_each(|(_, tuple)| tuple.reset_timeout(out));
+            // If these tuples timed out, their replays would only queue up behind them.
+            for (_, tuple) in &self.held {
+                tuple.reset_timeout(out);
+            }
             self.timeouts_reset_at = Instant::now();
         }
         while let Some((slot, draft)) = self.refused.pop_front() {
@@ -154,7 +173,7 @@ impl<T: Tuple + ?Sized> Bolt for KafkaBolt<T> {
 
     fn flush(&mut self, why: Drain, out: &mut Output<()>) -> Result<Flush> {
         self.wake(out)?;
-        // Nothing is being kept back, so a stalled spout has only the broker to wait for.
+        // Every record is already on its way, so a flush cannot help a spout that is stalled.
         Ok(if self.held.is_empty() || why == Drain::Stalled { Flush::Done } else { Flush::Pending })
     }
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak},
     time::{Duration, Instant},
 };
 
@@ -26,21 +26,37 @@ use super::{
     offsets::{Fetched, PartitionAssignment},
 };
 
-/// How long the thread waits at a time, and how often it passes offsets on to librdkafka.
+/// The longest that one poll blocks, and how often acked offsets are passed on to librdkafka.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// How long the feed may be full before fetching is paused. A pause throws away what librdkafka has
-/// fetched ahead, but without one no poll is possible, and the group expels who does not poll.
+/// How long the feed may be full before fetching is paused. Pausing throws away what librdkafka has
+/// prefetched, so it is put off. It cannot be avoided: a consumer that does not poll is expelled
+/// from its group, and a poll without a pause would return records that there is no room for.
 const PAUSE_AFTER: Duration = Duration::from_secs(1);
+
+/// The errors that no retry can mend. librdkafka does not call them fatal, but after one it stays
+/// out of the group, stops reading the partition, fetches the same batch for ever or skips it.
+const PERMANENT_ERRORS: &[RDKafkaErrorCode] = &[
+    RDKafkaErrorCode::AutoOffsetReset,
+    RDKafkaErrorCode::BadCompression,
+    RDKafkaErrorCode::BadMessage,
+    RDKafkaErrorCode::InvalidGroupId,
+    RDKafkaErrorCode::InvalidSessionTimeout,
+    RDKafkaErrorCode::MessageSizeTooLarge,
+    RDKafkaErrorCode::NotImplemented,
+    RDKafkaErrorCode::UnsupportedCompressionType,
+];
 
 pub(super) struct ConsumerThread {
     consumer: BaseConsumer<GroupContext>,
-    /// Dead once the spout is closed or dropped.
+    /// Cannot be upgraded once the spout is closed or dropped, which ends the thread.
     spout: Weak<()>,
-    /// Records that the feed had no room for: one, and one more for each assignment meanwhile.
+    /// Records that the feed had no room for. There is at most one, plus one for each assignment
+    /// that arrived while fetching was paused.
     waiting: VecDeque<Fetched>,
-    /// A partition stays paused through losing and regaining it, so this is not the assignment.
+    /// The partitions to resume. They can differ from the current assignment, because a partition
+    /// that is revoked and assigned again is still paused.
     paused: BTreeSet<(String, i32)>,
-    stored: Instant,
+    offsets_stored_at: Instant,
 }
 
 impl ConsumerThread {
@@ -50,46 +66,71 @@ impl ConsumerThread {
         logger: Arc<Logger>,
         spout: Weak<()>,
     ) -> KafkaResult<Self> {
-        let consumer: BaseConsumer<_> =
-            config.create_with_context(GroupContext { logger, assignments: Mutex::default() })?;
+        let context = GroupContext {
+            logger,
+            assignments: Mutex::default(),
+            permanent_error: OnceLock::new(),
+        };
+        let consumer: BaseConsumer<_> = config.create_with_context(context)?;
         consumer.subscribe(topics)?;
-        let (waiting, paused) = Default::default();
-        Ok(Self { consumer, spout, waiting, paused, stored: Instant::now() })
+        Ok(Self {
+            consumer,
+            spout,
+            waiting: VecDeque::new(),
+            paused: BTreeSet::new(),
+            offsets_stored_at: Instant::now(),
+        })
     }
 
-    /// Feeds the spout for as long as that lives, then commits and leaves the group.
+    fn is_spout_open(&self) -> bool {
+        self.spout.strong_count() > 0
+    }
+
+    /// Feeds the spout until the spout is closed. Dropping the consumer then commits the offsets and
+    /// leaves the group.
     pub(super) fn run(mut self, mut feeder: Feeder<Fetched>) {
-        while self.spout.strong_count() > 0 {
+        while self.is_spout_open() {
             if let Err(error) =
                 self.poll(POLL_INTERVAL).and_then(|()| self.forward_records(&mut feeder))
             {
-                return feeder.fail(error);
+                feeder.fail(error);
+                return;
             }
         }
     }
 
-    /// Serves the group's events, and adds at most one record to those that are waiting.
+    /// Handles the group's events, and adds at most one record to `waiting`.
     fn poll(&mut self, timeout: Duration) -> Result {
         let group = self.consumer.context();
         match self.consumer.poll(timeout) {
             Some(Ok(message)) => self.waiting.push_back(group.track(&message)?),
-            Some(Err(_)) if let Some((_, cause)) = self.consumer.client().fatal_error() => {
+            Some(Err(_)) if let Some(cause) = self.permanent_error() => {
                 return Err(format!("its Kafka consumer cannot go on: {cause}").into());
             }
             // `GroupContext::error` has logged it, and librdkafka tries again.
             Some(Err(_)) | None => {}
         }
-        if self.stored.elapsed() >= POLL_INTERVAL {
+        if self.offsets_stored_at.elapsed() >= POLL_INTERVAL {
             group.store_offsets(&self.consumer);
-            self.stored = Instant::now();
+            self.offsets_stored_at = Instant::now();
         }
         Ok(())
     }
 
+    /// Returns the cause, if the consumer has met an error that it cannot recover from.
+    fn permanent_error(&self) -> Option<String> {
+        match self.consumer.client().fatal_error() {
+            Some((_, cause)) => Some(cause),
+            None => self.consumer.context().permanent_error.get().cloned(),
+        }
+    }
+
     /// Passes the waiting records to the spout, and stays in the group however long that takes.
     fn forward_records(&mut self, feeder: &mut Feeder<Fetched>) -> Result {
-        let (mut patience, mut may_fetch) = (PAUSE_AFTER, true);
-        while let Some(record) = self.waiting.pop_front().filter(|_| self.spout.strong_count() > 0)
+        let mut until_pause = PAUSE_AFTER;
+        let mut is_fetching = true;
+        while self.is_spout_open()
+            && let Some(record) = self.waiting.pop_front()
         {
             let Err(SendError::TimedOut(refused)) = feeder.send_timeout(record, POLL_INTERVAL)
             else {
@@ -97,15 +138,16 @@ impl ConsumerThread {
             };
             self.waiting.push_front(refused);
             self.waiting.retain(|record| !record.is_revoked());
-            patience = patience.saturating_sub(POLL_INTERVAL);
-            if patience.is_zero() {
-                if may_fetch {
+            until_pause = until_pause.saturating_sub(POLL_INTERVAL);
+            if until_pause.is_zero() {
+                if is_fetching {
                     self.pause()?;
                 }
-                // A record that comes all the same is of a partition that is newly assigned.
+                // A record that arrives despite the pause is from a newly assigned partition, which
+                // the next pass pauses too.
                 let before = self.waiting.len();
                 self.poll(POLL_INTERVAL / 10)?;
-                may_fetch = self.waiting.len() > before;
+                is_fetching = self.waiting.len() > before;
             }
         }
         self.resume()
@@ -130,13 +172,15 @@ impl ConsumerThread {
     }
 }
 
-/// What librdkafka calls back, from within a poll.
+/// Receives librdkafka's callbacks, which it makes from within a poll.
 struct GroupContext {
     logger: Arc<Logger>,
     assignments: Mutex<Assignments>,
+    /// The description of the first of the `PERMANENT_ERRORS` that occurred.
+    permanent_error: OnceLock<String>,
 }
 
-/// By topic and partition.
+/// The assigned partitions, by topic and partition number.
 type Assignments = BTreeMap<String, BTreeMap<i32, PartitionAssignment>>;
 
 impl GroupContext {
@@ -144,8 +188,10 @@ impl GroupContext {
         self.assignments.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Copies a message, and tracks its offset until it is acked.
     fn track(&self, message: &BorrowedMessage<'_>) -> Result<Fetched> {
-        let (topic, partition, offset) = (message.topic(), message.partition(), message.offset());
+        let topic = message.topic();
+        let partition = message.partition();
         let mut assignments = self.assignments();
         let partitions = match assignments.get_mut(topic) {
             Some(partitions) => partitions,
@@ -155,7 +201,7 @@ impl GroupContext {
         Ok(assignment.add(&Record {
             topic,
             partition,
-            offset,
+            offset: message.offset(),
             timestamp: message.timestamp().to_millis(),
             key: message.key(),
             value: message.payload(),
@@ -181,7 +227,7 @@ impl GroupContext {
         bytes
     }
 
-    /// Tells librdkafka what it may commit. It does so at intervals, and on losing a partition.
+    /// Stores the acked offsets. librdkafka commits them at intervals, and when a partition is revoked.
     fn store_offsets(&self, consumer: &BaseConsumer<Self>) {
         let mut offsets = TopicPartitionList::new();
         for (topic, partitions) in &mut *self.assignments() {
@@ -206,6 +252,11 @@ impl ClientContext for GroupContext {
 
     fn error(&self, error: KafkaError, reason: &str) {
         self.logger.error(&error, reason);
+        if let Some(code) = error.rdkafka_error_code()
+            && PERMANENT_ERRORS.contains(&code)
+        {
+            self.permanent_error.get_or_init(|| format!("{code}: {reason}"));
+        }
     }
 }
 
@@ -220,9 +271,9 @@ impl ConsumerContext for GroupContext {
                 self.store_offsets(consumer);
                 let mut assignments = self.assignments();
                 for lost in partitions.elements() {
-                    assignments
-                        .get_mut(lost.topic())
-                        .and_then(|held| held.remove(&lost.partition()));
+                    if let Some(assigned) = assignments.get_mut(lost.topic()) {
+                        assigned.remove(&lost.partition());
+                    }
                 }
             }
             Rebalance::Error(error) => {

@@ -1,4 +1,4 @@
-//! One task's log, which an outage does not flood.
+//! Logs for one task, and limits the rate of warnings so that an outage does not flood the log.
 
 use std::{
     collections::HashMap,
@@ -15,7 +15,8 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(super) struct Logger {
     task: String,
-    /// When each kind was last logged. The kinds are few: ours, and librdkafka's codes and facilities.
+    /// When each kind of warning was last logged. The map stays small: a kind is one of this
+    /// module's labels, or one of librdkafka's error codes or log facilities.
     warned: Mutex<HashMap<String, Instant>>,
 }
 
@@ -38,18 +39,18 @@ impl Logger {
         }
     }
 
-    /// A line of librdkafka's own log.
+    /// Passes on a line of librdkafka's own log.
     pub(super) fn line(&self, level: RDKafkaLogLevel, facility: &str, line: &str) {
         match level {
             RDKafkaLogLevel::Debug => tracing::debug!("{}: {facility} {line}", self.task),
             RDKafkaLogLevel::Info | RDKafkaLogLevel::Notice => self.info(line),
-            // Each names another property, once.
+            // Each of these warnings is about a different property, so none is suppressed.
             _ if facility == "CONFWARN" => tracing::warn!("{}: {line}", self.task),
             _ => self.warn(facility, line),
         }
     }
 
-    /// An error that librdkafka reports for the client as a whole.
+    /// Logs an error that librdkafka reports for the client as a whole.
     pub(super) fn error(&self, error: &KafkaError, reason: &str) {
         match error.rdkafka_error_code() {
             Some(RDKafkaErrorCode::PartitionEOF) => {}

@@ -1,4 +1,4 @@
-//! How far a partition may be committed.
+//! Works out how far each partition may be committed.
 
 use std::{
     fmt,
@@ -9,35 +9,42 @@ use eyewall_runtime::{Tuple, spouts::Replay, tuple::TupleError};
 
 use super::Record;
 
-/// One spell of holding a partition. Dropping it revokes its records, so that a late ack cannot
-/// move the offset of a later spell.
+/// One partition, from its assignment to this task until its revocation. Dropping this marks its
+/// records as revoked, so that a late ack cannot move the offset of a later assignment.
 #[derive(Default)]
 pub(super) struct PartitionAssignment {
-    /// One, and more for a while if offsets go back, as they do when a log is cut short.
+    /// Normally there is one tracker. When offsets go backwards, as they do after the log is
+    /// truncated, a new one starts, and the older ones stay until their records are acked.
     trackers: Vec<Arc<OffsetTracker>>,
     last_fetched: i64,
     last_stored: Option<u64>,
 }
 
-/// A run of rising offsets, each kept until it is acked. `None` once the partition is taken away.
+/// A run of rising offsets, each kept until it is acked. Holds `None` once the partition is revoked.
 struct OffsetTracker(Mutex<Option<Replay<()>>>);
 
 impl OffsetTracker {
+    fn new() -> Self {
+        Self(Mutex::new(Some(Replay::new())))
+    }
+
+    fn has_unacked(&self) -> bool {
+        self.offsets().as_ref().is_some_and(|offsets| offsets.unresolved() > 0)
+    }
+
     fn offsets(&self) -> MutexGuard<'_, Option<Replay<()>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl PartitionAssignment {
+    /// Copies a record out of librdkafka's buffer, and tracks its offset until it is acked.
     pub(super) fn add(&mut self, record: &Record<'_>) -> Result<Fetched, TupleError> {
         let mut bytes = vec![0; Record::size(record)].into_boxed_slice();
         Record::write(record, &mut bytes)?;
         let tracker = match self.trackers.last() {
             Some(tracker) if record.offset > self.last_fetched => tracker.clone(),
-            _ => self
-                .trackers
-                .push_mut(Arc::new(OffsetTracker(Mutex::new(Some(Replay::new())))))
-                .clone(),
+            _ => self.trackers.push_mut(Arc::new(OffsetTracker::new())).clone(),
         };
         self.last_fetched = record.offset;
         let offset = record.offset.cast_unsigned();
@@ -47,23 +54,29 @@ impl PartitionAssignment {
         Ok(Fetched { tracker, offset, bytes })
     }
 
-    /// The offset to commit, if it has changed: every record before it is acked.
+    /// Returns the offset to commit, if it has changed. Every record before that offset is acked.
     pub(super) fn new_offset(&mut self) -> Option<i64> {
         let latest = self.trackers.pop()?;
-        self.trackers
-            .retain(|tracker| tracker.offsets().iter().any(|offsets| offsets.unresolved() > 0));
+        self.trackers.retain(|tracker| tracker.has_unacked());
         self.trackers.push(latest);
+
         let next = self.last_fetched.cast_unsigned() + 1;
-        let offsets =
-            self.trackers.iter().filter_map(|c| Some(c.offsets().as_ref()?.resume_at(next)));
-        let offset = offsets.min()?;
-        (self.last_stored.replace(offset) != Some(offset)).then_some(offset.cast_signed())
+        let first_unacked =
+            |tracker: &Arc<OffsetTracker>| Some(tracker.offsets().as_ref()?.resume_at(next));
+        let offset = self.trackers.iter().filter_map(first_unacked).min()?;
+        if self.last_stored == Some(offset) {
+            return None;
+        }
+        self.last_stored = Some(offset);
+        Some(offset.cast_signed())
     }
 }
 
 impl Drop for PartitionAssignment {
     fn drop(&mut self) {
-        self.trackers.iter().for_each(|tracker| *tracker.offsets() = None);
+        for tracker in &self.trackers {
+            *tracker.offsets() = None;
+        }
     }
 }
 
@@ -79,13 +92,15 @@ impl Fetched {
         Record::read(&self.bytes).expect("a record can be read as it was written")
     }
 
-    /// Whether its partition was taken away. Whoever has that now will read the record again.
+    /// Whether the record's partition was revoked. Its new owner will read the record again.
     pub(super) fn is_revoked(&self) -> bool {
         self.tracker.offsets().is_none()
     }
 
     pub(super) fn ack(self) {
-        self.tracker.offsets().as_mut().and_then(|offsets| offsets.ack(self.offset));
+        if let Some(offsets) = &mut *self.tracker.offsets() {
+            offsets.ack(self.offset);
+        }
     }
 }
 

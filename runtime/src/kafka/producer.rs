@@ -1,4 +1,4 @@
-//! A bolt task's producer, and the thread that waits for the broker's answers.
+//! A bolt task's producer, and the thread that polls it for delivery reports.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -19,14 +19,14 @@ use rdkafka::{
 
 use super::{Draft, Headers, OpenError, logger::Logger};
 
-/// How long the thread waits at a time.
+/// The longest that one poll blocks.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// How long records may wait with no answer before the broker is asked why.
+/// How long records may wait without any delivery report before the thread looks for the cause.
 const DIAGNOSE_AFTER: Duration = Duration::from_secs(3);
-/// How long that question may take.
+/// The time-out of the metadata request that looks for that cause.
 const METADATA_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// A record's slot, and what became of it.
+/// The slot of a record's tuple, and whether the record was written.
 pub(super) type DeliveryReport = (usize, KafkaResult<()>);
 
 pub(super) struct ProducerThread {
@@ -34,7 +34,7 @@ pub(super) struct ProducerThread {
     thread: Option<JoinHandle<()>>,
 }
 
-/// What librdkafka calls back, and what the task and the thread share.
+/// Receives librdkafka's callbacks, and holds what the task and the polling thread share.
 struct DeliveryContext {
     topic: String,
     logger: Logger,
@@ -45,7 +45,7 @@ struct DeliveryContext {
 #[derive(Default)]
 struct DeliveryState {
     reports: Vec<DeliveryReport>,
-    /// Whether any has come in the thread's current turn.
+    /// Whether a report has arrived during the current poll.
     answered: bool,
     closed: bool,
 }
@@ -56,9 +56,12 @@ impl ProducerThread {
         topic: &str,
         task: &Context,
     ) -> Result<Self, OpenError> {
-        let (topic, logger) = (topic.to_owned(), Logger::new(task));
-        let context =
-            DeliveryContext { topic, logger, task: task.waker(), state: Mutex::default() };
+        let context = DeliveryContext {
+            topic: topic.to_owned(),
+            logger: Logger::new(task),
+            task: task.waker(),
+            state: Mutex::default(),
+        };
         let producer: Arc<BaseProducer<_>> =
             Arc::new(config.create_with_context(context).map_err(OpenError::kafka)?);
         let shared = Arc::clone(&producer);
@@ -75,7 +78,7 @@ impl ProducerThread {
         &self.producer.context().logger
     }
 
-    /// Queues a record, whose receipt will bear `slot`. Gives `false` if there is no room now.
+    /// Queues a record, whose delivery report will carry `slot`. Returns false if the queue is full.
     pub(super) fn send(&self, draft: &Draft, slot: usize) -> KafkaResult<bool> {
         let headers = (!draft.headers.is_empty()).then(|| {
             let headers = Headers(&draft.headers).iter().map(|(key, value)| Header { key, value });
@@ -90,7 +93,7 @@ impl ProducerThread {
             headers,
             delivery_opaque: slot,
         };
-        // What does not fit into an empty queue never will.
+        // A record that does not fit into an empty queue will never fit, so that is an error.
         let room_may_come = self.producer.in_flight_count() > 0;
         match self.producer.send(record).map_err(|(error, _)| error) {
             Err(KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull)) if room_may_come => {
@@ -104,7 +107,7 @@ impl ProducerThread {
         std::mem::take(&mut self.producer.context().state().reports)
     }
 
-    /// Why the producer can send no more, if that is so.
+    /// Returns the cause, if the producer has failed for good.
     pub(super) fn fatal_error(&self) -> Option<String> {
         self.producer.client().fatal_error().map(|(_, cause)| cause)
     }
@@ -113,33 +116,38 @@ impl ProducerThread {
 impl Drop for ProducerThread {
     fn drop(&mut self) {
         self.producer.context().state().closed = true;
-        let _ = self.thread.take().map(JoinHandle::join);
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
     }
 }
 
 fn run(producer: &BaseProducer<DeliveryContext>) {
-    let (context, mut heard) = (producer.context(), Instant::now());
+    let context = producer.context();
+    let mut last_progress = Instant::now();
     while !context.state().closed {
         producer.poll(POLL_INTERVAL);
         let answered = std::mem::take(&mut context.state().answered);
         let waiting = producer.in_flight_count() > 0;
-        // A record's room in the queue is free only some time after its receipt has woken the task.
+        // librdkafka frees a record's place in the queue only after its report has woken the task,
+        // so the task is woken again in case it found the queue still full.
         if answered || waiting {
             context.task.wake_by_ref();
         }
         if answered || !waiting {
-            heard = Instant::now();
-        } else if heard.elapsed() >= DIAGNOSE_AFTER {
-            let (topic, cause) = (&context.topic, diagnose(producer));
+            last_progress = Instant::now();
+        } else if last_progress.elapsed() >= DIAGNOSE_AFTER {
+            let topic = &context.topic;
+            let cause = diagnose(producer);
             context
                 .logger
                 .warn("silence", format_args!("records for {topic} are waiting: {cause}"));
-            heard = Instant::now();
+            last_progress = Instant::now();
         }
     }
 }
 
-/// Finds out what holds the records up. Of a missing topic librdkafka itself says nothing.
+/// Finds out why records are waiting. librdkafka itself logs nothing about a missing topic.
 fn diagnose(producer: &BaseProducer<DeliveryContext>) -> String {
     match producer.client().fetch_metadata(Some(&producer.context().topic), METADATA_TIMEOUT) {
         Err(error) => format!("no broker answers: {error}"),

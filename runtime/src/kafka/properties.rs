@@ -1,9 +1,10 @@
-//! librdkafka's properties: the user's, our defaults, and those that a guarantee rests on.
+//! Combines the user's librdkafka properties with the connectors' defaults, and refuses those that
+//! would break a guarantee.
 
 use eyewall_runtime::Context;
 use rdkafka::{ClientConfig, config::RDKafkaLogLevel, error::KafkaError};
 
-/// Why a Kafka spout or bolt could not be opened. A broker that is down is no reason.
+/// Why a Kafka spout or bolt could not be opened. A broker that is down does not cause this.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum OpenError {
@@ -24,7 +25,7 @@ pub enum OpenError {
         reason: &'static str,
     },
     /// No broker would have a topic of this name.
-    #[error("{topic:?} is no name for a topic, which has 1 to 249 of a-z, A-Z, 0-9, . _ and -")]
+    #[error("{topic:?} is not a valid topic name: use 1 to 249 of a-z, A-Z, 0-9, . _ and -")]
     Topic {
         /// The name.
         topic: String,
@@ -44,82 +45,139 @@ impl OpenError {
 
     pub(super) fn kafka(error: KafkaError) -> Self {
         match error {
-            // Without the value, which may be a password.
+            // The property's value is left out, since it may be a password.
             KafkaError::ClientConfig(_, cause, ..) => Self::client(cause),
             error => Self::client(error),
         }
     }
 }
 
-/// What a kind of client needs of its properties. Where one has several names, all are listed.
-pub(super) struct Rules {
-    required: &'static [&'static [&'static str]],
-    defaults: &'static [(&'static [&'static str], &'static str)],
-    /// A property, its value as librdkafka gives it back, and what would go wrong.
-    forbidden: &'static [(&'static str, &'static str, &'static str)],
+/// The names of one property: its usual name first, and then its aliases.
+type Names = &'static [&'static str];
+
+const BROKERS: Names = &["bootstrap.servers", "metadata.broker.list"];
+
+/// Returns the configuration of a spout's consumer.
+pub(super) fn consumer_config(
+    properties: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    task: &Context,
+) -> Result<ClientConfig, OpenError> {
+    let mut properties = Properties::new(properties, task)?;
+    properties.require(&["group.id"])?;
+    properties.set_default(&["auto.offset.reset"], "earliest");
+    properties.set_default(&["enable.auto.offset.store"], "false");
+    // Once its prefetch queue is full, librdkafka stops fetching for this long. A fast spout empties
+    // that queue in a fraction of librdkafka's default of a second, and then sits idle.
+    properties.set_default(&["fetch.queue.backoff.ms"], "10");
+
+    properties.forbid(
+        "enable.auto.offset.store",
+        "true",
+        "offsets would be committed before they are acked",
+    )?;
+    properties.forbid(
+        "enable.auto.commit",
+        "false",
+        "the offsets that are acked would never be committed",
+    )?;
+    properties.forbid(
+        "auto.commit.interval.ms",
+        "0",
+        "offsets would not be committed while the spout runs",
+    )?;
+    Ok(properties.0)
 }
 
-const BROKERS: &[&str] = &["bootstrap.servers", "metadata.broker.list"];
-/// How soon a topic that was missing is found.
-const REFRESH: (&[&str], &str) = (&["topic.metadata.refresh.interval.ms"], "10000");
+/// Returns the configuration of a bolt's producer.
+pub(super) fn producer_config(
+    properties: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    task: &Context,
+) -> Result<ClientConfig, OpenError> {
+    let mut properties = Properties::new(properties, task)?;
+    if properties.0.get("transactional.id").is_some() {
+        let reason = "the bolt begins no transaction, so every send would fail";
+        return Err(OpenError::Forbidden { property: "transactional.id", value: "set", reason });
+    }
+    properties.set_default(&["message.timeout.ms", "delivery.timeout.ms"], "0");
+    // librdkafka turns this into microseconds in an `int`, which overflows past 35 minutes.
+    properties.set_default(&["topic.metadata.propagation.max.ms"], "1800000");
+    if properties.allow_idempotence()? {
+        properties.set_default(&["enable.idempotence"], "true");
+    }
 
-pub(super) const CONSUMER: Rules = Rules {
-    required: &[BROKERS, &["group.id"]],
-    defaults: &[
-        REFRESH,
-        (&["auto.offset.reset"], "earliest"),
-        (&["enable.auto.offset.store"], "false"),
-    ],
-    forbidden: &[
-        ("enable.auto.offset.store", "true", "offsets would be committed before they are acked"),
-        ("enable.auto.commit", "false", "the offsets that are acked would never be committed"),
-    ],
-};
+    properties.forbid("request.required.acks", "0", "the broker would confirm nothing")?;
+    properties.forbid("delivery.report.only.error", "true", "no tuple would be acked")?;
+    Ok(properties.0)
+}
 
-pub(super) const PRODUCER: Rules = Rules {
-    required: &[BROKERS],
-    defaults: &[
-        REFRESH,
-        (&["message.timeout.ms", "delivery.timeout.ms"], "0"),
-        // librdkafka turns it into microseconds in an `int`, which overflows past 35 minutes.
-        (&["topic.metadata.propagation.max.ms"], "1800000"),
-    ],
-    forbidden: &[
-        ("request.required.acks", "0", "the broker would confirm nothing"),
-        ("delivery.report.only.error", "true", "no tuple would be acked"),
-    ],
-};
+struct Properties(ClientConfig);
 
-impl Rules {
-    pub(super) fn apply(
-        &self,
+impl Properties {
+    /// Takes the user's properties, and applies the rules that spouts and bolts share.
+    fn new(
         properties: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
         task: &Context,
-    ) -> Result<ClientConfig, OpenError> {
+    ) -> Result<Self, OpenError> {
         let mut config = ClientConfig::new();
-        // It is for the subscriber to filter, and for the `debug` property to ask for more.
+        // Every line is passed on, and the program's `tracing` subscriber filters them. librdkafka
+        // writes debug lines only if the `debug` property asks for them.
         config.set_log_level(RDKafkaLogLevel::Debug);
         config.set("client.id", format!("eyewall-{}-{}", task.component(), task.task_index()));
         config.extend(properties.into_iter().map(|(name, value)| (name.into(), value.into())));
 
-        let lacks = |config: &ClientConfig, names: &[&str]| {
-            names.iter().all(|name| config.get(name).is_none_or(|value| value.trim().is_empty()))
-        };
-        if let Some(names) = self.required.iter().find(|names| lacks(&config, names)) {
-            return Err(OpenError::Missing { property: names[0] });
+        let mut properties = Self(config);
+        properties.require(BROKERS)?;
+        // This decides how soon a topic that was missing is found.
+        properties.set_default(&["topic.metadata.refresh.interval.ms"], "10000");
+        Ok(properties)
+    }
+
+    fn is_set(&self, names: Names) -> bool {
+        names.iter().filter_map(|name| self.0.get(name)).any(|value| !value.trim().is_empty())
+    }
+
+    fn require(&self, names: Names) -> Result<(), OpenError> {
+        if self.is_set(names) { Ok(()) } else { Err(OpenError::Missing { property: names[0] }) }
+    }
+
+    fn set_default(&mut self, names: Names, value: &str) {
+        if !self.is_set(names) {
+            self.0.set(names[0], value);
         }
-        for &(names, value) in self.defaults {
-            if lacks(&config, names) {
-                config.set(names[0], value);
-            }
+    }
+
+    /// Returns a property's value as librdkafka understands it, whichever alias or spelling set it.
+    fn effective(&self, property: &str) -> Result<String, OpenError> {
+        let parsed = self.0.create_native_config().map_err(OpenError::kafka)?;
+        parsed.get(property).map_err(OpenError::kafka)
+    }
+
+    fn forbid(
+        &self,
+        property: &'static str,
+        value: &'static str,
+        reason: &'static str,
+    ) -> Result<(), OpenError> {
+        if self.effective(property)? == value {
+            return Err(OpenError::Forbidden { property, value, reason });
         }
-        let parsed = config.create_native_config().map_err(OpenError::kafka)?;
-        for &(property, value, reason) in self.forbidden {
-            if parsed.get(property).map_err(OpenError::kafka)? == value {
-                return Err(OpenError::Forbidden { property, value, reason });
-            }
-        }
-        Ok(config)
+        Ok(())
+    }
+
+    /// Whether librdkafka would accept `enable.idempotence` along with the user's properties.
+    fn allow_idempotence(&self) -> Result<bool, OpenError> {
+        const IN_FLIGHT: Names = &["max.in.flight.requests.per.connection", "max.in.flight"];
+
+        // This is a topic's property, and cannot be read back until some topic property is set.
+        // The caller has set `message.timeout.ms`, which is one.
+        let acks_from_all = self.effective("request.required.acks")? == "-1";
+        let few_in_flight = !self.is_set(IN_FLIGHT)
+            || self.effective(IN_FLIGHT[0])?.parse().is_ok_and(|count: u32| count <= 5);
+        Ok(acks_from_all
+            && few_in_flight
+            && self.effective("message.send.max.retries")? != "0"
+            && self.effective("queuing.strategy")? == "fifo"
+            && self.effective("queue.buffering.backpressure.threshold")? == "1")
     }
 }
 

@@ -26,7 +26,7 @@ pub struct Record<'a> {
 /// A record's headers. A name may come more than once.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Headers<'a>(
-    /// For each, its size as a little-endian `u32` and then a `Header`.
+    /// Each header is stored as its size, a little-endian `u32`, followed by an encoded `Header`.
     pub(super) &'a [u8],
 );
 
@@ -51,7 +51,7 @@ impl<'a> Headers<'a> {
         Some(header)
     }
 
-    /// Adds a header to the bytes of some.
+    /// Appends one header to the encoded headers in `bytes`.
     pub(super) fn append(bytes: &mut Vec<u8>, name: &str, value: Option<&[u8]>) {
         let size = Header::size(&(name, value));
         bytes.extend((size as u32).to_le_bytes());
@@ -102,7 +102,7 @@ pub struct Draft {
     pub(super) timestamp: Option<i64>,
 }
 
-/// Bytes that may be absent, in memory that is used again.
+/// An optional key or value. Unlike an `Option<Vec<u8>>`, it keeps its buffer for the next record.
 #[derive(Debug, Default)]
 pub(super) struct Field {
     bytes: Vec<u8>,
@@ -165,6 +165,7 @@ impl Draft {
     }
 
     pub(super) fn clear(&mut self) {
-        self.copy(&Record::default()).partition = None;
+        self.copy(&Record::default());
+        self.partition = None;
     }
 }

@@ -20,10 +20,10 @@ use super::{
     consumer::ConsumerThread,
     logger::Logger,
     offsets::Fetched,
-    properties::{CONSUMER, check_topic},
+    properties::{check_topic, consumer_config},
 };
 
-/// How many records the group's thread may be ahead, besides what librdkafka has fetched.
+/// How many records the consumer thread may queue for the spout, besides what librdkafka prefetches.
 const RECORDS_AHEAD: usize = 256;
 /// How long `close` waits for the last commit.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -53,19 +53,21 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 /// ```
 pub struct KafkaSpout {
     fetched: Inlet<Fetched>,
-    /// These two are by number, which counts what was added to either.
+    /// The records that were emitted on the default stream and are not yet acked.
     records: Replay<Fetched>,
+    /// The same for the dead letters.
     letters: Replay<Fetched>,
+    /// The position that the next record or dead letter gets in its `Replay`.
     number: u64,
     letters_port: Option<Port<Record<'static>>>,
     logger: Arc<Logger>,
-    /// The group's thread runs for as long as this lives.
+    /// The consumer thread runs until this is dropped.
     open: Option<Arc<()>>,
-    /// Hangs up when that thread has left the group.
+    /// Disconnects when the consumer thread has left the group.
     left: Receiver<()>,
 }
 
-/// A [`KafkaSpout`]'s name for a tuple tree.
+/// The message id of a record that a [`KafkaSpout`] has emitted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RecordId {
     number: u64,
@@ -76,32 +78,39 @@ impl KafkaSpout {
     /// Subscribes to `topics`, where a name that starts with `^` is a regular expression. It does
     /// not wait for a broker: one that is down, or a missing topic, is logged and tried again.
     ///
-    /// `bootstrap.servers` and `group.id` are required. Two defaults are not librdkafka's:
-    /// `auto.offset.reset` is `earliest`, and `topic.metadata.refresh.interval.ms` is 10 s.
+    /// `bootstrap.servers` and `group.id` are required. Three defaults differ from librdkafka's:
+    /// `auto.offset.reset` is `earliest`, `fetch.queue.backoff.ms` is 10, and
+    /// `topic.metadata.refresh.interval.ms` is 10 s.
     ///
     /// # Errors
     ///
     /// If a property is missing, unknown or wrong, or a topic's name is. `enable.auto.commit` must
-    /// stay on, and `enable.auto.offset.store` off.
+    /// stay on, `enable.auto.offset.store` must stay off, and `auto.commit.interval.ms` cannot be 0.
     pub fn open(
         properties: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
         topics: impl IntoIterator<Item: AsRef<str>>,
         task: &Context,
     ) -> Result<Self, OpenError> {
-        let config = CONSUMER.apply(properties, task)?;
+        let config = consumer_config(properties, task)?;
         let topics: Vec<_> = topics.into_iter().collect();
         let topics: Vec<&str> = topics.iter().map(AsRef::as_ref).collect();
         if topics.is_empty() {
             return Err(OpenError::client("there is no topic to subscribe to"));
         }
-        let is_pattern = |topic: &str| topic.starts_with('^') && !topic.contains('\0');
-        topics.iter().copied().filter(|topic| !is_pattern(topic)).try_for_each(check_topic)?;
+        for topic in &topics {
+            let is_pattern = topic.starts_with('^') && !topic.contains('\0');
+            if !is_pattern {
+                check_topic(topic)?;
+            }
+        }
 
-        let (logger, open) = (Arc::new(Logger::new(task)), Arc::new(()));
+        let logger = Arc::new(Logger::new(task));
+        let open = Arc::new(());
         let consumer =
-            ConsumerThread::join(&config, &topics, logger.clone(), Arc::downgrade(&open));
-        let consumer = consumer.map_err(OpenError::kafka)?;
-        let ((feeder, feed), (leaving, left)) = (spouts::feed(RECORDS_AHEAD), mpsc::channel());
+            ConsumerThread::join(&config, &topics, logger.clone(), Arc::downgrade(&open))
+                .map_err(OpenError::kafka)?;
+        let (feeder, feed) = spouts::feed(RECORDS_AHEAD);
+        let (leaving, left) = mpsc::channel();
         let fetched = feed.open(task).map_err(OpenError::client)?;
         let run = move || {
             consumer.run(feeder);
@@ -111,11 +120,10 @@ impl KafkaSpout {
             .name("eyewall-kafka".into())
             .spawn(run)
             .map_err(OpenError::client)?;
-        let [records, letters] = [(); 2].map(|()| Replay::new().attempts(u32::MAX));
         Ok(Self {
             fetched,
-            records,
-            letters,
+            records: Replay::new().attempts(u32::MAX),
+            letters: Replay::new().attempts(u32::MAX),
             number: 0,
             letters_port: None,
             logger,
@@ -132,11 +140,12 @@ impl KafkaSpout {
         Self { records: self.records.attempts(attempts), letters_port: Some(port), ..self }
     }
 
-    /// The wait before a first replay, and the most that doubling makes of it: 10 ms and 5 s by
-    /// default.
+    /// Sets the wait before a record's first replay, which doubles with each failure up to
+    /// `longest`. The defaults are 10 ms and 5 s.
     #[must_use]
     pub fn backoff(self, first: Duration, longest: Duration) -> Self {
-        let [records, letters] = [self.records, self.letters].map(|r| r.backoff(first, longest));
+        let records = self.records.backoff(first, longest);
+        let letters = self.letters.backoff(first, longest);
         Self { records, letters, ..self }
     }
 
@@ -146,12 +155,14 @@ impl KafkaSpout {
 
     /// Emits a record or a dead letter for the first time.
     fn add(&mut self, fetched: Fetched, is_letter: bool, out: &mut SpoutOutput<Self>) {
-        let (id, port) = (RecordId { number: self.number, is_letter }, self.letters_port);
+        let id = RecordId { number: self.number, is_letter };
+        let port = self.letters_port;
         self.number += 1;
         emit(id, self.replay(is_letter).add(id.number, fetched), port, out);
     }
 
-    /// Deals with one replay that is due, and says whether there was any.
+    /// Emits one replay that is due, or drops it if its partition was revoked. Returns false if
+    /// none is due.
     fn replay_due(&mut self, is_letter: bool, out: &mut SpoutOutput<Self>) -> bool {
         let replay = if is_letter { &mut self.letters } else { &mut self.records };
         let Some((number, fetched)) = replay.due() else { return false };
@@ -186,7 +197,8 @@ impl Spout for KafkaSpout {
         if self.replay_due(true, out) || self.replay_due(false, out) {
             return Ok(Next::Emitted);
         }
-        let (mut next, mut new) = (Next::Idle, None);
+        let mut next = Next::Idle;
+        let mut new = None;
         if !self.records.is_full() && !self.letters.is_full() {
             next = self.fetched.poll(|fetched| new = Some(fetched))?;
         }
@@ -197,7 +209,9 @@ impl Spout for KafkaSpout {
     }
 
     fn ack(&mut self, id: RecordId, _: &mut SpoutOutput<Self>) -> Result {
-        self.replay(id.is_letter).ack(id.number).into_iter().for_each(Fetched::ack);
+        if let Some(fetched) = self.replay(id.is_letter).ack(id.number) {
+            fetched.ack();
+        }
         Ok(())
     }
 

@@ -53,3 +53,32 @@ fn malformed_headers_are_an_error() {
         assert!(Headers::read(bytes).is_err());
     }
 }
+
+#[test]
+fn properties_that_would_stop_commits_or_sends_are_refused_by_name() {
+    let topic = Topic::on_mock(1);
+    let error =
+        topic.address.spout(&[("auto.commit.interval.ms", "0")], &topic.task()).unwrap_err();
+    assert!(
+        matches!(error, OpenError::Forbidden { property: "auto.commit.interval.ms", .. }),
+        "{error}"
+    );
+    let error = topic.address.bolt(&[("transactional.id", "t")], &topic.task()).unwrap_err();
+    assert!(matches!(error, OpenError::Forbidden { property: "transactional.id", .. }), "{error}");
+}
+
+#[test]
+fn properties_that_rule_out_idempotence_still_open_a_bolt() {
+    let topic = Topic::on_mock(1);
+    for property in [
+        ("acks", "1"),
+        ("retries", "0"),
+        ("max.in.flight", "6"),
+        ("max.in.flight.requests.per.connection", "1000000"),
+        ("queuing.strategy", "lifo"),
+        ("queue.buffering.backpressure.threshold", "2"),
+    ] {
+        let opened = topic.address.bolt(&[property], &topic.task());
+        assert!(opened.is_ok(), "{property:?}: {opened:?}");
+    }
+}

@@ -207,11 +207,69 @@ fn consumer_that_is_fenced_fails_its_task_and_does_not_stall() {
     let topic = Topic::on_mock(1);
     let fenced = RDKafkaRespErr::RD_KAFKA_RESP_ERR_FENCED_INSTANCE_ID;
     topic.mock().request_errors(RDKafkaApiKey::JoinGroup, &[fenced]);
-    let (mut reader, mut error) = (topic.reader(&[("group.instance.id", "twin")]), None);
+    let error = failure_of(topic.reader(&[("group.instance.id", "twin")]));
+    assert!(error.contains("cannot go on") && error.contains("fenced"), "{error}");
+}
+
+/// Waits until the spout's task fails, and returns the error.
+fn failure_of(mut reader: Reader) -> String {
+    let mut error = None;
     wait_until("the task fails", || {
         error = reader.0.call(Spout::next).err();
         error.is_some()
     });
-    let error = error.unwrap().to_string();
-    assert!(error.contains("cannot go on") && error.contains("fenced"), "{error}");
+    error.unwrap().to_string()
+}
+
+#[test]
+fn missing_offset_fails_the_task_if_it_may_not_be_reset() {
+    let topic = Topic::on_mock(1);
+    topic.write(0..3);
+    let error = failure_of(topic.reader(&[("auto.offset.reset", "error")]));
+    assert!(error.contains("cannot go on") && error.contains("AutoOffsetReset"), "{error}");
+}
+
+#[test]
+fn batch_that_the_broker_can_never_serve_fails_the_task() {
+    let topic = Topic::on_mock(1);
+    topic.write(0..3);
+    let refusal = RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNSUPPORTED_COMPRESSION_TYPE;
+    topic.mock().request_errors(RDKafkaApiKey::Fetch, &[refusal; 100]);
+    let error = failure_of(topic.reader(&[]));
+    assert!(error.contains("cannot go on") && error.contains("compression"), "{error}");
+}
+
+#[test]
+fn every_standard_codec_is_read() {
+    const CODECS: [&str; 4] = ["gzip", "snappy", "lz4", "zstd"];
+    let topic = Topic::on_mock(1);
+    // librdkafka sends a batch uncompressed unless compressing makes it smaller.
+    let value = |codec: &str| codec.repeat(1000);
+    for codec in CODECS {
+        let producer: BaseProducer =
+            topic.client().set("compression.type", codec).create().unwrap();
+        producer.send(BaseRecord::<(), _>::to(&topic.address.name).payload(&value(codec))).unwrap();
+        producer.flush(DEADLINE).unwrap();
+    }
+    let mut reader = topic.reader(&[]);
+    for codec in CODECS {
+        assert_eq!(next_record(&mut reader).value, Some(value(codec).as_bytes()));
+    }
+}
+
+#[test]
+fn full_prefetch_queue_does_not_idle_the_spout() {
+    // Each fetch brings one record and fills the queue. With a pause of a second after each, as is
+    // librdkafka's default, these would take several times the deadline of `take`.
+    const RECORDS: u64 = 300;
+    let topic = Topic::on_mock(1);
+    let producer: BaseProducer = topic.client().set("batch.num.messages", "1").create().unwrap();
+    for number in 0..RECORDS {
+        let value = number.to_string();
+        producer.send(BaseRecord::<(), _>::to(&topic.address.name).payload(&value)).unwrap();
+    }
+    producer.flush(DEADLINE).unwrap();
+    let mut reader =
+        topic.reader(&[("queued.min.messages", "1"), ("fetch.message.max.bytes", "1")]);
+    assert_eq!(numbers(&reader.take(RECORDS as usize)), Vec::from_iter(0..RECORDS));
 }
