@@ -9,12 +9,12 @@ const FIRST_SLOT: u16 = 6700;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Hosts {
-    /// Never empty. The first leads.
+    /// Never empty. The first host is the leader.
     pub(crate) list: Vec<Host>,
-    /// The one that this process is on.
+    /// The index in `list` of the host that this process is on.
     pub(crate) own: usize,
-    /// For each worker that there can be, its host and the index of its slot there.
-    seats: Vec<(usize, usize)>,
+    /// The slot of each worker that there can be, by the worker's number.
+    slots: Vec<Slot>,
     pub(crate) tls_dir: Option<PathBuf>,
     pub(crate) insecure: bool,
 }
@@ -27,58 +27,87 @@ pub(crate) struct Host {
     slots: Vec<u16>,
 }
 
+/// A place for one worker.
+#[derive(Clone, Copy, Debug)]
+struct Slot {
+    /// An index into `Hosts::list`.
+    host: usize,
+    /// An index into that host's `slots`.
+    index: usize,
+}
+
 impl Hosts {
     pub(crate) fn new(config: &Config, workers: usize) -> Result<Self, ConfigError> {
-        let slots = config.read(keys::SLOTS, ports)?;
-        let slots = slots.unwrap_or_else(|| (FIRST_SLOT..).take(4 * limits::WORKERS).collect());
-        let (list, own, lister) = match config.read(keys::HOSTS, |value| hosts(value, &slots))? {
-            None => {
-                let only = Host { name: "localhost".into(), address: "127.0.0.1:0".into(), slots };
-                (vec![only], 0, keys::SLOTS)
-            }
-            Some(list) => {
-                let name: Option<String> = config.get(keys::HOST)?;
-                let Some(own) = list.iter().position(|host| Some(&host.name) == name.as_ref())
-                else {
-                    let names: Vec<_> = list.iter().map(|host| host.name.as_str()).collect();
-                    let requirement = format!("it must say which host this is: one of {names:?}");
-                    return Err(config.refuse(keys::HOST, requirement));
-                };
-                (list, own, keys::HOSTS)
-            }
+        let default_ports = match config.read(keys::SLOTS, ports)? {
+            Some(ports) => ports,
+            None => (FIRST_SLOT..).take(4 * limits::WORKERS).collect(),
         };
+        let listed = config.read(keys::HOSTS, |value| hosts(value, &default_ports))?;
+        let (own, slots_key) = match &listed {
+            Some(list) => (own_index(config, list)?, keys::HOSTS),
+            None => (0, keys::SLOTS),
+        };
+        let list = listed.unwrap_or_else(|| {
+            vec![Host {
+                name: "localhost".into(),
+                address: "127.0.0.1:0".into(),
+                slots: default_ports,
+            }]
+        });
 
-        // As Storm does: the hosts with the most slots first, and one slot of each in turn.
-        let slots_of = |host: usize| (0..list[host].slots.len()).map(move |slot| (host, slot));
-        let mut seats: Vec<_> = (0..list.len()).flat_map(slots_of).collect();
-        seats
-            .sort_by_key(|&(host, slot)| (slot, Reverse(list[host].slots.len()), &list[host].name));
-        seats.truncate(limits::WORKERS);
-        if workers > seats.len() {
-            let listed = format!("{lister} has slots for only {}", seats.len());
-            return Err(config.refuse(keys::WORKERS, listed));
+        let slots = interleave_slots(&list);
+        if workers > slots.len() {
+            let requirement = format!("{slots_key} has slots for only {}", slots.len());
+            return Err(config.refuse(keys::WORKERS, requirement));
         }
-        let insecure = config.get(keys::INSECURE)?.unwrap_or(false);
-        Ok(Self { list, own, seats, tls_dir: config.get(keys::TLS_DIR)?, insecure })
+        Ok(Self {
+            list,
+            own,
+            slots,
+            tls_dir: config.get(keys::TLS_DIR)?,
+            insecure: config.get(keys::INSECURE)?.unwrap_or(false),
+        })
     }
 
     pub(crate) fn most_workers(&self) -> usize {
-        self.seats.len()
+        self.slots.len()
     }
 
     pub(crate) fn host_of(&self, worker: usize) -> usize {
-        self.seats[worker].0
+        self.slots[worker].host
     }
 
-    /// The ports that a worker tries: its own slot's, and then its host's others.
+    /// Returns the ports that a worker tries: its own slot's, and then its host's others.
     pub(crate) fn ports_of(&self, worker: usize) -> Vec<u16> {
-        let (host, slot) = self.seats[worker];
-        let mut ports = self.list[host].slots.clone();
-        ports.rotate_left(slot);
+        let slot = self.slots[worker];
+        let mut ports = self.list[slot.host].slots.clone();
+        ports.rotate_left(slot.index);
         ports
     }
 }
 
+/// Finds the host that the configuration names as this one.
+fn own_index(config: &Config, list: &[Host]) -> Result<usize, ConfigError> {
+    let name: Option<String> = config.get(keys::HOST)?;
+    list.iter().position(|host| Some(&host.name) == name.as_ref()).ok_or_else(|| {
+        let names: Vec<_> = list.iter().map(|host| host.name.as_str()).collect();
+        config.refuse(keys::HOST, format!("it must say which host this is: one of {names:?}"))
+    })
+}
+
+/// Orders the slots as Storm does: one slot of each host in turn, the hosts with the most slots first.
+fn interleave_slots(list: &[Host]) -> Vec<Slot> {
+    let slots_of = |host: usize| (0..list[host].slots.len()).map(move |index| Slot { host, index });
+    let mut slots: Vec<_> = (0..list.len()).flat_map(slots_of).collect();
+    slots.sort_by_key(|slot| {
+        let host = &list[slot.host];
+        (slot.index, Reverse(host.slots.len()), &host.name)
+    });
+    slots.truncate(limits::WORKERS);
+    slots
+}
+
+/// Reads the value of `topology.hosts`.
 fn hosts(value: &Value, default_slots: &[u16]) -> Result<Vec<Host>, String> {
     const FORM: &str =
         "it must be a list such as [{name: a, address: 'a.example:6699', slots: [6700]}]";
@@ -109,14 +138,15 @@ fn hosts(value: &Value, default_slots: &[u16]) -> Result<Vec<Host>, String> {
         }
         hosts.push(host);
     }
-    let good = (1..=limits::WORKERS).contains(&hosts.len());
-    if good { Ok(hosts) } else { Err(format!("it must list 1 to {} hosts", limits::WORKERS)) }
+    if !(1..=limits::WORKERS).contains(&hosts.len()) {
+        return Err(format!("it must list 1 to {} hosts", limits::WORKERS));
+    }
+    Ok(hosts)
 }
 
 fn ports(value: &Value) -> Result<Vec<u16>, String> {
-    let items = if let Value::List(items) = value { items } else { std::slice::from_ref(value) };
     let mut ports = Vec::new();
-    for item in items {
+    for item in value.items() {
         let bad = |_| "it must be a list of ports, such as [6700, 6701]".to_owned();
         let port = number(item, &(0..=u16::MAX.into())).map_err(bad)? as u16;
         // Port 0 is whichever is free, so it may repeat.

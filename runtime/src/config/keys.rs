@@ -1,4 +1,4 @@
-//! The keys that the runtime knows, and what it makes of those that it does not.
+//! The keys that the runtime knows, and how it treats all others.
 
 use super::{Config, ConfigError};
 
@@ -70,20 +70,26 @@ const STORM_SECTIONS: &[&str] = &[
     "zmq",
 ];
 
+/// Returns every key that the runtime reads.
 pub(crate) fn ours() -> impl Iterator<Item = &'static str> {
     TOPOLOGY_WIDE.iter().chain(PER_COMPONENT).copied()
 }
 
-/// Whether `prefix` is the first few words of one of our keys.
+pub(super) fn is_ours(key: &str) -> bool {
+    ours().any(|our| our == key)
+}
+
+/// Whether `prefix` is the first few words of one of the runtime's keys.
 pub(super) fn has_children(prefix: &str) -> bool {
     ours().any(|key| key.strip_prefix(prefix).is_some_and(|rest| rest.starts_with('.')))
 }
 
 impl Config {
-    /// Refuses near misses of our keys, and lists Storm's keys that mean nothing here.
+    /// Refuses a key that looks like a misspelling of one of the runtime's. Returns the keys that
+    /// look like Storm's and are ignored.
     pub(crate) fn check_keys(&self) -> Result<Vec<&str>, ConfigError> {
-        let mut passed_over = Vec::new();
-        for (key, entry) in self.entries.iter().filter(|(key, _)| ours().all(|our| our != *key)) {
+        let mut ignored = Vec::new();
+        for (key, entry) in self.entries.iter().filter(|(key, _)| !is_ours(key)) {
             let plain = key.trim().to_lowercase().replace(['_', '-'], ".");
             let distances = ours()
                 .filter(|our| our.len().abs_diff(plain.len()) <= 2)
@@ -93,13 +99,13 @@ impl Config {
                 return Err(ConfigError::NearMiss { place, key, meant: meant.to_owned() });
             }
             if key.split_once('.').is_some_and(|(section, _)| STORM_SECTIONS.contains(&section)) {
-                passed_over.push(key.as_str());
+                ignored.push(key.as_str());
             }
         }
-        Ok(passed_over)
+        Ok(ignored)
     }
 
-    /// Refuses, among one component's overrides, what only the whole topology can set.
+    /// Checks one component's overrides, and refuses keys that only the whole topology can set.
     pub(crate) fn check_overrides(&self) -> Result<(), ConfigError> {
         self.check_keys()?;
         match TOPOLOGY_WIDE.iter().find(|key| self.find(key).is_some()) {

@@ -1,5 +1,6 @@
 //! Configuration from code, from a `storm.yaml` and from `key=value` arguments.
 
+mod continuation;
 pub(crate) mod encoding;
 mod hosts;
 pub(crate) mod keys;
@@ -92,7 +93,10 @@ struct Place<'a>(&'a Option<String>);
 
 impl fmt::Display for Place<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|place| write!(f, "{place}: "))
+        match self.0 {
+            Some(place) => write!(f, "{place}: "),
+            None => Ok(()),
+        }
     }
 }
 
@@ -106,7 +110,7 @@ impl Config {
     ///
     /// # Errors
     ///
-    /// If it cannot be read, is no map of keys to values, or is past one of the [`limits`].
+    /// If it cannot be read, is not a map of keys to values, or is past one of the [`limits`].
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let name = path.as_ref().display().to_string();
         Self::read_file(name, File::open(&path))
@@ -141,7 +145,7 @@ impl Config {
         self.set_at(None, key, value.into())
     }
 
-    /// `place` is for errors.
+    /// Like `set`, and records where the key was set, for error messages.
     pub(crate) fn set_at(self, place: Option<String>, key: &str, value: Value) -> Self {
         self.merge(Self { entries: [(key.to_owned(), Entry { value, place })].into() })
     }
@@ -158,7 +162,7 @@ impl Config {
         else {
             return Err(ConfigError::Syntax { place, cause: "expected key=value".into() });
         };
-        Ok(self.set(key.trim(), yaml::argument(&place, value.trim())?))
+        Ok(self.set(key.trim(), yaml::argument(&place, key.trim(), value.trim())?))
     }
 
     /// Sets every key that `later` has.
@@ -175,7 +179,7 @@ impl Config {
         self.find(key).map(|(_, value)| value).filter(|value| **value != Value::Null)
     }
 
-    /// The value of `key`, and the entry that it is in.
+    /// Returns the entry that holds `key`, which may be nested in it, and the key's value.
     pub(crate) fn find(&self, key: &str) -> Option<(&Entry, &Value)> {
         value::splits(key).find_map(|(outer, inner)| {
             let entry = self.entries.get(outer)?;
@@ -187,12 +191,12 @@ impl Config {
     ///
     /// # Errors
     ///
-    /// If it is no `T`, naming the key and where it was set.
+    /// If it cannot be parsed as a `T`. The error names the key and where it was set.
     pub fn get<T: FromStr<Err: fmt::Display>>(&self, key: &str) -> Result<Option<T>, ConfigError> {
         self.read(key, Value::parse)
     }
 
-    /// The value of `key` through `convert`, which says what is required if it refuses.
+    /// Converts the value of `key`. If `convert` refuses it, its error says what the value must be.
     pub(crate) fn read<T>(
         &self,
         key: &str,

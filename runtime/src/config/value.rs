@@ -23,14 +23,15 @@ pub enum Value {
     Map(Vec<(String, Value)>),
 }
 
-/// Each way to read `key` as an outer key and the key inside that, the longest outer one first.
+/// Returns each way to split a dotted `key` into an outer key and a key nested in it, starting with
+/// the longest outer key: `a.b.c`, then `c` in `a.b`, then `b.c` in `a`.
 pub(super) fn splits(key: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
     let at_dots = key.rmatch_indices('.').map(|(dot, _)| (&key[..dot], Some(&key[dot + 1..])));
     [(key, None)].into_iter().chain(at_dots)
 }
 
 impl Value {
-    /// Itself, or what it has under the dotted `key`.
+    /// Returns the value nested under the dotted `key`, or this value itself if there is no key.
     pub(super) fn find(&self, key: Option<&str>) -> Option<&Self> {
         let Some(key) = key else { return Some(self) };
         let Self::Map(entries) = self else { return None };
@@ -39,18 +40,56 @@ impl Value {
         })
     }
 
-    /// Parses it as written, and failing that as YAML means it: `10_000`, `yes`, `Off`.
+    /// Parses the text as written, and failing that as YAML means it: `10_000`, `0x400`, `yes`.
     pub(super) fn parse<T: FromStr<Err: fmt::Display>>(&self) -> Result<T, String> {
         let Self::Text(text) = self else { return Err("it must be a single value".into()) };
         text.parse().or_else(|error| {
-            let plain = text.trim().to_ascii_lowercase().replace('_', "");
-            let plain = match plain.as_str() {
-                "yes" | "on" => "true",
-                "no" | "off" => "false",
-                other => other,
-            };
-            plain.parse().map_err(|_| format!("that cannot be used: {error}"))
+            normalize(text).parse().map_err(|_| format!("that cannot be used: {error}"))
         })
+    }
+
+    /// Whether two values are the same, but for the spelling of their numbers and flags.
+    pub(super) fn is_equivalent(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Text(_), Self::Text(_)) => {
+                self == other || self.parses_like::<f64>(other) || self.parses_like::<bool>(other)
+            }
+            (Self::List(ours), Self::List(theirs)) => {
+                ours.len() == theirs.len()
+                    && ours.iter().zip(theirs).all(|(a, b)| a.is_equivalent(b))
+            }
+            _ => self == other,
+        }
+    }
+
+    fn parses_like<T: FromStr<Err: fmt::Display> + PartialEq>(&self, other: &Self) -> bool {
+        self.parse::<T>().is_ok_and(|parsed| other.parse() == Ok(parsed))
+    }
+
+    /// Returns the items of a list. A single value counts as a list of one.
+    pub(super) fn items(&self) -> &[Self] {
+        match self {
+            Self::List(items) => items,
+            single => std::slice::from_ref(single),
+        }
+    }
+}
+
+/// Rewrites YAML's spellings of flags and numbers as those that Rust's parsers read.
+fn normalize(text: &str) -> String {
+    let plain = text.trim().to_ascii_lowercase().replace('_', "");
+    let (sign, unsigned) = plain.split_at(usize::from(plain.starts_with(['+', '-'])));
+    for (prefix, radix) in [("0x", 16), ("0o", 8), ("0b", 2)] {
+        if let Some(digits) = unsigned.strip_prefix(prefix)
+            && let Ok(number) = u128::from_str_radix(digits, radix)
+        {
+            return format!("{sign}{number}");
+        }
+    }
+    match plain.as_str() {
+        "yes" | "on" => "true".into(),
+        "no" | "off" => "false".into(),
+        _ => plain,
     }
 }
 

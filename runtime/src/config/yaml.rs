@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 
-use super::{Config, ConfigError, Entry, Value, keys};
+use super::{Config, ConfigError, Entry, Value, continuation, keys};
 use crate::limits;
 
-/// Reads a whole file. `name` is for errors.
+/// Reads a whole file. Errors refer to the file by `name`.
 pub(super) fn document(name: &str, bytes: &[u8]) -> Result<Config, ConfigError> {
     if bytes.len() > limits::CONFIG_BYTES {
         let cause = format!("it is over the limit of {} bytes", limits::CONFIG_BYTES);
@@ -24,7 +24,8 @@ pub(super) fn document(name: &str, bytes: &[u8]) -> Result<Config, ConfigError> 
         return Err(refuse_at(offset, "there is a NUL byte; save the file as UTF-8"));
     }
 
-    let mut reader = Reader::new(name, text);
+    let text = continuation::indent(text);
+    let mut reader = Reader::new(name, &text);
     let mut config = Config::new();
     loop {
         match reader.next()? {
@@ -32,7 +33,7 @@ pub(super) fn document(name: &str, bytes: &[u8]) -> Result<Config, ConfigError> 
             Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => {}
             Event::Scalar(text, ScalarStyle::Plain, ..) if is_null(&text) => {}
             Event::MappingStart(..) if config.entries.is_empty() => {
-                for (key, line, value) in reader.entries(1)? {
+                for MapEntry { key, line, value } in reader.entries(1)? {
                     config.add(key, value, &format!("{name}:{line}"))?;
                 }
             }
@@ -47,7 +48,7 @@ pub(super) fn document(name: &str, bytes: &[u8]) -> Result<Config, ConfigError> 
 }
 
 /// Reads the value of a `key=value`.
-pub(super) fn argument(name: &str, text: &str) -> Result<Value, ConfigError> {
+pub(super) fn argument(name: &str, key: &str, text: &str) -> Result<Value, ConfigError> {
     if !text.starts_with(['[', '{', '"', '\'']) {
         return Ok(if is_null(text) { Value::Null } else { text.into() });
     }
@@ -55,7 +56,10 @@ pub(super) fn argument(name: &str, text: &str) -> Result<Value, ConfigError> {
     let mut value = Value::Null;
     loop {
         match reader.next()? {
-            Event::StreamEnd => return Ok(value),
+            Event::StreamEnd => {
+                resolve_duplicates(key, &mut value).map_err(|cause| reader.refuse(cause))?;
+                return Ok(value);
+            }
             Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => {}
             event => value = reader.value(event, 1)?,
         }
@@ -67,22 +71,65 @@ fn is_null(text: &str) -> bool {
 }
 
 impl Config {
-    /// Adds a key from a file. Our keys may be written nested, as `topology: {workers: 2}`.
-    fn add(&mut self, key: String, value: Value, place: &str) -> Result<(), ConfigError> {
-        match value {
-            Value::Map(entries) if keys::has_children(&key) => entries
-                .into_iter()
-                .try_for_each(|(child, value)| self.add(format!("{key}.{child}"), value, place)),
-            _ if self.entries.contains_key(&key) => {
-                let cause = format!("{key:?} is set twice");
-                Err(ConfigError::Syntax { place: place.to_owned(), cause })
+    /// Adds a key from a file. The runtime's keys may be written nested, as `topology: {workers: 2}`.
+    fn add(&mut self, key: String, mut value: Value, place: &str) -> Result<(), ConfigError> {
+        if keys::has_children(&key)
+            && let Value::Map(entries) = value
+        {
+            for (child, value) in entries {
+                self.add(format!("{key}.{child}"), value, place)?;
             }
-            value => {
-                self.entries.insert(key, Entry { value, place: Some(place.to_owned()) });
-                Ok(())
+            return Ok(());
+        }
+        let refuse = |cause| ConfigError::Syntax { place: place.to_owned(), cause };
+        resolve_duplicates(&key, &mut value).map_err(refuse)?;
+        if let Some(earlier) = self.entries.get(&key) {
+            check_repeat(&key, &key, &earlier.value, &value).map_err(refuse)?;
+        }
+        self.entries.insert(key, Entry { value, place: Some(place.to_owned()) });
+        Ok(())
+    }
+}
+
+/// Checks a `field` that is set twice, and is `key` itself or lies inside its value. The later value
+/// wins, as in Storm, but the runtime does not guess between two values for a key of its own.
+fn check_repeat(key: &str, field: &str, earlier: &Value, later: &Value) -> Result<(), String> {
+    if keys::is_ours(key) && !earlier.is_equivalent(later) {
+        return Err(format!("{field:?} is set twice, to {earlier} and to {later}"));
+    }
+    Ok(())
+}
+
+/// Leaves one entry for each field of every map within the `value` of `key`.
+fn resolve_duplicates(key: &str, value: &mut Value) -> Result<(), String> {
+    match value {
+        Value::Null | Value::Text(_) => {}
+        Value::List(items) => {
+            for item in items {
+                resolve_duplicates(key, item)?;
+            }
+        }
+        Value::Map(entries) => {
+            let mut positions = HashMap::new();
+            for (field, mut value) in std::mem::take(entries) {
+                resolve_duplicates(key, &mut value)?;
+                let position = *positions.entry(field.clone()).or_insert(entries.len());
+                if let Some((_, earlier)) = entries.get_mut(position) {
+                    check_repeat(key, &field, earlier, &value)?;
+                    *earlier = value;
+                } else {
+                    entries.push((field, value));
+                }
             }
         }
     }
+    Ok(())
+}
+
+struct MapEntry {
+    key: String,
+    line: usize,
+    value: Value,
 }
 
 struct Reader<'a> {
@@ -90,7 +137,7 @@ struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     line: usize,
     anchors: HashMap<usize, Value>,
-    /// What anchors and aliases have cost so far.
+    /// How much aliases have expanded to so far: one for each value, plus the bytes of its text.
     copied: usize,
 }
 
@@ -133,7 +180,7 @@ impl<'a> Reader<'a> {
             Event::SequenceStart(anchor, _) => (Value::List(self.items(depth + 1)?), anchor),
             Event::MappingStart(anchor, _) => {
                 let entries = self.entries(depth + 1)?.into_iter();
-                (Value::Map(entries.map(|(key, _, value)| (key, value)).collect()), anchor)
+                (Value::Map(entries.map(|entry| (entry.key, entry.value)).collect()), anchor)
             }
             Event::Alias(anchor) => {
                 let value = self.anchors.get(&anchor).cloned();
@@ -166,14 +213,18 @@ impl<'a> Reader<'a> {
             }
         }
         let limit = limits::CONFIG_ALIAS_BYTES;
-        let error = || self.refuse(format!("aliases expand past the limit of {limit} bytes"));
-        if self.copied <= limit { Ok(()) } else { Err(error()) }
+        if self.copied > limit {
+            return Err(self.refuse(format!("aliases expand past the limit of {limit} bytes")));
+        }
+        Ok(())
     }
 
     fn check_depth(&self, depth: usize) -> Result<(), ConfigError> {
         let limit = limits::CONFIG_DEPTH;
-        let error = || self.refuse(format!("lists and maps nest past the limit of {limit}"));
-        if depth <= limit { Ok(()) } else { Err(error()) }
+        if depth > limit {
+            return Err(self.refuse(format!("lists and maps nest past the limit of {limit}")));
+        }
+        Ok(())
     }
 
     fn items(&mut self, depth: usize) -> Result<Vec<Value>, ConfigError> {
@@ -187,10 +238,11 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// A map's keys, each with its line and value.
-    fn entries(&mut self, depth: usize) -> Result<Vec<(String, usize, Value)>, ConfigError> {
+    /// Reads the entries of a map, including those that `<<` merges in. A key may occur twice.
+    fn entries(&mut self, depth: usize) -> Result<Vec<MapEntry>, ConfigError> {
         self.check_depth(depth)?;
-        let (mut entries, mut merged, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        let mut entries = Vec::new();
+        let mut bases = Vec::new();
         loop {
             let key = match self.next()? {
                 Event::MappingEnd => break,
@@ -198,19 +250,25 @@ impl<'a> Reader<'a> {
                 _ => return Err(self.refuse("a key must be plain text")),
             };
             let line = self.line;
-            if !seen.insert(key.clone()) {
-                return Err(self.refuse(format!("{key:?} is set twice")));
-            }
             let event = self.next()?;
             match self.value(event, depth)? {
-                Value::Map(base) if key == "<<" => {
-                    merged.extend(base.into_iter().map(|(key, value)| (key, line, value)));
-                }
-                _ if key == "<<" => return Err(self.refuse("`<<` can merge one map only")),
-                value => entries.push((key, line, value)),
+                value if key != "<<" => entries.push(MapEntry { key, line, value }),
+                Value::List(maps) => bases.extend(maps.into_iter().map(|map| (line, map))),
+                map => bases.push((line, map)),
             }
         }
-        entries.extend(merged.into_iter().filter(|(key, ..)| !seen.contains(key)));
+
+        // The map's own keys win over merged ones, and an earlier merged map wins over a later one.
+        let mut taken: HashSet<_> = entries.iter().map(|entry| entry.key.clone()).collect();
+        for (line, base) in bases {
+            let Value::Map(mut base) = base else {
+                self.line = line;
+                return Err(self.refuse("`<<` takes a map, or a list of maps"));
+            };
+            base.retain(|(key, _)| !taken.contains(key));
+            taken.extend(base.iter().map(|(key, _)| key.clone()));
+            entries.extend(base.into_iter().map(|(key, value)| MapEntry { key, line, value }));
+        }
         Ok(entries)
     }
 }
