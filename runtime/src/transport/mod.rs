@@ -1,31 +1,58 @@
 //! The endpoints of workers and supervisors.
 
+mod retry;
 mod tls;
 
-use std::net::{SocketAddr, ToSocketAddrs};
-pub use tls::TLS_NAME;
+use std::{
+    io,
+    net::{SocketAddr, ToSocketAddrs},
+    time::Duration,
+};
 
 use eyewall_net::Builder;
+pub use tls::TLS_NAME;
 
+use self::retry::retry;
 use crate::{
     RunError,
     config::{Hosts, keys},
 };
 
-/// The address that this host's supervisor listens on. Its workers use other ports of it.
+/// How long a host's own name may fail to resolve. A new pod's name takes a while to appear, and a
+/// cluster's DNS may cache its absence for 30 s. This is less than the time that a worker has to start.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(45);
+/// How long the keys may be unreadable. While they are being renewed, the files may not fit together.
+const KEYS_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Returns the address that this host's supervisor listens on. Its workers use other ports of it.
 pub(crate) fn own_address(hosts: &Hosts) -> Result<SocketAddr, RunError> {
-    let address = &hosts.list[hosts.own].address;
-    let doing = format!("look up this host's address {address:?}");
-    let mut found = address.to_socket_addrs().map_err(RunError::while_trying_to(&doing))?;
-    found.next().ok_or("it has none").map_err(RunError::while_trying_to(&doing))
+    await_own_address(hosts, &mut || false)
 }
 
-/// An endpoint with the configuration's security.
+/// Like `own_address`, but gives up as soon as `is_cancelled` returns true.
+pub(crate) fn await_own_address(
+    hosts: &Hosts,
+    is_cancelled: &mut dyn FnMut() -> bool,
+) -> Result<SocketAddr, RunError> {
+    let address = &hosts.list[hosts.own].address;
+    let look_up =
+        || address.to_socket_addrs()?.next().ok_or_else(|| io::Error::other("it has none"));
+    retry(
+        &format!("look up this host's address {address:?}"),
+        LOOKUP_TIMEOUT,
+        is_cancelled,
+        look_up,
+    )
+}
+
+/// Returns the builder of an endpoint that is secured as the configuration says.
 pub(crate) fn endpoint(name: &str, identity: &str, hosts: &Hosts) -> Result<Builder, RunError> {
     let builder = Builder::new(name).identity(identity).insecure(hosts.insecure);
-    let Some(folder) = &hosts.tls_dir else { return Ok(builder) };
-    let doing = format!("use the keys in {} ({})", folder.display(), keys::TLS_DIR);
-    tls::secure(builder, folder).map_err(RunError::while_trying_to(&doing))
+    let Some(directory) = &hosts.tls_dir else { return Ok(builder) };
+    let doing = format!("use the keys in {} ({})", directory.display(), keys::TLS_DIR);
+    // Without the feature, no second attempt can succeed.
+    let timeout = if cfg!(feature = "tls") { KEYS_TIMEOUT } else { Duration::ZERO };
+    retry(&doing, timeout, &mut || false, || tls::secure(builder.clone(), directory))
 }
 
 /// Says in the configuration's terms why an endpoint could not be made or used.

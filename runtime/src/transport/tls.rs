@@ -10,14 +10,17 @@ use crate::Result;
 /// client's. Hosts are told apart by the handshake that follows, so one certificate serves them all.
 pub const TLS_NAME: &str = "eyewall.internal";
 
+/// Secures an endpoint with the keys in `directory`, which are read again for each new connection.
 #[cfg(feature = "tls")]
-pub(crate) fn secure(builder: Builder, folder: &Path) -> Result<Builder> {
-    let read = |name| std::fs::read(folder.join(name)).map_err(|error| format!("{name}: {error}"));
-    let tls = eyewall_net::Tls::from_pem(&read("ca.pem")?, &read("cert.pem")?, &read("key.pem")?)?;
-    Ok(builder.tls(tls.server_name(TLS_NAME)?))
+pub(super) fn secure(builder: Builder, directory: &Path) -> Result<Builder> {
+    let [authority, chain, key] =
+        ["ca.pem", "cert.pem", "key.pem"].map(|name| directory.join(name));
+    let tls = eyewall_net::Tls::from_files(authority, chain, key)?;
+    // An authority may also sign certificates for other services, and those must not be able to join.
+    Ok(builder.tls(tls.server_name(TLS_NAME)?.client_name(TLS_NAME)?))
 }
 
 #[cfg(not(feature = "tls"))]
-pub(crate) fn secure(_: Builder, _: &Path) -> Result<Builder> {
+pub(super) fn secure(_: Builder, _: &Path) -> Result<Builder> {
     Err("this program was built without the `tls` feature of eyewall-runtime".into())
 }

@@ -21,16 +21,18 @@ use crate::{
     transport,
 };
 
-/// How long to look for a free port. The kernel holds a killed predecessor's for a moment.
-const PORT_PATIENCE: Duration = Duration::from_secs(2);
-/// The unit of the receiver's and the transfer buffer's sizes.
+/// How long to look for a free port. The kernel holds on to a killed worker's port for a moment.
+const BIND_TIMEOUT: Duration = Duration::from_secs(2);
+/// The unit of `topology.receiver.buffer.size` and `topology.transfer.buffer.size`.
 const BATCH_BYTES: u64 = 64 << 10;
 
 pub(super) struct Peers {
     pub(super) endpoint: Endpoint,
+    /// This worker's number.
     own: usize,
+    /// Where each worker listens, as far as this one has been told.
     addresses: Vec<Option<SocketAddr>>,
-    /// The workers that it has been connected to.
+    /// The workers that this one has been connected to at some time.
     met: Arc<Lock<BTreeSet<usize>>>,
 }
 
@@ -44,16 +46,18 @@ impl Peers {
         events: SyncSender<Event>,
     ) -> Result<Self, RunError> {
         let met = Arc::<Lock<BTreeSet<usize>>>::default();
-        let meeting = met.clone();
+        let newly_met = met.clone();
         let on_event = move |event| match event {
             eyewall_net::Event::Connected { peer, .. } => {
-                meeting.lock().extend(peer.parse::<usize>());
-                // If the queue is full, the worker is about to look anyway.
+                if let Ok(worker) = peer.parse() {
+                    newly_met.lock().insert(worker);
+                }
+                // If the queue is full, the worker checks `has_met` after the events that fill it.
                 let _ = events.try_send(Event::Met);
             }
             eyewall_net::Event::Restarted { peer, in_doubt, .. } => {
-                let any = in_doubt.iter().any(|lane| !lane.messages.is_empty());
-                if let (Ok(worker), true) = (peer.parse(), any) {
+                let may_have_lost = in_doubt.iter().any(|lane| !lane.messages.is_empty());
+                if may_have_lost && let Ok(worker) = peer.parse() {
                     reporter.send(&Report::InDoubt { worker });
                 }
             }
@@ -66,7 +70,7 @@ impl Peers {
             .transfer_limit(settings.transfer_batches)
             .bind_timeout(Duration::ZERO)
             .on_event(on_event);
-        let deadline = Instant::now() + PORT_PATIENCE;
+        let deadline = Instant::now() + BIND_TIMEOUT;
         while Instant::now() < deadline {
             for &port in &setup.ports {
                 match builder.clone().listen((ip, port)).bind() {
@@ -88,8 +92,8 @@ impl Peers {
         Err(RunError::Worker { worker: setup.worker, cause })
     }
 
-    /// Says goodbye, so that the other workers do not take this for a death. Every lane has been
-    /// drained or given up by now, so it does not matter whether that arrives.
+    /// Closes the connections in an orderly way, so that the other workers do not see a death. Every
+    /// lane has been drained or given up by now, so a failure to close loses nothing.
     pub(super) fn close(self) {
         let _ = self.endpoint.close(Duration::from_millis(200));
     }
@@ -103,14 +107,18 @@ impl Peers {
     }
 
     /// Dials the other workers, and forgets those that a rebalance has retired. Both sides dial,
-    /// since a survivor may take its connection to a vanished host for a live one.
+    /// because after a host has vanished the other side's connection to it can still look alive.
     pub(super) fn update(&mut self, addresses: Vec<Option<SocketAddr>>) -> Result<(), RunError> {
         for retired in (addresses.len()..self.addresses.len()).filter(|&worker| worker != self.own)
         {
             self.endpoint.give_up(&retired.to_string()).map_err(transport::explain)?;
         }
-        for (worker, &address) in addresses.iter().enumerate().filter(|(w, _)| *w != self.own) {
-            if let Some(new) = address.filter(|_| self.addresses.get(worker) != Some(&address)) {
+        for (worker, &address) in addresses.iter().enumerate() {
+            let has_moved = self.addresses.get(worker) != Some(&address);
+            if worker != self.own
+                && has_moved
+                && let Some(new) = address
+            {
                 self.endpoint.connect(&worker.to_string(), new).map_err(transport::explain)?;
             }
         }
