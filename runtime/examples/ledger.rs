@@ -31,7 +31,7 @@ struct Options {
     /// What joins the workers; auto is shm within a host [default: auto]
     #[arg(long, value_parser = ["auto", "shm", "tcp"])]
     transport: Option<String>,
-    /// Keeps the books here, and goes on from those that it finds [default: a temporary folder]
+    /// Keeps the books here, and goes on from those that it finds [default: a temporary directory]
     #[arg(long, value_name = "DIR")]
     dir: Option<PathBuf>,
     /// A storm.yaml; the options above win over it
@@ -48,15 +48,16 @@ type Entry = (u64, u64);
 /// A file of numbers, which is replaced whole.
 struct Book {
     path: PathBuf,
-    /// Each worker has its own: a task that moves is opened before it is closed in its old process.
+    /// Each worker has a draft of its own, because a task that moves can be opened in its new process
+    /// before it is closed in the old one.
     draft: PathBuf,
 }
 
 impl Book {
     fn open(name: &str, task: &Context) -> Result<(Self, Vec<u64>)> {
-        let folder: PathBuf = task.config().get("ledger.dir")?.ok_or("ledger.dir is not set")?;
-        fs::create_dir_all(&folder)?;
-        let path = folder.join(name);
+        let directory: PathBuf = task.config().get("ledger.dir")?.ok_or("ledger.dir is not set")?;
+        fs::create_dir_all(&directory)?;
+        let path = directory.join(name);
         let text = if path.exists() { fs::read_to_string(&path)? } else { String::new() };
         let numbers = text.lines().map(str::parse).collect::<Result<_, _>>();
         let numbers = numbers.map_err(|error| format!("{}: {error}", path.display()))?;
@@ -84,6 +85,7 @@ impl Numbers {
         Ok(Self { book, next: position.first().copied().unwrap_or(0), end, replay })
     }
 
+    /// Returns the first number that is not acked yet.
     fn acked(&self) -> u64 {
         self.replay.resume_at(self.next)
     }
@@ -141,11 +143,14 @@ impl Bolt for Relay {
 
 struct Tally {
     book: Book,
-    /// Every number below this has arrived, and so have those `ahead`.
+    /// Every number below this has arrived.
     complete: u64,
+    /// The numbers above `complete` that have arrived.
     ahead: BTreeSet<u64>,
     repeats: u64,
+    /// The inputs that are not in the book yet, and so must not be acked.
     unwritten: Vec<Held>,
+    /// How many numbers must have arrived when the input ends.
     expected: u64,
 }
 
@@ -160,15 +165,21 @@ impl Tally {
         Ok(Self { book, complete, ahead, repeats, unwritten: Vec::new(), expected })
     }
 
+    /// Fails unless every number below `count` has arrived.
     fn require(&self, count: u64) -> Result {
-        let missing = || format!("number {} was acked, but never arrived", self.complete).into();
-        if self.complete >= count { Ok(()) } else { Err(missing()) }
+        if self.complete < count {
+            return Err(format!("number {} was acked, but never arrived", self.complete).into());
+        }
+        Ok(())
     }
 
+    /// Writes the book, and then acks the inputs that it now covers.
     fn commit(&mut self, out: &mut Output<()>) -> Result {
         if !self.unwritten.is_empty() {
             self.book.write([self.complete, self.repeats].into_iter().chain(self.ahead.clone()))?;
-            self.unwritten.drain(..).for_each(|input| input.ack(out));
+            for input in self.unwritten.drain(..) {
+                input.ack(out);
+            }
         }
         Ok(())
     }
@@ -180,12 +191,18 @@ impl Bolt for Tally {
 
     fn execute(&mut self, (number, acked): Entry, out: &mut Output<()>) -> Result {
         self.require(acked)?;
-        self.repeats += u64::from(number < self.complete || !self.ahead.insert(number));
+        let is_new = number >= self.complete && self.ahead.insert(number);
+        if !is_new {
+            self.repeats += 1;
+        }
         while self.ahead.remove(&self.complete) {
             self.complete += 1;
         }
         self.unwritten.push(out.keep());
-        if self.unwritten.len() < Self::BATCH { Ok(()) } else { self.commit(out) }
+        if self.unwritten.len() >= Self::BATCH {
+            self.commit(out)?;
+        }
+        Ok(())
     }
 
     fn tick(&mut self, out: &mut Output<()>) -> Result {
@@ -193,11 +210,14 @@ impl Bolt for Tally {
     }
 
     fn flush(&mut self, _: Drain, out: &mut Output<()>) -> Result<Flush> {
-        self.commit(out).map(|()| Flush::Done)
+        self.commit(out)?;
+        Ok(Flush::Done)
     }
 
     fn finish(&mut self, why: Drain, _: &mut Output<()>) -> Result {
-        self.require(if why == Drain::EndOfInput { self.expected } else { 0 })?;
+        if why == Drain::EndOfInput {
+            self.require(self.expected)?;
+        }
         let Self { complete, repeats, .. } = self;
         Ok(writeln!(io::stdout(), "{complete} numbers arrived, none missing, {repeats} repeats")?)
     }
@@ -213,29 +233,36 @@ fn topology() -> Result<Topology> {
     Ok(topology.build()?)
 }
 
-fn config(options: &Options, folder: &Path) -> Result<Config> {
-    // Workers are meant to be killed here, and that is no crash loop.
+fn config(options: &Options, directory: &Path) -> Result<Config> {
+    // This example invites killing its workers, so many deaths in a row must not end the run.
     let defaults =
         Config::new().set("topology.workers", 3).set("topology.worker.max.restarts", 1000);
     let file = options.config.as_ref().map(Config::load).transpose()?.unwrap_or_default();
-    let folder = folder.to_str().ok_or("the folder's name is not UTF-8")?;
-    let mut config = defaults.merge(file).set("ledger.dir", folder);
+    let directory = directory.to_str().ok_or("the directory's name is not UTF-8")?;
+    let mut config = defaults.merge(file).set("ledger.dir", directory);
     if let Some(count) = options.count {
         config = config.set("ledger.count", count.to_string());
     }
     if let Some(transport) = options.transport.as_deref() {
         config = config.set("topology.transport", transport);
     }
-    Ok(options.settings.iter().try_fold(config, |config, setting| config.assign(setting))?)
+    for setting in &options.settings {
+        config = config.assign(setting)?;
+    }
+    Ok(config)
 }
 
-/// Names each worker's process as it starts.
+/// Prints each worker's process id when the worker starts.
 fn show_workers(control: &Control) {
     let mut shown = BTreeSet::new();
     while let Ok(status) = control.status() {
-        let pids =
-            status.workers.iter().enumerate().filter_map(|(i, w)| Some((i, &w.host, w.pid?)));
-        for (worker, host, pid) in pids.filter(|&(worker, _, pid)| shown.insert((worker, pid))) {
+        for (worker, process) in status.workers.iter().enumerate() {
+            let Some(pid) = process.pid else { continue };
+            let is_new = shown.insert((worker, pid));
+            if !is_new {
+                continue;
+            }
+            let host = &process.host;
             let executors = status.executors.iter().filter(|executor| executor.worker == worker);
             let names: Vec<_> = executors.map(|executor| executor.component.as_str()).collect();
             let line = format!("worker {worker} is pid {pid} on {host}: {}\n", names.join(", "));
@@ -251,8 +278,8 @@ fn run(options: &Options) -> Result {
     eyewall_runtime::serve_if_worker(&[&topology]);
 
     let temporary = tempfile::tempdir()?;
-    let running =
-        topology.start(config(options, options.dir.as_deref().unwrap_or(temporary.path()))?)?;
+    let directory = options.dir.as_deref().unwrap_or(temporary.path());
+    let running = topology.start(config(options, directory)?)?;
     let control = running.control().clone();
     thread::spawn(move || show_workers(&control));
     running.wait_with_signals()?;

@@ -44,8 +44,9 @@ fn main() -> Result {
             // As in Storm, an executor is named for its first and last task.
             let name = format!("[{},{}]", executor.tasks.start, executor.tasks.end - 1);
             for task in status.tasks.iter().filter(|task| executor.tasks.contains(&task.name.id)) {
-                let (id, component, emitted) =
-                    (task.name.id, &executor.component, task.counts.emitted);
+                let id = task.name.id;
+                let component = &executor.component;
+                let emitted = task.counts.emitted;
                 println!("{worker:<6}  {name:<8}  {id:<4}  {component:<11}  {emitted}");
             }
         }

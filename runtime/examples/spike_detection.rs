@@ -144,7 +144,7 @@ impl Table {
             return Err("there are more cells than headings".into());
         }
         let cell = |index| String::from_utf8_lossy(row.get(index).unwrap_or_default());
-        // A row of totals has a label there.
+        // A row of totals has a label in place of a time, and must not count as a reading.
         if !cell(self.time).contains(|c: char| c.is_ascii_digit()) {
             return Err(format!("{:?} is no time", cell(self.time)).into());
         }
@@ -156,13 +156,14 @@ impl Table {
 }
 
 fn read(options: &Options, feeder: &mut Feeder<Row>) -> Result {
-    let (mut table, mut row) = (Table::open(options)?, csv::ByteRecord::new());
+    let mut table = Table::open(options)?;
+    let mut row = csv::ByteRecord::new();
     while table.csv.read_byte_record(&mut row)? {
         match table.parse(&row) {
             Ok(reading) => feeder.send(reading)?,
             Err(_) if row.as_slice().is_empty() => {}
             Err(error) => {
-                // The reader's own count of lines depends on how they end.
+                // The CSV reader's own line numbers are off with CRLF line ends, so count them here.
                 let read = File::open(&options.file)?.take(table.csv.position().byte());
                 let line = BufReader::new(read).split(b'\n').count();
                 return Err(format!("line {line}: {error}").into());
@@ -173,10 +174,10 @@ fn read(options: &Options, feeder: &mut Feeder<Row>) -> Result {
 }
 
 fn run(options: Options) -> Result {
-    let (for_spout, for_bolt) = (options.clone(), options);
+    let for_spout = options.clone();
     let mut topology = Topology::builder("spike-detection");
     let readings = topology.spout("readings", move |task| Readings::open(for_spout.clone(), task));
-    let detect = move |_: &Context| Detect { options: for_bolt.clone(), window: VecDeque::new() };
+    let detect = move |_: &Context| Detect { options: options.clone(), window: VecDeque::new() };
     let spikes = topology.bolt("detect", detect).global(&readings.stream()).stream();
     topology.bolt("print", |_| Print).global(&spikes);
 
@@ -186,6 +187,7 @@ fn run(options: Options) -> Result {
 }
 
 fn main() -> ExitCode {
-    let failed = run(Options::parse()).inspect_err(|error| eprintln!("error: {error}")).is_err();
-    ExitCode::from(u8::from(failed))
+    let Err(error) = run(Options::parse()) else { return ExitCode::SUCCESS };
+    eprintln!("error: {error}");
+    ExitCode::FAILURE
 }

@@ -60,7 +60,7 @@ impl Spout for Payments {
     }
 }
 
-/// What has come for one order so far.
+/// The halves of one sale that have arrived so far.
 struct Pair {
     item: Option<String>,
     cents: Option<u32>,
@@ -85,7 +85,9 @@ impl Join {
         pair.inputs.push(out.keep());
         if let (Some(item), Some(cents)) = (&pair.item, pair.cents) {
             out.anchored(&pair.inputs).emit((Order { id, item }, cents));
-            pair.inputs.drain(..).for_each(|input| input.ack(out));
+            for input in pair.inputs.drain(..) {
+                input.ack(out);
+            }
             self.0.remove(&id);
         }
     }
@@ -93,7 +95,9 @@ impl Join {
     fn close_windows(&mut self, until: Instant, out: &mut Output<Sale>) {
         for (id, pair) in self.0.extract_if(|_, pair| pair.closes <= until) {
             out.to(UNMATCHED).anchored(&pair.inputs).emit(id);
-            pair.inputs.into_iter().for_each(|input| input.ack(out));
+            for input in pair.inputs {
+                input.ack(out);
+            }
         }
     }
 }
@@ -113,7 +117,7 @@ impl Bolt for Join {
     }
 
     fn flush(&mut self, why: Drain, out: &mut Output<Sale>) -> Result<Flush> {
-        // After a stall more may still come, and a tick will end it.
+        // A stall is not the end of the input, so the windows stay open until a tick closes them.
         if why != Drain::Stalled {
             self.close_windows(Instant::now() + WINDOW, out);
         }
@@ -157,7 +161,8 @@ fn main() -> Result {
     );
 
     let status = topology.build()?.run(Config::new().set("topology.workers", 2))?;
-    let (orders, payments) = (status.counts("orders").acked, status.counts("payments").acked);
+    let orders = status.counts("orders").acked;
+    let payments = status.counts("payments").acked;
     eprintln!("{orders} orders and {payments} payments were acked");
     Ok(())
 }

@@ -12,47 +12,49 @@ use eyewall_runtime::{
 };
 use eyewall_shm::{Channel, Receiver, RecvError};
 
-/// How often the waiting thread looks whether the spout has closed.
-const TURN: Duration = Duration::from_millis(100);
+/// How often the receiving thread checks whether the spout has closed.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Emits each batch as one tuple tree. A thread borrows the batch from the channel meanwhile.
+/// Emits each batch as one tuple tree. A thread holds the batch in the channel until it is acked.
 pub struct Inbound {
     batches: Inlet<String>,
-    /// Tells that thread of each ack, and hangs up to end it.
-    borrower: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+    /// Tells the thread of each ack. Dropping it ends the thread.
+    acks: Option<mpsc::Sender<()>>,
+    thread: Option<JoinHandle<()>>,
 }
 
 impl Inbound {
     pub fn new(channel: Channel<[u8]>, task: &Context) -> Result<Self> {
         let receiver = channel.receiver()?;
-        let ((mut feeder, feed), (ack, acks)) = (spouts::feed(1), mpsc::channel());
+        let (mut feeder, feed) = spouts::feed(1);
+        let (ack, acks) = mpsc::channel();
         let batches = feed.open(task)?;
         let thread = thread::spawn(move || {
-            if let Err(error) = borrow(receiver, &mut feeder, &acks) {
+            if let Err(error) = receive_batches(receiver, &mut feeder, &acks) {
                 feeder.fail(error);
             }
         });
-        Ok(Self { batches, borrower: Some((ack, thread)) })
+        Ok(Self { batches, acks: Some(ack), thread: Some(thread) })
     }
 }
 
-fn borrow(
+fn receive_batches(
     mut receiver: Receiver<[u8]>,
     feeder: &mut Feeder<String>,
     acks: &mpsc::Receiver<()>,
 ) -> Result {
     while acks.try_recv() != Err(TryRecvError::Disconnected) {
-        match receiver.recv_timeout(TURN) {
+        match receiver.recv_timeout(POLL_INTERVAL) {
             Ok(batch) => {
                 let lines = String::from_utf8_lossy(&batch).into_owned();
-                // Dropping it releases it. Without an ack it must stay, for a successor.
+                // Dropping the batch releases it. Without an ack it must stay for the next receiver.
                 if feeder.send(lines).is_err() || acks.recv().is_err() {
                     batch.keep();
                     break;
                 }
             }
             Err(RecvError::TimedOut) => {}
-            Err(news @ RecvError::Gone { .. }) => tracing::info!("{news}"),
+            Err(gone @ RecvError::Gone { .. }) => tracing::info!("{gone}"),
             Err(error) => return Err(error.into()),
         }
     }
@@ -60,7 +62,11 @@ fn borrow(
 }
 
 fn emit(batch: String, out: &mut SpoutOutput<Inbound>) {
-    out.track(batch.clone(), |out| batch.split_terminator('\n').for_each(|line| out.emit(line)));
+    out.track(batch.clone(), |out| {
+        for line in batch.split_terminator('\n') {
+            out.emit(line);
+        }
+    });
 }
 
 impl Spout for Inbound {
@@ -73,7 +79,10 @@ impl Spout for Inbound {
     }
 
     fn ack(&mut self, _: String, _: &mut SpoutOutput<Self>) -> Result {
-        Ok(self.borrower.iter().try_for_each(|(ack, _)| ack.send(()))?)
+        if let Some(acks) = &self.acks {
+            acks.send(())?;
+        }
+        Ok(())
     }
 
     fn fail(&mut self, batch: String, _: Failure, out: &mut SpoutOutput<Self>) -> Result {
@@ -82,8 +91,10 @@ impl Spout for Inbound {
     }
 
     fn close(&mut self) -> Result {
-        let Some((ack, thread)) = self.borrower.take() else { return Ok(()) };
-        drop(ack);
-        Ok(thread.join().map_err(|_| "its thread panicked")?)
+        self.acks = None;
+        if let Some(thread) = self.thread.take() {
+            thread.join().map_err(|_| "its thread panicked")?;
+        }
+        Ok(())
     }
 }

@@ -8,24 +8,33 @@ use eyewall_shm::{Channel, SendError, Sender};
 /// A batch takes no more lines once it is this large.
 const BATCH_BYTES: usize = 64 << 10;
 
-/// Gathers one batch while the one before it is with the receiver. It never blocks, so it needs a
-/// tick.
+/// Gathers one batch while the receiver works on the previous one. It never blocks, but checks on
+/// the receiver at each tick.
 pub struct Outbound {
     sender: Sender<[u8]>,
     batch: String,
+    /// The inputs whose lines are in `batch`.
     gathered: Vec<Held>,
+    /// The inputs whose lines are in the channel.
     sent: Vec<Held>,
 }
 
 impl Outbound {
     pub fn new(channel: Channel<[u8]>) -> Result<Self> {
-        let (batch, gathered, sent) = Default::default();
-        Ok(Self { sender: channel.sender()?, batch, gathered, sent })
+        Ok(Self {
+            sender: channel.sender()?,
+            batch: String::new(),
+            gathered: Vec::new(),
+            sent: Vec::new(),
+        })
     }
 
+    /// If the receiver has released the previous batch, acks its lines and sends the next one.
     fn advance(&mut self, out: &mut Output<()>) -> Result<(), SendError> {
         self.sender.drain_timeout(Duration::ZERO)?;
-        self.sent.drain(..).for_each(|line| line.ack(out));
+        for line in self.sent.drain(..) {
+            line.ack(out);
+        }
         if !self.gathered.is_empty() {
             self.sender.try_send(self.batch.as_bytes())?;
             self.batch.clear();
@@ -52,7 +61,7 @@ impl Bolt for Outbound {
     fn tick(&mut self, out: &mut Output<()>) -> Result {
         match self.advance(out) {
             Ok(()) | Err(SendError::TimedOut | SendError::Full) => {}
-            // What it had not released stays in the channel, for its successor.
+            // A batch that the receiver had not released stays in the channel for the next one.
             Err(SendError::Gone(why)) => tracing::info!("the receiver is gone: {why}"),
             Err(error) => return Err(error.into()),
         }
