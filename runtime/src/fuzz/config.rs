@@ -17,6 +17,7 @@ pub fn samples() -> Vec<Vec<u8>> {
         "---\nbase: &b {a: [1, ~, 'x'], \"c\": &c !!str d}\n<<: *b\n? e\n: |\n  text\nf: [*c, *b]\n...\n",
         "supervisor.host.name: a\ntopology.hosts: [{name: a, address: 'a:1', slots: [1, 2]}, {name: b, address: 'b:1'}]",
         "topology.metrics.address: localhost:1\r\ntopology.wait.strategy: Spin\r\nnimbus.seeds: >-\r\n  Zoë\r\n",
+        "a: &a {x: 1, x: 0x2}\nb: [\n'c\nd',\n{<<: [*a, *a]}\n]\na: 1\n",
         "supervisor.slots.ports=[6700, 6701]",
         "names={a: \"\\u00eb\", b: &x [c], d: *x}",
     ];
