@@ -10,6 +10,7 @@ use std::{
 };
 
 use eyewall_net::Builder;
+use socket2::{Domain, Socket, Type};
 pub use tls::TLS_NAME;
 
 use self::retry::retry;
@@ -35,14 +36,32 @@ pub(crate) fn await_own_address(
     is_cancelled: &mut dyn FnMut() -> bool,
 ) -> Result<SocketAddr, RunError> {
     let address = &hosts.list[hosts.own].address;
-    let look_up =
-        || address.to_socket_addrs()?.next().ok_or_else(|| io::Error::other("it has none"));
-    retry(
-        &format!("look up this host's address {address:?}"),
-        LOOKUP_TIMEOUT,
-        is_cancelled,
-        look_up,
-    )
+    if let Ok(literal) = address.parse() {
+        return Ok(literal);
+    }
+    let doing = format!("look up this host's address {address:?}");
+    let look_up = || first_local(address.to_socket_addrs()?, try_bind);
+    retry(&doing, LOOKUP_TIMEOUT, is_cancelled, look_up)
+}
+
+/// Returns the first of `addresses` that belongs to this host. For a while after a pod is replaced,
+/// its name still resolves to the address of the old one.
+fn first_local(
+    addresses: impl IntoIterator<Item = SocketAddr>,
+    try_bind: impl Fn(SocketAddr) -> io::Result<()>,
+) -> io::Result<SocketAddr> {
+    let mut failure = io::Error::other("it has none");
+    for address in addresses {
+        let Err(error) = try_bind(address) else { return Ok(address) };
+        failure = io::Error::other(format!("cannot listen on {}: {error}", address.ip()));
+    }
+    Err(failure)
+}
+
+/// Fails unless this host has the IP address. The port is left alone.
+fn try_bind(mut address: SocketAddr) -> io::Result<()> {
+    address.set_port(0);
+    Socket::new(Domain::for_address(address), Type::STREAM, None)?.bind(&address.into())
 }
 
 /// Returns the builder of an endpoint that is secured as the configuration says.
@@ -67,4 +86,24 @@ pub(crate) fn explain(error: eyewall_net::Error) -> RunError {
         error => error.to_string(),
     };
     RunError::System { doing: "use the network".into(), cause }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_of_another_host_counts_as_a_failed_look_up() {
+        let stale = SocketAddr::from(([127, 0, 0, 2], 6699));
+        let own = SocketAddr::from(([127, 0, 0, 1], 6699));
+        let try_bind = |address| {
+            if address == stale {
+                return Err(io::ErrorKind::AddrNotAvailable.into());
+            }
+            try_bind(address)
+        };
+        let error = first_local([stale], try_bind).unwrap_err().to_string();
+        assert!(error.starts_with("cannot listen on 127.0.0.2"), "{error}");
+        assert_eq!(first_local([stale, own], try_bind).unwrap(), own);
+    }
 }
