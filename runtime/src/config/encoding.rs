@@ -1,118 +1,93 @@
-//! Reads text as people save it: UTF-8 with or without a byte order mark, or UTF-16 with one.
+//! The encodings that people save text in: UTF-8 with or without a byte order mark, and UTF-16 with one.
 
 use std::io::{self, Read};
 
-/// A byte that UTF-8 never has. It stands in for broken UTF-16, so that whoever checks the text
-/// finds the fault on its line.
+use memchr::memrchr;
+
+/// A byte that never occurs in UTF-8. It stands in for invalid UTF-16, so that the check for valid
+/// UTF-8 finds the fault on the right line. U+FFFD would not do, since valid text may contain it.
 const INVALID: u8 = 0xff;
 
-/// Yields the text of `source` as UTF-8, unchecked and without its byte order mark.
-pub(crate) struct Decoder<R> {
-    source: R,
-    encoding: Option<Encoding>,
-    /// A terminal gives its end of file only once.
-    ended: bool,
-    /// Read from the source, and not yet decoded.
-    raw: Vec<u8>,
-    /// Decoded, and not yet handed out.
-    decoded: io::Cursor<Vec<u8>>,
-}
-
-#[derive(Clone, Copy)]
-enum Encoding {
-    Utf8,
-    Utf16(fn([u8; 2]) -> u16),
-}
-
-const MARKS: [(&[u8], Encoding); 3] = [
+const BYTE_ORDER_MARKS: [(&[u8], Encoding); 3] = [
     (b"\xef\xbb\xbf", Encoding::Utf8),
-    (b"\xff\xfe", Encoding::Utf16(u16::from_le_bytes)),
-    (b"\xfe\xff", Encoding::Utf16(u16::from_be_bytes)),
+    (b"\xff\xfe", Encoding::Utf16Le),
+    (b"\xfe\xff", Encoding::Utf16Be),
 ];
 
-impl<R: Read> Decoder<R> {
-    pub(crate) fn new(source: R) -> Self {
-        Self {
-            source,
-            encoding: None,
-            ended: false,
-            raw: Vec::new(),
-            decoded: io::Cursor::default(),
-        }
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Encoding {
+    Utf8,
+    Utf16Le,
+    Utf16Be,
+}
+
+impl Encoding {
+    /// Whether `start` is too short to tell the encoding from, because it may be part of a mark.
+    pub(crate) fn is_undecided(start: &[u8]) -> bool {
+        BYTE_ORDER_MARKS.iter().any(|(mark, _)| mark.len() > start.len() && mark.starts_with(start))
     }
 
-    pub(crate) fn encoding(&self) -> &'static str {
-        if matches!(self.encoding, Some(Encoding::Utf16(_))) { "UTF-16" } else { "UTF-8" }
-    }
-
-    /// Reads once more, and says whether anything came.
-    fn fill(&mut self) -> io::Result<bool> {
-        let mut block = [0; 8192];
-        let len = if self.ended { 0 } else { self.source.read(&mut block)? };
-        self.ended = len == 0;
-        self.raw.extend(&block[..len]);
-        Ok(len > 0)
-    }
-
-    /// Reads no further than it takes to tell, since the source may be a terminal.
-    fn sniff(&mut self) -> io::Result<Encoding> {
-        let undecided =
-            |raw: &[u8]| MARKS.iter().any(|(m, _)| m.len() > raw.len() && m.starts_with(raw));
-        while undecided(&self.raw) && self.fill()? {}
-        // Latin letters in these are valid UTF-8 too, so no later check would notice.
-        if let [1..=255, 0, _, 0, ..] | [0, _, 0, 1..=255, ..] | [0xff, 0xfe, 0, 0, ..] =
-            self.raw[..]
-        {
+    /// Returns the encoding of the text that begins with `start`, and the length of its mark.
+    pub(crate) fn detect(start: &[u8]) -> io::Result<(Self, usize)> {
+        // Latin letters in these encodings are valid UTF-8 too, so no later check would notice.
+        if let [1..=255, 0, _, 0, ..] | [0, _, 0, 1..=255, ..] | [0xff, 0xfe, 0, 0, ..] = start {
             let cause = "it looks like UTF-32, or UTF-16 with no byte order mark; save it as UTF-8";
             return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
         }
-        let mark = MARKS.into_iter().find(|(mark, _)| self.raw.starts_with(mark));
-        let (mark, encoding) = mark.unwrap_or((b"", Encoding::Utf8));
-        self.raw.drain(..mark.len());
-        if let Encoding::Utf8 = encoding {
-            self.decoded = io::Cursor::new(std::mem::take(&mut self.raw));
-        }
-        self.encoding = Some(encoding);
-        Ok(encoding)
+        let marked = BYTE_ORDER_MARKS.into_iter().find(|(mark, _)| start.starts_with(mark));
+        Ok(marked.map_or((Self::Utf8, 0), |(mark, encoding)| (encoding, mark.len())))
     }
 
-    /// Decodes all whole characters of `raw`, after reading until there is one or the source ends.
-    fn decode(&mut self, unit: fn([u8; 2]) -> u16) -> io::Result<()> {
-        let mut decoded = Vec::new();
-        loop {
-            let mut units = self.raw.as_chunks().0;
-            if units.last().is_some_and(|&last| (0xd800..0xdc00).contains(&unit(last))) {
-                units = &units[..units.len() - 1];
-            }
-            for character in char::decode_utf16(units.iter().copied().map(unit)) {
-                match character {
-                    Ok(character) => decoded.extend(character.encode_utf8(&mut [0; 4]).bytes()),
-                    Err(_) => decoded.push(INVALID),
-                }
-            }
-            self.raw.drain(..2 * units.len());
-            if !decoded.is_empty() {
-                break;
-            }
-            if !self.fill()? {
-                decoded.extend(self.raw.drain(..).map(|_| INVALID));
-                break;
+    pub(crate) fn name(self) -> &'static str {
+        if self == Self::Utf8 { "UTF-8" } else { "UTF-16" }
+    }
+
+    /// Returns the bytes of a line feed, which is one code unit.
+    pub(crate) fn newline(self) -> &'static [u8] {
+        match self {
+            Self::Utf8 => b"\n",
+            Self::Utf16Le => b"\n\0",
+            Self::Utf16Be => b"\0\n",
+        }
+    }
+
+    /// Returns the position just after the last line feed. `bytes` must start with a whole code unit.
+    pub(crate) fn end_of_last_line(self, bytes: &[u8]) -> Option<usize> {
+        if self == Self::Utf8 {
+            return Some(memrchr(b'\n', bytes)? + 1);
+        }
+        Some(2 * bytes.chunks_exact(2).rposition(|unit| unit == self.newline())? + 2)
+    }
+
+    /// Converts text to UTF-8. The result is invalid wherever the input is.
+    pub(crate) fn to_utf8(self, bytes: Vec<u8>) -> Vec<u8> {
+        let read_unit = match self {
+            Self::Utf8 => return bytes,
+            Self::Utf16Le => u16::from_le_bytes,
+            Self::Utf16Be => u16::from_be_bytes,
+        };
+        let (units, odd_byte) = bytes.as_chunks();
+        let mut converted = Vec::with_capacity(units.len());
+        for character in char::decode_utf16(units.iter().copied().map(read_unit)) {
+            match character {
+                Ok(character) => converted.extend(character.encode_utf8(&mut [0; 4]).bytes()),
+                Err(_) => converted.push(INVALID),
             }
         }
-        self.decoded = io::Cursor::new(decoded);
-        Ok(())
+        if !odd_byte.is_empty() {
+            converted.push(INVALID);
+        }
+        converted
     }
 }
 
-impl<R: Read> Read for Decoder<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let encoding = self.encoding.map_or_else(|| self.sniff(), Ok)?;
-        match (self.decoded.read(buffer)?, encoding) {
-            (0, Encoding::Utf8) if !self.ended => self.source.read(buffer),
-            (0, Encoding::Utf16(unit)) => {
-                self.decode(unit).and_then(|()| self.decoded.read(buffer))
-            }
-            (len, _) => Ok(len),
-        }
-    }
+/// Reads all of `source` as unchecked UTF-8. If the text is longer than `limit`, so is the result,
+/// but the rest of it may be left unread.
+pub(crate) fn read_to_utf8(source: impl Read, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    // UTF-16 takes at most twice the bytes of UTF-8, plus those of its mark.
+    source.take(2 * limit as u64 + 4).read_to_end(&mut bytes)?;
+    let (encoding, mark_len) = Encoding::detect(&bytes)?;
+    bytes.drain(..mark_len);
+    Ok(encoding.to_utf8(bytes))
 }

@@ -120,14 +120,10 @@ impl Config {
         name: String,
         file: std::io::Result<impl Read>,
     ) -> Result<Self, ConfigError> {
-        let mut bytes = Vec::new();
-        let most = limits::CONFIG_BYTES as u64 + 1;
-        file.and_then(|file| encoding::Decoder::new(file).take(most).read_to_end(&mut bytes))
-            .map_err(|error| ConfigError::Unreadable {
-                path: name.clone(),
-                cause: error.to_string(),
-            })?;
-        yaml::document(&name, &bytes)
+        match file.and_then(|file| encoding::read_to_utf8(file, limits::CONFIG_BYTES)) {
+            Ok(bytes) => yaml::document(&name, &bytes),
+            Err(error) => Err(ConfigError::Unreadable { path: name, cause: error.to_string() }),
+        }
     }
 
     /// Reads YAML text.

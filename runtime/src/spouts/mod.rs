@@ -5,5 +5,5 @@ mod lines;
 mod replay;
 
 pub use feed::{Feed, Feeder, Inlet, SendError, feed};
-pub use lines::Lines;
+pub use lines::{InvalidLine, Lines};
 pub use replay::{GivenUp, Replay};

@@ -9,7 +9,7 @@ use std::{
 use crate::{Failure, Next};
 
 /// The most messages that may wait for their replay before the spout should stop reading.
-const MOST_WAITING: usize = 16_384;
+const MAX_WAITING: usize = 16_384;
 
 /// Keeps a spout's messages until they are acked, and says when to replay those that fail.
 ///
@@ -64,9 +64,10 @@ const MOST_WAITING: usize = 16_384;
 /// ```
 #[derive(Debug)]
 pub struct Replay<M> {
-    /// By position. The first is always unresolved.
+    /// Sorted by position. The first entry is always unresolved.
     entries: VecDeque<Entry<M>>,
     unresolved: usize,
+    /// When each failed message is due for its replay, and its position.
     waiting: BinaryHeap<Reverse<(Instant, u64)>>,
     /// One past the last position.
     end: Option<u64>,
@@ -124,14 +125,14 @@ impl<M> Replay<M> {
         Self { attempts, ..self }
     }
 
-    /// The wait before the first replay, and the most that doubling makes of it.
+    /// Sets the wait before the first replay, which doubles with each failure up to `longest`.
     #[must_use]
     pub fn backoff(self, first: Duration, longest: Duration) -> Self {
         let longest_backoff = longest.min(Duration::from_secs(u32::MAX.into()));
         Self { first_backoff: first, longest_backoff, ..self }
     }
 
-    /// Keeps a new message, and lends it for its first emit.
+    /// Keeps a new message, and returns a reference to it for its first emit.
     ///
     /// # Panics
     ///
@@ -150,20 +151,20 @@ impl<M> Replay<M> {
             .insert(message)
     }
 
-    /// Lets go of a message, and gives it back if it was kept.
+    /// Resolves a message and returns it, or returns `None` if it was already resolved.
     #[inline]
     pub fn ack(&mut self, position: u64) -> Option<M> {
         let message = self.entry(position)?.message.take()?;
         self.unresolved -= 1;
         while self.entries.pop_front_if(|entry| entry.message.is_none()).is_some() {}
         // One slow message must not pin the entries of all that came after it.
-        if self.entries.len() > 4 * self.unresolved + MOST_WAITING {
+        if self.entries.len() > 4 * self.unresolved + MAX_WAITING {
             self.entries.retain(|entry| entry.message.is_some());
         }
         Some(message)
     }
 
-    /// Plans a message's replay.
+    /// Schedules a message's replay.
     ///
     /// # Errors
     ///
@@ -177,8 +178,10 @@ impl<M> Replay<M> {
             entry.failures = entry.failures.saturating_add(1);
             let attempts = entry.failures;
             if attempts >= self.attempts {
-                let given_up = |message| Err(GivenUp { position, message, attempts, why });
-                return self.ack(position).map_or(Ok(()), given_up);
+                return match self.ack(position) {
+                    Some(message) => Err(GivenUp { position, message, attempts, why }),
+                    None => Ok(()),
+                };
             }
             backoff = self.first_backoff.saturating_mul(2u32.saturating_pow(attempts - 1));
         }
@@ -186,7 +189,7 @@ impl<M> Replay<M> {
         Ok(())
     }
 
-    /// A message whose back-off is over. Emit it again, with its position as its id.
+    /// Returns a message whose back-off is over. Emit it again, with its position as its id.
     #[inline]
     pub fn due(&mut self) -> Option<(u64, &M)> {
         while self.waiting.peek().is_some_and(|Reverse((at, _))| *at <= Instant::now()) {
@@ -199,7 +202,8 @@ impl<M> Replay<M> {
         None
     }
 
-    /// What `next` should return when it has nothing new: `otherwise`, unless a replay comes first.
+    /// Returns what `next` should return when it has nothing new. That is `otherwise`, unless the spout
+    /// must be called sooner for a replay.
     pub fn or(&self, otherwise: Next) -> Next {
         let Some(Reverse((at, _))) = self.waiting.peek() else { return otherwise };
         let left = at.saturating_duration_since(Instant::now());
@@ -213,7 +217,7 @@ impl<M> Replay<M> {
     /// Whether so many messages await their replay (16,384) that no new one should be read.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.waiting.len() >= MOST_WAITING
+        self.waiting.len() >= MAX_WAITING
     }
 
     /// How many messages are neither acked nor given up.
@@ -227,9 +231,14 @@ impl<M> Replay<M> {
         self.entries.front().map_or(next, |entry| entry.position)
     }
 
+    /// Returns the messages that are neither acked nor given up, in the order of their positions.
+    pub(super) fn messages(&self) -> impl Iterator<Item = &M> {
+        self.entries.iter().filter_map(|entry| entry.message.as_ref())
+    }
+
     #[inline]
     fn index(&self, position: u64) -> Option<usize> {
-        // Right where positions have no gaps.
+        // The guess is right whenever the positions have no gaps.
         let guess = position.checked_sub(self.entries.front()?.position)? as usize;
         if self.entries.get(guess).is_some_and(|entry| entry.position == position) {
             return Some(guess);

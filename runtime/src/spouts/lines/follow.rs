@@ -1,0 +1,268 @@
+//! Follows the files that some patterns name, as they grow, appear and are rotated.
+
+use std::{
+    collections::BTreeSet,
+    mem,
+    os::unix::fs::MetadataExt,
+    path::Path,
+    sync::Weak,
+    thread,
+    time::{Duration, Instant},
+};
+
+use super::{
+    block::BlockSender,
+    file::{Found, OpenFile, READ_BYTES},
+    patterns::{self, FilePattern, id_of, original_of},
+    position::{Position, Positions},
+    rotation::{Candidate, Kinship},
+};
+use crate::Result;
+
+/// How often the files are listed and read.
+const SCAN_INTERVAL: Duration = Duration::from_millis(100);
+/// How long a file that was deleted or moved away stays open after it last grew. Its writer may not
+/// have switched to the new file yet.
+const LINGER: Duration = Duration::from_secs(5);
+
+pub(super) struct Follower<'a> {
+    patterns: &'a [FilePattern],
+    allows_gaps: bool,
+    sender: &'a mut BlockSender,
+    /// The oldest first.
+    files: Vec<Followed>,
+    next_key: u64,
+    /// Whether the spout's list of files is out of date.
+    has_changed: bool,
+}
+
+struct Followed {
+    file: OpenFile,
+    /// When the file was last listed, or last grew.
+    last_seen: Instant,
+    /// Whether its last line is to be emitted although it has no end.
+    is_cut_short: bool,
+}
+
+/// A position that has no open file.
+struct Orphan {
+    position: Position,
+    /// Whether this run saw its file being truncated. If not, an earlier run saved it.
+    was_truncated: bool,
+}
+
+impl<'a> Follower<'a> {
+    pub(super) fn new(
+        patterns: &'a [FilePattern],
+        allows_gaps: bool,
+        sender: &'a mut BlockSender,
+    ) -> Self {
+        Self { patterns, allows_gaps, sender, files: Vec::new(), next_key: 0, has_changed: true }
+    }
+
+    /// Follows the files from the `saved` positions, or else from their start, until `spout` is dropped.
+    pub(super) fn run(mut self, saved: Option<Positions>, spout: &Weak<()>) -> Result {
+        let is_first_start = saved.is_none();
+        let positions = saved.unwrap_or_default().by_file.into_values();
+        self.scan(
+            positions.map(|position| Orphan { position, was_truncated: false }).collect(),
+            is_first_start,
+        )?;
+        if self.files.is_empty() && !self.patterns.is_empty() {
+            tracing::warn!("there is no file to follow yet; waiting for one to appear");
+        }
+
+        let mut buffer = vec![0; READ_BYTES];
+        while spout.strong_count() > 0 {
+            let started = Instant::now();
+            self.read_files(&mut buffer)?;
+            thread::sleep(SCAN_INTERVAL.saturating_sub(started.elapsed()));
+            self.scan(Vec::new(), false)?;
+        }
+        Ok(())
+    }
+
+    /// Reads each file as far as it went at the last scan, so that a busy one cannot starve the others.
+    fn read_files(&mut self, buffer: &mut [u8]) -> Result {
+        for followed in &mut self.files {
+            let size = followed.file.metadata().len();
+            while followed.file.next_offset() < size {
+                if followed.file.read(buffer, self.sender)? != Found::Bytes {
+                    break;
+                }
+                followed.last_seen = Instant::now();
+            }
+            if followed.is_cut_short && followed.file.next_offset() >= size {
+                followed.file.finish(self.sender)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings the set of followed files up to date.
+    fn scan(&mut self, mut orphans: Vec<Orphan>, is_first_start: bool) -> Result {
+        let mut candidates = self.settled_candidates(&mut orphans)?;
+        candidates.sort_by_cached_key(Candidate::age);
+
+        self.adopt(orphans, &mut candidates)?;
+        for mut candidate in candidates.into_iter().filter(|candidate| !candidate.is_pending_copy) {
+            if is_first_start && !candidate.is_named {
+                candidate.skip_to_end()?;
+            }
+            self.add(candidate.file, false);
+        }
+        self.close_vanished_files()?;
+
+        if mem::take(&mut self.has_changed) {
+            let by_file = self.files.iter().map(|it| (it.file.key, it.file.position())).collect();
+            self.sender.send_positions(Positions { passes: 0, by_file })?;
+        }
+        Ok(())
+    }
+
+    /// Lists the candidates, and adds the files that have been truncated to `orphans`.
+    fn settled_candidates(&mut self, orphans: &mut Vec<Orphan>) -> Result<Vec<Candidate>> {
+        let mut previous = None;
+        loop {
+            let candidates = self.list_candidates()?;
+            // A candidate's `is_pending_copy` is right only if no file was truncated meanwhile.
+            if self.orphan_rewritten_files(orphans)? {
+                previous = None;
+                continue;
+            }
+            // A listing can miss a file that is being renamed, and an orphan would then seem lost.
+            let ids: BTreeSet<_> = candidates.iter().map(|it| id_of(it.file.metadata())).collect();
+            if orphans.is_empty() || previous.as_ref() == Some(&ids) {
+                return Ok(candidates);
+            }
+            previous = Some(ids);
+        }
+    }
+
+    /// Notes the current names of the followed files, and opens the files that are not followed.
+    fn list_candidates(&mut self) -> Result<Vec<Candidate>> {
+        let mut listed = patterns::list(self.patterns)?;
+        let mut open = BTreeSet::new();
+        for followed in &mut self.files {
+            let id = id_of(followed.file.metadata());
+            open.insert(id);
+            let Some(entries) = listed.remove(&id) else { continue };
+            followed.last_seen = Instant::now();
+            if entries.iter().all(|entry| entry.path.to_string_lossy() != *followed.file.name) {
+                followed.file.name = entries[0].path.to_string_lossy().into();
+                self.has_changed = true;
+            }
+        }
+
+        let mut candidates = Vec::new();
+        for entries in listed.values() {
+            let entry = entries.iter().find(|entry| entry.is_named).unwrap_or(&entries[0]);
+            // A rename since the listing may have put a file that is already open at this path.
+            if let Some(candidate) = Candidate::open(entry)?
+                && open.insert(id_of(candidate.file.metadata()))
+            {
+                candidates.push(candidate);
+            }
+        }
+        Ok(candidates)
+    }
+
+    /// Closes the files that no longer hold what was read from them. Returns whether there were any.
+    fn orphan_rewritten_files(&mut self, orphans: &mut Vec<Orphan>) -> Result<bool> {
+        let before = orphans.len();
+        for mut followed in mem::take(&mut self.files) {
+            if followed.file.is_rewritten()? {
+                orphans.push(Orphan { position: followed.file.position(), was_truncated: true });
+                self.has_changed = true;
+            } else {
+                self.files.push(followed);
+            }
+        }
+        Ok(orphans.len() > before)
+    }
+
+    /// Follows the candidates that take over from orphans, and reports the orphans that are left.
+    fn adopt(&mut self, orphans: Vec<Orphan>, candidates: &mut Vec<Candidate>) -> Result {
+        let mut heirs: Vec<Option<(Candidate, Kinship)>> = orphans.iter().map(|_| None).collect();
+        for how in Kinship::SUREST_FIRST {
+            for (orphan, heir) in orphans.iter().zip(&mut heirs).filter(|(_, heir)| heir.is_none())
+            {
+                for index in 0..candidates.len() {
+                    if candidates[index].try_adopt(&orphan.position, how)? {
+                        *heir = Some((candidates.remove(index), how));
+                        break;
+                    }
+                }
+            }
+        }
+
+        for (orphan, heir) in orphans.iter().zip(heirs) {
+            let Some((heir, how)) = heir else {
+                self.report_lost(orphan, candidates)?;
+                continue;
+            };
+            // The writer goes on in the truncated original, so the copy's last line stays unfinished.
+            let original_remains =
+                candidates.iter().any(|it| it.file.metadata().ino() == orphan.position.inode);
+            let is_cut_short = how == Kinship::Copy && original_remains && heir.ends_mid_line()?;
+            if is_cut_short {
+                self.gap(format!(
+                    "{} was copied to {} in the middle of a line",
+                    orphan.position.path, heir.file.name
+                ))?;
+            }
+            self.add(heir.file, is_cut_short);
+        }
+        Ok(())
+    }
+
+    fn report_lost(&self, orphan: &Orphan, new_files: &[Candidate]) -> Result {
+        let Position { path, size, cursor, .. } = &orphan.position;
+        let has_unread_bytes = *size > cursor.offset;
+        let was_replaced =
+            orphan.was_truncated || new_files.iter().any(|it| *it.file.name == **path);
+        // Nothing more is written to a rotated file, and it is normal for one to be overwritten.
+        let may_have_grown = was_replaced && original_of(Path::new(path)).is_none();
+        if has_unread_bytes || may_have_grown {
+            let line = cursor.lines_emitted;
+            return self.gap(format!(
+                "{path} was truncated or removed and no copy of it was found, so lines after line {line} may be lost"
+            ));
+        }
+        tracing::info!("{path} is gone; all that it was last seen to hold had been read");
+        Ok(())
+    }
+
+    /// Closes the files that are no longer listed, have been read to their end and have stopped growing.
+    fn close_vanished_files(&mut self) -> Result {
+        for mut followed in mem::take(&mut self.files) {
+            let file = &mut followed.file;
+            if followed.last_seen.elapsed() < LINGER || file.next_offset() < file.metadata().len() {
+                self.files.push(followed);
+                continue;
+            }
+            if file.has_unfinished_line() {
+                self.gap(format!("{} was removed before its last line was finished", file.name))?;
+                file.finish(self.sender)?;
+            }
+            self.has_changed = true;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, mut file: OpenFile, is_cut_short: bool) {
+        file.key = self.next_key;
+        self.next_key += 1;
+        self.files.push(Followed { file, last_seen: Instant::now(), is_cut_short });
+        self.has_changed = true;
+    }
+
+    /// Reports that input may be missing or torn.
+    fn gap(&self, what: String) -> Result {
+        if !self.allows_gaps {
+            return Err(format!("{what}; to go on regardless, use `Lines::allow_gaps`").into());
+        }
+        tracing::warn!("{what}");
+        Ok(())
+    }
+}

@@ -1,0 +1,229 @@
+//! `Lines::follow`: files that grow, appear and are rotated, while the spout runs and while it is down.
+
+use std::{
+    fs::{self, File},
+    io::Write,
+};
+
+use eyewall_runtime::{Config, spouts::Lines};
+
+use crate::{
+    reading::{Change, Files, Reader, task},
+    support::{Call, Log, bolt, build},
+};
+
+fn follow(files: &Files, pattern: &str, state: Option<&[u8]>) -> Reader {
+    Reader::new(Lines::follow([files.path(pattern)], &task()).unwrap(), state)
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Rotation {
+    Rename,
+    CopyAndTruncate,
+}
+
+/// Rotates `app.log` as logrotate does, keeping every generation.
+fn rotate(files: &Files, how: Rotation) {
+    let generation = |number: usize| files.path(&format!("app.log.{number}"));
+    let free = (1..).find(|&number| !generation(number).exists()).unwrap();
+    for number in (1..free).rev() {
+        fs::rename(generation(number), generation(number + 1)).unwrap();
+    }
+    let log = files.path("app.log");
+    match how {
+        Rotation::Rename => fs::rename(&log, generation(1)).unwrap(),
+        Rotation::CopyAndTruncate => drop(fs::copy(&log, generation(1)).unwrap()),
+    }
+    File::create(log).unwrap();
+}
+
+#[test]
+fn new_lines_and_new_files_are_read_and_a_last_line_waits_for_its_end() {
+    let files = Files::new();
+    files.append("a.log", "one\ntw");
+    for other in ["a.txt", ".hidden.log", "a.log.1", "a.log.2.gz"] {
+        files.append(other, "not followed\n");
+    }
+    let mut reader = follow(&files, "*.log", None);
+    assert_eq!(reader.take(1), ["one"]);
+    files.append("b.log", "from b\n");
+    assert_eq!(reader.take(1), ["from b"]);
+
+    let mut reader = follow(&files, "*.log", Some(&reader.save()));
+    files.append("a.log", "o\r\n");
+    assert_eq!(reader.take(1), ["two"]);
+}
+
+#[test]
+fn each_line_is_emitted_once_through_any_rotations_and_stops() {
+    let scenario = |how, pattern, seed| {
+        let files = Files::new();
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut written = Vec::new();
+        let mut write = |random: &mut fastrand::Rng| {
+            for _ in 0..random.usize(1..4) {
+                let line = format!("{} {}", written.len(), "x".repeat(random.usize(..900)));
+                files.append("app.log", format!("{line}\n"));
+                written.push(line);
+            }
+            written.clone()
+        };
+        let mut expected = write(&mut random);
+        let mut reader = follow(&files, pattern, None);
+        let mut emitted = reader.take(1);
+        for _ in 0..12 {
+            // A spout that is stopped has emitted all that it has seen only in some of the rounds.
+            let mut running = Some(reader);
+            let state = running.take_if(|_| random.bool()).map(Reader::save);
+            for _ in 0..random.usize(..3) {
+                write(&mut random);
+                rotate(&files, how);
+            }
+            expected = write(&mut random);
+            reader = running.unwrap_or_else(|| follow(&files, pattern, state.as_deref()));
+            emitted.extend(reader.take(expected.len() - emitted.len() - random.usize(..2)));
+        }
+        files.append("app.log", "end\n");
+        expected.push("end".into());
+        emitted.extend(reader.take(expected.len() - emitted.len()));
+        // Lines of different files may be reordered if a rotation falls within a scan.
+        emitted.sort();
+        expected.sort();
+        assert!(emitted == expected, "{how:?} of {pattern} with seed {seed}");
+    };
+    std::thread::scope(|scope| {
+        for how in [Rotation::Rename, Rotation::CopyAndTruncate] {
+            for pattern in ["app.log", "app.log*"] {
+                for seed in 0..4 {
+                    scope.spawn(move || scenario(how, pattern, seed));
+                }
+            }
+        }
+    });
+}
+
+#[test]
+fn files_that_were_rotated_while_it_was_down_are_read_oldest_first() {
+    for how in [Rotation::Rename, Rotation::CopyAndTruncate] {
+        let files = Files::new();
+        files.append("app.log", "1\n2\n");
+        let mut reader = follow(&files, "app.log", None);
+        reader.take(1);
+        let state = reader.save();
+        for line in ["3\n", "4\n", "5\n"] {
+            files.append("app.log", line);
+            rotate(&files, how);
+        }
+        files.append("app.log", "6\n");
+        assert_eq!(follow(&files, "app.log", Some(&state)).take(5), ["2", "3", "4", "5", "6"]);
+    }
+}
+
+#[test]
+fn a_file_that_is_moved_away_is_read_while_its_writer_goes_on() {
+    let files = Files::new();
+    let mut writer = File::create(files.path("app.log")).unwrap();
+    writeln!(writer, "one").unwrap();
+    let mut reader = follow(&files, "app.log", None);
+    reader.take(1);
+    fs::remove_file(files.path("app.log")).unwrap();
+    writeln!(writer, "two").unwrap();
+    files.append("app.log", "three\n");
+    assert_eq!(reader.take(2), ["two", "three"]);
+}
+
+#[test]
+fn a_copy_is_not_read_again_although_the_original_grew_before_it_was_truncated() {
+    let files = Files::new();
+    let mut writer = File::create(files.path("app.log")).unwrap();
+    writeln!(writer, "one").unwrap();
+    let mut reader = follow(&files, "app.log", None);
+    reader.take(1);
+    fs::copy(files.path("app.log"), files.path("app.log-20260131")).unwrap();
+    writeln!(writer, "two").unwrap();
+    assert_eq!(reader.take(1), ["two"]);
+
+    // This writer does not append, so it leaves a hole of zeros where its earlier lines were.
+    writer.set_len(0).unwrap();
+    writeln!(writer, "three").unwrap();
+    assert_eq!(reader.take(1), ["three"]);
+}
+
+#[test]
+fn lines_that_may_be_lost_or_torn_fail_the_task_unless_gaps_are_allowed() {
+    let truncate = |files: &Files| fs::write(files.path("app.log"), "new\n").unwrap();
+    let compress = |files: &Files| {
+        fs::rename(files.path("app.log"), files.path("app.log.1.gz")).unwrap();
+        files.append("app.log", "new\n");
+    };
+    let tear = |files: &Files| {
+        files.append("app.log", "to");
+        rotate(files, Rotation::CopyAndTruncate);
+        files.append("app.log", "rn\n");
+    };
+    let cases: [(Change, _, &[&str]); 3] = [
+        (truncate, "lines after line 1 may be lost", &["new"]),
+        (compress, "lines after line 1 may be lost", &["new"]),
+        (tear, "in the middle of a line", &["to", "rn"]),
+    ];
+    for (change, words, expected) in cases {
+        let files = Files::new();
+        let path = files.append("app.log", "old\n");
+        let mut reader = follow(&files, "app.log", None);
+        reader.take(1);
+        let state = reader.save();
+        change(&files);
+        follow(&files, "app.log", Some(&state)).assert_fails(words);
+        let lenient = Lines::follow([path], &task()).unwrap().allow_gaps();
+        assert_eq!(Reader::new(lenient, Some(&state)).take(expected.len()), expected);
+    }
+
+    let files = Files::new();
+    files.append("app.log", "old\n");
+    let mut reader = follow(&files, "app.log", None);
+    reader.take(1);
+    truncate(&files);
+    reader.assert_fails("no copy of it was found");
+}
+
+#[test]
+fn what_could_never_be_followed_is_refused() {
+    let files = Files::new();
+    for pattern in [files.path(""), files.path("[.log"), files.path("**"), "/dev/null".into()] {
+        let error = Lines::follow([&pattern], &task()).unwrap_err().to_string();
+        assert!(error.starts_with("cannot follow"), "{error}");
+    }
+}
+
+#[test]
+fn a_topology_goes_on_where_it_was_stopped() {
+    let files = Files::new();
+    let seen = Log::default();
+    let topology = build(|topology| {
+        let pattern = files.path("*.log");
+        let lines = topology.spout("lines", move |task| {
+            Lines::follow([&pattern], task).map(|lines| lines.tracked(true))
+        });
+        let seen = seen.clone();
+        let note = topology.bolt("note", move |_| {
+            let seen = seen.clone();
+            bolt::<str, ()>(move |call, _| {
+                if let Call::Execute(line) = call {
+                    seen.push(line.to_owned());
+                }
+                Ok(())
+            })
+        });
+        note.shuffle(&lines.stream());
+    });
+    for count in 1..=3 {
+        files.append("app.log", format!("{count}\n"));
+        let running = topology
+            .start_local(Config::new().set("topology.state.dir", files.path("state")))
+            .unwrap();
+        seen.wait_for(count);
+        running.stop().unwrap();
+        rotate(&files, Rotation::Rename);
+    }
+    assert_eq!(seen.all(), ["1", "2", "3"]);
+}
