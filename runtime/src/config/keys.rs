@@ -24,6 +24,7 @@ keys! { TOPOLOGY_WIDE:
     MAX_TUPLE = "topology.max.tuple.bytes",
     ACKERS = "topology.acker.executors",
     STATE_DIR = "topology.state.dir",
+    STATE_DISCARD = "topology.state.discard",
     STOP_TIMEOUT = "topology.stop.timeout.secs",
     MAX_RESTARTS = "topology.worker.max.restarts",
     METRICS_ADDRESS = "topology.metrics.address",

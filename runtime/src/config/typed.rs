@@ -11,12 +11,17 @@ pub(super) fn number(value: &Value, range: &RangeInclusive<usize>) -> Result<usi
     })
 }
 
-/// A port alone is on loopback.
+/// Reads an address to listen on. A port with no address is on loopback.
 pub(crate) fn listening_address(value: &Value) -> Result<SocketAddr, String> {
     let text: String = value.parse().unwrap_or_default();
-    let port = text.strip_prefix("localhost:").and_then(|port| port.parse().ok());
-    let port = port.or_else(|| Some(number(value, &(0..=u16::MAX.into())).ok()? as u16));
-    let address = port.map(|port| ([127, 0, 0, 1], port).into()).or_else(|| text.parse().ok());
+    let loopback = |port: u16| SocketAddr::from(([127, 0, 0, 1], port));
+    if let Ok(port) = number(value, &(0..=u16::MAX.into())) {
+        return Ok(loopback(port as u16));
+    }
+    let address = match text.strip_prefix("localhost:") {
+        Some(port) => port.parse().ok().map(loopback),
+        None => text.parse().ok(),
+    };
     address.ok_or_else(|| "it must be a port, or an IP address and a port: 0.0.0.0:9464".into())
 }
 
@@ -56,6 +61,15 @@ impl Config {
             }
             Err(_) => Err(format!("it must be a power of two from 1 to {most}")),
         })
+    }
+
+    /// Reads a list of names, or a single name. A key that is not set gives an empty list.
+    pub(crate) fn names(&self, key: &str) -> Result<Vec<String>, ConfigError> {
+        let names = self.read(key, |value| {
+            let names: Result<_, _> = value.items().iter().map(Value::parse).collect();
+            names.map_err(|_| "it must be a list of names, such as [count, report]".into())
+        })?;
+        Ok(names.unwrap_or_default())
     }
 
     pub(crate) fn seconds(&self, key: &str) -> Result<Option<Duration>, ConfigError> {

@@ -6,6 +6,7 @@
 pub mod config;
 pub mod control;
 pub mod messages;
+pub mod state;
 
 use crate::record::{Edge, Envelope, Tag};
 

@@ -28,6 +28,8 @@ pub(crate) struct Settings {
     pub(crate) max_tuple: usize,
     pub(crate) acking: bool,
     pub(crate) state_dir: Option<PathBuf>,
+    /// The components whose saved state may be dropped if no task takes it.
+    pub(crate) state_discard: Vec<String>,
     pub(crate) stop_timeout: Duration,
     pub(crate) max_restarts: u32,
     pub(crate) stuck_after: Duration,
@@ -103,6 +105,7 @@ impl Settings {
             max_tuple: Self::max_tuple(config)?,
             acking: config.number(keys::ACKERS, 0..=limits::EXECUTORS)? != Some(0),
             state_dir: config.get(keys::STATE_DIR)?,
+            state_discard: config.names(keys::STATE_DISCARD)?,
             stop_timeout: config.seconds(keys::STOP_TIMEOUT)?.unwrap_or(Duration::from_secs(30)),
             max_restarts: config.number(keys::MAX_RESTARTS, 0..=1 << 30)?.unwrap_or(10) as u32,
             stuck_after: config.seconds(keys::STUCK_AFTER)?.unwrap_or(Duration::from_secs(30)),

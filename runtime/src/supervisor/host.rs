@@ -13,6 +13,7 @@ use crate::{
     RunError, Topology,
     plan::{Placement, Plan, Settings, mesh_doorbells},
     protocol::{HostCommand, ProcessExit, Report, Setup, ToWorker, WorkerEvent, WorkerId},
+    state,
 };
 
 /// Dropping it kills the workers, and waits until they are dead.
@@ -84,6 +85,11 @@ impl Host {
     }
 
     fn spawn(&mut self, id: WorkerId, mut setup: Box<Setup>) -> Result<(), RunError> {
+        let is_first_worker = self.secret.is_none();
+        if is_first_worker && self.settings.hosts.own != 0 {
+            // These are still this host's own settings, and the leader is known to be running.
+            state::check_follower(&self.settings, self.topology.name())?;
+        }
         setup.cores = self.cores;
         self.settings = Arc::new(Settings::new(&self.topology.graph, &setup.config)?);
         // A new leader begins a run again if it had not started, and must not inherit its lanes.

@@ -29,10 +29,7 @@ impl Storage {
         placement: &Placement,
         inbox: &Inbox,
     ) -> Result<Option<Self>, RunError> {
-        let Some(root) = &settings.state_dir else { return Ok(None) };
-        let store = Store::open(root, topology)?;
-        let nothing: Saved = placement.tasks().map(|task| (task, None)).collect();
-        let initial = placement.clone();
+        let Some(mut store) = Store::open(settings, topology, placement)? else { return Ok(None) };
         let inbox = inbox.clone();
         let (commands, queue) = channel();
         let thread = threads::spawn("eyewall-storage", move || {
@@ -42,9 +39,9 @@ impl Storage {
                         Event::StateLoaded(worker, load(&store, &placement, &tasks))
                     }
                     StoreCommand::Replace { placement, saved, unchanged } => {
-                        Event::StateStored(replace(&store, &placement, saved, &unchanged))
+                        Event::StateStored(replace(&mut store, &placement, saved, &unchanged))
                     }
-                    StoreCommand::Clear => Event::StateStored(store.write(&initial, &nothing)),
+                    StoreCommand::Clear => Event::StateStored(store.clear()),
                 };
                 if !inbox.post(event) {
                     break;
@@ -82,7 +79,7 @@ fn load(store: &Store, placement: &Placement, tasks: &[TaskId]) -> Result<TaskSt
 }
 
 fn replace(
-    store: &Store,
+    store: &mut Store,
     placement: &Placement,
     mut saved: Saved,
     unchanged: &[TaskId],
@@ -90,5 +87,5 @@ fn replace(
     for &task in unchanged {
         saved.insert(task, store.read(placement, task)?);
     }
-    store.write(placement, &saved)
+    store.replace(placement, &saved)
 }

@@ -115,14 +115,18 @@ fn a_bad_file_is_an_error_and_is_left_as_it_is() {
     };
     let flipped = (0..SAMPLE.len()).step_by(3).map(|at| changed(at, false));
     let cut = [0, 7, 16, SAMPLE.len() - 1].map(|len| SAMPLE[..len].to_vec());
-    let cases = flipped.chain(cut).map(|bytes| (bytes, "is damaged")).chain([
-        (changed(8, true), "has format version 2, and this release reads 1"),
-        (changed(12, true), "was saved by one of 2 tasks, but there are 1 now"),
+    // Removing only the one file would mix a fresh task with the state of the others.
+    let afresh = "remove its directory to start afresh";
+    let discard =
+        r#"to start without the component's state, set topology.state.discard to ["../a b"]"#;
+    let cases = flipped.chain(cut).map(|bytes| (bytes, "is damaged", afresh)).chain([
+        (changed(8, true), "has format version 2, and this release reads 1", afresh),
+        (changed(12, true), "was saved by one of 2 tasks, but there are 1 now", discard),
     ]);
-    for (bytes, cause) in cases {
+    for (bytes, cause, advice) in cases {
         fs::write(&path, &bytes).unwrap();
         let error = rig.topology.start_local(rig.config(&keys(&rig, ""))).unwrap_err();
-        let cause = format!("it {cause}; remove it to start afresh");
+        let cause = format!("it {cause}; {advice}");
         assert_eq!(error, RunError::State { path: path.display().to_string(), cause });
         assert_eq!(fs::read(&path).unwrap(), bytes);
     }
