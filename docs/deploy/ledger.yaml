@@ -17,10 +17,21 @@ data:
     topology.tls.dir: /etc/ledger/keys
     topology.state.dir: /var/lib/ledger/state
     topology.metrics.address: 0.0.0.0:9464
+    # A pod that is deleted leaves the run, which goes on when its successor has joined.
+    supervisor.on.sigterm: leave
     topology.hosts:
       - {name: ledger-0, address: "ledger-0.ledger:6699", slots: [6700, 6701]}
       - {name: ledger-1, address: "ledger-1.ledger:6699", slots: [6700, 6701]}
       - {name: ledger-2, address: "ledger-2.ledger:6699", slots: [6700, 6701]}
+---
+# Lets a drain of nodes take one host at a time.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: ledger}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app: ledger}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
