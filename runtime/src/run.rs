@@ -1,5 +1,7 @@
 //! The ways to run a topology.
 
+use eyewall_shm::__private::exit_on_signal_in_process_one;
+
 use crate::{
     Config, RunError, Topology,
     status::Status,
@@ -10,7 +12,8 @@ use crate::{
 impl Topology {
     /// Runs the topology in worker processes until its input ends or it is stopped, and returns its
     /// final status. SIGTERM and Ctrl-C stop it, and a second signal aborts it. With
-    /// `supervisor.on.sigterm: leave`, SIGTERM takes only this host out of the run.
+    /// `supervisor.on.sigterm: leave`, SIGTERM takes only this host out of the run. A handler that the
+    /// program has for them is still called, and afterwards both do what they did before.
     ///
     /// Each worker is this program started again. **In a worker, this call never returns**; see
     /// [`serve_if_worker`]. No worker outlives the caller's process.
@@ -21,17 +24,22 @@ impl Topology {
     /// long, or anything was lost on the way.
     pub fn run(&self, config: Config) -> Result<Status, RunError> {
         serve_if_worker(&[self]);
-        let signals = Signals::catch().map_err(RunError::while_trying_to("catch signals"))?;
-        signals.oversee(self.launch(config, Launcher::Program)?)
+        let mut signals = Signals::catch();
+        let is_cancelled = &mut || signals.take_pending();
+        let running = Running::launch(self, &config, Launcher::Program, is_cancelled)?;
+        signals.oversee(running)
     }
 
-    /// Like [`run`](Self::run), but returns once the spouts are active, and leaves signals alone.
+    /// Like [`run`](Self::run), but returns once the spouts are active, and leaves signals to the
+    /// program. In a container's first process, which would ignore SIGTERM and Ctrl-C unless it had a
+    /// handler, it makes them end that process as they would any other.
     ///
     /// # Errors
     ///
     /// If the configuration is wrong, or a worker or a task cannot be started.
     pub fn start(&self, config: Config) -> Result<Running, RunError> {
         serve_if_worker(&[self]);
+        exit_on_signal_in_process_one();
         self.launch(config, Launcher::Program)?.started()
     }
 
@@ -45,17 +53,19 @@ impl Topology {
         self.launch(config, Launcher::Threads)?.wait()
     }
 
-    /// Like [`run_local`](Self::run_local), but returns once the spouts are active.
+    /// Like [`run_local`](Self::run_local), but returns once the spouts are active. It treats signals
+    /// as [`start`](Self::start) does.
     ///
     /// # Errors
     ///
     /// As for [`start`](Self::start).
     pub fn start_local(&self, config: Config) -> Result<Running, RunError> {
+        exit_on_signal_in_process_one();
         self.launch(config, Launcher::Threads)?.started()
     }
 
     pub(crate) fn launch(&self, config: Config, launcher: Launcher) -> Result<Running, RunError> {
-        Running::launch(self, &config, launcher)
+        Running::launch(self, &config, launcher, &mut || false)
     }
 }
 
@@ -66,6 +76,6 @@ impl Running {
     ///
     /// As for [`Topology::run`].
     pub fn wait_with_signals(self) -> Result<Status, RunError> {
-        Signals::catch().map_err(RunError::while_trying_to("catch signals"))?.oversee(self)
+        Signals::catch().oversee(self)
     }
 }

@@ -3,7 +3,7 @@
 
 // The modules are layers. Each uses only those before it in this order: `error`, `sync`, `fork`,
 // `protocol`, `segment`, `wake`, `record`, `end`, `send`, `receive`, `channel`, and then `service`,
-// `inspect`, `selector`, `futures` and `mesh`.
+// `inspect`, `selector`, `futures` and `mesh`. `process` uses none of them.
 
 mod channel;
 mod end;
@@ -13,6 +13,7 @@ mod fork;
 mod futures;
 mod inspect;
 mod mesh;
+mod process;
 mod protocol;
 mod receive;
 mod record;
@@ -42,3 +43,10 @@ pub use record::Payload;
 pub use segment::LaneSpec;
 pub use selector::Selector;
 pub use send::{Sender, Slot};
+
+/// What only `eyewall-runtime` may use. It asks for this exact version, since any release may change
+/// these items.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::process::{SignalListener, exit_on_signal_in_process_one, kill_with_parent};
+}

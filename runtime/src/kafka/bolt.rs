@@ -53,7 +53,6 @@ pub struct KafkaBolt<T: Tuple + ?Sized> {
     /// Records that librdkafka's queue had no room for, each with its tuple's slot in `held`. Input
     /// is paused until all of them are queued.
     refused: VecDeque<(usize, Draft)>,
-
     timeouts_reset_at: Instant,
 }
 

@@ -4,6 +4,7 @@ mod admin;
 mod cluster;
 mod codec;
 mod drain;
+pub(crate) mod launch;
 mod reporter;
 mod stats;
 mod worker;

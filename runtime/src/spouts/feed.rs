@@ -14,7 +14,12 @@ use eyewall_ring::{
     disruptor::RecvError,
 };
 
-use crate::{BoxError, Context, Next, Result, sync::Latch, sync::Lock, task::TaskEndHook, worker};
+use crate::{
+    BoxError, Context, Next, Result,
+    protocol::launch,
+    sync::{Latch, Lock},
+    task::TaskEndHook,
+};
 
 /// Makes a queue of at least `capacity` messages that feeds one spout task and wakes it. When the
 /// topology is backed up the queue fills, and the feeders wait.
@@ -55,23 +60,27 @@ use crate::{BoxError, Context, Next, Result, sync::Latch, sync::Lock, task::Task
 pub fn feed<M: Send>(capacity: usize) -> (Feeder<M>, Feed<M>) {
     let capacity = capacity.checked_next_power_of_two().unwrap_or(usize::MAX);
     let (sender, receiver) = channel::bounded(capacity).unwrap_or_else(|error| panic!("{error}"));
-    let relay = Arc::new(Relay::default());
-    let feeder = Feeder { sender, relay: WakeOnDrop(relay.clone()) };
-    let (receiver, is_workers_own) = (Lock::new(Some(receiver)), worker::is_serving());
-    let shelf = Arc::new(Shelf { receiver, capacity, is_workers_own });
-    (feeder, Feed { shelf, relay })
+    let waker = Arc::new(FeedWaker::default());
+    let feeder = Feeder { sender, waker: WakeOnDrop(waker.clone()) };
+    let slot = Arc::new(ReceiverSlot {
+        receiver: Lock::new(Some(receiver)),
+        capacity,
+        made_in_worker: launch::is_serving(),
+    });
+    (feeder, Feed { slot, waker })
 }
 
 /// Holds the receiver while no task has the feed open.
-struct Shelf<M> {
+struct ReceiverSlot<M> {
     receiver: Lock<Option<Receiver<M>>>,
     capacity: usize,
-    /// Whether a worker process made it after it had left `main`.
-    is_workers_own: bool,
+    /// Whether the feed was made in a worker process, after that had left `main`.
+    made_in_worker: bool,
 }
 
-impl<M: Send> TaskEndHook for Shelf<M> {
-    /// The topology may outlive its run, and with it the feed. Feeders must not wait for that.
+impl<M: Send> TaskEndHook for ReceiverSlot<M> {
+    /// Drops the receiver, so that sends fail from now on. Otherwise feeders would block for as long as
+    /// the `Topology`, whose closure owns the feed, is kept.
     fn task_ended(&self, task: &Context) {
         let Some(mut receiver) = self.receiver.lock().take() else { return };
         let left = (0..self.capacity).map_while(|_| receiver.try_recv().ok()).count();
@@ -83,24 +92,27 @@ impl<M: Send> TaskEndHook for Shelf<M> {
 
 /// Passes wake-ups on to whichever task has the feed open.
 #[derive(Default)]
-struct Relay {
-    /// Feeders set it, and the spout clears it before its last look at an empty queue. So only the
-    /// first message after that costs a wake-up.
+struct FeedWaker {
+    /// Feeders set this, and the spout clears it before it checks an empty queue one last time. So only
+    /// the first message after that costs a wake-up.
     woken: Latch,
     task: Lock<Option<Waker>>,
+    /// What a feeder passed to `fail`.
     error: OnceLock<Arc<dyn Error + Send + Sync>>,
 }
 
-impl Relay {
+impl FeedWaker {
     fn wake(&self) {
-        if self.woken.set() {
-            self.task.lock().iter().for_each(Waker::wake_by_ref);
+        if self.woken.set()
+            && let Some(task) = &*self.task.lock()
+        {
+            task.wake_by_ref();
         }
     }
 }
 
 #[derive(Clone)]
-struct WakeOnDrop(Arc<Relay>);
+struct WakeOnDrop(Arc<FeedWaker>);
 
 impl Drop for WakeOnDrop {
     fn drop(&mut self) {
@@ -112,7 +124,7 @@ impl Drop for WakeOnDrop {
 pub struct Feeder<M> {
     sender: Sender<M>,
     /// Dropped after the sender, so that the spout wakes to find the end.
-    relay: WakeOnDrop,
+    waker: WakeOnDrop,
 }
 
 /// Why a message was not queued. It is handed back.
@@ -143,7 +155,7 @@ impl<M: Send> Feeder<M> {
     /// [`SendError::Gone`] once no spout will take it.
     pub fn send(&mut self, message: M) -> Result<(), SendError<M>> {
         let sent = self.sender.send(message);
-        self.announce(sent)
+        self.wake_spout(sent)
     }
 
     /// Like [`send`](Self::send), but waits no longer than `timeout`.
@@ -153,7 +165,7 @@ impl<M: Send> Feeder<M> {
     /// As for `send`, and [`SendError::TimedOut`].
     pub fn send_timeout(&mut self, message: M, timeout: Duration) -> Result<(), SendError<M>> {
         let sent = self.sender.send_timeout(message, timeout);
-        self.announce(sent)
+        self.wake_spout(sent)
     }
 
     /// Like [`send`](Self::send), from async code under any executor. Safe to cancel.
@@ -163,32 +175,36 @@ impl<M: Send> Feeder<M> {
     /// As for `send`.
     pub async fn send_async(&mut self, message: M) -> Result<(), SendError<M>> {
         let sent = self.sender.send_async(message).await;
-        self.announce(sent)
+        self.wake_spout(sent)
     }
 
-    fn announce(&self, sent: Result<(), channel::SendError<M>>) -> Result<(), SendError<M>> {
-        sent.map(|()| self.relay.0.wake()).map_err(|error| match error {
-            channel::SendError::TimedOut(message) => SendError::TimedOut(message),
-            error => SendError::Gone(error.into_inner()),
-        })
+    fn wake_spout(&self, sent: Result<(), channel::SendError<M>>) -> Result<(), SendError<M>> {
+        match sent {
+            Ok(()) => {
+                self.waker.0.wake();
+                Ok(())
+            }
+            Err(channel::SendError::TimedOut(message)) => Err(SendError::TimedOut(message)),
+            Err(error) => Err(SendError::Gone(error.into_inner())),
+        }
     }
 
-    /// Says that the input has broken off. The spout gets `error` once it has taken what is queued.
+    /// Reports that the input has failed. The spout gets `error` once it has taken what is queued.
     pub fn fail(self, error: impl Into<BoxError>) {
-        self.relay.0.error.get_or_init(|| error.into().into());
+        self.waker.0.error.get_or_init(|| error.into().into());
     }
 }
 
 impl<M: Send> Clone for Feeder<M> {
     fn clone(&self) -> Self {
-        Self { sender: self.sender.clone(), relay: self.relay.clone() }
+        Self { sender: self.sender.clone(), waker: self.waker.clone() }
     }
 }
 
 /// The receiving end of a [`feed`], until a task opens it.
 pub struct Feed<M> {
-    shelf: Arc<Shelf<M>>,
-    relay: Arc<Relay>,
+    slot: Arc<ReceiverSlot<M>>,
+    waker: Arc<FeedWaker>,
 }
 
 impl<M: Send + 'static> Feed<M> {
@@ -200,19 +216,17 @@ impl<M: Send + 'static> Feed<M> {
     /// If another task has it open, or it served a run that has ended. And in a worker process, if
     /// `main` made it: that process has a feed of its own, which the program's feeders never reach.
     pub fn open(&self, task: &Context) -> Result<Inlet<M>> {
-        if worker::is_serving() && !self.shelf.is_workers_own {
-            return Err(
-                "a feed that `main` made cannot reach a worker process; make it where the \
-                        spout is opened, or use `start_local`"
-                    .into(),
-            );
+        if launch::is_serving() && !self.slot.made_in_worker {
+            let cause = "a feed that `main` made cannot reach a worker process; make it where the spout \
+                         is opened, or use `start_local`";
+            return Err(cause.into());
         }
-        let receiver = self.shelf.receiver.lock().take();
+        let receiver = self.slot.receiver.lock().take();
         let receiver =
             receiver.ok_or("a feed serves one task in one run, and this one is taken")?;
-        task.add_end_hook(Arc::<Shelf<M>>::downgrade(&self.shelf));
-        *self.relay.task.lock() = Some(task.waker());
-        let feed = Self { shelf: self.shelf.clone(), relay: self.relay.clone() };
+        task.add_end_hook(Arc::<ReceiverSlot<M>>::downgrade(&self.slot));
+        *self.waker.task.lock() = Some(task.waker());
+        let feed = Self { slot: self.slot.clone(), waker: self.waker.clone() };
         Ok(Inlet { receiver: Some(receiver), feed })
     }
 }
@@ -225,7 +239,7 @@ pub struct Inlet<M> {
 }
 
 impl<M: Send> Inlet<M> {
-    /// Hands the next message to `take`, if there is one, and gives what
+    /// Passes the next message to `take`, if there is one, and returns what
     /// [`Spout::next`](crate::Spout::next) should return.
     ///
     /// # Errors
@@ -234,12 +248,12 @@ impl<M: Send> Inlet<M> {
     pub fn poll(&mut self, take: impl FnOnce(M)) -> Result<Next> {
         let Some(receiver) = &mut self.receiver else { return Ok(Next::Finished) };
         let mut received = receiver.try_recv();
-        if received.is_err() && self.feed.relay.woken.take() {
+        if received.is_err() && self.feed.waker.woken.take() {
             received = receiver.try_recv();
         }
         match received.map(take) {
             Ok(()) => Ok(Next::Emitted),
-            Err(_) if let Some(error) = self.feed.relay.error.get() => Err(error.clone().into()),
+            Err(_) if let Some(error) = self.feed.waker.error.get() => Err(error.clone().into()),
             Err(RecvError::Empty) => Ok(Next::Idle),
             Err(RecvError::Gone(Gone::Closed)) => Ok(Next::Finished),
             Err(error) => Err(format!("its feed broke off: {error}").into()),
@@ -249,7 +263,7 @@ impl<M: Send> Inlet<M> {
 
 impl<M> Drop for Inlet<M> {
     fn drop(&mut self) {
-        *self.feed.shelf.receiver.lock() = self.receiver.take();
+        *self.feed.slot.receiver.lock() = self.receiver.take();
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    net::SocketAddr,
     sync::mpsc::{Receiver, SyncSender, sync_channel},
     time::{Duration, Instant},
 };
@@ -45,13 +46,14 @@ impl Link {
     pub(super) fn open(
         graph: &Graph,
         settings: &Settings,
+        address: SocketAddr,
         inbox: &Inbox,
     ) -> Result<Self, RunError> {
         let hosts = &settings.hosts;
         let identity = graph.identity();
         let with_hosts = format!("supervisor of {identity} on {}", describe_hosts(hosts));
         let endpoint = transport::endpoint(&hosts.list[hosts.own].name, &with_hosts, hosts)?
-            .listen(transport::own_address(hosts)?)
+            .listen(address)
             .on_event(event_handler(hosts, identity, inbox.clone()))
             .bind()
             .map_err(transport::explain)?;

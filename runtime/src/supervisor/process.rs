@@ -20,6 +20,7 @@ use std::{
     time::Duration,
 };
 
+use eyewall_shm::__private::kill_with_parent;
 use nix::{
     errno::Errno,
     sys::{
@@ -38,9 +39,9 @@ use super::{
 use crate::{
     RunError, Topology,
     coordinator::Event,
-    protocol::{self, ProcessExit, Report, WorkerEvent, WorkerId},
+    protocol::{self, ProcessExit, Report, WorkerEvent, WorkerId, launch::LaunchArgs},
     sync::Lock,
-    worker::{self, Ticket},
+    worker,
 };
 
 /// How long a worker that has closed its socket has to exit before it is killed.
@@ -149,11 +150,15 @@ impl Shared {
     ) -> io::Result<Option<u32>> {
         // This path stays the running program even if its file is replaced.
         let mut command = Command::new("/proc/self/exe");
-        match launcher {
-            Launcher::Program => command.args(std::env::args_os().skip(1)),
+        let test = match launcher {
+            Launcher::Program => {
+                command.args(std::env::args_os().skip(1));
+                None
+            }
             Launcher::Test(name) => {
                 command.args([name, "--exact", "--include-ignored", "--nocapture"]);
-                command.stdout(Stdio::null())
+                command.stdout(Stdio::null());
+                Some(name.as_str())
             }
             Launcher::Threads => {
                 let (ours, theirs) = UnixStream::pair()?;
@@ -165,9 +170,10 @@ impl Shared {
             }
         };
         let token = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
-        let ticket = Ticket { worker: id.number, token, topology: topology.name().to_owned() };
-        self.sockets.lock().listener = Some(Arc::new(UnixListener::bind_addr(&ticket.address()?)?));
-        let child = command.arg0(ticket.to_string()).spawn()?;
+        let args = worker::launch_args(id.number, token, topology, test)?;
+        self.sockets.lock().listener = Some(Arc::new(UnixListener::bind_addr(&args.address()?)?));
+        kill_with_parent(&mut command);
+        let child = command.arg0(args.to_string()).spawn()?;
         Ok(Some(self.child.lock().insert(child).id()))
     }
 
@@ -238,7 +244,7 @@ impl Shared {
                 return Ok(());
             }
             let (stream, _) = accepted?;
-            if Ticket::peer_of(&stream)? == pid {
+            if LaunchArgs::peer_of(&stream)? == pid {
                 sockets.listener = None;
                 sockets.stream = Some(Arc::new(stream));
                 return Ok(());

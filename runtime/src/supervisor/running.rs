@@ -16,6 +16,7 @@ use crate::{
     plan::{Placement, Settings},
     protocol::{Command, Outcome, Request},
     status::Status,
+    transport,
 };
 
 /// A topology that runs in the background. Dropping it aborts the run.
@@ -30,11 +31,13 @@ pub struct Running {
 }
 
 impl Running {
-    /// Starts this host's supervisor on a thread of its own.
+    /// Starts this host's supervisor on a thread of its own. `is_cancelled` is asked while the
+    /// host's name does not resolve.
     pub(crate) fn launch(
         topology: &Topology,
         config: &Config,
         launcher: Launcher,
+        is_cancelled: &mut dyn FnMut() -> bool,
     ) -> Result<Self, RunError> {
         let graph = &topology.graph;
         let settings = Arc::new(Settings::new(graph, config)?);
@@ -45,8 +48,11 @@ impl Running {
         }
 
         let (inbox, inputs) = Inbox::new();
-        let has_other_hosts = settings.hosts.list.len() > 1;
-        let link = has_other_hosts.then(|| Link::open(graph, &settings, &inbox)).transpose()?;
+        let mut link = None;
+        if settings.hosts.list.len() > 1 {
+            let address = transport::await_own_address(&settings.hosts, is_cancelled)?;
+            link = Some(Link::open(graph, &settings, address, &inbox)?);
+        }
         let outcome = Arc::new(OnceLock::new());
         let control = local_control(inbox.clone(), outcome.clone());
         let mut servers = AdminServers::open(topology.name(), &settings, &control)?;

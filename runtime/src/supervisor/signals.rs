@@ -1,62 +1,42 @@
-//! Turns SIGINT and SIGTERM into a stop, and a second one into an abort.
+//! Turns SIGINT and SIGTERM into a stop, and a second signal into an abort.
 
-use std::{
-    io,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    thread,
-};
+use std::thread;
 
-use signal_hook::{
-    consts::{SIGINT, SIGTERM},
-    flag, iterator,
-};
+use eyewall_shm::__private::SignalListener;
+use nix::sys::signal::Signal;
 
 use super::running::Running;
-use crate::{RunError, status::Status, sync::Lock};
+use crate::{RunError, admin::Control, status::Status, sync::Lock};
 
-/// How many runs catch the signals now, and the flag that gives them their default effect when none
-/// does. A handler cannot be taken out again.
-static CATCHING: Lock<(usize, Option<Arc<AtomicBool>>)> = Lock::new((0, None));
-
-pub(crate) struct Signals(iterator::Signals);
+/// Catches the two signals for as long as it lives. Afterwards they do what they did before.
+pub(crate) struct Signals(SignalListener);
 
 impl Signals {
-    pub(crate) fn catch() -> io::Result<Self> {
-        let signals = iterator::Signals::new([SIGINT, SIGTERM])?;
-        let (runs, uncaught) = &mut *CATCHING.lock();
-        if uncaught.is_none() {
-            let flag = uncaught.insert(Arc::default());
-            flag::register_conditional_default(SIGINT, flag.clone())?;
-            flag::register_conditional_default(SIGTERM, flag.clone())?;
-        }
-        *runs += 1;
-        // Relaxed: the flag publishes nothing.
-        uncaught.iter().for_each(|flag| flag.store(false, Ordering::Relaxed));
-        Ok(Self(signals))
+    pub(crate) fn catch() -> Self {
+        Self(SignalListener::start())
     }
 
-    /// Waits for the run's end, and passes signals on to it meanwhile.
+    /// Returns whether a signal has arrived, and if so consumes it.
+    pub(crate) fn take_pending(&mut self) -> bool {
+        self.0.try_next().is_some()
+    }
+
+    /// Waits for the end of the run, and passes signals on to it meanwhile.
     pub(crate) fn oversee(mut self, running: Running) -> Result<Status, RunError> {
-        let (control, handle) = (running.control().clone(), self.0.handle());
-        let (control, signals) = (&control, &mut self.0);
-        // It may wait for another host, and the second signal must not wait behind it.
-        let stop = move |signal| {
-            drop(if signal == SIGTERM { control.terminate() } else { control.stop() })
-        };
+        let control = running.control().clone();
+        let has_ended = Lock::new(false);
+        let mut next_signal = || self.0.next_unless(|| *has_ended.lock());
         thread::scope(|scope| {
+            let control = &control;
             let pass_on = move || {
-                for (count, signal) in signals.forever().enumerate() {
-                    if count > 0 {
-                        let _ = control.abort();
-                    } else if thread::Builder::new()
-                        .spawn_scoped(scope, move || stop(signal))
-                        .is_err()
-                    {
-                        stop(signal);
-                    }
+                let Some(first) = next_signal() else { return };
+                // A stop may wait for another host, and a second signal must not wait behind it.
+                let stop = move || request_stop(control, first);
+                if thread::Builder::new().spawn_scoped(scope, stop).is_err() {
+                    stop();
+                }
+                while next_signal().is_some() {
+                    let _ = control.abort();
                 }
             };
             let thread = thread::Builder::new().name("eyewall-signals".into());
@@ -64,17 +44,14 @@ impl Signals {
                 .spawn_scoped(scope, pass_on)
                 .map_err(RunError::while_trying_to("start a thread"))?;
             let outcome = running.wait();
-            handle.close();
+            *has_ended.lock() = true;
+            SignalListener::wake_all();
             outcome
         })
     }
 }
 
-impl Drop for Signals {
-    fn drop(&mut self) {
-        let (runs, uncaught) = &mut *CATCHING.lock();
-        *runs -= 1;
-        // Relaxed: the flag publishes nothing.
-        uncaught.iter().for_each(|flag| flag.store(*runs == 0, Ordering::Relaxed));
-    }
+/// The response is not needed: the run's outcome says how the stop went.
+fn request_stop(control: &Control, signal: Signal) {
+    let _ = if signal == Signal::SIGTERM { control.terminate() } else { control.stop() };
 }

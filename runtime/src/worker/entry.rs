@@ -2,99 +2,38 @@
 
 use std::{
     ffi::CString,
-    fmt, io,
-    os::{
-        linux::net::SocketAddrExt,
-        unix::net::{SocketAddr, UnixStream},
-    },
+    io::{self, Write},
+    os::unix::{net::UnixStream, process::parent_id},
     process,
-    sync::{Arc, OnceLock},
+    sync::Arc,
 };
 
-use nix::sys::{
-    prctl,
-    signal::Signal,
-    socket::{getsockopt, sockopt::PeerCredentials},
-};
+use nix::sys::{prctl, signal::Signal};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::registry;
 use crate::{
     RunError, Topology,
-    protocol::{self, Report},
+    protocol::{
+        self, Report, ToWorker,
+        launch::{self, LaunchArgs},
+    },
 };
 
-const PROGRAM: &str = "eyewall-worker";
-
-static SERVING: OnceLock<()> = OnceLock::new();
-
-/// Whether this is a worker process that has left `main`.
-pub(crate) fn is_serving() -> bool {
-    SERVING.get().is_some()
-}
-
-/// What makes a process a worker. It stands in place of the program's name, where `ps` shows it
-/// and no child of the worker inherits it. It holds no secret: both ends check who the other is.
-pub(crate) struct Ticket {
-    pub(crate) worker: usize,
-    /// Names the supervisor's socket.
-    pub(crate) token: u64,
-    pub(crate) topology: String,
-}
-
-impl Ticket {
-    fn own() -> Option<Self> {
-        let program = std::env::args_os().next()?.into_string().ok()?;
-        let [PROGRAM, worker, token, topology] = program.splitn(4, ' ').collect::<Vec<_>>()[..]
-        else {
-            return None;
-        };
-        let token = u64::from_str_radix(token, 16).ok()?;
-        Some(Self { worker: worker.parse().ok()?, token, topology: topology.to_owned() })
-    }
-
-    /// An abstract address, which leaves no file behind.
-    pub(crate) fn address(&self) -> io::Result<SocketAddr> {
-        SocketAddr::from_abstract_name(format!("{PROGRAM}-{:016x}", self.token))
-    }
-
-    /// The process at the other end of a socket.
-    pub(crate) fn peer_of(socket: &UnixStream) -> io::Result<u32> {
-        Ok(getsockopt(socket, PeerCredentials)?.pid() as u32)
-    }
-
-    fn serve(&self, topologies: &[&Topology]) -> io::Result<()> {
-        // If the supervisor died before this, it is the connection that fails.
-        prctl::set_pdeathsig(Signal::SIGKILL)?;
-        prctl::set_name(&CString::new(PROGRAM)?)?;
-        // A terminal and systemd signal the whole group. The supervisor decides what follows.
-        for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register(signal, Arc::default())?;
-        }
-        let socket = UnixStream::connect_addr(&self.address()?)?;
-        if Self::peer_of(&socket)? != std::os::unix::process::parent_id() {
-            return Err(io::Error::other("the socket is not its parent's"));
-        }
-        match topologies.iter().find(|topology| topology.name() == self.topology) {
-            Some(topology) => super::serve(topology, socket, || process::exit(1)),
-            None => {
-                let names: Vec<_> = topologies.iter().map(|topology| topology.name()).collect();
-                let cause = format!(
-                    "was started for {:?} but came to {names:?} first; a program with several \
-                     topologies must pass them all to `serve_if_worker` before it runs one",
-                    self.topology
-                );
-                protocol::receive::<protocol::ToWorker>(&socket)?;
-                let error = RunError::Worker { worker: self.worker, cause };
-                protocol::send(&socket, &Report::Failed(error))
-            }
-        }
-    }
-}
-
-impl fmt::Display for Ticket {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{PROGRAM} {} {:016x} {}", self.worker, self.token, self.topology)
-    }
+/// Returns the arguments that make a new process serve `topology`. `test` is the name of the test
+/// that the process will run, if any. Fails if the process would serve another topology.
+pub(crate) fn launch_args(
+    worker: usize,
+    token: u64,
+    topology: &Topology,
+    test: Option<&str>,
+) -> io::Result<LaunchArgs> {
+    Ok(LaunchArgs {
+        worker,
+        token,
+        occurrence: registry::occurrence_of(topology, test)?,
+        topology: topology.name().to_owned(),
+    })
 }
 
 /// In a worker process, serves the topology that it was started for and never returns. In any other
@@ -104,6 +43,10 @@ impl fmt::Display for Ticket {
 /// this call runs in each of them. [`Topology::run`] and [`Topology::start`] make this call for
 /// their own topology. Make it yourself if the program has several, or to keep workers out of what
 /// lies between building and running.
+///
+/// A worker never gets past the first such call, so that call must list every topology that the
+/// program runs. They may share a name, if the program always lists them in the same order. Running
+/// a topology that a worker would mistake for another is an error.
 ///
 /// ```no_run
 /// # use eyewall_runtime::{Config, Topology};
@@ -116,13 +59,46 @@ impl fmt::Display for Ticket {
 /// # Ok(()) }
 /// ```
 pub fn serve_if_worker(topologies: &[&Topology]) {
-    let Some(ticket) = Ticket::own() else { return };
-    SERVING.get_or_init(|| ());
-    match ticket.serve(topologies) {
-        Ok(()) => process::exit(0),
-        Err(error) => {
-            tracing::error!("worker {} cannot serve its supervisor: {error}", ticket.worker);
-            process::exit(1)
-        }
+    let Some(args) = LaunchArgs::own() else {
+        registry::record(topologies);
+        return;
+    };
+    launch::begin_serving();
+    let Err(error) = serve(&args, topologies) else { process::exit(0) };
+    let message = format!("worker {} cannot serve its supervisor: {error}", args.worker);
+    if tracing::enabled!(tracing::Level::ERROR) {
+        tracing::error!("{message}");
+    } else {
+        let _ = writeln!(io::stderr(), "{message}");
     }
+    process::exit(1)
+}
+
+fn serve(args: &LaunchArgs, topologies: &[&Topology]) -> io::Result<()> {
+    // The supervisor has asked for this already, but the kernel forgets it if the program has file
+    // capabilities or has changed its user. If the supervisor is dead by now, the connection fails.
+    prctl::set_pdeathsig(Signal::SIGKILL)?;
+    prctl::set_name(&CString::new(launch::PROGRAM)?)?;
+    // A terminal and systemd signal the whole process group, but only the supervisor may act on that.
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, Arc::default())?;
+    }
+    let socket = UnixStream::connect_addr(&args.address()?)?;
+    if LaunchArgs::peer_of(&socket)? != parent_id() {
+        return Err(io::Error::other("another process is listening on the supervisor's socket"));
+    }
+
+    let mut namesakes = topologies.iter().filter(|topology| topology.name() == args.topology);
+    if let Some(topology) = namesakes.nth(args.occurrence) {
+        return super::serve(topology, socket, || process::exit(1));
+    }
+    let names: Vec<_> = topologies.iter().map(|topology| topology.name()).collect();
+    let cause = format!(
+        "was started for {:?} but came to {names:?} first; a program with several topologies must \
+         pass them all to `serve_if_worker` before it runs one",
+        args.topology
+    );
+    // The set-up is read first, since closing a socket with unread data resets the connection.
+    protocol::receive::<ToWorker>(&socket)?;
+    protocol::send(&socket, &Report::Failed(RunError::Worker { worker: args.worker, cause }))
 }

@@ -3,6 +3,7 @@
 mod entry;
 mod executors;
 mod peers;
+mod registry;
 mod thread;
 mod watchdog;
 mod wiring;
@@ -18,8 +19,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub(crate) use entry::launch_args;
 pub use entry::serve_if_worker;
-pub(crate) use entry::{Ticket, is_serving};
 use eyewall_shm::Mesh;
 
 use self::{executors::Executors, peers::Peers, wiring::Opener};
