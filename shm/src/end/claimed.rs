@@ -127,6 +127,12 @@ impl End {
         self.peer_slots().filter(is_held).count()
     }
 
+    /// Returns false while messages are so far apart that a wait should sleep at once.
+    #[inline]
+    pub(crate) fn is_worth_spinning(&self) -> bool {
+        !self.doorbell.is_lightly_loaded()
+    }
+
     /// Waits until `ready` returns true or fails. Returns false if the deadline passes first.
     #[inline]
     pub(crate) fn wait<E>(

@@ -12,7 +12,12 @@ use eyewall_ring::{Look, lane};
 /// - A [`Sender`](crate::Sender) or a [`lane::Writer`](eyewall_ring::lane::Writer) is ready when the
 ///   last `try_send` or `try_reserve` that returned `Full` would now return something else.
 ///
-/// The lanes may come from `eyewall-ring` or from `eyewall-net`.
+/// The lanes may come from `eyewall-ring` or from `eyewall-net`. A lane of a
+/// [`Mesh`](crate::Mesh) works too, but nothing can wake a selector for it, so the wait spins.
+///
+/// A receiver is not ready for a message that only
+/// [`try_recv_latest`](crate::Receiver::try_recv_latest) would find. So one that joins a broadcast
+/// late calls that first.
 pub trait Source: Selectable {}
 
 /// The methods behind [`Source`]. Other crates cannot name this trait.

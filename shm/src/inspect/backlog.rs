@@ -10,6 +10,7 @@ use crate::{
     record::{Format, Payload, Reference, Tag, first_word},
     segment::{HUB, Kind, Layout, RawRecord, read_value, scan},
     send::Sender,
+    service::Server,
 };
 
 /// The messages that have been sent and not yet released.
@@ -159,5 +160,17 @@ impl<T: Payload + ?Sized> Receiver<T> {
     /// The same as for [`Sender::backlog`].
     pub fn backlog(&self) -> Result<Backlog, Error> {
         backlog_of(&self.inbox.end, T::FORMAT)
+    }
+}
+
+impl<Q: Payload + ?Sized, R: Payload + ?Sized> Server<Q, R> {
+    /// Returns the requests that are waiting for this server. Like [`Sender::backlog`], it is for
+    /// sampling.
+    ///
+    /// # Errors
+    ///
+    /// The same as for [`Sender::backlog`].
+    pub fn backlog(&self) -> Result<Backlog, Error> {
+        backlog_of(&self.end, Q::FORMAT)
     }
 }

@@ -259,6 +259,9 @@ impl InboundLane {
         if Reference::sequence_in(first_word(&record)?) >= self.first_wanted {
             self.first_wanted = 0;
             record.keep();
+        } else {
+            drop(record);
+            self.cursor.announce_arena_space();
         }
         Ok(())
     }

@@ -53,7 +53,9 @@ impl Inbox {
 
     #[inline(always)]
     pub(crate) fn find(&mut self, timeout: Duration) -> Result<(), RecvError> {
-        if self.lanes.spin() { Ok(()) } else { self.wait(timeout) }
+        let is_found =
+            self.lanes.has_record() || (self.end.is_worth_spinning() && self.lanes.spin());
+        if is_found { Ok(()) } else { self.wait(timeout) }
     }
 
     #[inline(never)]

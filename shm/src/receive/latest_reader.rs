@@ -34,7 +34,8 @@ impl LatestReader {
             |entry: &LatestEntry| entry.location != Location::Unavailable && is_wanted(entry);
         self.shared.read(&mut []).filter(is_usable)?;
         let entry = self.shared.read_and_pin(&mut self.buffer.0, &cursor.history).filter(is_usable);
-        if entry.is_none() {
+        // An attempt may have pinned a message for a moment, and the sender may be waiting for that.
+        if !entry.is_some_and(|entry| matches!(entry.location, Location::Arena(_))) {
             cursor.unpin();
         }
         entry

@@ -38,10 +38,10 @@ impl RoundRobin {
         self.turn != 0 && self.current.has_record()
     }
 
-    /// Like `has_record`, for a caller that is willing to wait.
+    /// Spins for a moment, and returns true if `has_record` has become true.
     #[inline(always)]
     pub(super) fn spin(&mut self) -> bool {
-        self.turn != 0 && (self.current.has_record() || self.current.spin(self.spins))
+        self.turn != 0 && self.current.spin(self.spins)
     }
 
     /// Starts the turn of the next lane that has a record or an error.

@@ -16,6 +16,7 @@ use memmap2::{Advice, MmapOptions, MmapRaw};
 
 use super::{
     backing,
+    header::Kind,
     layout::{self, Layout},
     named::SegmentFile,
     party::{self, LockHolder},
@@ -30,6 +31,9 @@ use crate::{
 
 /// How many ids a new party tries. An id is taken only if the count has wrapped or is damaged.
 const ID_ATTEMPTS: usize = 4096;
+/// How much of a channel is faulted in when a party joins. Otherwise every page would cost both
+/// ends a fault in the first lap, and each fault takes as long as several round trips.
+const PREFAULT: u64 = 8 << 20;
 
 /// One party's attachment to a segment.
 #[derive(Debug)]
@@ -51,6 +55,10 @@ impl Segment {
         let len = bytes.try_into().map_err(|_| Error::NoSpace { bytes })?;
         let map = MmapOptions::new().len(len).map_raw(&mapped).during("map the segment")?;
         map.advise(Advice::DontFork).during("keep the segment from forked children")?;
+        if layout.kind() != Kind::Mesh {
+            // This fails before Linux 5.14, and then the pages are faulted in as they are used.
+            let _ = map.advise_range(Advice::PopulateRead, 0, layout.size.min(PREFAULT) as usize);
+        }
         let party = choose_id(&map, &mapped)?;
         let lock_holder = party::keep_locked(mapped, &file, party)?;
         Ok(Arc::new(Self {

@@ -185,7 +185,7 @@ impl Connection {
     #[inline]
     fn can_send(&mut self, len: usize, look: Look) -> Result<bool, CallError> {
         let server = self.server_slot.get();
-        self.check_server(server)?;
+        self.check_server(server, false)?;
         if server.holder().is_none() || !(self.is_settled || self.requests.is_drained()?) {
             return Ok(false);
         }
@@ -218,7 +218,7 @@ impl Connection {
         if self.replies.ready(look).map_err(damage_in_reading)? {
             return Ok(true);
         }
-        self.check_server(server)?;
+        self.check_server(server, true)?;
         Ok(false)
     }
 
@@ -239,13 +239,14 @@ impl Connection {
 
     /// Fails if the server has left, and moves on to the newest server.
     #[inline]
-    fn check_server(&mut self, server: Owner) -> Result<(), CallError> {
+    fn check_server(&mut self, server: Owner, was_sent: bool) -> Result<(), CallError> {
         if !server.has_ended(self.server) {
             return Ok(());
         }
         let exit = self.server_history.next_exit(&mut self.server, server.first_unended());
         self.server = server.first_unended();
-        Err(CallError::Gone(exit.map_or(Gone::Died, |(_, reason)| reason.to_gone())))
+        let why = exit.map_or(Gone::Died, |(_, reason)| reason.to_gone());
+        Err(CallError::Gone { why, was_sent })
     }
 }
 

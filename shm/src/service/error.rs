@@ -11,10 +11,16 @@ pub enum CallError {
     /// No reply came in time. If the request was sent, the server may still carry it out.
     #[error("timed out waiting for a reply")]
     TimedOut,
-    /// The server has left, during this call or since the last one. It may have carried the request
-    /// out. This is reported once, and the next call waits for a successor.
-    #[error("the server {}", describe_exit(*.0))]
-    Gone(Gone),
+    /// The server has left, during this call or since the last one. This is reported once, and the
+    /// next call waits for a successor.
+    #[error("the server {}, and the request {}", describe_exit(*.why), describe_request(*.was_sent))]
+    Gone {
+        /// How it left.
+        why: Gone,
+        /// If this is true, the server may have carried the request out. If it is false, no server
+        /// has seen the request, and it is safe to call again.
+        was_sent: bool,
+    },
     /// The server dropped the request without a reply.
     #[error("the server dropped the request without a reply")]
     Unanswered,
@@ -29,4 +35,8 @@ pub enum CallError {
     /// The segment is damaged.
     #[error(transparent)]
     Corrupt(#[from] Corrupt),
+}
+
+fn describe_request(was_sent: bool) -> &'static str {
+    if was_sent { "may have been carried out" } else { "was not sent" }
 }

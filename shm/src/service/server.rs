@@ -29,7 +29,7 @@ use crate::{
 /// It takes its clients in turn.
 pub struct Server<Q: Payload + ?Sized = [u8], R: Payload + ?Sized = [u8]> {
     clients: DropInOwner<Clients>,
-    end: DropInOwner<End>,
+    pub(crate) end: DropInOwner<End>,
     /// The longest reply, in bytes.
     limit: usize,
     types: PhantomData<fn(&Q, &R)>,

@@ -102,9 +102,10 @@ fn a_service_shows_its_two_types_and_its_unanswered_requests() {
     let place = Place::new();
     assert!(matches!(inspect_path(&place.path), Err(Error::NotFound(_))));
     let service = service::Builder::new(2).open_path::<u32, [u8]>(&place.path).unwrap();
-    let (_server, mut client) = (service.server().unwrap(), service.client().unwrap());
+    let (server, mut client) = (service.server().unwrap(), service.client().unwrap());
     client.call_timeout(&1, Duration::ZERO).unwrap_err();
     let status = inspect_path(&place.path).unwrap();
+    assert_eq!(server.backlog().unwrap(), status.backlog);
     assert_eq!(status.shape, Shape::RequestReply { clients: 2 });
     assert_eq!((status.message_type.size, status.reply_type.unwrap().size), (Some(4), None));
     let ends = status.ends.iter().map(|end| (end.role, end.backlog.messages));

@@ -91,9 +91,12 @@ fn a_servers_death_ends_a_call_and_its_successor_never_sees_that_request() {
         let calling = scope.spawn(|| client.call_timeout(&1, PATIENCE).unwrap_err());
         child.link.hear();
         child.kill();
-        assert_eq!(calling.join().unwrap(), CallError::Gone(Gone::Died));
+        assert_eq!(calling.join().unwrap(), CallError::Gone { why: Gone::Died, was_sent: true });
     });
-    assert_eq!(idle.call(&2).unwrap_err().to_string(), "the server died");
+    assert_eq!(
+        idle.call(&2).unwrap_err().to_string(),
+        "the server died, and the request was not sent"
+    );
 
     let mut successor = service.server().unwrap();
     assert_eq!(successor.try_recv().unwrap_err(), RecvError::Empty);
@@ -128,7 +131,10 @@ fn messages_are_written_in_place_up_to_the_limit_and_no_request_goes_without_an_
         assert_eq!(client.call_timeout(&[], PATIENCE).unwrap_err(), CallError::Unanswered);
     }
     serving.join().unwrap();
-    assert_eq!(client.call(&[]).unwrap_err(), CallError::Gone(Gone::Closed));
+    assert_eq!(
+        client.call(&[]).unwrap_err(),
+        CallError::Gone { why: Gone::Closed, was_sent: false }
+    );
 }
 
 #[test]

@@ -411,7 +411,10 @@ fn a_server_that_dies_at_any_instruction_gives_a_whole_reply_or_the_news_of_its_
         });
         let mut successor = service.server().unwrap();
         if outcome.is_ok() {
-            assert_eq!(client.call(&0).unwrap_err(), CallError::Gone(Gone::Died));
+            assert_eq!(
+                client.call(&0).unwrap_err(),
+                CallError::Gone { why: Gone::Died, was_sent: false }
+            );
         }
         assert_eq!(serve_a_call(&mut successor, &mut client), [50]);
         outcomes.push(outcome);
@@ -419,7 +422,7 @@ fn a_server_that_dies_at_any_instruction_gives_a_whole_reply_or_the_news_of_its_
             break;
         }
     }
-    assert_eq!(outcomes[0], Err(CallError::Gone(Gone::Died)));
+    assert_eq!(outcomes[0], Err(CallError::Gone { why: Gone::Died, was_sent: true }));
     assert_eq!(outcomes.last(), Some(&Ok(2)));
-    assert!(outcomes.iter().all(|outcome| matches!(outcome, Ok(2) | Err(CallError::Gone(_)))));
+    assert!(outcomes.iter().all(|outcome| matches!(outcome, Ok(2) | Err(CallError::Gone { .. }))));
 }

@@ -56,7 +56,7 @@ fn a_call_to_a_server_that_is_leaving_fails_and_does_not_reach_its_successor() {
             drop(server);
             service.server()
         });
-        let has_failed = client.call(&1).unwrap_err() == CallError::Gone(Gone::Closed);
+        let has_failed = matches!(client.call(&1), Err(CallError::Gone { why: Gone::Closed, .. }));
         assert_eq!(replacing.join().unwrap().try_recv().unwrap_err(), RecvError::Empty);
         has_failed
     });
