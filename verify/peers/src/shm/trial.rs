@@ -12,7 +12,7 @@ use std::{
 use core_affinity::CoreId;
 use nix::sys::{prctl, signal::Signal};
 
-use super::Transport;
+use super::{Service, Transport, fill};
 use crate::Result;
 
 const SHM: &str = "/dev/shm";
@@ -39,12 +39,25 @@ impl Trial {
         Self { messages, lead: ping::<T, WORDS>, follow: pong::<T, WORDS> }
     }
 
-    pub fn lead(&self, workload: &str, side: &str) -> Result<f64> {
+    /// Nanoseconds from a request to its reply.
+    pub fn calls<S: Service<WORDS>, const WORDS: usize>(messages: u64) -> Self {
+        Self { messages, lead: call::<S, WORDS>, follow: serve::<S, WORDS> }
+    }
+
+    /// Thousands of messages a second, one way.
+    pub fn slow_stream<T: Transport<WORDS>, const WORDS: usize>(messages: u64) -> Self {
+        let lead: fn(&Path, u64, Hear) -> _ =
+            |folder, messages, hear| Ok(1e3 * produce::<T, WORDS, 1>(folder, messages, hear)?);
+        Self { messages, lead, follow: consume::<T, WORDS> }
+    }
+
+    /// `side` is 0 for ours, and counts the peers from 1.
+    pub fn lead(&self, workload: &str, side: usize) -> Result<f64> {
         let cores = core_affinity::get_core_ids().unwrap_or_default();
         let [ours, theirs, ..] = cores[..] else { return Err("this needs two cores".into()) };
         let folder = tempfile::Builder::new().prefix("eyewall-peers-").tempdir_in(SHM)?;
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(["child", "shm", workload, side]).arg(folder.path());
+        command.args(["child", "shm", workload, &side.to_string()]).arg(folder.path());
         command.arg(theirs.id.to_string()).stdout(Stdio::piped());
         let mut child = None;
         let mut hear = || {
@@ -160,6 +173,33 @@ fn pong<T: Transport<WORDS>, const WORDS: usize>(folder: &Path, messages: u64) -
     drop((reader, writer));
     println!("done");
     Ok(())
+}
+
+fn call<S: Service<WORDS>, const WORDS: usize>(
+    folder: &Path,
+    messages: u64,
+    hear: Hear,
+) -> Result<f64> {
+    let mut client = S::client(&folder.join("service"))?;
+    hear()?;
+    let mut request = [0; WORDS];
+    let mut start = Instant::now();
+    for number in 0..warm_up(messages) + messages {
+        if number == warm_up(messages) {
+            start = Instant::now();
+        }
+        fill(&mut request, number);
+        if S::call(&mut client, &request)? != request {
+            return Err("a reply is not that of its request".into());
+        }
+    }
+    Ok(start.elapsed().as_nanos() as f64 / messages as f64)
+}
+
+fn serve<S: Service<WORDS>, const WORDS: usize>(folder: &Path, messages: u64) -> Result {
+    let mut server = S::server(&folder.join("service"))?;
+    println!("ready");
+    (0..warm_up(messages) + messages).try_for_each(|_| S::echo(&mut server))
 }
 
 /// The number of messages that have been read, and the sum of all their words.
