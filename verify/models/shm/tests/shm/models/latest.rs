@@ -121,7 +121,10 @@ fn a_receiver_that_rejoins_finds_the_last_message_that_it_missed() {
     };
     let rejoin = |world: &World| {
         let missed = world.history.rejoin();
-        assert!(world.read().is_none_or(|sequence| sequence >= missed));
+        // Once the last miss is counted, the sender has finished and the read cannot fail.
+        if missed == 2 {
+            assert_eq!(world.read(), Some(2));
+        }
         missed
     };
     assert_eq!(race(miss_one, miss_another, rejoin), [((), 1), ((), 2)]);

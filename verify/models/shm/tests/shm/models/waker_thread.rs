@@ -51,8 +51,8 @@ fn a_sleep_that_is_still_on_wakes_the_task_that_waited_last() {
 
 #[test]
 fn dropping_an_end_stops_its_waker_thread_wherever_that_has_come_to() {
-    model(4, |_sender, mut receiver| {
-        wait_and_cancel(&mut receiver);
-        drop(receiver);
+    // There is no sender, because its exit would ring the doorbell too.
+    crate::rig::model(4, || {
+        wait_and_cancel(&mut Channel::many_to_one(1, MIN_CAPACITY).receiver().unwrap())
     });
 }
