@@ -111,8 +111,8 @@ impl Mesh {
         })
     }
 
-    /// Returns one of the mesh's doorbells. Other parties can wake the threads that sleep on it, but not
-    /// the tasks that are [registered](Doorbell::register) with it.
+    /// Returns one of the mesh's doorbells. Other parties can wake the threads that sleep on it,
+    /// but not the tasks that are [registered](Doorbell::register) with it.
     ///
     /// # Errors
     ///

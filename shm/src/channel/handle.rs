@@ -20,7 +20,8 @@ use crate::{
     send::Sender,
 };
 
-/// A channel that this process has joined, from which it claims ends. A [`Builder`](crate::Builder) makes one.
+/// A channel that this process has joined, from which it claims ends. A [`Builder`](crate::Builder)
+/// makes one.
 ///
 /// The ends keep the channel open, so this can be dropped once they are claimed. An end is free to
 /// claim when its last holder has dropped it, or the kernel confirms that its process has died.
@@ -58,8 +59,8 @@ impl<T: Payload + ?Sized> Channel<T> {
     }
 
     /// Claims a receiving end of a broadcast that never holds the sender back. When its backlog
-    /// is full it is cut off. It reads what it has, gets [`Lagged`](crate::RecvError::Lagged) with the number that it
-    /// missed, and goes on with the next message to be sent.
+    /// is full it is cut off. It reads what it has, gets [`Lagged`](crate::RecvError::Lagged) with
+    /// the number that it missed, and goes on with the next message to be sent.
     ///
     /// ```
     /// use eyewall_shm::{Builder, RecvError};
@@ -93,8 +94,9 @@ impl<T: Payload + ?Sized> Channel<T> {
         self.segment.layout.capacity()
     }
 
-    /// Passes an anonymous channel over `socket`, for [`Builder::adopt_from`](crate::Builder::adopt_from), as one byte of the
-    /// stream with a descriptor attached.
+    /// Passes an anonymous channel over `socket`, for
+    /// [`Builder::adopt_from`](crate::Builder::adopt_from), as one byte of the stream with a
+    /// descriptor attached.
     ///
     /// ```
     /// let (here, there) = std::os::unix::net::UnixStream::pair()?;
@@ -115,8 +117,8 @@ impl<T: Payload + ?Sized> Channel<T> {
         socket::send(socket, self.descriptor()?.as_fd())
     }
 
-    /// Returns a descriptor of an anonymous channel, for [`Builder::adopt`](crate::Builder::adopt). A child can be given it as its
-    /// standard input:
+    /// Returns a descriptor of an anonymous channel, for [`Builder::adopt`](crate::Builder::adopt).
+    /// A child can be given it as its standard input:
     ///
     /// ```no_run
     /// # use std::{io, os::fd::AsFd, process::Command};
