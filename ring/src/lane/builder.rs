@@ -1,6 +1,8 @@
 //! The settings of a lane, from which its two ends are made.
 
-use super::{CapacityError, Corrupt, DEFAULT_MAX_MESSAGE, Reader, Storage, Writer};
+use super::{
+    CapacityError, Corrupt, DEFAULT_MAX_MESSAGE, Reader, Storage, Writer, settings::Settings,
+};
 use crate::{Doorbell, Wait};
 
 /// Makes a lane.
@@ -20,18 +22,6 @@ pub struct Builder {
     keep_open: bool,
     writer_doorbell: Option<Doorbell>,
     reader_doorbell: Option<Doorbell>,
-}
-
-/// One end's settings.
-#[derive(Debug)]
-pub(super) struct Settings {
-    /// The doorbell that this end waits on.
-    pub(super) own: Doorbell,
-    /// The doorbell that this end rings.
-    pub(super) other: Doorbell,
-    pub(super) wait: Wait,
-    pub(super) max_message: usize,
-    pub(super) keep_open: bool,
 }
 
 impl Builder {

@@ -1,8 +1,12 @@
 //! Reading how full a lane is from a third thread.
 
-use std::{fmt, ptr::NonNull, sync::Weak};
+use std::{
+    fmt,
+    ptr::NonNull,
+    sync::{Arc, Weak},
+};
 
-use super::storage::Control;
+use super::storage::{Control, Storage};
 use crate::Look;
 
 /// Shows how full a lane is to any thread. [`Reader::meter`](super::Reader::meter) makes one.
@@ -10,9 +14,9 @@ use crate::Look;
 /// It keeps neither the lane's memory nor its ends alive.
 #[derive(Clone)]
 pub struct Meter {
-    pub(super) control: NonNull<Control>,
-    pub(super) capacity: usize,
-    pub(super) owner: Weak<dyn Send + Sync>,
+    control: NonNull<Control>,
+    capacity: usize,
+    owner: Weak<dyn Send + Sync>,
 }
 
 // SAFETY: the control block is all atomics, and is reached only while its owner is held.
@@ -21,6 +25,14 @@ unsafe impl Send for Meter {}
 unsafe impl Sync for Meter {}
 
 impl Meter {
+    pub(super) fn new(storage: &Storage) -> Self {
+        Self {
+            control: storage.control,
+            capacity: storage.capacity(),
+            owner: Arc::downgrade(&storage.owner),
+        }
+    }
+
     /// The size of the lane, in bytes.
     pub fn capacity(&self) -> usize {
         self.capacity

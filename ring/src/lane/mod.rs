@@ -61,6 +61,7 @@ mod meter;
 pub mod mirror;
 mod reader;
 mod record;
+mod settings;
 mod shadow;
 mod storage;
 mod writer;

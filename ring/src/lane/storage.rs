@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    CapacityError, MAX_CAPACITY, MIN_CAPACITY, Meter,
+    CapacityError, MAX_CAPACITY, MIN_CAPACITY,
     cursors::Cursors,
     record::{HEADER, Header},
     shadow::Shadow,
@@ -66,11 +66,11 @@ const _: () = assert!(size_of::<Control>() == Storage::CONTROL_SIZE);
 /// [`ring_regardless`](crate::Doorbell::ring_regardless).
 #[derive(Clone)]
 pub struct Storage {
-    control: NonNull<Control>,
+    pub(super) control: NonNull<Control>,
     bytes: NonNull<u8>,
     mask: usize,
     pub(super) shadow: Shadow,
-    owner: Arc<dyn Send + Sync>,
+    pub(super) owner: Arc<dyn Send + Sync>,
     /// The process that made the mapping. `None` for the heap, of which a forked child has a copy.
     mapped_by: Option<u32>,
 }
@@ -175,14 +175,6 @@ impl Storage {
     pub(super) fn control(&self) -> &Control {
         // SAFETY: `owner` keeps the block alive, and its atomics are valid for any bits.
         unsafe { self.control.as_ref() }
-    }
-
-    pub(super) fn meter(&self) -> Meter {
-        Meter {
-            control: self.control,
-            capacity: self.capacity(),
-            owner: Arc::downgrade(&self.owner),
-        }
     }
 
     /// The size of a full batch in bytes, for both ends.

@@ -2,23 +2,53 @@
 
 use std::{fmt, ops::Deref, ptr::NonNull};
 
-use super::Reader;
-use crate::lane::shadow::Reading;
+use super::{Next, Reader};
+use crate::{
+    lane::{AHEAD, LONG, record, shadow::Reading},
+    prefetch,
+};
 
 /// A message, borrowed from the lane. Dropping it gives its bytes back to the writer.
 pub struct Message<'a> {
-    pub(super) reader: &'a mut Reader,
-    pub(super) bytes: NonNull<[u8]>,
-    pub(super) tag: u32,
+    reader: &'a mut Reader,
+    bytes: NonNull<[u8]>,
+    tag: u32,
     /// The size of the record to consume.
-    pub(super) size: usize,
-    pub(super) reading: Reading,
+    size: usize,
+    reading: Reading,
 }
 
 // SAFETY: a message is a `&mut Reader` and a `&[u8]`.
 unsafe impl Send for Message<'_> {}
 // SAFETY: as above.
 unsafe impl Sync for Message<'_> {}
+
+impl Reader {
+    #[inline(always)]
+    pub(super) fn lend(&mut self, next: Next) -> Message<'_> {
+        match next {
+            Next::InPlace(header) => {
+                if header.len() >= LONG && self.window >= AHEAD + 128 {
+                    let place = self.storage.at(self.tail).as_ptr();
+                    prefetch::for_reading::<AHEAD>(place);
+                    prefetch::for_reading::<{ AHEAD + 64 }>(place);
+                }
+                let (bytes, reading) = self.payload(header);
+                let size = record::size(header.len());
+                Message { reader: self, bytes, tag: header.tag(), size, reading }
+            }
+            Next::Assembled => {
+                let assembly = self.assembly.as_ref().expect("a last fragment has an assembly");
+                let bytes = NonNull::from(assembly.bytes());
+                let tag = assembly.tag;
+                let size = self.last_fragment;
+                // The message borrows none of the lane's bytes.
+                let reading = self.storage.shadow.read(0, 0);
+                Message { reader: self, bytes, tag, size, reading }
+            }
+        }
+    }
+}
 
 impl Message<'_> {
     /// The tag that the writer gave it.

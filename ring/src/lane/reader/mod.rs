@@ -1,7 +1,8 @@
-//! The reading end of a lane: its calls, and their hot path.
+//! The reading end of a lane: its state, and how it moves past a message.
 
 mod assembly;
 mod message;
+mod recv;
 mod scan;
 #[cfg(feature = "futures")]
 mod stream;
@@ -9,7 +10,6 @@ mod stream;
 use std::{
     ptr::NonNull,
     task::{Context, Poll},
-    time::{Duration, Instant},
 };
 
 use self::assembly::Assembly;
@@ -17,14 +17,12 @@ pub use self::message::Message;
 #[cfg(feature = "futures")]
 pub use self::stream::RecvStream;
 use super::{
-    AHEAD, LONG, Meter, RecvError, Storage,
-    builder::Settings,
-    record::{self, HEADER, Header},
+    Meter, RecvError, Storage,
+    record::{HEADER, Header},
+    settings::Settings,
     shadow::Reading,
 };
-use crate::{
-    Doorbell, Gone, Interest, Look, cooperate::cooperate, doorbell::Registration, prefetch,
-};
+use crate::{Doorbell, Gone, Interest, Look, doorbell::Registration};
 
 /// The reading end of a lane. Dropping it tells the writer.
 ///
@@ -99,94 +97,12 @@ impl Reader {
 
     /// A handle through which other threads can see how full the lane is.
     pub fn meter(&self) -> Meter {
-        self.storage.meter()
+        Meter::new(&self.storage)
     }
 
     /// The doorbell that rings when there are messages.
     pub fn doorbell(&self) -> &Doorbell {
         &self.settings.own
-    }
-
-    /// The next message, if there is one now.
-    ///
-    /// # Errors
-    ///
-    /// [`RecvError::Empty`], and those of [`recv`](Self::recv).
-    #[inline]
-    pub fn try_recv(&mut self) -> Result<Message<'_>, RecvError> {
-        self.recv_with(|reader| reader.find(Look::Everything)?.ok_or(RecvError::Empty))
-    }
-
-    /// The next message, waiting for it.
-    ///
-    /// # Errors
-    ///
-    /// [`RecvError::Gone`] once the writer has left and all that it committed has been read,
-    /// [`RecvError::TooLarge`] in place of a message that is over this end's
-    /// [limit](super::Builder::max_message), and [`RecvError::Corrupt`] if the lane is damaged.
-    #[inline]
-    pub fn recv(&mut self) -> Result<Message<'_>, RecvError> {
-        self.recv_with(|reader| reader.wait(None))
-    }
-
-    /// The next message, waiting no longer than `timeout`.
-    ///
-    /// # Errors
-    ///
-    /// [`RecvError::TimedOut`], and those of [`recv`](Self::recv).
-    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Message<'_>, RecvError> {
-        self.recv_with(|reader| reader.wait(Instant::now().checked_add(timeout)))
-    }
-
-    /// The next message, from async code.
-    ///
-    /// # Cancel safety
-    ///
-    /// A cancelled call loses nothing. The reader keeps the fragments of a large message that have
-    /// come so far, and the next call carries on with them.
-    ///
-    /// # Errors
-    ///
-    /// Those of [`recv`](Self::recv).
-    pub async fn recv_async(&mut self) -> Result<Message<'_>, RecvError> {
-        cooperate().await;
-        let next = match self.next(Look::Everything)? {
-            Some(next) => next,
-            None => {
-                let doorbell = self.settings.own.clone();
-                doorbell
-                    .wait_until_async(Interest::DATA, |look| self.find(look).transpose())
-                    .await?
-            }
-        };
-        Ok(self.lend(next))
-    }
-
-    /// Whether there is a message now, for a caller that does its own waiting. If so,
-    /// [`take`](Self::take) returns it and the rest of its batch.
-    ///
-    /// # Errors
-    ///
-    /// Those of [`recv`](Self::recv).
-    #[inline]
-    pub fn ready(&mut self, look: Look) -> Result<bool, RecvError> {
-        Ok(self.next(look)?.is_some())
-    }
-
-    /// The next message of the batch that [`ready`](Self::ready) found, which is at most a quarter
-    /// of the lane or one message. `None` does not mean that the lane is empty.
-    #[inline(always)]
-    pub fn take(&mut self) -> Option<Message<'_>> {
-        let assembled = || (self.last_fragment != 0).then_some(Next::Assembled);
-        let next = self.peek().or_else(assembled)?;
-        Some(self.lend(next))
-    }
-
-    /// Like `take`, if the message lies in place and has this tag.
-    #[inline(always)]
-    pub(crate) fn take_in_place_with(&mut self, tag: u32) -> Option<Message<'_>> {
-        let header = self.peek_header().filter(|header| header.tag() == tag)?;
-        Some(self.lend(Next::InPlace(header)))
     }
 
     #[inline]
@@ -214,15 +130,6 @@ impl Reader {
             doorbell.poll_until(cx, &mut registration, Interest::DATA, |look| poll(self, look));
         self.registration = registration;
         polled
-    }
-
-    #[inline]
-    fn recv_with(
-        &mut self,
-        find: impl FnOnce(&mut Self) -> Result<Next, RecvError>,
-    ) -> Result<Message<'_>, RecvError> {
-        let next = self.peek().map_or_else(|| find(self), Ok)?;
-        Ok(self.lend(next))
     }
 
     #[inline]
@@ -254,31 +161,6 @@ impl Reader {
         let start = unsafe { self.storage.at(self.tail).add(HEADER) };
         let reading = self.storage.shadow.read(offset, header.len());
         (NonNull::slice_from_raw_parts(start, header.len()), reading)
-    }
-
-    #[inline(always)]
-    fn lend(&mut self, next: Next) -> Message<'_> {
-        match next {
-            Next::InPlace(header) => {
-                if header.len() >= LONG && self.window >= AHEAD + 128 {
-                    let place = self.storage.at(self.tail).as_ptr();
-                    prefetch::for_reading::<AHEAD>(place);
-                    prefetch::for_reading::<{ AHEAD + 64 }>(place);
-                }
-                let (bytes, reading) = self.payload(header);
-                let size = record::size(header.len());
-                Message { reader: self, bytes, tag: header.tag(), size, reading }
-            }
-            Next::Assembled => {
-                let assembly = self.assembly.as_ref().expect("a last fragment has an assembly");
-                let bytes = NonNull::from(assembly.bytes());
-                let tag = assembly.tag;
-                let size = self.last_fragment;
-                // The message borrows none of the lane's bytes.
-                let reading = self.storage.shadow.read(0, 0);
-                Message { reader: self, bytes, tag, size, reading }
-            }
-        }
     }
 
     /// Moves past the record at `tail`, which takes up `size` bytes.
@@ -325,16 +207,6 @@ impl Reader {
             self.storage.control().reader.set_batch_end(self.tail);
             self.settings.other.ring_for(Interest::SPACE);
         }
-    }
-
-    fn wait(&mut self, deadline: Option<Instant>) -> Result<Next, RecvError> {
-        if let Some(next) = self.find(Look::Batches)? {
-            return Ok(next);
-        }
-        let doorbell = self.settings.own.clone();
-        let wait = self.settings.wait;
-        let poll = |look| self.find(look).transpose();
-        doorbell.wait_until(wait, Interest::DATA, deadline, poll).ok_or(RecvError::TimedOut)?
     }
 }
 

@@ -1,6 +1,7 @@
-//! The writing end of a lane.
+//! The writing end of a lane: its state, and how it finds room.
 
 mod outgoing;
+mod reserve;
 #[cfg(feature = "futures")]
 mod sink;
 mod slot;
@@ -8,20 +9,18 @@ mod slot;
 use std::{
     ops::Range,
     task::{Context, Poll},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 #[cfg(feature = "futures")]
 pub use self::sink::SendSink;
 pub use self::{outgoing::Outgoing, slot::Slot};
 use super::{
-    AHEAD, Corrupt, LONG, SendError, Storage,
-    builder::Settings,
+    Corrupt, SendError, Storage,
     record::{self, HEADER, Kind},
+    settings::Settings,
 };
-use crate::{
-    Doorbell, Gone, Interest, Look, cooperate::cooperate, doorbell::Registration, prefetch,
-};
+use crate::{Doorbell, Gone, Interest, Look, cooperate::cooperate, doorbell::Registration};
 
 /// The writing end of a lane. Dropping it publishes what was committed and closes the lane.
 ///
@@ -100,65 +99,6 @@ impl Writer {
         &self.settings.own
     }
 
-    /// Reserves `len` bytes to write a message in, if there is room now.
-    ///
-    /// # Errors
-    ///
-    /// [`SendError::Full`], and those of [`reserve`](Self::reserve).
-    #[inline(always)]
-    pub fn try_reserve(&mut self, len: usize) -> Result<Slot<'_>, SendError> {
-        if !self.has_room(len) && !self.make_room(len, Look::Everything)? {
-            return Err(SendError::Full);
-        }
-        Ok(self.slot(Kind::Message, len))
-    }
-
-    /// Reserves `len` bytes, waiting for room.
-    ///
-    /// # Errors
-    ///
-    /// [`SendError::TooLarge`] for more than [`max_in_place`](Self::max_in_place),
-    /// [`SendError::Gone`] once it [notices](Self::check_reader) that the reader has left, and
-    /// [`SendError::Corrupt`] if the lane is damaged.
-    #[inline]
-    pub fn reserve(&mut self, len: usize) -> Result<Slot<'_>, SendError> {
-        if !self.has_room(len) {
-            self.wait(None, |writer, look| writer.make_room(len, look))?;
-        }
-        Ok(self.slot(Kind::Message, len))
-    }
-
-    /// Reserves `len` bytes, waiting no longer than `timeout`.
-    ///
-    /// # Errors
-    ///
-    /// [`SendError::TimedOut`], and those of [`reserve`](Self::reserve).
-    pub fn reserve_timeout(
-        &mut self,
-        len: usize,
-        timeout: Duration,
-    ) -> Result<Slot<'_>, SendError> {
-        if !self.has_room(len) {
-            let deadline = Instant::now().checked_add(timeout);
-            self.wait(deadline, |writer, look| writer.make_room(len, look))?;
-        }
-        Ok(self.slot(Kind::Message, len))
-    }
-
-    /// Reserves `len` bytes from async code.
-    ///
-    /// # Cancel safety
-    ///
-    /// A cancelled call has reserved nothing.
-    ///
-    /// # Errors
-    ///
-    /// Those of [`reserve`](Self::reserve).
-    pub async fn reserve_async(&mut self, len: usize) -> Result<Slot<'_>, SendError> {
-        self.wait_async(|writer, look| writer.ready(len, look)).await?;
-        Ok(self.slot(Kind::Message, len))
-    }
-
     /// Whether `len` bytes can be reserved now, for a caller that does its own waiting. It publishes
     /// the batch before it returns false.
     ///
@@ -215,12 +155,6 @@ impl Writer {
         let reader = &self.storage.control().reader;
         self.released = reader.follow(Look::Everything, self.released, self.head)?;
         Ok(self.released)
-    }
-
-    /// Reserves `len` bytes, if that needs no look at the reader.
-    #[inline(always)]
-    pub(crate) fn reserve_known_room(&mut self, len: usize) -> Option<Slot<'_>> {
-        if self.has_room(len) { Some(self.slot(Kind::Message, len)) } else { None }
     }
 
     /// One step of an async wait, for a caller that is not a future.
@@ -302,19 +236,6 @@ impl Writer {
             self.released = reader.follow(look, self.released, self.head)?;
         }
         Ok(self.free() >= size)
-    }
-
-    #[inline(always)]
-    fn slot(&mut self, kind: Kind, len: usize) -> Slot<'_> {
-        assert!(self.has_room(len));
-        let start = self.head;
-        let place = self.storage.at(start);
-        if len >= LONG && self.room() >= AHEAD + 128 {
-            prefetch::for_writing::<u8, AHEAD>(place.as_ptr());
-            prefetch::for_writing::<u8, { AHEAD + 64 }>(place.as_ptr());
-        }
-        let writing = self.storage.shadow.write(self.storage.offset(start) + HEADER, len);
-        Slot { writer: self, start, place, kind, len, tag: 0, writing }
     }
 
     /// Follows a commit that may have to wake the reader. If so, it finishes the batch as well, so

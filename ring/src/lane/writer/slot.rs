@@ -9,9 +9,11 @@ use super::Writer;
 use crate::{
     Interest, Look,
     lane::{
+        AHEAD, LONG,
         record::{self, HEADER, Header, Kind},
         shadow::Writing,
     },
+    prefetch,
 };
 
 /// The bytes of a message that is being written, in the lane. They start out as whatever the last
@@ -19,21 +21,36 @@ use crate::{
 #[derive(Debug)]
 #[must_use = "a slot sends nothing until it is committed or published"]
 pub struct Slot<'a> {
-    pub(super) writer: &'a mut Writer,
+    writer: &'a mut Writer,
     /// Copies of the writer's `head` and of its address, which can stay in registers while the slot
     /// is filled.
-    pub(super) start: u64,
-    pub(super) place: NonNull<u8>,
-    pub(super) kind: Kind,
-    pub(super) len: usize,
-    pub(super) tag: u32,
-    pub(super) writing: Writing,
+    start: u64,
+    place: NonNull<u8>,
+    kind: Kind,
+    len: usize,
+    tag: u32,
+    writing: Writing,
 }
 
 // SAFETY: a slot is a `&mut Writer` and a `&mut [u8]`.
 unsafe impl Send for Slot<'_> {}
 // SAFETY: as above.
 unsafe impl Sync for Slot<'_> {}
+
+impl Writer {
+    #[inline(always)]
+    pub(super) fn slot(&mut self, kind: Kind, len: usize) -> Slot<'_> {
+        assert!(self.has_room(len));
+        let start = self.head;
+        let place = self.storage.at(start);
+        if len >= LONG && self.room() >= AHEAD + 128 {
+            prefetch::for_writing::<u8, AHEAD>(place.as_ptr());
+            prefetch::for_writing::<u8, { AHEAD + 64 }>(place.as_ptr());
+        }
+        let writing = self.storage.shadow.write(self.storage.offset(start) + HEADER, len);
+        Slot { writer: self, start, place, kind, len, tag: 0, writing }
+    }
+}
 
 impl Slot<'_> {
     /// Sets the message's tag, which is 0 otherwise.
