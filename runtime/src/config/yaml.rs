@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 
-use super::{Config, ConfigError, Entry, Value, continuation, keys};
+use super::{Config, ConfigError, Value, continuation, entries::Entry, keys};
 use crate::limits;
 
 /// Reads a whole file. Errors refer to the file by `name`.
