@@ -1,5 +1,7 @@
 //! The bolt: what it acks, fails and waits for.
 
+use std::time::Duration;
+
 use eyewall_runtime::{
     Bolt, Config, Drain, Flush, Running, kafka::KafkaBolt, testing::BoltHarness,
 };
@@ -154,4 +156,26 @@ fn missing_topic_is_logged_and_written_once_it_is_there() {
     let topic = topic.create();
     finish(running).unwrap();
     assert_holds(&topic, 10);
+}
+
+#[test]
+fn retry_does_not_reorder_records() {
+    let topic = Topic::on_mock(1);
+    let mut bolt = harness(&topic, &[("batch.num.messages", "1")]);
+    bolt.execute(0).unwrap();
+    flush(&mut bolt);
+
+    // The first request fails while the second is on its way. A broker then refuses the second for
+    // its sequence number. The mock does not check those numbers, so it is told to refuse.
+    topic.mock().broker_round_trip_time(1, Duration::from_millis(100)).unwrap();
+    let answers = [
+        RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS,
+        RDKafkaRespErr::RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER,
+    ];
+    topic.mock().request_errors(RDKafkaApiKey::Produce, &answers);
+    bolt.execute(1).unwrap();
+    bolt.execute(2).unwrap();
+    flush(&mut bolt);
+    let written: Vec<_> = topic.reader(&[]).take(3).iter().map(|record| record.number).collect();
+    assert_eq!(written, [0, 1, 2]);
 }
