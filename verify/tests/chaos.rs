@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-/// Whether it passed, and its last line.
+/// Returns whether the run passed, and its last line.
 fn chaos(arguments: &[&str]) -> (bool, String) {
     let output = Command::new(env!("CARGO_BIN_EXE_chaos")).args(arguments).output().unwrap();
     println!("{}", String::from_utf8_lossy(&output.stderr));
@@ -13,6 +13,13 @@ fn chaos(arguments: &[&str]) -> (bool, String) {
 #[test]
 fn nothing_is_lost_with_replay() {
     let (passed, line) = chaos(&["--seconds", "4", "--seed", "1"]);
+    assert!(passed && line.ends_with(" 0 lost, 0 corrupt"), "{line}");
+    assert!(!line.starts_with("0 faults"), "{line}");
+}
+
+#[test]
+fn nothing_is_lost_on_shared_threads() {
+    let (passed, line) = chaos(&["--seconds", "4", "--seed", "2", "--threads", "2"]);
     assert!(passed && line.ends_with(" 0 lost, 0 corrupt"), "{line}");
     assert!(!line.starts_with("0 faults"), "{line}");
 }

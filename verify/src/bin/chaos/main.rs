@@ -23,8 +23,8 @@ use self::{audit::Audit, faults::Faults, footprint::Footprints};
 /// How long the flow may stall. Roots have no time-out, so that no replay can hide a lost tuple.
 const STALL: Duration = Duration::from_secs(30);
 
-/// Injects faults into a running topology, and fails if a tuple is lost or corrupt, the flow stalls, or
-/// memory or open files grow.
+/// Injects faults into a running topology, and fails if a tuple is lost or corrupt, the flow stalls,
+/// or memory or open files grow.
 #[derive(Parser)]
 #[command(name = "chaos")]
 struct Options {
@@ -34,6 +34,9 @@ struct Options {
     /// Chooses the faults. Their timing still varies [default: random]
     #[arg(long, value_name = "S")]
     seed: Option<u64>,
+    /// Makes each worker's executors share this many threads [default: a thread for each]
+    #[arg(long, value_name = "N")]
+    threads: Option<u32>,
     /// Makes the spout drop failed messages, to show that losses are noticed
     #[arg(long)]
     no_replay: bool,
@@ -45,10 +48,12 @@ struct Options {
 fn config(options: &Options, folder: &Path) -> Result<Config> {
     let free = |ip| TcpListener::bind((ip, 0))?.local_addr();
     let (a, b) = (free("127.0.0.2")?, free("127.0.0.3")?);
+    let threads = options.threads.map_or("null".to_owned(), |count| count.to_string());
     Ok(Config::from_yaml(&format!(
         "topology.hosts: [{{name: a, address: '{a}'}}, {{name: b, address: '{b}'}}]
 supervisor.slots.ports: [0, 0, 0]
 topology.workers: 4
+topology.worker.threads: {threads}
 topology.worker.max.restarts: 1000000
 topology.enable.message.timeouts: false
 topology.max.spout.pending: 2048
