@@ -11,7 +11,7 @@ use std::{
 use nix::sys::{prctl, signal::Signal};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::registry;
+use super::{main_loop, registry};
 use crate::{
     RunError, Topology,
     protocol::{
@@ -90,7 +90,7 @@ fn serve(args: &LaunchArgs, topologies: &[&Topology]) -> io::Result<()> {
 
     let mut namesakes = topologies.iter().filter(|topology| topology.name() == args.topology);
     if let Some(topology) = namesakes.nth(args.occurrence) {
-        return super::serve(topology, socket, || process::exit(1));
+        return main_loop::serve(topology, socket, || process::exit(1));
     }
     let names: Vec<_> = topologies.iter().map(|topology| topology.name()).collect();
     let cause = format!(

@@ -10,7 +10,7 @@ use std::{
 
 use eyewall_net::{Endpoint, Error};
 
-use super::Event;
+use super::event::Event;
 use crate::{
     RunError,
     config::keys,
@@ -53,7 +53,7 @@ impl Peers {
                     newly_met.lock().insert(worker);
                 }
                 // If the queue is full, the worker checks `has_met` after the events that fill it.
-                let _ = events.try_send(Event::Met);
+                let _ = events.try_send(Event::PeerConnected);
             }
             eyewall_net::Event::Restarted { peer, in_doubt, .. } => {
                 let may_have_lost = in_doubt.iter().any(|lane| !lane.messages.is_empty());

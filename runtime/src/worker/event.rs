@@ -1,0 +1,17 @@
+//! What a worker's other threads tell its main thread.
+
+use eyewall_shm::Mesh;
+
+use crate::{executor::ParkedTasks, ids::ExecutorId, protocol::ToWorker};
+
+/// The mesh that followed a message, if any.
+pub(super) type ReceivedMesh = Option<Result<Mesh, eyewall_shm::Error>>;
+
+pub(super) enum Event {
+    Message(ToWorker, ReceivedMesh),
+    /// The supervisor has died, or has closed its socket to this worker.
+    Hangup,
+    /// A connection to another worker has been made.
+    PeerConnected,
+    ExecutorExited(ExecutorId, ParkedTasks),
+}
