@@ -11,11 +11,12 @@ use std::{
 
 use crate::{
     Doorbell, Interest, Look,
-    lane::{Corrupt, Message, Reader, Slot, Writer},
+    lane::{Corrupt, Message, Outgoing, Reader, Slot, Writer},
 };
 pub use crate::{
     cooperate::{Cooperation, cooperate},
     doorbell::Ticket,
+    lane::writer::Progress,
     text::text,
 };
 
@@ -118,6 +119,15 @@ impl Reader {
     #[doc(hidden)]
     pub fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         self.poll_until(cx, |reader, look| reader.is_ready(look).then_some(()))
+    }
+}
+
+impl Outgoing<'_> {
+    /// Exchanges the message's progress with `progress`. An owner of the bytes can so keep both
+    /// between calls, which it could not do with a message that borrows them.
+    #[doc(hidden)]
+    pub fn swap_progress(&mut self, progress: &mut Progress) {
+        self.swap_stage(progress);
     }
 }
 

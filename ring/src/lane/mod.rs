@@ -64,7 +64,7 @@ mod record;
 mod settings;
 mod shadow;
 mod storage;
-mod writer;
+pub(crate) mod writer;
 
 pub use builder::Builder;
 pub use error::{CapacityError, Corrupt, RecvError, SendError};

@@ -14,7 +14,10 @@ use std::{
 
 #[cfg(feature = "futures")]
 pub use self::sink::SendSink;
-pub use self::{outgoing::Outgoing, slot::Slot};
+pub use self::{
+    outgoing::{Outgoing, Progress},
+    slot::Slot,
+};
 use super::{
     Corrupt, SendError, Storage,
     record::{self, HEADER, Kind},

@@ -48,11 +48,25 @@ pub(super) enum Stage {
     Done,
 }
 
+/// How much of a message is in the lane, kept apart from the message's bytes.
+#[derive(Debug)]
+pub struct Progress(Stage);
+
+impl Default for Progress {
+    fn default() -> Self {
+        Self(Stage::Unopened)
+    }
+}
+
 impl<'a> Outgoing<'a> {
     /// A message with these bytes and this tag.
     #[inline]
     pub fn new(tag: u32, bytes: &'a [u8]) -> Self {
         Self { tag, bytes, stage: Stage::Unopened }
+    }
+
+    pub(crate) fn swap_stage(&mut self, progress: &mut Progress) {
+        std::mem::swap(&mut self.stage, &mut progress.0);
     }
 }
 
