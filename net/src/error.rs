@@ -4,7 +4,7 @@ use std::{io, net::SocketAddr, ops::Range};
 
 use eyewall_ring::lane::CapacityError;
 
-use crate::{Driver, MAX_LANES, MAX_NAME, limits::MAX_COMMANDS};
+use crate::{Driver, MAX_LANES, MAX_NAME, Refusal, SessionEnd, limits::MAX_COMMANDS};
 
 /// Why a call failed. What happens to connections is an [`Event`](crate::Event) instead.
 #[derive(Debug, thiserror::Error)]
@@ -94,6 +94,25 @@ pub enum Error {
         lane: u64,
         /// The numbers of the messages, counted as for [`InDoubt`](crate::InDoubt).
         messages: Range<u64>,
+    },
+    /// A client could not begin its session, and trying again at once would not help.
+    #[error("the session with {address} was refused: {reason}")]
+    #[non_exhaustive]
+    Refused {
+        /// The server's address, as it was given.
+        address: String,
+        /// Why.
+        reason: Refusal,
+    },
+    /// The session is over.
+    #[error(transparent)]
+    Ended(#[from] SessionEnd),
+    /// A [distributor](crate::work::Distributor) was closed before its jobs were finished.
+    #[error("timed out with {jobs} jobs unfinished")]
+    #[non_exhaustive]
+    Unfinished {
+        /// How many.
+        jobs: usize,
     },
     /// The endpoint's engine has stopped, or is not being driven.
     #[error("the endpoint is not running")]

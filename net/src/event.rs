@@ -138,7 +138,49 @@ pub enum Refusal {
     Insecure,
     /// TLS failed, as described.
     Tls(String),
+    /// The other side serves something else: peers and not sessions, or another pattern.
+    Service,
+    /// Another session would pass the limit on their number or on their memory.
+    SessionLimit,
+    /// The session that the client came back to is over.
+    SessionEnded(SessionEnd),
 }
+
+/// Why a [session](crate::session) has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum SessionEnd {
+    /// One side closed or dropped it.
+    Closed,
+    /// The other side dropped it in a panic.
+    Panicked,
+    /// A newer client connected under the same [name](crate::session::Builder::name).
+    Replaced,
+    /// There was no connection for the whole [time-out](crate::session::Builder::session_timeout).
+    Expired,
+    /// The server does not know the session, usually because it is a new process.
+    Forgotten,
+    /// The other side broke this rule of the protocol.
+    Violation(&'static str),
+    /// This side's server was dropped, or its engine failed.
+    Stopped,
+}
+
+impl fmt::Display for SessionEnd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Closed => f.write_str("the session was closed"),
+            Self::Panicked => f.write_str("the other side of the session panicked"),
+            Self::Replaced => f.write_str("a newer client with the same name replaced the session"),
+            Self::Expired => f.write_str("the session had no connection for too long"),
+            Self::Forgotten => f.write_str("the server no longer knows the session"),
+            Self::Violation(rule) => write!(f, "the other side of the session sent {rule}"),
+            Self::Stopped => f.write_str("the session's engine has stopped"),
+        }
+    }
+}
+
+impl std::error::Error for SessionEnd {}
 
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -202,6 +244,11 @@ impl fmt::Display for Refusal {
             Self::TimedOut => f.write_str("the handshake took too long"),
             Self::Insecure => f.write_str("an address beyond loopback needs TLS or `insecure`"),
             Self::Tls(error) => write!(f, "TLS failed: {error}"),
+            Self::Service => f.write_str("the two sides do not use the same pattern of sessions"),
+            Self::SessionLimit => {
+                f.write_str("`max_sessions` or `max_memory` allows no more sessions")
+            }
+            Self::SessionEnded(cause) => cause.fmt(f),
         }
     }
 }

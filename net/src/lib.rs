@@ -1,5 +1,13 @@
 //! A message transport over TCP that loses nothing when a connection breaks.
 //!
+//! | For | Use |
+//! | --- | --- |
+//! | A server, and clients that know only its address | [`session`] |
+//! | Requests and replies | [`request`] |
+//! | Jobs that are shared out among workers | [`work`] |
+//! | Messages for whoever has subscribed to their topic | [`pubsub`] |
+//! | A cluster of peers that know each other | [`Endpoint`], as below |
+//!
 //! An [`Endpoint`] has a name, and knows its peers by theirs. One connection to each peer carries
 //! any number of [lanes](lane), whose ends are the plain [`lane::Writer`] and [`lane::Reader`].
 //!
@@ -66,8 +74,12 @@ mod error;
 mod event;
 mod ids;
 mod limits;
+mod patterns;
 mod protocol;
 mod queue;
+#[cfg(feature = "futures")]
+mod queue_stream;
+pub mod session;
 mod settings;
 mod sync;
 #[cfg(feature = "tls")]
@@ -81,10 +93,11 @@ pub use endpoint::EventStream;
 pub use endpoint::{Builder, Endpoint};
 pub use engine::Engine;
 pub use error::Error;
-pub use event::{Disconnect, Event, InDoubt, Refusal};
+pub use event::{Disconnect, Event, InDoubt, Refusal, SessionEnd};
 pub use eyewall_ring::{Doorbell, Gone, Interest, Look, ReadySet, Wait, lane};
 use limits::BATCH;
 pub use limits::{MAX_LANES, MAX_NAME, MAX_PEERS, PROTOCOL_VERSION};
+pub use patterns::{pubsub, request, work};
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use protocol::fuzz;

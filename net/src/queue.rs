@@ -49,6 +49,17 @@ impl<T> Queue<T> {
         self.doorbell.ring();
     }
 
+    /// The doorbell that rings when an item is added or the queue is closed.
+    pub(crate) fn doorbell(&self) -> &Doorbell {
+        &self.doorbell
+    }
+
+    /// Whether `try_pop` would return anything.
+    pub(crate) fn is_ready(&self) -> bool {
+        let state = lock(&self.state);
+        state.is_closed || !state.items.is_empty()
+    }
+
     /// Returns `None` if the queue is empty and still open.
     pub(crate) fn try_pop(&self) -> Option<Result<T, Closed>> {
         let mut state = lock(&self.state);
@@ -66,15 +77,5 @@ impl<T> Queue<T> {
 
     pub(crate) async fn pop_async(&self) -> Result<T, Closed> {
         self.doorbell.wait_until_async(Interest::DATA, |_| self.try_pop()).await
-    }
-
-    /// One step of a stream of the items.
-    #[cfg(feature = "futures")]
-    pub(crate) fn poll_pop(&self, cx: &mut std::task::Context<'_>) -> std::task::Poll<Option<T>> {
-        let popped = self.try_pop().or_else(|| {
-            self.doorbell.register(Interest::DATA, eyewall_ring::Look::Batches, cx.waker());
-            self.try_pop()
-        });
-        popped.map_or(std::task::Poll::Pending, |popped| std::task::Poll::Ready(popped.ok()))
     }
 }

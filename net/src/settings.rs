@@ -7,10 +7,10 @@ use std::{
     time::Duration,
 };
 
-use eyewall_ring::Wait;
+use eyewall_ring::{Wait, lane::MAX_CAPACITY};
 
 use crate::{
-    Driver, Error, Event, MAX_NAME,
+    Driver, Error, Event, MAX_NAME, MAX_PEERS,
     address::{Address, is_loopback},
 };
 
@@ -20,12 +20,96 @@ const MAX_RECEIVE_BUFFERS: usize = 1 << 15;
 const MIN_TIMEOUT: Duration = Duration::from_millis(20);
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 
+const MIN_SESSION_CAPACITY: usize = 4096;
+
 pub(crate) type EventCallback = Arc<dyn Fn(Event) + Send + Sync>;
+
+/// Whom an endpoint talks to.
+#[derive(Clone, Debug)]
+pub(crate) enum Role {
+    Peer,
+    Server(SessionSettings),
+    Client(SessionSettings),
+}
+
+/// What a session's messages mean. Its number is sent in the handshake, and both sides must agree.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Pattern {
+    Plain = 0,
+    Request = 1,
+    Work = 2,
+    Topics = 3,
+}
+
+/// Each field is described by the method of [`session::Builder`](crate::session::Builder) that sets it.
+#[derive(Clone, Debug)]
+pub(crate) struct SessionSettings {
+    pub(crate) pattern: Pattern,
+    pub(crate) capacity: usize,
+    pub(crate) max_message: usize,
+    pub(crate) timeout: Duration,
+    pub(crate) max_sessions: usize,
+    pub(crate) max_memory: u64,
+    pub(crate) client_name: Option<String>,
+    pub(crate) connect_timeout: Duration,
+}
+
+impl Role {
+    pub(crate) fn session(&self) -> Option<&SessionSettings> {
+        match self {
+            Self::Peer => None,
+            Self::Server(settings) | Self::Client(settings) => Some(settings),
+        }
+    }
+}
+
+impl Default for SessionSettings {
+    fn default() -> Self {
+        Self {
+            pattern: Pattern::Plain,
+            capacity: 256 << 10,
+            max_message: 1 << 20,
+            timeout: Duration::from_secs(30),
+            max_sessions: 1024,
+            max_memory: 4 << 30,
+            client_name: None,
+            connect_timeout: Duration::from_secs(5),
+        }
+    }
+}
+
+impl SessionSettings {
+    /// How many sessions both limits allow.
+    pub(crate) fn session_limit(&self) -> usize {
+        // Four capacities are the two lanes, the messages that wait for room, and what a full socket
+        // has refused. One large message may be on its way in each direction.
+        let memory = 4 * self.capacity as u64 + 2 * self.max_message as u64;
+        (self.max_memory / memory).min(self.max_sessions as u64) as usize
+    }
+
+    /// Checks the settings that a server decides for its clients.
+    pub(crate) fn check_terms(&self) -> Result<(), Error> {
+        let valid = self.capacity.is_power_of_two()
+            && (MIN_SESSION_CAPACITY..=MAX_CAPACITY).contains(&self.capacity);
+        require(valid, "capacity", self.capacity, "a power of two from 4 KiB to 1 GiB")?;
+        require(self.max_message <= 1 << 30, "max_message", self.max_message, "at most 1 GiB")?;
+        check_timeout("session_timeout", self.timeout)
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        self.check_terms()?;
+        let valid = (1..=MAX_PEERS).contains(&self.max_sessions);
+        require(valid, "max_sessions", self.max_sessions, "from 1 to 4096")?;
+        check_timeout("connect_timeout", self.connect_timeout)?;
+        self.client_name.as_deref().map_or(Ok(()), check_name)
+    }
+}
 
 /// Each field is described by the method of [`Builder`](crate::Builder) that sets it.
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub(crate) name: String,
+    pub(crate) role: Role,
     pub(crate) address: SocketAddr,
     pub(crate) bind_timeout: Duration,
     pub(crate) identity: Vec<u8>,
@@ -47,6 +131,7 @@ impl Settings {
     pub(crate) fn new(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
+            role: Role::Peer,
             address: (Ipv4Addr::LOCALHOST, 0).into(),
             bind_timeout: Duration::from_secs(1),
             identity: Vec::new(),
@@ -67,6 +152,13 @@ impl Settings {
 
     pub(crate) fn check(&self) -> Result<(), Error> {
         check_name(&self.name)?;
+        if let Some(session) = self.role.session() {
+            session.check()?;
+        }
+        if let Role::Server(session) = &self.role {
+            let expected = "at least four capacities and twice max_message";
+            require(session.session_limit() > 0, "max_memory", session.max_memory, expected)?;
+        }
         let buffers = self.receive_buffers;
         let valid = buffers.is_power_of_two() && buffers <= MAX_RECEIVE_BUFFERS;
         require(valid, "receive_buffers", buffers, "a power of two up to 32768")?;
@@ -121,7 +213,7 @@ pub(crate) fn check_name(name: &str) -> Result<(), Error> {
     }
 }
 
-pub(crate) fn check_timeout(name: &'static str, timeout: Duration) -> Result<(), Error> {
+fn check_timeout(name: &'static str, timeout: Duration) -> Result<(), Error> {
     let valid = (MIN_TIMEOUT..=MAX_TIMEOUT).contains(&timeout);
     require(valid, name, timeout, "from 20 ms to a day")
 }

@@ -67,7 +67,7 @@ impl Epoll {
 
     fn accept_some(&self, report: &mut dyn FnMut(Ready<'_>)) -> io::Result<()> {
         for _ in 0..MAX_ACCEPTS {
-            match self.parts.listener.accept() {
+            match self.parts.listener()?.accept() {
                 Ok((socket, _)) if socket.set_nonblocking(true).is_ok() => {
                     report(Ready::Accepted(Ok(socket)));
                 }
@@ -75,7 +75,7 @@ impl Epoll {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
                 Err(error) => {
                     report(Ready::Accepted(Err(error)));
-                    return Ok(self.epoll.delete(&self.parts.listener)?);
+                    return Ok(self.epoll.delete(self.parts.listener()?)?);
                 }
             }
         }
@@ -115,7 +115,9 @@ impl Epoll {
 
 impl Io for Epoll {
     fn accept(&mut self) -> io::Result<()> {
-        Ok(self.epoll.add(&self.parts.listener, EpollEvent::new(EpollFlags::EPOLLIN, LISTENER))?)
+        Ok(self
+            .epoll
+            .add(self.parts.listener()?, EpollEvent::new(EpollFlags::EPOLLIN, LISTENER))?)
     }
 
     fn receive(&mut self, token: Token, socket: &TcpStream) -> io::Result<()> {

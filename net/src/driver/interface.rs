@@ -42,7 +42,8 @@ pub(crate) trait Io {
 /// What either driver is made from.
 #[derive(Clone)]
 pub(crate) struct Parts {
-    pub(crate) listener: Arc<TcpListener>,
+    /// A client has none, and never asks to accept.
+    pub(crate) listener: Option<Arc<TcpListener>>,
     pub(crate) alarm: Arc<Alarm>,
     pub(crate) receive_buffers: usize,
     /// Whether the engine's thread may have a core to itself.
@@ -51,6 +52,10 @@ pub(crate) struct Parts {
 }
 
 impl Parts {
+    pub(super) fn listener(&self) -> io::Result<&TcpListener> {
+        self.listener.as_deref().ok_or_else(|| io::ErrorKind::NotConnected.into())
+    }
+
     pub(super) fn count_buffers_in_use(&self, count: usize) {
         self.counters.peak_receive_buffers.raise_to(count);
         if count >= self.receive_buffers {

@@ -262,7 +262,7 @@ impl Uring {
 
 impl Io for Uring {
     fn accept(&mut self) -> io::Result<()> {
-        let accept = opcode::AcceptMulti::new(Fd(self.parts.listener.as_raw_fd()));
+        let accept = opcode::AcceptMulti::new(Fd(self.parts.listener()?.as_raw_fd()));
         self.start(accept.flags(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK).build(), ACCEPT)
     }
 

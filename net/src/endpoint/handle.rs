@@ -171,7 +171,8 @@ impl Endpoint {
         self.begin_flush(peer, Goal::Received, timeout)?.wait()
     }
 
-    /// Like [`flush`](Self::flush), from async code.
+    /// Like [`flush`](Self::flush), from async code. The engine keeps the time of this and the other
+    /// async calls, so with a driven [`Engine`](crate::Engine) they end only during its turns.
     ///
     /// # Cancel safety
     ///

@@ -10,7 +10,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use eyewall_ring::lane::mirror::{Feed, Tap};
+use eyewall_ring::{
+    Doorbell,
+    lane::mirror::{Feed, Tap},
+};
 
 use crate::{
     Error, address::Address, ids::Name, limits::MAX_COMMANDS, protocol::Goal, queue::Queue,
@@ -28,6 +31,9 @@ pub(crate) enum Command {
     Resolved(Address, io::Result<Vec<SocketAddr>>),
     Flush(Name, Goal, Request),
     Close(Request),
+    /// Rings the doorbell at that time, in place of any earlier such command. It gives an async
+    /// call a time-out under any executor.
+    RingAt(Instant, Doorbell),
     Stop,
 }
 

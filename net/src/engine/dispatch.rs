@@ -12,6 +12,8 @@ use std::{
     time::Instant,
 };
 
+use eyewall_ring::{Doorbell, Wait};
+
 use super::{
     command::{Command, Commands, Request},
     log::Log,
@@ -27,7 +29,7 @@ use crate::{
     driver::{self, Alarm, Parts},
     protocol::{Flush, Output, Protocol, Wire},
     queue::Queue,
-    settings::{EventCallback, Settings},
+    settings::{EventCallback, Role, Settings},
 };
 
 /// All that an engine has while it runs. Dropping it ends every lane and connection.
@@ -41,6 +43,7 @@ pub(super) struct Dispatcher {
     log: Log,
     flushes: Vec<(Flush, Request)>,
     close: Option<Request>,
+    timer: Option<(Instant, Doorbell)>,
     pub(super) is_stopping: bool,
 }
 
@@ -52,14 +55,18 @@ impl Dispatcher {
         getrandom::fill(&mut seed)
             .map_err(|it| Error::io("draw random bytes", io::Error::other(it.to_string())))?;
         let alarm = Arc::new(Alarm::new().map_err(|error| Error::io("create an eventfd", error))?);
-        let listener = Arc::new(tcp::listen(&settings)?);
-        let address = listener.local_addr().map_err(|error| Error::io("find the port", error))?;
+        let listener = match settings.role {
+            Role::Client(_) => None,
+            Role::Peer | Role::Server(_) => Some(Arc::new(tcp::listen(&settings)?)),
+        };
+        let address = listener.as_ref().map_or(Ok(settings.address), |it| it.local_addr());
+        let address = address.map_err(|error| Error::io("find the port", error))?;
         let counters = Arc::<AtomicCounters>::default();
         let parts = Parts {
             listener: listener.clone(),
             alarm: alarm.clone(),
             receive_buffers: settings.receive_buffers,
-            may_spin: settings.wait == eyewall_ring::Wait::Spin,
+            may_spin: settings.wait == Wait::Spin,
             counters: counters.clone(),
         };
         let (driver, io) = driver::open(demanded, parts)
@@ -76,8 +83,11 @@ impl Dispatcher {
             commands: sender,
             lanes: Default::default(),
             events: Arc::new(Queue::new()),
+            sessions: Arc::new(Queue::new()),
         });
-        tracing::debug!(endpoint = settings.name, "listening on {address}, with {driver}");
+        if listener.is_some() {
+            tracing::debug!(endpoint = settings.name, "listening on {address}, with {driver}");
+        }
         Ok(Self {
             protocol: Protocol::new(&settings, seed, counters.clone(), now),
             resolver: Resolver::new(),
@@ -87,6 +97,7 @@ impl Dispatcher {
             log: Log::new(shared.name.clone(), now),
             flushes: Vec::new(),
             close: None,
+            timer: None,
             is_stopping: false,
             shared,
         })
@@ -121,6 +132,7 @@ impl Dispatcher {
                 self.protocol.close();
                 self.close = Some(request);
             }
+            Command::RingAt(time, doorbell) => self.timer = Some((time, doorbell)),
             Command::Stop => self.is_stopping = true,
         }
     }
@@ -139,12 +151,20 @@ impl Dispatcher {
                 }
                 Output::Event(event) => self.report(event),
                 Output::Freed(lane) => self.shared.free_lane(&lane),
+                Output::Session(session) => self.shared.sessions.push(*session),
+                Output::Stop => self.is_stopping = true,
             }
         }
     }
 
     /// Answers the flushes, and the close, that have a result. Returns whether any had.
     pub(super) fn answer_requests(&mut self, now: Instant) -> bool {
+        if let Some((_, doorbell)) = self.timer.take_if(|(time, _)| *time <= now) {
+            doorbell.ring();
+        }
+        for (flush, _) in &mut self.flushes {
+            self.protocol.note_loss(flush);
+        }
         let waiting = self.flushes.len();
         self.flushes.retain_mut(|(flush, request)| {
             // A cancelled flush must leave its error for the next one to report.
@@ -169,7 +189,9 @@ impl Dispatcher {
     /// When the next timer of the protocol is due, or the next request times out.
     pub(super) fn deadline(&self) -> Instant {
         let requests = self.flushes.iter().map(|(_, request)| request).chain(&self.close);
-        requests.filter_map(|request| request.deadline).fold(self.protocol.deadline(), Instant::min)
+        let timer = self.timer.as_ref().map(|(time, _)| *time);
+        let deadlines = requests.filter_map(|request| request.deadline).chain(timer);
+        deadlines.fold(self.protocol.deadline(), Instant::min)
     }
 
     fn start_dial(&mut self, dial: Dial, address: Address) {

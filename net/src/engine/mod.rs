@@ -16,4 +16,5 @@ pub use self::event_loop::Engine;
 pub(crate) use self::{
     command::{Answer, Command},
     owner::EngineOwner,
+    shared::Shared,
 };

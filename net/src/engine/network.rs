@@ -35,7 +35,7 @@ enum Deferred {
 pub(super) struct Network {
     // The driver is dropped first, since it must release the sockets before they close.
     io: Box<dyn Io>,
-    listener: Arc<TcpListener>,
+    listener: Option<Arc<TcpListener>>,
     sockets: BTreeMap<Token, Socket>,
     deferred: VecDeque<Deferred>,
     /// When to start accepting, while the listener is paused.
@@ -47,16 +47,17 @@ pub(super) struct Network {
 impl Network {
     pub(super) fn new(
         io: Box<dyn Io>,
-        listener: Arc<TcpListener>,
+        listener: Option<Arc<TcpListener>>,
         settings: Settings,
         counters: Arc<AtomicCounters>,
     ) -> Self {
         Self {
             io,
+            accept_at: listener.is_some().then(Instant::now),
             listener,
             sockets: BTreeMap::new(),
             deferred: VecDeque::with_capacity(64),
-            accept_at: Some(Instant::now()),
+
             settings,
             counters,
         }
@@ -205,7 +206,9 @@ impl Wire for Network {
 impl Drop for Network {
     fn drop(&mut self) {
         // This frees the port now, whoever else still holds the descriptor.
-        let _ = SockRef::from(&*self.listener).shutdown(Shutdown::Both);
+        if let Some(listener) = &self.listener {
+            let _ = SockRef::from(&**listener).shutdown(Shutdown::Both);
+        }
         for socket in self.sockets.values() {
             let _ = socket.stream.shutdown(Shutdown::Both);
         }

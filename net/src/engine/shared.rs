@@ -15,7 +15,7 @@ use crate::{
     counters::AtomicCounters,
     driver::Alarm,
     ids::{LaneKey, Name},
-    protocol::Goal,
+    protocol::{Goal, NewSession},
     queue::Queue,
     settings::check_name,
     sync::lock,
@@ -38,6 +38,8 @@ pub(crate) struct Shared {
     pub(super) lanes: Mutex<HashSet<LaneKey>>,
     /// The events that the application has not taken yet.
     pub(crate) events: Arc<Queue<Event>>,
+    /// The sessions that the application has not taken yet. The limit on sessions bounds them.
+    pub(crate) sessions: Arc<Queue<Result<NewSession, Error>>>,
 }
 
 impl Shared {
@@ -114,6 +116,7 @@ impl Shared {
         lock(&self.lanes).clear();
         self.counters.peers.set(0);
         self.events.close();
+        self.sessions.close();
     }
 }
 

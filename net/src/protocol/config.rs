@@ -2,10 +2,19 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use crate::{BATCH, ids::Name, settings::Settings};
+use eyewall_ring::Wait;
+
+use crate::{
+    BATCH,
+    ids::Name,
+    settings::{Role, Settings},
+};
 
 pub(super) struct Config {
     pub(super) name: Name,
+    pub(super) role: Role,
+    /// How the ends of a session's lanes wait.
+    pub(super) wait: Wait,
     /// A random number that tells this process from others that have had its name.
     pub(super) incarnation: u64,
     /// The incarnation to give instead to each peer that must take this process for a new one.
@@ -23,6 +32,8 @@ impl Config {
     pub(super) fn new(settings: &Settings, incarnation: u64) -> Self {
         Self {
             name: settings.name.as_str().into(),
+            role: settings.role.clone(),
+            wait: settings.wait,
             incarnation,
             renewed: BTreeMap::new(),
             identity: hmac_sha256::Hash::hash(&settings.identity),
@@ -35,7 +46,11 @@ impl Config {
 
     /// Whether this side chooses which connection with `peer` is kept.
     pub(super) fn is_arbiter_for(&self, peer: &str) -> bool {
-        *self.name < *peer
+        match self.role {
+            Role::Peer => *self.name < *peer,
+            Role::Server(_) => true,
+            Role::Client(_) => false,
+        }
     }
 
     pub(super) fn incarnation_for(&self, peer: &str) -> u64 {

@@ -38,6 +38,8 @@ pub(super) enum LeaveReason {
 pub(super) enum Frame {
     Hello {
         len: usize,
+        /// Whether the payload ends with a session's terms, and not with the receiver's name.
+        for_session: bool,
     },
     Proof,
     Welcome,
@@ -99,7 +101,7 @@ impl Frame {
     /// The bytes that follow the header.
     pub(super) fn payload(self) -> usize {
         match self {
-            Self::Hello { len } | Self::Data { len, .. } => len,
+            Self::Hello { len, .. } | Self::Data { len, .. } => len,
             Self::Proof => PROOF,
             _ => 0,
         }
@@ -108,7 +110,7 @@ impl Frame {
     pub(super) fn encode(self) -> [u8; HEADER] {
         let unused = LanePosition::default();
         let (kind, detail, at, value) = match self {
-            Self::Hello { len } => (1, 0, unused, len as u64),
+            Self::Hello { len, for_session } => (1, for_session.into(), unused, len as u64),
             Self::Proof => (2, 0, unused, PROOF as u64),
             Self::Welcome => (3, 0, unused, 0),
             Self::Refuse { code } => (4, code, unused, 0),
@@ -144,7 +146,7 @@ impl Frame {
             valid.then_some(value as usize).ok_or(Violation("a frame of an impossible length"))
         };
         let frame = match kind {
-            1 => Self::Hello { len: len(MAX_HELLO)? },
+            1 => Self::Hello { len: len(MAX_HELLO)?, for_session: detail == 1 },
             2 => Self::Proof,
             3 => Self::Welcome,
             4 => Self::Refuse { code: detail },

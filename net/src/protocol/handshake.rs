@@ -16,21 +16,28 @@ use super::{
     config::Config,
     decoder::{Decoder, take},
     frame::{Frame, PREAMBLE},
+    session::Terms,
 };
-use crate::{MAX_NAME, Refusal, ids::Name};
+use crate::{MAX_NAME, Refusal, SessionEnd, ids::Name};
 
 pub(super) type Nonce = [u8; 16];
 
 /// The code that turns away a second connection, which is no fault.
 pub(super) const DUPLICATE: u8 = 0;
 /// The refusals that a frame can carry, from code 1 on.
-const CODES: [Refusal; 6] = [
+const CODES: [Refusal; 12] = [
     Refusal::Protocol,
     Refusal::Identity,
     Refusal::Secret,
     Refusal::Name,
     Refusal::Superseded,
     Refusal::Busy,
+    Refusal::Service,
+    Refusal::SessionLimit,
+    Refusal::SessionEnded(SessionEnd::Closed),
+    Refusal::SessionEnded(SessionEnd::Replaced),
+    Refusal::SessionEnded(SessionEnd::Expired),
+    Refusal::SessionEnded(SessionEnd::Forgotten),
 ];
 
 /// The frame that tells the other side of `refusal`, if a frame can.
@@ -44,7 +51,8 @@ pub(super) fn refusal(code: u8) -> Refusal {
     CODES.get(usize::from(code).wrapping_sub(1)).cloned().unwrap_or(Refusal::Protocol)
 }
 
-/// The start of a hello. The sender's name follows, and then the name that it expects.
+/// The start of a hello. The sender's name follows, and then the name that it expects or a
+/// session's terms.
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct Hello {
@@ -68,6 +76,8 @@ pub(super) struct Greeting {
     pub(super) connection: Nonce,
     /// The last connection that the other side had with us.
     pub(super) previous: Nonce,
+    /// These are there if, and only if, this endpoint is a client or a server.
+    pub(super) terms: Option<Terms>,
 }
 
 /// The peer that a dial is meant for.
@@ -196,7 +206,11 @@ impl Handshake {
                     Step::AwaitProof(greeting) => {
                         self.read_proof(config, greeting.clone(), &payload)
                     }
-                    _ => self.read_hello(config, &payload, reply),
+                    _ => {
+                        let for_session =
+                            matches!(piece.frame, Frame::Hello { for_session: true, .. });
+                        self.read_hello(config, &payload, for_session, reply)
+                    }
                 }?;
                 if outcome.is_some() {
                     return Ok(outcome);
@@ -227,8 +241,10 @@ impl Handshake {
             silence_ms: (config.silence_timeout.as_millis() as u32).into(),
             name_len: (config.name.len() as u32).into(),
         };
-        let payload = [hello.as_bytes(), config.name.as_bytes(), peer.as_bytes()].concat();
-        reply.extend(Frame::Hello { len: payload.len() }.encode());
+        let terms = Terms::encode(&config.role, previous != Nonce::default());
+        let end = terms.as_deref().unwrap_or(peer.as_bytes());
+        let payload = [hello.as_bytes(), config.name.as_bytes(), end].concat();
+        reply.extend(Frame::Hello { len: payload.len(), for_session: terms.is_some() }.encode());
         reply.extend(&payload);
         self.transcript.extend(payload);
     }
@@ -237,18 +253,20 @@ impl Handshake {
         &mut self,
         config: &Config,
         payload: &[u8],
+        for_session: bool,
         reply: &mut Vec<u8>,
     ) -> Result<Option<Outcome>, Refusal> {
         let (hello, rest) = Hello::read_from_prefix(payload).map_err(|_| Refusal::Protocol)?;
         let split = rest.split_at_checked(hello.name_len.get() as usize);
-        let (name, expected) = split.ok_or(Refusal::Protocol)?;
+        let (name, end) = split.ok_or(Refusal::Protocol)?;
         let name = str::from_utf8(name).ok().filter(|name| (1..=MAX_NAME).contains(&name.len()));
         let name = name.ok_or(Refusal::Protocol)?;
         if hello.identity != config.identity {
             return Err(Refusal::Identity);
         }
+        let terms = check_end_of_hello(config, end, for_session)?;
         let is_unexpected = self.dialled.as_ref().is_some_and(|dialled| *dialled.name != *name);
-        if is_unexpected || expected != config.name.as_bytes() || *name == *config.name {
+        if is_unexpected || *name == *config.name {
             return Err(Refusal::Name);
         }
         self.transcript.extend(payload);
@@ -262,6 +280,7 @@ impl Handshake {
             silence_timeout: Duration::from_millis(hello.silence_ms.get().into()),
             connection: if self.is_dialler() { self.nonce } else { hello.nonce },
             previous: hello.previous,
+            terms,
         };
         if self.is_dialler() {
             return Ok(Some(self.pause_before_proof(greeting)));
@@ -301,5 +320,27 @@ impl Handshake {
     /// What one side's proof covers. The first byte keeps either side from echoing the other's.
     fn signed_by(&self, dialler: bool) -> Vec<u8> {
         [if dialler { b"D" } else { b"L" }, self.transcript.as_slice()].concat()
+    }
+}
+
+/// Checks that the other side wants what this endpoint offers, and returns a session's terms.
+fn check_end_of_hello(
+    config: &Config,
+    end: &[u8],
+    for_session: bool,
+) -> Result<Option<Terms>, Refusal> {
+    match (config.role.session(), for_session) {
+        (None, false) if end == config.name.as_bytes() => Ok(None),
+        // A peer is given a code that every version knows.
+        (_, false) => Err(Refusal::Name),
+        (None, true) => Err(Refusal::Service),
+        (Some(settings), true) => {
+            let terms = Terms::decode(end).ok_or(Refusal::Protocol)?;
+            if terms.pattern == settings.pattern as u8 {
+                Ok(Some(terms))
+            } else {
+                Err(Refusal::Service)
+            }
+        }
     }
 }

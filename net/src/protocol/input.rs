@@ -7,11 +7,11 @@ use eyewall_ring::Gone;
 use super::{
     connection::{Connection, Stage},
     frame::{Frame, Violation},
-    handshake::{self, DUPLICATE, Greeting, Handshake, Outcome},
+    handshake::{self, Handshake, Outcome},
     output::Output,
-    state::{Protocol, peer_entry},
+    state::Protocol,
 };
-use crate::{Disconnect, Event, MAX_PEERS, Refusal, ids::Token};
+use crate::{Disconnect, Refusal, SessionEnd, ids::Token};
 
 /// The most accepted connections that may be in their handshake. Past it the oldest is refused.
 const MAX_HANDSHAKES: usize = 64;
@@ -119,7 +119,7 @@ impl Protocol {
                         self.refuse(token, refusal, now);
                     }
                 }
-                Some(Outcome::Done(greeting)) => self.admit_peer(token, &greeting, now),
+                Some(Outcome::Done(greeting)) => self.admit(token, &greeting, now),
                 Some(Outcome::Duplicate) => self.disconnect(token, Disconnect::Replaced, now),
                 Some(Outcome::WeRefuse(refusal)) => self.refuse(token, refusal, now),
                 Some(Outcome::TheyRefuse(refusal)) => self.report_refusal(token, refusal, now),
@@ -160,65 +160,13 @@ impl Protocol {
     fn handle_goodbye(&mut self, token: Token, now: Instant) {
         let name = self.connections[&token].peer().expect("the connection is linked").clone();
         let peer = self.peers.get_mut(&name).expect("a linked peer is kept");
+        if peer.session.is_some() {
+            return self.end_session(&name, SessionEnd::Closed, now);
+        }
         peer.lanes.end(Gone::Closed, &mut self.watcher, &mut self.outputs);
         if peer.address.is_none() {
             self.departed.insert(name, ());
         }
         self.disconnect(token, Disconnect::Closed, now);
-    }
-
-    /// A reason to refuse the peer that is known before our proof is sent. Without that proof the
-    /// other side cannot finish its handshake, and so does not report a connection.
-    fn early_refusal(&self, greeting: &Greeting) -> Option<Refusal> {
-        match self.peers.get(&greeting.name).filter(|peer| peer.link.is_some()) {
-            Some(peer) => peer.has_superseded(greeting).then_some(Refusal::Superseded),
-            None => (self.linked == MAX_PEERS).then_some(Refusal::Busy),
-        }
-    }
-
-    /// Decides whether a connection whose handshake has succeeded is to carry its peer's lanes.
-    fn admit_peer(&mut self, token: Token, greeting: &Greeting, now: Instant) {
-        let name = &greeting.name;
-        if greeting.our_incarnation != self.config.incarnation_for(name) {
-            return self.disconnect(token, Disconnect::Replaced, now);
-        }
-        if let Some(refusal) = self.early_refusal(greeting) {
-            return self.refuse(token, refusal, now);
-        }
-        let peer = peer_entry(&mut self.peers, name);
-        if peer.has_superseded(greeting) {
-            // Its successor is gone, so it may come back, but only once both sides see a restart.
-            peer.forget_incarnations();
-            self.renew_incarnation(name);
-            return self.refuse(token, Refusal::Superseded, now);
-        }
-        if self.config.is_arbiter_for(name) && peer.is_duplicate(greeting) {
-            self.send_frame(token, Frame::Refuse { code: DUPLICATE });
-            return self.disconnect(token, Disconnect::Replaced, now);
-        }
-        self.link(token, greeting, now);
-    }
-
-    /// Makes a connection the one that carries its peer's lanes, in place of any other.
-    fn link(&mut self, token: Token, greeting: &Greeting, now: Instant) {
-        let name = &greeting.name;
-        for other in self.peers[name].tokens().filter(|&other| other != token) {
-            self.disconnect(other, Disconnect::Replaced, now);
-        }
-        if self.config.is_arbiter_for(name) {
-            self.send_frame(token, Frame::Welcome);
-        }
-        let connection = self.connections.get_mut(&token).expect("its handshake has just ended");
-        connection.stage = Stage::Linked(name.clone());
-        let address = connection.address.expect("an open connection has an address");
-        let verified_names = std::mem::take(&mut connection.verified_names);
-        let peer = self.peers.get_mut(name).expect("an admitted peer is known");
-        peer.link(token, greeting, now, &mut self.watcher, &mut self.outputs);
-        peer.activate(&mut self.active);
-        self.departed.remove(name);
-        self.next_sweep = now;
-        self.linked += 1;
-        self.outputs.counters.peers.set(self.linked);
-        self.outputs.report(Event::Connected { peer: name.to_string(), address, verified_names });
     }
 }

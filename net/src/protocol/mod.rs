@@ -2,9 +2,11 @@
 //!
 //! The `handle_*` methods of [`Protocol`] feed it, and [`Protocol::poll_output`] and
 //! [`Protocol::transmit`] drain it. Its state is in `state`, and its methods are grouped by their
-//! caller: `requests` for the application, `input` for the network, and `timers` and `transmit` for
+//! caller: `requests` for the application, `input` and `admission` for the network,
+//! and `timers` and `transmit` for
 //! each turn of the engine.
 
+mod admission;
 mod batch;
 mod config;
 mod connection;
@@ -20,6 +22,7 @@ mod peer;
 mod random;
 mod recent;
 mod requests;
+mod session;
 #[cfg(test)]
 mod simulation;
 mod state;
@@ -31,5 +34,6 @@ pub(crate) use self::{
     lanes::Goal,
     output::{Output, Wire},
     requests::Flush,
+    session::{Identity, NewSession, SERVER_NAME, SESSION_LANE, Status},
     state::Protocol,
 };

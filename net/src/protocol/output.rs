@@ -2,8 +2,9 @@
 
 use std::{collections::VecDeque, io::IoSlice, sync::Arc};
 
+use super::session::NewSession;
 use crate::{
-    Disconnect, Event,
+    Disconnect, Error, Event,
     address::Address,
     counters::AtomicCounters,
     ids::{LaneKey, Token},
@@ -32,6 +33,10 @@ pub(crate) enum Output {
     Event(Event),
     /// The lane has ended on both sides, so its id can be used again.
     Freed(LaneKey),
+    /// Pass a new session to the application, or tell a client why it has none.
+    Session(Box<Result<NewSession, Error>>),
+    /// Stop the engine, because a client's session is over.
+    Stop,
 }
 
 /// The outputs that the engine has not taken yet.

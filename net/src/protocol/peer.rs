@@ -13,6 +13,7 @@ use super::{
     lanes::{PeerLanes, Watcher},
     output::{Output, Outputs, Wire},
     random::Random,
+    session::{Identity, Session},
 };
 use crate::{
     Disconnect, Event,
@@ -63,6 +64,8 @@ pub(super) struct Turn<'a> {
 #[derive(Debug)]
 pub(super) struct Peer {
     name: Name,
+    /// This is dropped before the lanes, so that it can say why they end.
+    pub(super) session: Option<Session>,
     pub(super) lanes: PeerLanes,
     pub(super) address: Option<Address>,
     pub(super) link: Option<Link>,
@@ -87,6 +90,7 @@ pub(super) struct Peer {
 impl Peer {
     pub(super) fn new(name: Name) -> Self {
         Self {
+            session: None,
             lanes: PeerLanes::new(&name),
             name,
             address: None,
@@ -103,9 +107,12 @@ impl Peer {
         }
     }
 
-    /// Whether the peer has no address, no connection and no lane.
+    /// Whether the peer has no address, no connection, no lane and no session.
     pub(super) fn is_idle(&self) -> bool {
-        self.address.is_none() && self.link.is_none() && self.lanes.is_empty()
+        self.address.is_none()
+            && self.link.is_none()
+            && self.lanes.is_empty()
+            && self.session.is_none()
     }
 
     /// The connection that carries the lanes, and our dial, as far as there are any.
@@ -170,8 +177,23 @@ impl Peer {
     /// after the connection broke at the other end names it as the previous one.
     pub(super) fn is_duplicate(&self, greeting: &Greeting) -> bool {
         self.link.is_some()
-            && self.incarnation == Some(greeting.incarnation)
+            && self.is_same_process(greeting)
             && self.connection != greeting.previous
+    }
+
+    pub(super) fn is_same_process(&self, greeting: &Greeting) -> bool {
+        self.incarnation == Some(greeting.incarnation)
+    }
+
+    /// Whether a client may take this session up again. Its incarnation is never logged, so only the
+    /// client that began the session knows it.
+    pub(super) fn is_same_session(&self, greeting: &Greeting, identity: &Identity) -> bool {
+        self.is_same_process(greeting)
+            && self.session.as_ref().is_some_and(|session| session.identity == *identity)
+    }
+
+    pub(super) fn has_sent_goodbye(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| link.phase == Phase::GoodbyeSent)
     }
 
     pub(super) fn link(
@@ -202,14 +224,23 @@ impl Peer {
         });
         self.dialling = None;
         self.connection = greeting.connection;
+        if let Some(session) = &mut self.session {
+            session.expires = None;
+            session.status.set_connected(true);
+        }
     }
 
     pub(super) fn unlink(
         &mut self,
         reason: Disconnect,
+        now: Instant,
         watcher: &mut Watcher,
         outputs: &mut Outputs,
     ) {
+        if let Some(session) = &mut self.session {
+            session.expires = Some(now + session.timeout);
+            session.status.set_connected(false);
+        }
         self.lanes.on_disconnect(watcher);
         self.attempts = match reason {
             // These are likely to happen again, so the back-off goes on growing.
@@ -258,10 +289,10 @@ impl Peer {
         let Some(link) = self.link.as_mut().filter(|link| link.phase != Phase::GoodbyeSent) else {
             return false;
         };
-        if link.phase == Phase::Open
-            && turn.is_closing
-            && self.lanes.outbound.unfinished().is_none()
-        {
+        // A session is over when each side knows that the other has finished with both lanes.
+        let is_closing =
+            turn.is_closing || (self.session.is_some() && self.lanes.inbound.is_empty());
+        if link.phase == Phase::Open && is_closing && self.lanes.outbound.unfinished().is_none() {
             link.phase = Phase::Closing;
             self.lanes.inbound.acknowledge_all(turn.watcher);
         }

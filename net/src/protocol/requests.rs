@@ -1,6 +1,6 @@
 //! What the application asks of the protocol: dialling, opening lanes, flushing and closing.
 
-use std::time::Instant;
+use std::{io, time::Instant};
 
 use eyewall_ring::{
     Gone,
@@ -9,9 +9,10 @@ use eyewall_ring::{
 
 use super::{
     lanes::{FlushTarget, Goal},
-    state::{Protocol, peer_entry},
+    session::SESSION_LANE,
+    state::{FirstConnect, Protocol, peer_entry},
 };
-use crate::{Disconnect, Error, address::Address, ids::Name};
+use crate::{Disconnect, Error, address::Address, ids::Name, settings::Role};
 
 /// A wait for what was committed to a peer's lanes at one moment.
 pub(crate) struct Flush {
@@ -19,10 +20,19 @@ pub(crate) struct Flush {
     goal: Goal,
     /// One for each lane that has not reached the goal yet.
     targets: Vec<FlushTarget>,
+    /// The first loss that the flush has seen.
+    error: Option<Error>,
 }
 
 impl Protocol {
     pub(crate) fn connect(&mut self, name: &Name, address: Address, now: Instant) {
+        if let Role::Client(settings) = &self.config.role {
+            self.first_connect = Some(FirstConnect {
+                address: address.to_string(),
+                deadline: now + settings.connect_timeout,
+                last_error: io::ErrorKind::TimedOut,
+            });
+        }
         self.departed.remove(name);
         let peer = peer_entry(&mut self.peers, name);
         if peer.address.as_ref() == Some(&address) {
@@ -70,7 +80,23 @@ impl Protocol {
             targets = peer.lanes.outbound.flush_targets(goal);
             peer.activate(&mut self.active);
         }
-        Flush { peer: name, goal, targets }
+        Flush { peer: name, goal, targets, error: None }
+    }
+
+    /// Shows a flush the peer's loss, if there is one. Every waiting flush must be shown it before any
+    /// is polled, since the first to report a loss clears it.
+    pub(crate) fn note_loss(&self, flush: &mut Flush) {
+        let Some(peer) = self.peers.get(&flush.peer).filter(|_| flush.error.is_none()) else {
+            return;
+        };
+        let outbound = &peer.lanes.outbound;
+        let name = || flush.peer.to_string();
+        flush.error = if flush.goal == Goal::Read {
+            let unread = outbound.unread.clone();
+            unread.map(|it| Error::Unread { peer: name(), lane: it.lane, messages: it.messages })
+        } else {
+            outbound.undelivered.map(|lane| Error::Undelivered { peer: name(), lane })
+        };
     }
 
     /// Returns the result of a flush, once it has one.
@@ -79,28 +105,24 @@ impl Protocol {
         flush: &mut Flush,
         has_expired: bool,
     ) -> Option<Result<(), Error>> {
-        let Some(peer) = self.peers.get_mut(&flush.peer) else { return Some(Ok(())) };
+        let Some(peer) = self.peers.get_mut(&flush.peer) else {
+            return Some(flush.error.take().map_or(Ok(()), Err));
+        };
+        let name = || flush.peer.to_string();
         let outbound = &mut peer.lanes.outbound;
         while flush.targets.pop_if(|target| outbound.has_reached(target, flush.goal)).is_some() {}
-        let peer = || flush.peer.to_string();
-        if let Some(target) = flush.targets.last() {
-            return has_expired.then(|| Err(Error::TimedOut { peer: peer(), lane: target.lane() }));
+        if !flush.targets.is_empty() || flush.goal == Goal::SessionEnded {
+            let lane = flush.targets.last().map_or(SESSION_LANE, FlushTarget::lane);
+            return has_expired.then(|| Err(Error::TimedOut { peer: name(), lane }));
         }
-        let error = match flush.goal {
-            Goal::Received => {
-                let lane = outbound.undelivered.take();
-                lane.map(|lane| Error::Undelivered { peer: peer(), lane })
+        // A peer's loss is reported once. A session has one lane, so its loss stands for good.
+        if peer.session.is_none() {
+            match flush.goal {
+                Goal::Read => outbound.unread = None,
+                _ => outbound.undelivered = None,
             }
-            Goal::Read => {
-                let unread = outbound.unread.take();
-                unread.map(|it| Error::Unread {
-                    peer: peer(),
-                    lane: it.lane,
-                    messages: it.messages,
-                })
-            }
-        };
-        Some(error.map_or(Ok(()), Err))
+        }
+        Some(flush.error.take().map_or(Ok(()), Err))
     }
 
     /// Ends every outbound lane at what is committed now. Each peer is sent a goodbye when it has

@@ -2,11 +2,12 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
+    io,
     sync::Arc,
     time::Instant,
 };
 
-use eyewall_ring::Doorbell;
+use eyewall_ring::{Doorbell, Gone};
 
 use super::{
     batch::Batch,
@@ -19,13 +20,21 @@ use super::{
     peer::Peer,
     random::Random,
     recent::Recent,
+    session::{Losses, SERVER_NAME},
 };
 use crate::{
-    Disconnect, Event, MAX_PEERS, Refusal,
+    Disconnect, Error, Event, MAX_PEERS, Refusal, SessionEnd,
     counters::AtomicCounters,
     ids::{Name, Token},
-    settings::Settings,
+    settings::{Role, Settings},
 };
+
+/// A client's attempts to begin its session.
+pub(super) struct FirstConnect {
+    pub(super) address: String,
+    pub(super) deadline: Instant,
+    pub(super) last_error: io::ErrorKind,
+}
 
 pub(crate) struct Protocol {
     pub(super) config: Config,
@@ -35,6 +44,11 @@ pub(crate) struct Protocol {
     pub(super) active: Vec<Name>,
     /// The peers that closed gracefully and that this endpoint does not dial.
     pub(super) departed: Recent<()>,
+    /// Why a server's last sessions ended, for their clients to be told if they dial again.
+    pub(super) ended_sessions: Recent<SessionEnd>,
+    /// Each session holds a clone of this.
+    pub(super) permit: Arc<()>,
+    pub(super) first_connect: Option<FirstConnect>,
     pub(super) watcher: Watcher,
     pub(super) connections: BTreeMap<Token, Connection>,
     /// How many connections carry lanes.
@@ -58,12 +72,19 @@ impl Protocol {
         now: Instant,
     ) -> Self {
         let mut random = Random::new(seed);
+        let mut config = Config::new(settings, random.number());
+        if let Role::Client(_) = config.role {
+            config.name = format!("{:032x}", u128::from_le_bytes(random.bytes())).into();
+        }
         Self {
-            config: Config::new(settings, random.number()),
+            config,
             random,
             peers: BTreeMap::new(),
             active: Vec::new(),
             departed: Recent::new(),
+            ended_sessions: Recent::new(),
+            permit: Arc::new(()),
+            first_connect: None,
             watcher: Watcher::new(),
             connections: BTreeMap::new(),
             linked: 0,
@@ -130,7 +151,10 @@ impl Protocol {
             && let Some(address) = connection.address
         {
             let peer = connection.peer().map(|name| name.to_string());
-            self.outputs.report(Event::Refused { peer, address, reason });
+            self.outputs.report(Event::Refused { peer, address, reason: reason.clone() });
+            if let Role::Client(_) = self.config.role {
+                self.handle_refusal_of_client(reason, now);
+            }
         }
         self.disconnect(token, Disconnect::Refused, now);
     }
@@ -145,12 +169,22 @@ impl Protocol {
                 self.linked -= 1;
                 self.outputs.counters.peers.set(self.linked);
                 let peer = self.peers.get_mut(&name).expect("a linked peer is kept");
-                peer.unlink(reason, &mut self.watcher, &mut self.outputs);
+                let session_end = match reason {
+                    Disconnect::Violation(rule) => Some(SessionEnd::Violation(rule)),
+                    _ => peer.has_sent_goodbye().then_some(SessionEnd::Closed),
+                };
+                peer.unlink(reason, now, &mut self.watcher, &mut self.outputs);
                 peer.back_off(now, &mut self.random);
+                if let Some(cause) = session_end {
+                    self.end_session(&name, cause, now);
+                }
             }
             Stage::Handshake(handshake) => {
                 let name = handshake.peer();
                 tracing::debug!(peer = ?name, address = ?connection.address, "no handshake: {reason}");
+                if let (Some(first), Disconnect::Broken(kind)) = (&mut self.first_connect, reason) {
+                    first.last_error = kind;
+                }
                 let peer = name.and_then(|name| self.peers.get_mut(name));
                 if let Some(peer) = peer.filter(|peer| peer.dialling == Some(token)) {
                     peer.fail_dial(reason, &mut self.outputs);
@@ -158,6 +192,66 @@ impl Protocol {
                 }
             }
         }
+    }
+
+    /// Ends the peer's session, if it has one, and forgets the peer.
+    pub(super) fn end_session(&mut self, name: &Name, cause: SessionEnd, now: Instant) {
+        let Some(peer) = self.peers.get_mut(name) else { return };
+        let Some(session) = peer.session.take() else { return };
+        let (own_cause, gone, reason) = match cause {
+            SessionEnd::Closed if peer.lanes.has_panicked => {
+                (SessionEnd::Panicked, Gone::Panicked, Disconnect::Closed)
+            }
+            SessionEnd::Closed => (cause, Gone::Closed, Disconnect::Closed),
+            _ => (cause, Gone::Died, Disconnect::GivenUp),
+        };
+        session.status.set_end(own_cause);
+        peer.lanes.end(gone, &mut self.watcher, &mut self.outputs);
+        session.status.set_losses(Losses {
+            undelivered: peer.lanes.outbound.undelivered.is_some(),
+            unread: peer.lanes.outbound.unread.take().map(|unread| unread.messages),
+        });
+        self.remove_peer(name, reason, now);
+        match (&self.config.role, cause) {
+            (Role::Client(_), _) => self.outputs.push(Output::Stop),
+            (_, SessionEnd::Closed | SessionEnd::Replaced | SessionEnd::Expired) => {
+                self.ended_sessions.insert(name.clone(), cause);
+            }
+            _ => {}
+        }
+    }
+
+    /// Tells a client's application that its session cannot begin.
+    pub(super) fn fail_first_connect(&mut self, error: Error, now: Instant) {
+        self.first_connect = None;
+        self.remove_peer(&SERVER_NAME.into(), Disconnect::GivenUp, now);
+        self.outputs.push(Output::Session(Box::new(Err(error))));
+        self.outputs.push(Output::Stop);
+    }
+
+    /// A client that has no session yet gives up at any refusal that will not pass. One that has a
+    /// session keeps dialling until the server says that it is over, or it expires.
+    fn handle_refusal_of_client(&mut self, reason: Refusal, now: Instant) {
+        match (&self.first_connect, reason) {
+            (Some(_), Refusal::Busy | Refusal::TimedOut) => {}
+            (Some(first), reason) => {
+                let address = first.address.clone();
+                self.fail_first_connect(Error::Refused { address, reason }, now);
+            }
+            (None, Refusal::SessionEnded(cause)) => {
+                self.end_session(&SERVER_NAME.into(), cause, now)
+            }
+            (None, _) => {}
+        }
+    }
+
+    /// Closes the connections of a peer that has no lanes, and forgets it.
+    fn remove_peer(&mut self, name: &Name, reason: Disconnect, now: Instant) {
+        let Some(peer) = self.peers.get(name) else { return };
+        for token in peer.tokens() {
+            self.disconnect(token, reason, now);
+        }
+        self.peers.remove(name);
     }
 }
 

@@ -15,7 +15,7 @@ use super::{
     state::Protocol,
 };
 use crate::{
-    Disconnect, MAX_PEERS, Refusal,
+    Disconnect, Error, MAX_PEERS, Refusal, SessionEnd,
     ids::{Name, Token},
 };
 
@@ -39,6 +39,7 @@ impl Protocol {
         }
         if now >= self.next_sweep {
             self.expire_connections(now);
+            self.expire_sessions(now);
             self.forget_idle_peers();
             self.start_dials(now);
             for peer in self.peers.values_mut() {
@@ -64,6 +65,25 @@ impl Protocol {
                 }
                 Stage::Linked(_) => self.disconnect(token, Disconnect::Silent, now),
             }
+        }
+    }
+
+    fn expire_sessions(&mut self, now: Instant) {
+        let mut expired = Vec::new();
+        for (name, peer) in &self.peers {
+            if session_expiry(peer).is_some_and(|time| time <= now) {
+                // If both lanes have ended, only the goodbye is missing.
+                let cause =
+                    if peer.lanes.have_ended() { SessionEnd::Closed } else { SessionEnd::Expired };
+                expired.push((name.clone(), cause));
+            }
+        }
+        for (name, cause) in expired {
+            self.end_session(&name, cause, now);
+        }
+        if let Some(first) = self.first_connect.take_if(|first| first.deadline <= now) {
+            let error = Error::io(format_args!("connect to {}", first.address), first.last_error);
+            self.fail_first_connect(error, now);
         }
     }
 
@@ -98,6 +118,12 @@ impl Protocol {
         let heartbeats = self.peers.values().filter_map(Peer::next_heartbeat);
         let dials = self.peers.values().filter_map(|peer| self.dial_time(peer, now));
         let timeouts = self.connections.values().map(|connection| connection.expires);
-        heartbeats.chain(dials).chain(timeouts).min()
+        let sessions = self.peers.values().filter_map(session_expiry);
+        let first_connect = self.first_connect.as_ref().map(|first| first.deadline);
+        heartbeats.chain(dials).chain(timeouts).chain(sessions).chain(first_connect).min()
     }
+}
+
+fn session_expiry(peer: &Peer) -> Option<Instant> {
+    peer.session.as_ref()?.expires
 }

@@ -18,7 +18,9 @@ impl Protocol {
     /// Every output must have been handled first.
     pub(crate) fn transmit(&mut self, now: Instant, look: Look, wire: &mut impl Wire) -> bool {
         let mut is_busy = self.observe_lanes(look);
-        let window = (self.config.transfer_limit / self.linked.max(1)).max(MIN_WINDOW);
+        // Most sessions are idle, and a lane's capacity bounds each, so they do not share the limit.
+        let shares = if self.config.role.session().is_some() { 1 } else { self.linked.max(1) };
+        let window = (self.config.transfer_limit / shares).max(MIN_WINDOW);
         let mut turn = Turn {
             now,
             window,

@@ -14,6 +14,7 @@ on_both_drivers! {
     the_sender_learns_which_messages_a_closed_endpoint_left_unread,
     a_drain_waits_for_the_reader_and_a_lane_that_was_read_reports_nothing,
     a_drain_is_not_held_up_by_padding_after_the_last_message,
+    a_drain_is_not_held_up_by_a_large_message_that_was_given_up,
     a_writer_to_a_client_that_has_left_ends_with_gone,
     a_reader_waits_for_the_next_client_and_is_freed_when_dropped,
     a_superseded_process_never_counts_a_connection_whatever_its_name,
@@ -84,6 +85,15 @@ fn a_drain_is_not_held_up_by_padding_after_the_last_message(rig: Rig) {
     for _ in 0..2 {
         reader.recv_timeout(LONG_WAIT).unwrap();
     }
+    a.drain("b", LONG_WAIT).unwrap();
+}
+
+fn a_drain_is_not_held_up_by_a_large_message_that_was_given_up(rig: Rig) {
+    let (a, b) = rig.pair();
+    let (mut writer, mut reader) = lane(&a, &b, 1, 256);
+    assert_eq!(writer.send_timeout(&[0; 1000], Duration::ZERO), Err(SendError::TimedOut));
+    a.flush("b", LONG_WAIT).unwrap();
+    assert!(reader.try_recv().is_err());
     a.drain("b", LONG_WAIT).unwrap();
 }
 

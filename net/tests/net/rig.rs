@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    net::Ipv4Addr,
+    net::{Ipv4Addr, SocketAddr},
     ops::Range,
     sync::{
         Mutex, Once,
@@ -58,6 +58,15 @@ impl Rig {
 
     pub fn builder(self, name: &str) -> Builder {
         Builder::new(name).driver(self.driver).listen((self.ip, 0))
+    }
+
+    /// The settings of a server or a client.
+    pub fn sessions(self) -> eyewall_net::session::Builder {
+        eyewall_net::session::Builder::new().driver(self.driver).connect_timeout(LONG_WAIT)
+    }
+
+    pub fn any_port(self) -> SocketAddr {
+        (self.ip, 0).into()
     }
 
     pub fn bind(self, name: &str) -> Endpoint {

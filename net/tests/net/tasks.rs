@@ -10,6 +10,7 @@ use crate::rig::*;
 on_both_drivers! {
     whatever_blocks_has_an_async_form,
     a_cancelled_drain_leaves_its_error_for_the_next,
+    every_drain_that_waits_is_told_of_a_loss,
     a_large_message_makes_progress_across_cancels,
     a_loop_of_ready_sends_lets_a_time_out_fire,
 }
@@ -37,6 +38,22 @@ fn a_cancelled_drain_leaves_its_error_for_the_next(rig: Rig) {
         timeout(Duration::from_millis(10), a.drain_async("b", LONG_WAIT)).await.unwrap_err();
         drop(reader);
         assert!(matches!(a.drain_async("b", LONG_WAIT).await, Err(Error::Unread { .. })));
+    });
+}
+
+fn every_drain_that_waits_is_told_of_a_loss(rig: Rig) {
+    let (a, b) = rig.pair();
+    let (mut writer, reader) = lane(&a, &b, 1, 4096);
+    writer.send(b"unread").unwrap();
+    in_tokio(async {
+        let mut drains = [(); 2].map(|()| Box::pin(a.drain_async("b", LONG_WAIT)));
+        for drain in &mut drains {
+            timeout(Duration::from_millis(10), drain).await.unwrap_err();
+        }
+        drop(reader);
+        for drain in drains {
+            assert!(matches!(drain.await, Err(Error::Unread { .. })));
+        }
     });
 }
 

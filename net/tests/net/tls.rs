@@ -2,7 +2,10 @@
 
 use std::{fs, io::Write, net::TcpStream, thread};
 
-use eyewall_net::{Error, Event, Refusal, Tls};
+use eyewall_net::{
+    Error, Event, Refusal, Tls,
+    session::{Listener, Session},
+};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use rustls::{
     ClientConfig, ClientConnection, RootCertStore,
@@ -25,6 +28,7 @@ on_both_drivers! {
     a_client_without_the_required_name_is_refused,
     each_side_learns_the_names_in_the_other_certificate,
     new_connections_use_the_files_as_they_are_now,
+    a_server_learns_its_clients_verified_names_and_keeps_their_names_apart,
 }
 
 struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -247,4 +251,23 @@ fn new_connections_use_the_files_as_they_are_now(rig: Rig) {
     let dialled = bind("dialled", new.tls(new.sign("cluster.test")).unwrap());
     hub.connect("dialled", dialled.local_addr()).unwrap();
     assert_eq!(connected(&dialled), "hub");
+}
+
+fn a_server_learns_its_clients_verified_names_and_keeps_their_names_apart(rig: Rig) {
+    let authority = Authority::new();
+    let settings = |host: &str| rig.sessions().tls(authority.tls(authority.sign(host)).unwrap());
+    let listener = Listener::bind_with(rig.any_port(), settings(&rig.ip.to_string())).unwrap();
+    let connect = |settings| Session::connect_with(listener.local_addr(), settings);
+    let sessions = ["one.test", "two.test"].map(|host| {
+        let client = connect(settings(host).name("till")).unwrap();
+        let served = listener.accept().unwrap();
+        assert_eq!(served.handle.verified_names(), [host]);
+        (client, served)
+    });
+    for (mut client, mut served) in sessions {
+        stream(&mut client.writer, &mut served.reader, 0..10, 100_000);
+    }
+    let stranger = authority.tls(Authority::new().sign("one.test")).unwrap();
+    let refused = connect(rig.sessions().tls(stranger));
+    assert!(matches!(refused, Err(Error::Refused { reason: Refusal::Tls(_), .. })), "{refused:?}");
 }

@@ -14,7 +14,7 @@ use crate::{
         frame::{Frame, LanePosition, LeaveReason, PREAMBLE},
         handshake::{Dialled, Handshake, Outcome},
     },
-    settings::Settings,
+    settings::{Role, SessionSettings, Settings},
 };
 
 /// A peer that is the arbiter, one that is not, and the endpoint itself.
@@ -24,11 +24,37 @@ pub(super) const TIMEOUT: Duration = Duration::from_secs(4);
 pub(super) const LANES: usize = 2;
 pub(super) const CAPACITY: u64 = 256;
 
+/// The settings of the endpoint, if it is a server or a client.
+pub(super) fn session_settings() -> SessionSettings {
+    SessionSettings {
+        capacity: 4096,
+        max_message: 300,
+        timeout: TIMEOUT,
+        max_sessions: 2,
+        ..SessionSettings::default()
+    }
+}
+
+/// The role that fits the endpoint's, or rarely one that does not.
+fn far_role(role: &Role, script: &mut Script<'_>) -> Role {
+    let mut settings = session_settings();
+    settings.capacity = script.near(settings.capacity as u64) as usize % (2 * settings.capacity);
+    settings.client_name = (script.below(2) == 1).then(|| "client".to_owned());
+    match (role, script.rarely()) {
+        (Role::Peer, false) | (Role::Server(_) | Role::Client(_), true) => Role::Peer,
+        (Role::Server(_), false) | (Role::Peer, true) => Role::Client(settings),
+        (Role::Client(_), false) => Role::Server(settings),
+    }
+}
+
 pub(super) struct FarEnd {
     pub(super) token: Token,
     pub(super) unsent: Vec<u8>,
     pub(super) has_secret: bool,
     config: Config,
+    capacity: u64,
+    /// How many lanes there are in each direction.
+    lanes: usize,
     handshake: Option<(Handshake, Decoder)>,
     /// Reads all that the endpoint says, from the end of its preamble.
     decoder: Decoder,
@@ -41,13 +67,20 @@ pub(super) struct FarEnd {
 }
 
 impl FarEnd {
-    pub(super) fn new(token: Token, name: &str, dials: bool, script: &mut Script<'_>) -> Self {
+    pub(super) fn new(
+        token: Token,
+        name: &str,
+        role: &Role,
+        dials: bool,
+        script: &mut Script<'_>,
+    ) -> Self {
         let has_secret = !script.rarely();
         let incarnation = u64::from(script.byte() / 100);
         let settings = Settings {
             identity: if script.rarely() { "other".into() } else { Vec::new() },
             secret: if has_secret { SECRET.into() } else { Vec::new() },
             silence_timeout: TIMEOUT,
+            role: far_role(role, script),
             ..Settings::new(name)
         };
         let config = Config::new(&settings, incarnation);
@@ -63,6 +96,8 @@ impl FarEnd {
             unsent: handshake.open(&config),
             has_secret,
             config,
+            capacity: role.session().map_or(CAPACITY, |settings| settings.capacity as u64),
+            lanes: if role.session().is_some() { 1 } else { LANES },
             handshake: Some((handshake, Decoder::default())),
             decoder: Decoder::default(),
             preamble: 0,
@@ -92,7 +127,7 @@ impl FarEnd {
                     self.reading[at.lane as usize] = LanePosition { position, ..at };
                 }
                 Frame::Ack { at, limit, .. } => {
-                    assert!((at.position..=at.position + CAPACITY).contains(&limit));
+                    assert!((at.position..=at.position + self.capacity).contains(&limit));
                     self.writing[at.lane as usize] = at;
                 }
                 _ => {}
@@ -117,7 +152,7 @@ impl FarEnd {
 
     /// Adds a frame of a kind that follows the handshake to what is unsent.
     pub(super) fn queue_frame(&mut self, script: &mut Script<'_>) {
-        let lane = script.below(LANES);
+        let lane = script.below(self.lanes);
         let kind = script.below(32);
         let mut payload = Vec::new();
         let right = if kind < 18 { self.writing[lane] } else { self.reading[lane] };
@@ -136,7 +171,7 @@ impl FarEnd {
             }
             12..16 => {
                 self.writing[lane] = at;
-                Frame::Offer { at, capacity: script.near(CAPACITY) }
+                Frame::Offer { at, capacity: script.near(self.capacity) }
             }
             16 => Frame::End { at, why },
             17 => Frame::Forget { at },
@@ -144,14 +179,14 @@ impl FarEnd {
                 if kind.is_multiple_of(2) {
                     self.released[lane] = at.position;
                 }
-                let limit = script.near(self.released[lane].wrapping_add(CAPACITY));
+                let limit = script.near(self.released[lane].wrapping_add(self.capacity));
                 Frame::Ack { at, limit, ended: script.rarely() }
             }
             27 => Frame::Want { lane: at.lane },
             28 => Frame::Leave { at, why: LeaveReason::Gone(why) },
-            29 => Frame::Leave { at, why: LeaveReason::Mismatch(script.near(CAPACITY)) },
+            29 => Frame::Leave { at, why: LeaveReason::Mismatch(script.near(self.capacity)) },
             30 => Frame::Heartbeat,
-            _ => [Frame::Goodbye, Frame::Welcome, Frame::Refuse { code: script.byte() }]
+            _ => [Frame::Goodbye, Frame::Welcome, Frame::Refuse { code: script.byte() % 16 }]
                 [script.below(3)],
         };
         self.unsent.extend(frame.encode().into_iter().chain(payload));

@@ -22,28 +22,39 @@ use eyewall_ring::{
 };
 
 use self::{
-    far_end::{CAPACITY, FarEnd, LANES, NAMES, SECRET, TIMEOUT},
+    far_end::{CAPACITY, FarEnd, LANES, NAMES, SECRET, TIMEOUT, session_settings},
     script::Script,
 };
-use super::{Failure, Goal, Output, Protocol, Wire};
+use super::{Failure, Goal, Output, Protocol, SERVER_NAME, Wire};
 use crate::{
     Counters,
     address::Address,
     counters::AtomicCounters,
     ids::{Direction, LaneKey, Token},
-    settings::Settings,
+    settings::{Role, Settings},
 };
 
 const MAX_MESSAGE: usize = 300;
 
-/// Plays `script`, and panics if the endpoint breaks a promise.
+/// Plays `script`, and panics if the endpoint breaks a promise. The first byte makes the endpoint a
+/// peer, a server or a client.
 pub fn play(script: &[u8]) -> Counters {
     let now = Instant::now();
     let counters = Arc::<AtomicCounters>::default();
-    let settings =
-        Settings { secret: SECRET.into(), silence_timeout: TIMEOUT, ..Settings::new(NAMES[2]) };
+    let mut script = Script(script);
+    let role = match script.below(3) {
+        0 => Role::Peer,
+        1 => Role::Server(session_settings()),
+        _ => Role::Client(session_settings()),
+    };
+    let settings = Settings {
+        role,
+        secret: SECRET.into(),
+        silence_timeout: TIMEOUT,
+        ..Settings::new(NAMES[2])
+    };
     let mut harness = Harness {
-        script: Script(script),
+        script,
         now,
         protocol: Protocol::new(&settings, [0; 32], counters.clone(), now),
         network: Network::default(),
@@ -51,7 +62,20 @@ pub fn play(script: &[u8]) -> Counters {
         writers: BTreeMap::new(),
         readers: BTreeMap::new(),
     };
+    let mut has_dialled = false;
     while !harness.script.0.is_empty() {
+        // A client whose session is over is followed by another.
+        if matches!(settings.role, Role::Client(_)) && harness.protocol.peers.is_empty() {
+            if std::mem::replace(&mut has_dialled, true) {
+                harness.protocol = Protocol::new(&settings, [0; 32], counters.clone(), harness.now);
+                harness.network = Network::default();
+            }
+            harness.protocol.connect(
+                &SERVER_NAME.into(),
+                Address::Numeric(address(0)),
+                harness.now,
+            );
+        }
         harness.step();
     }
     counters.read()
@@ -112,7 +136,11 @@ impl Harness<'_> {
         let peer = usize::from(choice >= 192);
         let lane = choice % LANES;
         let name = NAMES[peer].into();
+        let is_peer = matches!(self.protocol.config.role, Role::Peer);
         match action {
+            // Sessions have no calls to dial a peer or to give it up.
+            4 if !is_peer => {}
+            26 if !is_peer && choice % 8 == 0 => {}
             0..4 => self.accept(choice),
             4 => self.protocol.connect(&name, Address::Numeric(address(peer)), self.now),
             5..14 => self.write(peer, lane),
@@ -145,12 +173,18 @@ impl Harness<'_> {
         let Protocol { peers, connections, linked, .. } = &self.protocol;
         assert_eq!(peers.values().filter(|peer| peer.link.is_some()).count(), *linked);
         assert_eq!(connections.len(), self.network.ends.len());
+        let sessions = peers.values().filter(|peer| peer.session.is_some()).count();
+        assert!(sessions <= session_settings().max_sessions);
     }
 
     fn accept(&mut self, choice: usize) {
+        let role = self.protocol.config.role.clone();
+        if let Role::Client(_) = role {
+            return;
+        }
         let token = self.protocol.handle_accepted(address(0), self.now);
         let name = NAMES[usize::from(choice >= 192) + usize::from(choice >= 248)];
-        self.network.ends.push(FarEnd::new(token, name, true, &mut self.script));
+        self.network.ends.push(FarEnd::new(token, name, &role, true, &mut self.script));
         self.handle_outputs();
         if !self.script.rarely() {
             self.deliver_all(token);
@@ -202,8 +236,12 @@ impl Harness<'_> {
             match output {
                 Output::Dial { token, address: dialled, .. } => {
                     let peer = usize::from(dialled == Address::Numeric(address(1)));
-                    let name = NAMES[peer ^ usize::from(self.script.rarely())];
-                    self.network.ends.push(FarEnd::new(token, name, false, &mut self.script));
+                    let role = &self.protocol.config.role;
+                    let name = match (role, self.script.rarely()) {
+                        (Role::Client(_), false) => SERVER_NAME,
+                        (_, is_wrong) => NAMES[peer ^ usize::from(is_wrong)],
+                    };
+                    self.network.ends.push(FarEnd::new(token, name, role, false, &mut self.script));
                     self.protocol.handle_resolved(token, address(peer));
                     self.protocol.handle_connected(token);
                 }
@@ -213,7 +251,18 @@ impl Harness<'_> {
                     self.network.ends.remove(index);
                 }
                 Output::Freed(key) => assert!(self.open.remove(&key), "{key:?} is freed twice"),
-                Output::Event(_) => {}
+                Output::Session(session) => {
+                    let Ok(session) = *session else { continue };
+                    assert_eq!(session.reader.capacity(), session.writer.capacity());
+                    let slot = (usize::from(*session.peer == *NAMES[1]), 0);
+                    for direction in [Direction::In, Direction::Out] {
+                        let key = LaneKey { peer: session.peer.clone(), direction, lane: 0 };
+                        assert!(self.open.insert(key), "a session has begun twice");
+                    }
+                    self.writers.insert(slot, session.writer);
+                    self.readers.insert(slot, session.reader);
+                }
+                Output::Event(_) | Output::Stop => {}
             }
         }
     }
@@ -221,7 +270,8 @@ impl Harness<'_> {
     /// The settings of a lane that can be opened now.
     fn claim(&mut self, peer: usize, lane: usize, direction: Direction) -> Option<lane::Builder> {
         let key = LaneKey { peer: NAMES[peer].into(), direction, lane: lane as u64 };
-        (!self.protocol.is_closing && self.open.insert(key))
+        let is_peer = matches!(self.protocol.config.role, Role::Peer);
+        (is_peer && !self.protocol.is_closing && self.open.insert(key))
             .then(|| lane::Builder::new(CAPACITY as usize).max_message(MAX_MESSAGE))
     }
 
@@ -245,8 +295,11 @@ impl Harness<'_> {
             self.protocol.open_reader(&NAMES[peer].into(), lane as u64, feed);
             self.readers.insert((peer, lane), reader);
         }
+        let largest_in_place = self.readers.get(&(peer, lane)).map_or(0, |it| it.capacity() / 2);
         match self.readers.get_mut(&(peer, lane)).map(Reader::try_recv) {
-            Some(Ok(message)) => assert!(message.to_vec().len() <= MAX_MESSAGE),
+            Some(Ok(message)) => {
+                assert!(message.to_vec().len() <= MAX_MESSAGE.max(largest_in_place))
+            }
             Some(Err(RecvError::Corrupt(corrupt))) => panic!("a peer got this through: {corrupt}"),
             _ => {}
         }
@@ -258,23 +311,31 @@ fn address(peer: usize) -> SocketAddr {
 }
 
 #[test]
-fn whatever_peers_say_the_endpoint_keeps_its_promises() {
-    let mut reached = [0; 6];
-    for seed in 0..200 {
-        let mut script = [0; 2000];
-        fastrand::Rng::with_seed(seed).fill(&mut script);
-        let it = play(&script);
-        let counts = [
-            it.connects,
-            it.refusals,
-            it.restarts,
-            it.violations,
-            it.bytes_sent,
-            it.bytes_received,
-        ];
-        for (sum, count) in reached.iter_mut().zip(counts) {
-            *sum += count;
+fn whatever_the_other_side_sends_the_endpoint_keeps_its_promises() {
+    for role in 0..3 {
+        let mut reached = [0; 6];
+        for seed in 0..200 {
+            let mut script = [role; 2000];
+            fastrand::Rng::with_seed(seed).fill(&mut script[1..]);
+            let it = play(&script);
+            // Sessions never restart.
+            let restarts = if role == 0 { it.restarts } else { it.disconnects };
+            assert!(role == 0 || it.restarts == 0);
+            let counts = [
+                it.connects,
+                it.refusals,
+                restarts,
+                it.violations,
+                it.bytes_sent,
+                it.bytes_received,
+            ];
+            for (sum, count) in reached.iter_mut().zip(counts) {
+                *sum += count;
+            }
         }
+        assert!(
+            reached.iter().all(|&count| count > 100),
+            "role {role} reaches little: {reached:?}"
+        );
     }
-    assert!(reached.iter().all(|&count| count > 100), "the scripts reach little: {reached:?}");
 }

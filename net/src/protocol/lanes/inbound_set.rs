@@ -56,6 +56,11 @@ impl InboundSet {
         self.entries.is_empty()
     }
 
+    /// Whether every reader has left.
+    pub(super) fn have_left(&self) -> bool {
+        self.entries.values().all(|entry| entry.lane.has_left())
+    }
+
     pub(super) fn has_frames(&self) -> bool {
         !self.due.is_empty()
     }

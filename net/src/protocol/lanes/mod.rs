@@ -30,6 +30,8 @@ pub(super) struct PeerLanes {
     pub(super) inbound: InboundSet,
     /// The `Leave` frames that have not been answered yet.
     forgets: Vec<LanePosition>,
+    /// Whether the peer has dropped one of its ends in a panic.
+    pub(super) has_panicked: bool,
 }
 
 impl PeerLanes {
@@ -39,11 +41,17 @@ impl PeerLanes {
             outbound: OutboundSet::new(peer.clone()),
             inbound: InboundSet::new(peer.clone()),
             forgets: Vec::new(),
+            has_panicked: false,
         }
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.outbound.is_empty() && self.inbound.is_empty()
+    }
+
+    /// Whether every lane has ended, although the peer may not have confirmed that yet.
+    pub(super) fn have_ended(&self) -> bool {
+        self.outbound.unfinished().is_none() && self.inbound.have_left()
     }
 
     /// Whether there is anything to send, if no more than `window` bytes may be in flight.
@@ -96,6 +104,7 @@ impl PeerLanes {
             Frame::Want { lane } => _ = self.outbound.update(lane, Outbound::on_want),
             Frame::Offer { at, capacity } => self.on_offer(at, capacity, watcher, outputs)?,
             Frame::End { at, why } => {
+                self.has_panicked |= why == Gone::Panicked;
                 let ended = self.inbound.update(at.lane, watcher, |lane| lane.on_end(at, why));
                 ended.ok_or(NOT_OPEN)??;
             }
@@ -151,6 +160,7 @@ impl PeerLanes {
                 Gone::Died
             }
         };
+        self.has_panicked |= why == Gone::Panicked;
         self.outbound.remove(at.lane, at.position, why, watcher, outputs);
         Ok(())
     }

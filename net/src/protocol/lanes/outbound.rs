@@ -18,11 +18,12 @@ enum Stage {
     EndSent,
 }
 
-/// What a flush waits for the far side to have done with the messages.
+/// What a flush waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Goal {
     Received,
     Read,
+    SessionEnded,
 }
 
 /// What was committed to one lane when a flush began.
@@ -118,7 +119,9 @@ impl Outbound {
         let written = self.tap.written();
         let mut messages = 0;
         match goal {
-            Goal::Received => self.flush_at = (self.received < written).then_some(written),
+            Goal::Received | Goal::SessionEnded => {
+                self.flush_at = (self.received < written).then_some(written)
+            }
             Goal::Read => messages = self.tap.unreleased_messages().end,
         }
         FlushTarget { end: self.at(written), messages, counted_at: None }
@@ -129,8 +132,10 @@ impl Outbound {
         let released = self.tap.released();
         match goal {
             _ if target.end.stream != self.stream => true,
-            Goal::Received => self.received >= target.end.position,
-            // Messages are counted because a reader does not pass padding until it reads again.
+            Goal::Received | Goal::SessionEnded => self.received >= target.end.position,
+            Goal::Read if released >= target.end.position => true,
+            Goal::Read if target.end.position - released > self.capacity() / 2 => false,
+            // What is left may be only padding, which a reader does not pass until it reads again.
             Goal::Read => {
                 let has_moved = target.counted_at.replace(released) != Some(released);
                 has_moved && self.tap.unreleased_messages().start >= target.messages

@@ -5,10 +5,11 @@
 mod handshakes;
 mod link;
 mod sample;
+mod seeds;
+mod sessions;
 mod user;
 
 use std::{
-    panic,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -144,6 +145,7 @@ impl World {
                 self.nodes[side].user.doubt(in_doubt, &mut self.ledger);
             }
             Output::Event(_) => {}
+            Output::Session(_) | Output::Stop => panic!("peers have no sessions"),
         }
         true
     }
@@ -175,14 +177,7 @@ impl World {
 }
 
 fn search(faults: Faults) {
-    let seeds = std::env::var("EYEWALL_SEEDS").map_or(0..100, |text| {
-        let (start, end) = text.split_once("..").expect("EYEWALL_SEEDS is a range");
-        start.parse().unwrap()..end.parse().unwrap()
-    });
-    for seed in seeds {
-        let passed = panic::catch_unwind(|| World::new(seed, faults).run()).is_ok();
-        assert!(passed, "replay this with EYEWALL_SEEDS={seed}..{}", seed + 1);
-    }
+    seeds::search(|seed| World::new(seed, faults).run());
 }
 
 #[test]

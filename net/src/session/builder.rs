@@ -1,0 +1,167 @@
+//! The settings of a server or a client.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use eyewall_ring::Wait;
+
+use crate::{
+    Driver,
+    protocol::SERVER_NAME,
+    settings::{Pattern, Role, SessionSettings, Settings},
+};
+
+/// The settings of a server or a client, for the `_with` and `_async` constructors of sessions and
+/// of the patterns. A value that is not allowed is reported there, as
+/// [`Error::Setting`](crate::Error::Setting).
+///
+/// ```
+/// use eyewall_net::session::{Builder, Listener, Session};
+///
+/// let settings = Builder::new().secret(b"not on the command line");
+/// let listener = Listener::bind_with("127.0.0.1:0", settings.clone().max_sessions(100))?;
+/// let _client = Session::connect_with(listener.local_addr(), settings.name("till 4"))?;
+/// assert_eq!(listener.accept()?.handle.name(), Some("till 4"));
+/// # Ok::<(), eyewall_net::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Builder {
+    endpoint: Settings,
+    session: SessionSettings,
+}
+
+impl Builder {
+    /// The default settings.
+    pub fn new() -> Self {
+        // Sessions tell the application what it needs, so events are only logged.
+        let endpoint = Settings { on_event: Some(Arc::new(drop)), ..Settings::new(SERVER_NAME) };
+        Self { endpoint, session: SessionSettings::default() }
+    }
+
+    /// For a server: the size of each session's two lanes, a power of two from 4 KiB to 1 GiB. The
+    /// default is 256 KiB.
+    pub fn capacity(mut self, bytes: usize) -> Self {
+        self.session.capacity = bytes;
+        self
+    }
+
+    /// For a server: the longest message in either direction, up to 1 GiB. One that fits in half of a
+    /// lane is always allowed. The default is 1 MiB.
+    pub fn max_message(mut self, bytes: usize) -> Self {
+        self.session.max_message = bytes;
+        self
+    }
+
+    /// For a server: how long a session lasts without a connection, from 20 ms to a day. A crashed
+    /// client's session ends after this time. The default is 30 s.
+    pub fn session_timeout(mut self, timeout: Duration) -> Self {
+        self.session.timeout = timeout;
+        self
+    }
+
+    /// For a server: the most sessions at once, up to [`MAX_PEERS`](crate::MAX_PEERS). A session
+    /// counts until it has ended and its [`Handle`](super::Handle) is dropped. The default is 1,024.
+    pub fn max_sessions(mut self, count: usize) -> Self {
+        self.session.max_sessions = count;
+        self
+    }
+
+    /// The most memory for all sessions together. Each is reckoned at its worst, which is four times
+    /// the capacity and twice the longest message, though it takes only the pages that it uses. A
+    /// client refuses a server that asks for more. The default is 4 GiB.
+    pub fn max_memory(mut self, bytes: u64) -> Self {
+        self.session.max_memory = bytes;
+        self
+    }
+
+    /// For a client: a name of 1 to 255 bytes for the server to see. Its session
+    /// [replaces](crate::SessionEnd::Replaced) that of an earlier client with the same name and the
+    /// same verified names, and gets none of that client's messages. By default it has no name.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.session.client_name = Some(name.into());
+        self
+    }
+
+    /// For a client: how long to keep dialling a server that is not there, from 20 ms to a day. The
+    /// default is 5 s.
+    pub fn connect_timeout(mut self, timeout: Duration) -> Self {
+        self.session.connect_timeout = timeout;
+        self
+    }
+
+    /// As [for an endpoint](crate::Builder::identity).
+    pub fn identity(mut self, identity: impl AsRef<[u8]>) -> Self {
+        self.endpoint.identity = identity.as_ref().to_vec();
+        self
+    }
+
+    /// As [for an endpoint](crate::Builder::secret).
+    pub fn secret(mut self, secret: impl AsRef<[u8]>) -> Self {
+        self.endpoint.secret = secret.as_ref().to_vec();
+        self
+    }
+
+    /// As [for an endpoint](crate::Builder::tls).
+    #[cfg(feature = "tls")]
+    pub fn tls(mut self, tls: crate::Tls) -> Self {
+        self.endpoint.tls = Some(tls);
+        self
+    }
+
+    /// As [for an endpoint](crate::Builder::insecure).
+    pub fn insecure(mut self, insecure: bool) -> Self {
+        self.endpoint.insecure = insecure;
+        self
+    }
+
+    /// As [for an endpoint](crate::Builder::driver).
+    pub fn driver(mut self, driver: Driver) -> Self {
+        self.endpoint.driver = Some(driver);
+        self
+    }
+
+    /// As [for an endpoint](crate::Builder::silence_timeout).
+    pub fn silence_timeout(mut self, timeout: Duration) -> Self {
+        self.endpoint.silence_timeout = timeout;
+        self
+    }
+
+    /// How the engine's thread waits, and how the calls that block do.
+    pub fn wait(mut self, wait: Wait) -> Self {
+        self.endpoint.wait = wait;
+        self
+    }
+
+    pub(crate) fn pattern(mut self, pattern: Pattern) -> Self {
+        self.session.pattern = pattern;
+        self
+    }
+
+    pub(super) fn lane_capacity(&self) -> usize {
+        self.session.capacity
+    }
+
+    pub(crate) fn wait_strategy(&self) -> Wait {
+        self.endpoint.wait
+    }
+
+    pub(super) fn into_server(self) -> Settings {
+        Settings { role: Role::Server(self.session), ..self.endpoint }
+    }
+
+    pub(super) fn into_client(self) -> Settings {
+        Settings { name: "client".into(), role: Role::Client(self.session), ..self.endpoint }
+    }
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("session", &self.session).finish_non_exhaustive()
+    }
+}
