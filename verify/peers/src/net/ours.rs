@@ -10,7 +10,7 @@ use eyewall_net::{
 use super::workload::{self, Digest};
 use crate::Result;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// The capacity of a lane that carries a stream, and of one that carries a message at a time.
 const STREAM: usize = 2 << 20;
 const EXCHANGE: usize = 64 << 10;
@@ -50,7 +50,7 @@ fn pair(setup: Setup) -> Result<(Endpoint, Endpoint)> {
     let [near, far] = builders(setup)?;
     let (near, far) = (near.bind()?, far.bind()?);
     near.connect("far", far.local_addr())?;
-    near.next_event(PATIENCE).ok_or("no connection")?;
+    near.next_event(TIMEOUT).ok_or("no connection")?;
     Ok((near, far))
 }
 
@@ -108,21 +108,36 @@ fn spin_for<T>(
     }
 }
 
-pub fn driven_round_trip(setup: Setup) -> Result<f64> {
+/// Opens `count` lanes that carry nothing, half of them in each direction.
+fn idle_lanes(endpoint: &Endpoint, peer: &str, count: u64) -> Result<Vec<(Writer, Reader)>> {
+    let lane = || lane::Builder::new(256);
+    (1..=count / 2)
+        .map(|id| Ok((endpoint.writer(peer, id, lane())?, endpoint.reader(peer, id, lane())?)))
+        .collect()
+}
+
+pub fn driven_round_trip(setup: Setup, idle: u64) -> Result<f64> {
     let [near, far] = builders(setup)?;
     let (near, mut engine) = near.bind_driven()?;
     let (address, (mut questions, mut answers)) =
         (near.local_addr(), lanes(&near, "far", EXCHANGE)?);
+    let _idle = idle_lanes(&near, "far", idle)?;
     thread::scope(|scope| {
         let echo = scope.spawn(move || {
             let (far, mut engine) = far.bind_driven()?;
+            let _idle = idle_lanes(&far, "near", idle)?;
             far.connect("near", address)?;
             let (mut writer, mut reader) = lanes(&far, "near", EXCHANGE)?;
             let mut answer =
                 |message: &[u8]| writer.send(message).map(|()| workload::is_last(message));
             while !spin_for(&mut engine, &mut reader, &mut answer)?? {}
-            Ok(engine.flush("near", PATIENCE)?)
+            Ok(engine.flush("near", TIMEOUT)?)
         });
+        // The idle lanes are opened on the wire during these first round trips.
+        for _ in 0..100 {
+            questions.send(&[0; workload::PING])?;
+            spin_for(&mut engine, &mut answers, |_| {})?;
+        }
         let mean = workload::ping(|message| {
             questions.send(message)?;
             spin_for(&mut engine, &mut answers, Digest::of)

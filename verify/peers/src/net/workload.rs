@@ -112,3 +112,44 @@ pub fn ping(mut exchange: impl FnMut(&[u8]) -> Result<Digest>) -> Result<f64> {
 pub fn is_last(message: &[u8]) -> bool {
     number(message) == LAST
 }
+
+/// How many requests are in flight in `pipelined`.
+pub const WINDOW: u64 = 8192;
+
+/// Requests a second, from a client that sends another for each reply that it receives.
+pub fn pipelined<C>(
+    mut client: C,
+    send: impl Fn(&mut C, &[u8]) -> Result,
+    receive: impl Fn(&mut C) -> Result<Digest>,
+) -> Result<f64> {
+    const STRIDE: u64 = 1024;
+    let mut message = payload(PING);
+    let rest = sum(&message[8..]);
+    let mut send_number = |client: &mut C, number| {
+        set_number(&mut message, number);
+        send(client, &message)
+    };
+    for number in 0..WINDOW {
+        send_number(&mut client, number)?;
+    }
+    let mut received = 0;
+    let mut run_for = |time| {
+        let started = Instant::now();
+        let before = received;
+        while started.elapsed() < time {
+            for _ in 0..STRIDE {
+                let Digest { number, sum } = receive(&mut client)?;
+                if number != received || sum != rest.wrapping_add(number) {
+                    return Err("a reply differs".into());
+                }
+                send_number(&mut client, received + WINDOW)?;
+                received += 1;
+            }
+        }
+        Result::Ok((received - before) as f64 / started.elapsed().as_secs_f64())
+    };
+    let rate = run_for(WARM_UP).and_then(|_| run_for(RUN))?;
+    send_number(&mut client, LAST)?;
+    while receive(&mut client)?.number != LAST {}
+    Ok(rate)
+}
