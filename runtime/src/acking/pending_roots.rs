@@ -38,7 +38,7 @@ pub(crate) struct Outcome {
 }
 
 pub(crate) struct PendingRoots {
-    /// The length is a power of two, and at most half the slots are in use.
+    /// The length is a power of two, and at most three quarters of the slots are in use.
     slots: Vec<Root>,
     last_id: u64,
     pending: usize,
@@ -121,7 +121,7 @@ impl PendingRoots {
     /// Opens a tree and returns its root's id. The tree cannot complete before `xor` is acked.
     #[inline(always)]
     pub(super) fn open(&mut self, key: u32, xor: u64, window: &mut Window) -> u64 {
-        if 2 * self.pending >= self.slots.len() {
+        if 4 * self.pending >= 3 * self.slots.len() {
             self.grow();
         }
         self.pending += 1;

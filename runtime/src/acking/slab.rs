@@ -3,7 +3,7 @@
 /// A slab that hands out its keys in a circle, instead of reusing the last one freed. Messages come
 /// and go roughly in order, so each access is to the cache line after the previous one.
 pub(crate) struct RingSlab<T> {
-    /// The length is a power of two, and at most half the slots are in use.
+    /// The length is a power of two, and at most three quarters of the slots are in use.
     slots: Vec<Option<T>>,
     last_key: usize,
     len: usize,
@@ -24,7 +24,7 @@ impl<T> RingSlab<T> {
 
     #[inline(always)]
     pub(crate) fn insert(&mut self, value: T) -> u32 {
-        if 2 * self.len >= self.slots.len() {
+        if 4 * (self.len + 1) > 3 * self.slots.len() {
             self.grow();
         }
         self.len += 1;

@@ -122,10 +122,11 @@ impl<B: Bolt> Role for BoltExecutor<B> {
 
         // Nothing may be sent behind a barrier's marker.
         let is_frozen = orders.barrier() == Some(self.finished_round);
-        if !is_frozen && !self.is_backed_up() {
-            self.run_timers_and_wakes(now)?;
+        let mut input_begins = now;
+        if !is_frozen && !self.is_backed_up() && self.run_timers_and_wakes(now)? {
+            input_begins = Instant::now();
         }
-        self.execute_input(look)?;
+        self.execute_input(input_begins, look)?;
 
         let mut retry_at = None;
         if let Some(round) = &orders.round
@@ -138,8 +139,8 @@ impl<B: Bolt> Role for BoltExecutor<B> {
         }
 
         let has_more = self.takes_input() && self.lanes.poll(Look::Batches);
-        let context = &self.tasks.executor;
-        let step = streams::end_step(&mut self.out.streams, context, now, has_more, retry_at);
+        let step =
+            streams::end_step(&mut self.out.streams, &self.tasks.executor, now, has_more, retry_at);
         self.check_lanes()?;
         Ok(step)
     }
@@ -176,7 +177,10 @@ impl<B: Bolt> BoltExecutor<B> {
         self.tasks.check_lanes(self.out.emitter(), self.lanes.error())
     }
 
-    fn run_timers_and_wakes(&mut self, now: Instant) -> Result<(), Fatal> {
+    /// Returns whether it may have called a task, so that `now` is out of date.
+    fn run_timers_and_wakes(&mut self, now: Instant) -> Result<bool, Fatal> {
+        let may_call =
+            self.is_woken || self.ticker.is_due(now) || self.tasks.next_rebuild.is_some();
         self.tasks.rebuild(now, self.out.emitter())?;
         if std::mem::take(&mut self.is_woken) {
             for index in 0..self.tasks.len() {
@@ -193,7 +197,7 @@ impl<B: Bolt> BoltExecutor<B> {
             self.ticker.advance();
         }
         self.alarm.set(now, [self.ticker.next, self.tasks.next_rebuild]);
-        Ok(())
+        Ok(may_call)
     }
 
     fn fail_dropped_inputs(&mut self, index: usize) {
@@ -208,16 +212,16 @@ impl<B: Bolt> BoltExecutor<B> {
     }
 
     /// Gives each lane that has messages one burst, unless the executor is interrupted.
-    fn execute_input(&mut self, look: Look) -> Result<(), Fatal> {
+    fn execute_input(&mut self, now: Instant, look: Look) -> Result<(), Fatal> {
         if !self.takes_input() || !self.lanes.poll(look) {
             return Ok(());
         }
-        let began = self.tasks.executor.metrics.unblocked_time();
+        let began = self.tasks.executor.metrics.unblocked_time(now);
         let mut last_ended = began;
         let mut longest_burst = 0;
         while let Some(calls) = self.run_burst()? {
             let context = &self.tasks.executor;
-            let ended = context.metrics.unblocked_time();
+            let ended = context.metrics.unblocked_time(Instant::now());
             let mean = ended.saturating_sub(last_ended) / u64::from(calls.max(1));
             context.metrics.latency.record(mean, calls.into());
             last_ended = ended;
@@ -238,7 +242,6 @@ impl<B: Bolt> BoltExecutor<B> {
             inputs: &self.inputs,
             out: &mut self.out,
             interrupts: &self.tasks.executor.interrupts,
-            tracker: &self.tasks.executor.metrics.call,
             max_calls: self.burst.size(),
             calls: 0,
             dropped_by: None,

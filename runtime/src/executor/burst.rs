@@ -27,6 +27,12 @@ impl BurstSizer {
         self.size
     }
 
+    /// Returns whether a step with a longest burst of `calls` is worth a look at the clock. A spout
+    /// at light load emits one tuple and then has nothing, which says little about long bursts.
+    pub(super) fn needs_timing(&self, calls: u32) -> bool {
+        calls > 2 || calls >= self.size
+    }
+
     /// Adapts to a step whose calls took `nanos`, and whose longest burst had `calls` of them.
     pub(super) fn adapt(&mut self, nanos: u64, calls: u32) {
         let took = Duration::from_nanos(nanos);

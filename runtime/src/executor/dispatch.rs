@@ -8,7 +8,7 @@ use super::tasks::Task;
 use crate::{
     Bolt, Output, Result, TaskId, Tuple, TupleError,
     input::{InLane, MALFORMED},
-    metrics::{CallTracker, Cell},
+    metrics::Cell,
     output::EmitError,
     record::{Edge, Envelope, Pack, Tag},
     sync::Interrupts,
@@ -33,7 +33,6 @@ pub(super) struct Burst<'a, B: Bolt> {
     pub(super) inputs: &'a [InputHandling<B>],
     pub(super) out: &'a mut Output<B::Out>,
     pub(super) interrupts: &'a Interrupts,
-    pub(super) tracker: &'a CallTracker,
     pub(super) max_calls: u32,
     pub(super) calls: u32,
     /// The index of a task that was waiting to be rebuilt when an untracked tuple came for it.
@@ -106,7 +105,6 @@ impl<B: Bolt> Burst<'_, B> {
             bolt: instance.as_mut().filter(|_| input.handler.is_none())?,
             out: self.out,
             interrupts: self.interrupts,
-            tracker: self.tracker,
             executed: &context.metrics.executed,
             max_calls: self.max_calls.saturating_sub(self.calls),
         })
@@ -190,10 +188,10 @@ impl<B: Bolt> Burst<'_, B> {
             self.calls += (*calls_made - before) as u32;
             return Ok(());
         }
-        for range in pack.ranges(*calls_made) {
+        for tuple in pack.tuples(*calls_made) {
             *calls_made += 1;
             self.begin(first_task, tag, tag.target(), &[]);
-            self.execute(tag.target(), input, pack.bytes.get(range).ok_or_else(damaged_pack)?)?;
+            self.execute(tag.target(), input, tuple.ok_or_else(damaged_pack)?)?;
             if self.is_over() {
                 break;
             }
@@ -208,7 +206,6 @@ struct FastPath<'a, B: Bolt> {
     bolt: &'a mut B,
     out: &'a mut Output<B::Out>,
     interrupts: &'a Interrupts,
-    tracker: &'a CallTracker,
     executed: &'a Cell,
     max_calls: u32,
 }
@@ -227,7 +224,6 @@ impl<B: Bolt> FastPath<'_, B> {
                 message.keep();
                 break;
             };
-            self.tracker.next_call();
             self.out.emitter().begin_input(edges.as_chunks().0);
             self.bolt.execute(B::In::read(tuple)?, self.out)?;
             self.executed.add(1);
@@ -241,18 +237,23 @@ impl<B: Bolt> FastPath<'_, B> {
 
     #[inline(never)]
     fn execute_pack(self, pack: Pack<'_>, calls_made: &mut usize) -> Result {
-        // A pack that is not UTF-8 has no valid range, so each of its tuples fails in turn.
-        let text = match B::In::__FROM_TEXT {
-            Some(_) => eyewall_ring::__private::text(pack.bytes).unwrap_or_default(),
+        let (start, lengths) = pack.lengths(*calls_made);
+        let mut bytes = pack.bytes.get(start..).unwrap_or_default();
+        // If the pack is not UTF-8, no tuple fits in this text, and each of them fails in turn.
+        let mut text = match B::In::__FROM_TEXT {
+            Some(_) => eyewall_ring::__private::text(bytes).unwrap_or_default(),
             None => "",
         };
-        for range in pack.ranges(*calls_made).take(self.max_calls as usize) {
+        for len in lengths.take(self.max_calls as usize) {
             *calls_made += 1;
-            self.tracker.next_call();
             self.out.emitter().begin_next_untracked_input();
             let tuple = match B::In::__FROM_TEXT {
-                Some(from_text) => from_text(text.get(range).ok_or_else(damaged_pack)?),
-                None => B::In::read(pack.bytes.get(range).ok_or_else(damaged_pack)?)?,
+                Some(from_text) => {
+                    let (tuple, rest) = text.split_at_checked(len).ok_or_else(damaged_pack)?;
+                    text = rest;
+                    from_text(tuple)
+                }
+                None => B::In::read(bytes.split_off(..len).ok_or_else(damaged_pack)?)?,
             };
             self.bolt.execute(tuple, self.out)?;
             self.executed.add(1);

@@ -183,8 +183,8 @@ impl<S: Spout> Role for SpoutExecutor<S> {
             has_more |= self.schedules[index].is_due(now);
             deadline = deadline.into_iter().chain(self.schedules[index].deadline()).min();
         }
-        let context = &self.tasks.executor;
-        let step = streams::end_step(&mut self.out.streams, context, now, has_more, deadline);
+        let step =
+            streams::end_step(&mut self.out.streams, &self.tasks.executor, now, has_more, deadline);
         self.check_lanes()?;
         // Outcomes are delivered also while the lanes are full.
         Ok(if !is_frozen && self.acker().has_outcomes() { Step::Worked } else { step })
@@ -243,7 +243,7 @@ impl<S: Spout> SpoutExecutor<S> {
     fn call_tasks(&mut self, now: Instant, is_active: bool, may_emit: bool) -> Result<(), Fatal> {
         self.tasks.rebuild(now, &mut self.out.streams.emitter)?;
         let is_ticking = self.ticker.is_due(now);
-        let began = self.tasks.executor.metrics.unblocked_time();
+        let began = self.tasks.executor.metrics.unblocked_time(now);
         let mut longest_burst = 0;
         for index in (self.first_in_turn..self.tasks.len()).chain(0..self.first_in_turn) {
             self.set_active(index, is_active)?;
@@ -261,9 +261,9 @@ impl<S: Spout> SpoutExecutor<S> {
                 longest_burst = longest_burst.max(self.run_burst(index)?);
             }
         }
-        if longest_burst > 0 {
-            let took = self.tasks.executor.metrics.unblocked_time().saturating_sub(began);
-            self.burst.adapt(took, longest_burst);
+        if self.burst.needs_timing(longest_burst) {
+            let ended = self.tasks.executor.metrics.unblocked_time(Instant::now());
+            self.burst.adapt(ended.saturating_sub(began), longest_burst);
         }
         if is_ticking {
             self.ticker.advance();

@@ -123,9 +123,7 @@ impl Rig {
         while let Ok(message) = self.outputs[lane].try_recv() {
             match Envelope::open(Tag(message.tag()), &message).unwrap() {
                 Envelope::Tuple { tuple, .. } => texts.push(text(tuple)),
-                Envelope::Pack(pack) => {
-                    texts.extend(pack.ranges(0).map(|it| text(&pack.bytes[it])))
-                }
+                Envelope::Pack(pack) => texts.extend(pack.tuples(0).flatten().map(text)),
                 Envelope::Marker(round) => texts.push(format!("marker {round}")),
             }
         }

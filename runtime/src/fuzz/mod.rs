@@ -27,9 +27,9 @@ pub fn envelope(bytes: &[u8]) -> bool {
         }
         Some(Envelope::Pack(pack)) => {
             assert_eq!(message.len(), pack.bytes.len() + 2 * pack.tuple_count() + 8);
-            assert_eq!(pack.ranges(0).count(), pack.tuple_count());
-            let resumed = pack.ranges(pack.tuple_count() / 2);
-            assert!(resumed.eq(pack.ranges(0).skip(pack.tuple_count() / 2)));
+            assert_eq!(pack.tuples(0).count(), pack.tuple_count());
+            let resumed = pack.tuples(pack.tuple_count() / 2);
+            assert!(resumed.eq(pack.tuples(0).skip(pack.tuple_count() / 2)));
         }
         None => return false,
     }
@@ -74,7 +74,7 @@ fn a_damaged_envelope_is_refused_or_opened_whole() {
         sample(1, &[1, 2, 7]),
         sample(2, &[2, 1, 2, 3, 4, 7]),
         sample(3, &[9]),
-        sample(3, &[7, 0x0001_0002_0004_0008, 4]),
+        sample(3, &[7, 0x0001_0002_0003_0002, 4]),
     ];
     try_damaged(&samples, envelope);
 }

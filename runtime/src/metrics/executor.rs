@@ -70,9 +70,9 @@ impl ExecutorMetrics {
         self.running_for_at(nanos(Instant::now()))
     }
 
-    /// Reads a clock, in nanoseconds, that stands still while the executor waits for room.
-    pub(crate) fn unblocked_time(&self) -> u64 {
-        let now = nanos(Instant::now());
+    /// Converts `now` to the nanoseconds of a clock that stands still while the executor waits for room.
+    pub(crate) fn unblocked_time(&self, now: Instant) -> u64 {
+        let now = nanos(now);
         now.saturating_sub(self.blocked.total(now))
     }
 
@@ -113,7 +113,8 @@ impl CallTracker {
         self.0.set(number | Self::UNDER_WAY | u64::from(task));
     }
 
-    /// Records that the same task has gone straight on to its next call.
+    /// Records that the same spout has gone straight on to its next call. A bolt need not do that,
+    /// because the worker adds its count of executed tuples to the call's number.
     #[inline]
     pub(crate) fn next_call(&self) {
         self.0.add(Self::ONE_CALL);

@@ -1,6 +1,10 @@
 //! Sends tuples for the task that is being called, and ties them to their tuple trees.
 
-use std::sync::Arc;
+use std::{
+    hash::{BuildHasher, RandomState},
+    ops::Range,
+    sync::Arc,
+};
 
 use smallvec::SmallVec;
 
@@ -15,7 +19,7 @@ use crate::{
     BoxError, TaskId,
     config::keys,
     metrics::TaskMetrics,
-    record::{AckKind, Edge, Tag},
+    record::{AckKind, Edge, PackWriter, Tag},
 };
 
 pub(crate) struct EmitterConfig {
@@ -51,7 +55,7 @@ pub(crate) struct Emitter {
     input: InputState,
     acks: AckSender,
     /// Edges must be random, because counters would cancel, as 1 ^ 2 ^ 3 does.
-    pub(crate) random: fastrand::Rng,
+    pub(super) random: fastrand::Rng,
     /// The index in the executor of the task that is being called.
     task: usize,
     /// The tuples that this task has emitted and that are not in its metrics yet.
@@ -64,8 +68,6 @@ pub(crate) struct Emitter {
 
 impl Emitter {
     pub(crate) fn new(config: EmitterConfig) -> Self {
-        use std::hash::{BuildHasher, RandomState};
-
         Self {
             lanes: config.lanes,
             packer: config.packer,
@@ -166,6 +168,14 @@ impl Emitter {
             }
             _ => self.send_slowly(target, size, &mut once(fill)),
         }
+    }
+
+    /// Returns the tag's bits for the current task, and these packs, if an emit would be untracked.
+    /// Only `send` opens a pack, so `on_untracked` has been called before a pack takes a tuple.
+    #[inline(always)]
+    pub(super) fn open_packs(&mut self, packs: Range<usize>) -> Option<(u32, &mut [PackWriter])> {
+        let packs = self.packer.packs.get_mut(packs).filter(|_| self.anchors.is_empty())?;
+        Some((Tag::from_task(self.task), packs))
     }
 
     /// Sends the first untracked tuple, and tuples of several trees.

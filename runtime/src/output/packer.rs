@@ -6,7 +6,7 @@
 
 use super::{
     lanes::OutLanes,
-    target::{DynFill, Fill, Target, once},
+    target::{DynFill, Fill, Target, copy, once},
 };
 use crate::record::{PackWriter, Tag};
 
@@ -24,23 +24,21 @@ pub(crate) struct PackedLane {
 /// is closed before any other tuple goes to its task. That keeps each pair of tasks in order.
 #[derive(Default)]
 pub(crate) struct Packer {
-    packs: Box<[OpenPack]>,
+    /// The packs for the tasks of one bolt are next to each other, in the order of the tasks.
+    pub(super) packs: Box<[PackWriter]>,
+    /// One for each pack.
+    receivers: Vec<Receiver>,
     /// For each lane, the index of the pack of its first task.
     first_packs: Vec<u16>,
     /// The packs that may have tuples, each once.
     in_use: Vec<u16>,
 }
 
-struct OpenPack {
-    writer: PackWriter,
-    /// The tag of the tuples in the pack, or `CLOSED`.
-    tag: u32,
-    lane: u16,
+struct Receiver {
+    /// Its tag has only the receiving task.
+    target: Target,
     is_in_use: bool,
 }
-
-/// No untracked tuple has this tag.
-const CLOSED: u32 = Tag::PACK;
 
 impl Packer {
     /// With so many receiving tasks that each pack would be tiny, the result packs nothing.
@@ -51,17 +49,17 @@ impl Packer {
             return Self::default();
         }
         let mut packs = Vec::new();
+        let mut receivers = Vec::new();
         let mut first_packs = Vec::new();
         for (index, lane) in lanes.iter().enumerate() {
             first_packs.push(packs.len() as u16);
-            packs.resize_with(packs.len() + lane.tasks, || OpenPack {
-                writer: PackWriter::new(share.min(lane.capacity / 4)),
-                tag: CLOSED,
-                lane: index as u16,
-                is_in_use: false,
-            });
+            for task in 0..lane.tasks {
+                packs.push(PackWriter::new(share.min(lane.capacity / 4)));
+                let target = Target::new(index as u16, Tag::to_task(0, task));
+                receivers.push(Receiver { target, is_in_use: false });
+            }
         }
-        Self { in_use: Vec::with_capacity(tasks), packs: packs.into(), first_packs }
+        Self { packs: packs.into(), receivers, first_packs, in_use: Vec::with_capacity(tasks) }
     }
 
     /// Returns the index of the pack for the task with this index behind `lane`.
@@ -80,8 +78,8 @@ impl Packer {
         fill: impl Fill,
     ) {
         match self.packs.get_mut(usize::from(target.pack)) {
-            Some(pack) if pack.tag == target.tag && pack.writer.has_room(len) => {
-                if let Err(error) = pack.writer.push(len, fill) {
+            Some(pack) if pack.takes(Tag(target.tag).sender(), len) => {
+                if let Err(error) = pack.push(len, fill) {
                     lanes.defer_error(error.into());
                 }
             }
@@ -116,63 +114,58 @@ impl Packer {
         if len > PackWriter::MAX_TUPLE {
             return self.send_alone(lanes, target, len, fill);
         }
-        self.close(lanes, target.pack);
-        let pack = &mut self.packs[usize::from(target.pack)];
-        pack.tag = target.tag;
-        if !std::mem::replace(&mut pack.is_in_use, true) {
+        let index = usize::from(target.pack);
+        self.close(lanes, index);
+        if !std::mem::replace(&mut self.receivers[index].is_in_use, true) {
             self.in_use.push(target.pack);
         }
-        if let Err(error) = pack.writer.push(len, fill) {
+        self.packs[index].sender = Tag(target.tag).sender();
+        if let Err(error) = self.packs[index].push(len, fill) {
             lanes.defer_error(error.into());
         }
     }
 
     #[inline(never)]
     pub(super) fn close_all(&mut self, lanes: &mut OutLanes) {
-        while let Some(index) = self.in_use.pop() {
-            self.packs[usize::from(index)].is_in_use = false;
+        while let Some(index) = self.in_use.pop().map(usize::from) {
+            self.receivers[index].is_in_use = false;
             self.close(lanes, index);
         }
     }
 
-    fn close(&mut self, lanes: &mut OutLanes, index: u16) {
-        if self.packs[usize::from(index)].try_close(lanes) {
+    fn close(&mut self, lanes: &mut OutLanes, index: usize) {
+        if self.close_with(index, |target, len, fill| lanes.try_send(target, len, fill)) {
             return;
         }
         // The wait may be long, so the other packs go first if they can.
-        for &other in &self.in_use {
-            self.packs[usize::from(other)].try_close(lanes);
+        for position in 0..self.in_use.len() {
+            let other = usize::from(self.in_use[position]);
+            self.close_with(other, |target, len, fill| lanes.try_send(target, len, fill));
         }
-        self.packs[usize::from(index)].close_with(|target, len, fill| {
+        self.close_with(index, |target, len, fill| {
             lanes.send_slowly(target, len, fill);
             true
         });
     }
-}
 
-impl OpenPack {
-    /// Returns false if the pack cannot be sent without a wait.
-    fn try_close(&mut self, lanes: &mut OutLanes) -> bool {
-        self.close_with(|target, len, fill| lanes.try_send(target, len, fill))
-    }
-
-    fn close_with(&mut self, send: impl FnOnce(Target, usize, DynFill<'_>) -> bool) -> bool {
-        let target = Target::new(self.lane, self.tag);
-        let writer = &self.writer;
-        let is_closed = match writer.tuple_count() {
+    /// Closes a pack if `send` takes its message, and returns whether it is closed.
+    fn close_with(
+        &mut self,
+        index: usize,
+        send: impl FnOnce(Target, usize, DynFill<'_>) -> bool,
+    ) -> bool {
+        let pack = &self.packs[index];
+        let target = self.receivers[index].target.with_tag_bits(pack.sender);
+        let is_closed = match pack.tuple_count() {
             0 => true,
-            1 => send(target, writer.tuples().len(), &mut |message| {
-                message.copy_from_slice(writer.tuples());
-                Ok(())
-            }),
-            _ => send(target.with_tag_bits(Tag::PACK), writer.message_len(), &mut |message| {
-                writer.write_message(message);
+            1 => send(target, pack.tuples().len(), &mut copy(pack.tuples())),
+            _ => send(target.with_tag_bits(Tag::PACK), pack.message_len(), &mut |message| {
+                pack.write_message(message);
                 Ok(())
             }),
         };
         if is_closed {
-            self.writer.clear();
-            self.tag = CLOSED;
+            self.packs[index].clear();
         }
         is_closed
     }

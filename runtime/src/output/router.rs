@@ -63,16 +63,28 @@ impl<T: Tuple + ?Sized> Router<T> {
         if !emitter.admit(size) {
             return;
         }
-        let targets = &self.first.targets;
-        let target = match &mut self.first.choice {
-            _ if !self.others.is_empty() => return self.emit_to_each(emitter, tuple, size),
-            Choice::Only(target) => *target,
-            Choice::Fields(key) => targets[key(tuple).task_index(targets.len())],
-            Choice::InTurn => self.first.take_turn(),
-            Choice::Combining(combiner) => {
-                return combine(&mut **combiner, targets, emitter, tuple);
+        if !self.others.is_empty() {
+            return self.emit_to_each(emitter, tuple, size);
+        }
+        // These are tests in a row and not one `match`, whose jump table costs more than they do.
+        let first = &mut self.first;
+        let target = if let Choice::Only(target) = first.choice {
+            target
+        } else if let Choice::PackedFields(key, packs) = &first.choice
+            && let Some((task_bits, packs)) = emitter.open_packs(packs.clone())
+        {
+            match key.pack(tuple, first.input_bits | task_bits, packs) {
+                None => return,
+                Some(index) => first.targets[index],
             }
-            _ => return self.emit_to_each(emitter, tuple, size),
+        } else if let Choice::Combining(combiner) = &mut first.choice {
+            return combine(&mut **combiner, &first.targets, emitter, tuple);
+        } else if let Choice::Fields(key) | Choice::PackedFields(key, _) = &first.choice {
+            first.targets[key.key(tuple).task_index(first.targets.len())]
+        } else if let Choice::InTurn = first.choice {
+            first.take_turn()
+        } else {
+            return self.emit_to_each(emitter, tuple, size);
         };
         emitter.send(
             aligned::<T>(target, size),

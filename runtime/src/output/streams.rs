@@ -12,7 +12,7 @@ use super::{
 use crate::{Port, Tuple, routing::PortMap};
 
 /// The longest that a partial result waits in a combiner, give or take one step.
-const MAX_COMBINING_DELAY: Duration = Duration::from_millis(20);
+const MAX_COMBINING_DELAY: Duration = Duration::from_millis(50);
 
 pub(crate) struct Streams<T: Tuple + ?Sized> {
     pub(crate) emitter: Emitter,

@@ -19,15 +19,18 @@ impl AlignedBuffer {
         start..start + len
     }
 
+    #[inline]
     pub(crate) fn get(&self, range: Range<usize>) -> &[u8] {
         &self.0.as_bytes()[range]
     }
 
+    #[inline]
     pub(crate) fn get_mut(&mut self, range: Range<usize>) -> &mut [u8] {
         &mut self.0.as_mut_bytes()[range]
     }
 
     /// Returns the number of bytes in use, padding included.
+    #[inline]
     pub(crate) fn size(&self) -> usize {
         self.0.as_bytes().len()
     }

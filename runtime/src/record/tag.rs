@@ -32,6 +32,12 @@ impl Tag {
         (source << 12) as u32
     }
 
+    /// Returns the tag without its receiving task.
+    #[inline]
+    pub(crate) fn sender(self) -> u32 {
+        self.0 & !Self::TARGET
+    }
+
     /// Returns this tag with the receiving task of `other`.
     pub(crate) fn redirected(self, other: Self) -> Self {
         Self(self.0 & !Self::TARGET | other.0 & Self::TARGET)

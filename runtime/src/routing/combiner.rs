@@ -1,10 +1,10 @@
 //! The bounded table in which a sender folds the values of equal keys.
 
-use std::hash::{BuildHasher, Hasher};
+use std::{hash::BuildHasher, ops::Range};
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
-use super::key::{Key, KeyPart};
+use super::key::{Key, KeyPart, ends};
 use crate::{
     Tuple, TupleError,
     record::{AlignedBuffer, Edge},
@@ -47,6 +47,8 @@ pub(crate) struct Partial<'a> {
 pub(super) struct Table<V, F> {
     entries: HashTable<Entry<V>>,
     hasher: DefaultHashBuilder,
+    /// What a look-up rarely needs of each entry, kept apart so that more entries fit in the cache.
+    details: Vec<Details>,
     /// The encodings of the entries' keys.
     keys: AlignedBuffer,
     /// The sizes of all values so far, if they vary. That bounds what a fold can have built of them.
@@ -61,11 +63,23 @@ pub(super) struct Table<V, F> {
 }
 
 struct Entry<V> {
-    key_start: u32,
-    key_len: u32,
-    task: u32,
-    last_link: u32,
+    digest: Digest,
     value: V,
+}
+
+/// Identifies a task and a short key. For a long key it holds a hash, so the bytes must be compared.
+#[derive(Clone, Copy)]
+struct Digest {
+    ends: (u64, u64),
+    /// The key's length, up to `LONG_KEY`, and above it the task's index.
+    len_and_task: u32,
+    /// The entry's index in `Table::details`.
+    index: u32,
+}
+
+struct Details {
+    key: Range<usize>,
+    last_link: u32,
 }
 
 struct Link {
@@ -73,24 +87,22 @@ struct Link {
     previous: u32,
 }
 
-impl<V> Entry<V> {
+impl Digest {
+    const LONG_KEY: usize = 17;
+
     #[inline(always)]
-    fn key<'a>(&self, keys: &'a AlignedBuffer) -> &'a [u8] {
-        let start = self.key_start as usize;
-        keys.get(start..start + self.key_len as usize)
+    fn new(hasher: &DefaultHashBuilder, task: usize, key: &[u8]) -> Self {
+        let ends = if key.len() < Self::LONG_KEY { ends(key) } else { (hasher.hash_one(key), 0) };
+        Self { ends, len_and_task: (task << 8 | key.len().min(Self::LONG_KEY)) as u32, index: 0 }
     }
 
-    #[inline(never)]
-    fn link(&mut self, edges: &[Edge], links: &mut Vec<Link>) {
-        for &edge in edges {
-            match links.get_mut(self.last_link as usize) {
-                Some(last) if last.edge.root == edge.root => last.edge.xor ^= edge.xor,
-                _ => {
-                    links.push(Link { edge, previous: self.last_link });
-                    self.last_link = links.len() as u32 - 1;
-                }
-            }
-        }
+    #[inline(always)]
+    fn hash(self, hasher: &DefaultHashBuilder) -> u64 {
+        hasher.hash_one(self.ends).wrapping_add(self.len_and_task.into())
+    }
+
+    fn task(self) -> usize {
+        self.len_and_task as usize >> 8
     }
 }
 
@@ -99,6 +111,7 @@ impl<V, F> Table<V, F> {
         Self {
             entries: HashTable::new(),
             hasher: DefaultHashBuilder::default(),
+            details: Vec::new(),
             keys: AlignedBuffer::default(),
             value_bytes: 0,
             links: Vec::new(),
@@ -108,18 +121,23 @@ impl<V, F> Table<V, F> {
         }
     }
 
-    fn is_full(&self) -> bool {
-        self.entries.len() >= MAX_KEYS
+    /// Adds edges to an entry's chain, and returns whether the table is now full.
+    #[inline(never)]
+    fn link(&mut self, index: u32, edges: &[Edge]) -> bool {
+        let last_link = &mut self.details[index as usize].last_link;
+        for &edge in edges {
+            match self.links.get_mut(*last_link as usize) {
+                Some(last) if last.edge.root == edge.root => last.edge.xor ^= edge.xor,
+                _ => {
+                    self.links.push(Link { edge, previous: *last_link });
+                    *last_link = self.links.len() as u32 - 1;
+                }
+            }
+        }
+        self.details.len() >= MAX_KEYS
             || self.keys.size() + self.value_bytes >= MAX_BYTES
             || self.links.len() >= MAX_EDGES
     }
-}
-
-#[inline(always)]
-fn hash(hasher: &DefaultHashBuilder, task: u32, key: &[u8]) -> u64 {
-    let mut hasher = hasher.build_hasher();
-    hasher.write(key);
-    hasher.finish().wrapping_add(task.into())
 }
 
 impl<K, V, F> Combiner<(K, V)> for Table<V, F>
@@ -147,30 +165,33 @@ where
         if V::SIZE.is_none() {
             self.value_bytes += V::size(value);
         }
-        let task = task as u32;
-        let key_hash = hash(&self.hasher, task, key);
-        let is_match = |entry: &Entry<V>| entry.task == task && entry.key(&self.keys) == key;
-        if let Some(entry) = self.entries.find_mut(key_hash, is_match) {
-            (self.fold)(&mut entry.value, value.clone());
-            if edges.is_empty() && V::SIZE.is_some() {
-                return Ok(false);
+        let digest = Digest::new(&self.hasher, task, key);
+        let is_match = |Entry { digest: other, .. }: &Entry<V>| {
+            other.ends == digest.ends
+                && other.len_and_task == digest.len_and_task
+                && (key.len() < Digest::LONG_KEY
+                    || self.keys.get(self.details[other.index as usize].key.clone()) == key)
+        };
+        let index = match self.entries.find_mut(digest.hash(&self.hasher), is_match) {
+            Some(entry) => {
+                (self.fold)(&mut entry.value, value.clone());
+                if edges.is_empty() && V::SIZE.is_some() {
+                    return Ok(false);
+                }
+                entry.digest.index
             }
-            entry.link(edges, &mut self.links);
-        } else {
-            let range = self.keys.grow(key.len());
-            self.keys.get_mut(range.clone()).copy_from_slice(key);
-            let mut entry = Entry {
-                key_start: range.start as u32,
-                key_len: key.len() as u32,
-                task,
-                last_link: NO_LINK,
-                value: value.clone(),
-            };
-            entry.link(edges, &mut self.links);
-            let rehash = |entry: &Entry<V>| hash(&self.hasher, entry.task, entry.key(&self.keys));
-            self.entries.insert_unique(key_hash, entry, rehash);
-        }
-        Ok(self.is_full())
+            None => {
+                let range = self.keys.grow(key.len());
+                self.keys.get_mut(range.clone()).copy_from_slice(key);
+                let index = self.details.len() as u32;
+                self.details.push(Details { key: range, last_link: NO_LINK });
+                let entry = Entry { digest: Digest { index, ..digest }, value: value.clone() };
+                let hash = |entry: &Entry<V>| entry.digest.hash(&self.hasher);
+                self.entries.insert_unique(hash(&entry), entry, hash);
+                index
+            }
+        };
+        Ok(self.link(index, edges))
     }
 
     fn is_empty(&self) -> bool {
@@ -189,17 +210,19 @@ where
         // Entries are taken out one by one, so an error or a panic leaves the rest in the table.
         for entry in self.entries.extract_if(|_| true) {
             self.edges.clear();
-            let mut index = entry.last_link;
+            let details = &self.details[entry.digest.index as usize];
+            let mut index = details.last_link;
             while let Some(link) = self.links.get(index as usize) {
                 self.edges.push(link.edge);
                 index = link.previous;
             }
-            let key = K::read(entry.key(&self.keys))?;
+            let key = K::read(self.keys.get(details.key.clone()))?;
             let partial =
-                Partial { key: Key::of(&key), task: entry.task as usize, edges: &self.edges };
+                Partial { key: Key::of(&key), task: entry.digest.task(), edges: &self.edges };
             send(partial, &(key, entry.value));
         }
         self.entries.clear();
+        self.details.clear();
         self.keys.clear();
         self.links.clear();
         self.value_bytes = 0;
@@ -240,6 +263,26 @@ mod tests {
             assert!(table.entries.len() < MAX_KEYS && table.links.len() < MAX_EDGES);
         }
         assert!(received == expected);
+    }
+
+    #[test]
+    fn keys_of_every_length_are_told_apart_by_each_byte() {
+        let mut table = Table::new(|total: &mut u64, more| *total += more);
+        let combiner: &mut dyn Combiner<(&'static [u8], u64)> = &mut table;
+        let mut keys = Vec::new();
+        for len in 0..40 {
+            keys.push(vec![0; len]);
+            keys.extend((0..len).map(|one| (0..len).map(|at| u8::from(at == one)).collect()));
+        }
+        for key in keys.iter().chain(&keys) {
+            assert_eq!(combiner.add(0, &(key, 1), &[]), Ok(false));
+        }
+        let mut totals = BTreeMap::new();
+        let drained = combiner.drain(&mut |_, &(key, total)| {
+            assert_eq!(totals.insert(key.to_vec(), total), None);
+        });
+        assert_eq!(drained, Ok(()));
+        assert!(totals == keys.into_iter().map(|key| (key, 2)).collect());
     }
 
     #[test]

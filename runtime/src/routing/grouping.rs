@@ -2,10 +2,13 @@
 
 use std::{fmt, sync::Arc};
 
-use super::combiner::{Combiner, Table};
+use super::{
+    combiner::{Combiner, Table},
+    key_function::KeyFunction,
+};
 use crate::{Key, KeyPart, TaskId, Tuple};
 
-pub(crate) type KeyFn<T> = Arc<dyn Fn(&<T as Tuple>::View<'_>) -> Key + Send + Sync>;
+pub(crate) type KeyFn<T> = Arc<dyn KeyFunction<T>>;
 pub(crate) type ChooseFn<T> = Box<dyn FnMut(&<T as Tuple>::View<'_>, &mut Targets)>;
 
 /// How a stream's tuples are shared out among a bolt's tasks. Unless they are
@@ -115,7 +118,7 @@ where
     /// `Grouping::fields(|(key, _)| Key::of(key))`.
     ///
     /// Each sending executor holds up to 16,384 keys and 256 KiB of them and their values. It sends
-    /// its partial results when it is full, before a flush, and at the latest 20 ms after the first
+    /// its partial results when it is full, before a flush, and at the latest 50 ms after the first
     /// of them, unless one of its calls is still under way. Different keys may overtake each other
     /// and the sender's other tuples. A partial result is anchored to every tree that went into it.
     pub fn combining(fold: impl Fn(&mut V, V) + Clone + Send + Sync + 'static) -> Self {

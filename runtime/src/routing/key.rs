@@ -67,24 +67,30 @@ impl Key {
 }
 
 impl KeyPart for [u8] {
-    #[inline]
+    #[inline(always)]
     fn add_to(&self, key: Key) -> Key {
         let mut key = Key(key.0.wrapping_add((self.len() as u64).wrapping_mul(PHI)));
         let mut rest = self;
         while let Some((block, tail)) = rest.split_first_chunk().filter(|_| rest.len() > 16) {
             (key, rest) = (u128::from_le_bytes(*block).add_to(key), tail);
         }
-        // The two ends of what is left cover it all, overlapping if need be.
-        let (low, high) = if let (Some(low), Some(high)) = (rest.first_chunk(), rest.last_chunk()) {
-            (u64::from_le_bytes(*low), u64::from_le_bytes(*high))
-        } else if let (Some(low), Some(high)) = (rest.first_chunk(), rest.last_chunk()) {
-            (u32::from_le_bytes(*low).into(), u32::from_le_bytes(*high).into())
-        } else if let (Some(&low), Some(&high)) = (rest.first(), rest.last()) {
-            (u16::from_le_bytes([low, rest[rest.len() / 2]]).into(), high.into())
-        } else {
-            (0, 0)
-        };
+        let (low, high) = ends(rest);
         key.mix(low, high)
+    }
+}
+
+/// Returns the two ends of up to 16 bytes. They overlap if need be, and cover all the bytes, so
+/// together with the length they identify them.
+#[inline(always)]
+pub(super) fn ends(rest: &[u8]) -> (u64, u64) {
+    if let (Some(low), Some(high)) = (rest.first_chunk(), rest.last_chunk()) {
+        (u64::from_le_bytes(*low), u64::from_le_bytes(*high))
+    } else if let (Some(low), Some(high)) = (rest.first_chunk(), rest.last_chunk()) {
+        (u32::from_le_bytes(*low).into(), u32::from_le_bytes(*high).into())
+    } else if let (Some(&low), Some(&high)) = (rest.first(), rest.last()) {
+        (u16::from_le_bytes([low, rest[rest.len() / 2]]).into(), high.into())
+    } else {
+        (0, 0)
     }
 }
 

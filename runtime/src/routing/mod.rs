@@ -3,6 +3,7 @@
 mod combiner;
 mod grouping;
 mod key;
+mod key_function;
 mod port;
 
 pub(crate) use combiner::Combiner;

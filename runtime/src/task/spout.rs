@@ -162,8 +162,9 @@ impl<S: Spout> SpoutOutput<S> {
         let key = self.pending[task].insert(PendingMessage { id, emitted_at: self.now });
         if self.is_acking {
             let mut acker = self.acker.borrow_mut();
-            // This edge keeps the tree open while the spout emits, whatever is acked meanwhile.
-            let edge = acker.open(task, key, emitter.random.u64(..));
+            // This edge keeps the tree open while the spout emits, whatever is acked meanwhile. It
+            // need not be random, because all the others are.
+            let edge = acker.open(task, key, 1);
             emitter.push_anchor(edge);
             if !acker.has_room(task) {
                 emitter.lanes.interrupts.request_yield();

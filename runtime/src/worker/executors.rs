@@ -50,11 +50,16 @@ impl Handle {
 
     fn stats(&self) -> ExecutorStats {
         let metrics = &self.context.metrics;
+        let mut stats = metrics.read();
+        if let Some(call) = &mut stats.call {
+            let task = &self.context.task_metrics[(call.task - self.first_task()) as usize];
+            call.number = call.number.wrapping_add(task.executed.get());
+        }
         ExecutorStats {
             backlogs: self.meters.iter().map(|(from, meter)| (*from, meter.backlog())).collect(),
             thread: self.context.shared_thread,
             holds_thread: self.has_company && metrics.has_run_long(),
-            ..metrics.read()
+            ..stats
         }
     }
 }

@@ -78,7 +78,11 @@ impl Opener<'_> {
             if let Some(thread) = from {
                 builder = builder.writer_doorbell(threads[thread].doorbell.clone());
             }
+            // A thread looks at its bolts in the order of their ranks before it sleeps, so it finds
+            // the tuples that it has sent itself. Ringing for them could cost a system call.
+            let needs_ring = from != to || lane.carries_acks;
             if let Some(thread) = to.map(|thread| &threads[thread])
+                && needs_ring
                 && !thread.lanes[&lane.to].uses_ready_set
             {
                 builder = builder.reader_doorbell(thread.doorbell.clone());

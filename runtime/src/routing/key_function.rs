@@ -1,0 +1,31 @@
+//! The user's key function, with its type erased.
+
+use super::key::Key;
+use crate::{Tuple, record::PackWriter};
+
+pub(crate) trait KeyFunction<T: Tuple + ?Sized>: Send + Sync {
+    fn key(&self, tuple: &T::View<'_>) -> Key;
+
+    /// Adds a tuple to the pack of its key's task, given one pack for each task. If that pack does
+    /// not take the tuple, this returns the task's index, and the caller must send the tuple.
+    ///
+    /// Here the key function and the encoding are compiled together, behind a single indirect call.
+    fn pack(&self, tuple: &T::View<'_>, sender: u32, packs: &mut [PackWriter]) -> Option<usize>;
+}
+
+impl<T: Tuple + ?Sized, F: Fn(&T::View<'_>) -> Key + Send + Sync> KeyFunction<T> for F {
+    fn key(&self, tuple: &T::View<'_>) -> Key {
+        self(tuple)
+    }
+
+    fn pack(&self, tuple: &T::View<'_>, sender: u32, packs: &mut [PackWriter]) -> Option<usize> {
+        let size = T::size(tuple);
+        let index = self(tuple).task_index(packs.len());
+        let pack = &mut packs[index];
+        // If the encoding fails, the caller's own attempt finds the error again and reports it.
+        let is_packed = size.is_multiple_of(T::ALIGN)
+            && pack.takes(sender, size)
+            && pack.push(size, |bytes| T::write(tuple, bytes)).is_ok();
+        if is_packed { None } else { Some(index) }
+    }
+}
