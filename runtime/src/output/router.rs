@@ -1,6 +1,6 @@
 //! Takes one stream's tuples to the tasks that its subscribers' groupings choose.
 
-use std::any::Any;
+use std::{any::Any, ops::Range};
 
 use super::{
     emitter::Emitter,
@@ -10,6 +10,7 @@ use super::{
 use crate::{
     TaskId, Tuple,
     record::{AlignedBuffer, Tag},
+    routing::KeyFn,
 };
 
 /// Makes the `Router<T>` for one of an executor's streams.
@@ -26,6 +27,7 @@ pub(crate) trait AnyRouter: Any {
 }
 
 pub(crate) struct Router<T: Tuple + ?Sized> {
+    packed_fields: Option<PackedFields<T>>,
     /// Stored inline to avoid an indirection: most streams have one subscriber.
     first: Subscription<T>,
     others: Vec<Subscription<T>>,
@@ -33,6 +35,25 @@ pub(crate) struct Router<T: Tuple + ?Sized> {
     chosen: Vec<Target>,
     /// Holds a tuple that cannot be built in its lane.
     scratch: AlignedBuffer,
+}
+
+/// The fast path for a stream whose only subscription is a fields grouping to tasks that have packs.
+struct PackedFields<T: Tuple + ?Sized> {
+    key: KeyFn<T>,
+    /// The packs of the subscriber's tasks, among the packer's.
+    packs: Range<usize>,
+    /// The tag's bits for the subscriber's input.
+    input_bits: u32,
+}
+
+impl<T: Tuple + ?Sized> PackedFields<T> {
+    fn new(subscription: &Subscription<T>) -> Option<Self> {
+        let Choice::Fields(key) = &subscription.choice else { return None };
+        let first = subscription.targets.first().filter(|target| target.pack != Target::NO_PACK)?;
+        let start = usize::from(first.pack);
+        let packs = start..start + subscription.targets.len();
+        Some(Self { key: key.clone(), packs, input_bits: Tag(first.tag).sender() })
+    }
 }
 
 impl<T: Tuple + ?Sized> Router<T> {
@@ -54,7 +75,8 @@ impl<T: Tuple + ?Sized> Router<T> {
     }
 
     fn new(first: Subscription<T>, others: Vec<Subscription<T>>) -> Self {
-        Self { first, others, chosen: Vec::new(), scratch: AlignedBuffer::default() }
+        let packed_fields = PackedFields::new(&first).filter(|_| others.is_empty());
+        Self { packed_fields, first, others, chosen: Vec::new(), scratch: AlignedBuffer::default() }
     }
 
     #[inline(always)]
@@ -63,28 +85,25 @@ impl<T: Tuple + ?Sized> Router<T> {
         if !emitter.admit(size) {
             return;
         }
-        if !self.others.is_empty() {
-            return self.emit_to_each(emitter, tuple, size);
-        }
-        // These are tests in a row and not one `match`, whose jump table costs more than they do.
-        let first = &mut self.first;
-        let target = if let Choice::Only(target) = first.choice {
-            target
-        } else if let Choice::PackedFields(key, packs) = &first.choice
-            && let Some((task_bits, packs)) = emitter.open_packs(packs.clone())
+        let target = if let Some(route) = &self.packed_fields
+            && let Some((task_bits, packs)) = emitter.open_packs(route.packs.clone())
         {
-            match key.pack(tuple, first.input_bits | task_bits, packs) {
+            match route.key.pack(tuple, route.input_bits | task_bits, packs) {
                 None => return,
-                Some(index) => first.targets[index],
+                Some(index) => self.first.targets[index],
             }
-        } else if let Choice::Combining(combiner) = &mut first.choice {
-            return combine(&mut **combiner, &first.targets, emitter, tuple);
-        } else if let Choice::Fields(key) | Choice::PackedFields(key, _) = &first.choice {
-            first.targets[key.key(tuple).task_index(first.targets.len())]
-        } else if let Choice::InTurn = first.choice {
-            first.take_turn()
         } else {
-            return self.emit_to_each(emitter, tuple, size);
+            let targets = &self.first.targets;
+            match &mut self.first.choice {
+                _ if !self.others.is_empty() => return self.emit_to_each(emitter, tuple, size),
+                Choice::Only(target) => *target,
+                Choice::Fields(key) => targets[key.key(tuple).task_index(targets.len())],
+                Choice::InTurn => self.first.take_turn(),
+                Choice::Combining(combiner) => {
+                    return combine(&mut **combiner, targets, emitter, tuple);
+                }
+                _ => return self.emit_to_each(emitter, tuple, size),
+            }
         };
         emitter.send(
             aligned::<T>(target, size),

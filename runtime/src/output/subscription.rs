@@ -1,6 +1,6 @@
 //! One bolt's subscription to a stream, as a sending executor sees it: its grouping and its targets.
 
-use std::{any::Any, ops::Range, sync::Arc};
+use std::{any::Any, sync::Arc};
 
 use super::{emitter::Emitter, target::Target};
 use crate::{
@@ -34,8 +34,6 @@ pub(super) struct Subscription<T: Tuple + ?Sized> {
     pub(super) targets: Vec<Target>,
     /// The index of the target whose turn is next.
     next: usize,
-    /// The tag's bits for the bolt's input.
-    pub(super) input_bits: u32,
     bolt: Arc<str>,
     first_task: TaskId,
 }
@@ -46,8 +44,6 @@ pub(super) enum Choice<T: Tuple + ?Sized> {
     Only(Target),
     InTurn,
     Fields(KeyFn<T>),
-    /// A fields grouping whose targets all have packs, in this range of the packer's.
-    PackedFields(KeyFn<T>, Range<usize>),
     Combining(Box<dyn Combiner<T>>),
     LoadAware,
     Random,
@@ -77,12 +73,7 @@ impl<T: Tuple + ?Sized> Subscription<T> {
                 Choice::Only(targets[0])
             }
             Rule::Shuffle | Rule::LocalOrShuffle => Choice::InTurn,
-            Rule::Fields(key) => match targets[0].pack {
-                Target::NO_PACK => Choice::Fields(key.clone()),
-                first => {
-                    Choice::PackedFields(key.clone(), first.into()..usize::from(first) + tasks)
-                }
-            },
+            Rule::Fields(key) => Choice::Fields(key.clone()),
             Rule::Combining(make) => Choice::Combining(make()),
             Rule::LoadAware => {
                 emitter.lanes.make_interchangeable(subscriber.input, targets.as_slice().into());
@@ -96,20 +87,13 @@ impl<T: Tuple + ?Sized> Subscription<T> {
                 Choice::Custom { choose: make(), targets: Targets { tasks, ..Targets::default() } }
             }
         };
-        let Subscriber { bolt, first_task, first_turn, input, .. } = subscriber;
-        Self {
-            choice,
-            targets,
-            next: first_turn % tasks,
-            input_bits: Tag::to_task(input, 0),
-            bolt,
-            first_task,
-        }
+        let Subscriber { bolt, first_task, first_turn, .. } = subscriber;
+        Self { choice, targets, next: first_turn % tasks, bolt, first_task }
     }
 
     /// Returns a subscription that belongs to no bolt.
     pub(super) fn unnamed(choice: Choice<T>, targets: Vec<Target>) -> Self {
-        Self { choice, targets, next: 0, input_bits: 0, bolt: "".into(), first_task: 0 }
+        Self { choice, targets, next: 0, bolt: "".into(), first_task: 0 }
     }
 
     #[inline]
@@ -146,7 +130,7 @@ impl<T: Tuple + ?Sized> Subscription<T> {
         let tasks = self.targets.len();
         let bolt = &self.bolt;
         match &mut self.choice {
-            Choice::Fields(key) | Choice::PackedFields(key, _) => {
+            Choice::Fields(key) => {
                 chosen.push(self.targets[key.key(tuple).task_index(tasks)]);
             }
             Choice::Combining(combiner) => combine(&mut **combiner, &self.targets, emitter, tuple),

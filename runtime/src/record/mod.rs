@@ -8,6 +8,7 @@ mod buffer;
 mod edge;
 mod envelope;
 mod pack;
+pub(crate) mod short;
 mod tag;
 
 pub(crate) use buffer::AlignedBuffer;

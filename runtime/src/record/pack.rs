@@ -8,6 +8,8 @@ use std::ops::Range;
 
 use zerocopy::IntoBytes;
 
+use super::short;
+
 const LENGTH_BYTES: usize = size_of::<u16>();
 const COUNT_BYTES: usize = size_of::<u64>();
 
@@ -93,6 +95,22 @@ impl PackWriter {
         length.copy_from_slice(&(len as u16).to_le_bytes());
         self.free = free;
         Ok(())
+    }
+
+    /// Appends a short string that has these ends. Returns false if the pack does not take it.
+    #[inline(always)]
+    pub(crate) fn push_short(&mut self, sender: u32, len: usize, ends: (u64, u64)) -> bool {
+        let free = self.buffer.as_mut_bytes().get_mut(self.free.clone()).unwrap_or_default();
+        if self.sender == sender
+            && let Some((front, length)) = free.split_last_chunk_mut::<LENGTH_BYTES>()
+            && let Some(front) = front.first_chunk_mut()
+        {
+            short::write(len, ends, front);
+            *length = (len as u16).to_le_bytes();
+            self.free = self.free.start + len..self.free.end - LENGTH_BYTES;
+            return true;
+        }
+        false
     }
 
     /// Returns the bytes of the tuples so far.

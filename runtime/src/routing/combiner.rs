@@ -4,10 +4,10 @@ use std::{hash::BuildHasher, ops::Range};
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
-use super::key::{Key, KeyPart, ends};
+use super::key::{Key, KeyPart};
 use crate::{
     Tuple, TupleError,
-    record::{AlignedBuffer, Edge},
+    record::{AlignedBuffer, Edge, short},
 };
 
 const MAX_KEYS: usize = 16 << 10;
@@ -88,11 +88,12 @@ struct Link {
 }
 
 impl Digest {
-    const LONG_KEY: usize = 17;
+    const LONG_KEY: usize = short::MAX_LEN + 1;
 
     #[inline(always)]
     fn new(hasher: &DefaultHashBuilder, task: usize, key: &[u8]) -> Self {
-        let ends = if key.len() < Self::LONG_KEY { ends(key) } else { (hasher.hash_one(key), 0) };
+        let ends =
+            if key.len() < Self::LONG_KEY { short::ends(key) } else { (hasher.hash_one(key), 0) };
         Self { ends, len_and_task: (task << 8 | key.len().min(Self::LONG_KEY)) as u32, index: 0 }
     }
 

@@ -1,5 +1,7 @@
 //! The hash that takes a key to the same task from every process and on every run.
 
+use crate::record::short::ends;
+
 /// The hash of the fields that a tuple is grouped by.
 ///
 /// It depends on their values alone: not on the process, the platform or the release. So it has no
@@ -39,7 +41,7 @@ fn scale(bits: u64, count: usize) -> usize {
 
 impl Key {
     /// The key of one field, or of a tuple of fields.
-    #[inline]
+    #[inline(always)]
     pub fn of(fields: impl KeyPart) -> Self {
         fields.add_to(Self(ROOT_2))
     }
@@ -79,21 +81,6 @@ impl KeyPart for [u8] {
     }
 }
 
-/// Returns the two ends of up to 16 bytes. They overlap if need be, and cover all the bytes, so
-/// together with the length they identify them.
-#[inline(always)]
-pub(super) fn ends(rest: &[u8]) -> (u64, u64) {
-    if let (Some(low), Some(high)) = (rest.first_chunk(), rest.last_chunk()) {
-        (u64::from_le_bytes(*low), u64::from_le_bytes(*high))
-    } else if let (Some(low), Some(high)) = (rest.first_chunk(), rest.last_chunk()) {
-        (u32::from_le_bytes(*low).into(), u32::from_le_bytes(*high).into())
-    } else if let (Some(&low), Some(&high)) = (rest.first(), rest.last()) {
-        (u16::from_le_bytes([low, rest[rest.len() / 2]]).into(), high.into())
-    } else {
-        (0, 0)
-    }
-}
-
 impl KeyPart for u128 {
     #[inline]
     fn add_to(&self, key: Key) -> Key {
@@ -104,7 +91,7 @@ impl KeyPart for u128 {
 macro_rules! delegate {
     ($($owner:ty),* => |$value:ident| $part:expr) => {$(
         impl KeyPart for $owner {
-            #[inline]
+            #[inline(always)]
             fn add_to(&self, key: Key) -> Key {
                 let $value = self;
                 $part.add_to(key)
@@ -125,7 +112,7 @@ impl<const N: usize> KeyPart for [u8; N] {
 }
 
 impl<T: KeyPart + ?Sized> KeyPart for &T {
-    #[inline]
+    #[inline(always)]
     fn add_to(&self, key: Key) -> Key {
         T::add_to(self, key)
     }

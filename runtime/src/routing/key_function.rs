@@ -1,7 +1,10 @@
 //! The user's key function, with its type erased.
 
 use super::key::Key;
-use crate::{Tuple, record::PackWriter};
+use crate::{
+    Tuple,
+    record::{PackWriter, short},
+};
 
 pub(crate) trait KeyFunction<T: Tuple + ?Sized>: Send + Sync {
     fn key(&self, tuple: &T::View<'_>) -> Key;
@@ -19,13 +22,31 @@ impl<T: Tuple + ?Sized, F: Fn(&T::View<'_>) -> Key + Send + Sync> KeyFunction<T>
     }
 
     fn pack(&self, tuple: &T::View<'_>, sender: u32, packs: &mut [PackWriter]) -> Option<usize> {
-        let size = T::size(tuple);
-        let index = self(tuple).task_index(packs.len());
-        let pack = &mut packs[index];
-        // If the encoding fails, the caller's own attempt finds the error again and reports it.
-        let is_packed = size.is_multiple_of(T::ALIGN)
-            && pack.takes(sender, size)
-            && pack.push(size, |bytes| T::write(tuple, bytes)).is_ok();
-        if is_packed { None } else { Some(index) }
+        match T::__as_bytes(tuple) {
+            Some(bytes) if bytes.len() <= short::MAX_LEN => {
+                // Where the string is its own key, the compiler loads its ends only once.
+                let ends = short::ends(bytes);
+                let index = self(tuple).task_index(packs.len());
+                (!packs[index].push_short(sender, bytes.len(), ends)).then_some(index)
+            }
+            _ => pack_any::<T>(self(tuple), tuple, sender, packs),
+        }
     }
+}
+
+#[inline(never)]
+fn pack_any<T: Tuple + ?Sized>(
+    key: Key,
+    tuple: &T::View<'_>,
+    sender: u32,
+    packs: &mut [PackWriter],
+) -> Option<usize> {
+    let size = T::size(tuple);
+    let index = key.task_index(packs.len());
+    let pack = &mut packs[index];
+    // If the encoding fails, the caller's own attempt finds the error again and reports it.
+    let is_packed = size.is_multiple_of(T::ALIGN)
+        && pack.takes(sender, size)
+        && pack.push(size, |bytes| T::write(tuple, bytes)).is_ok();
+    (!is_packed).then_some(index)
 }

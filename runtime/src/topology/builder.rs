@@ -1,8 +1,13 @@
 //! Collects a topology's components.
 
-use std::{any::TypeId, cell::RefCell, fmt, rc::Rc, sync::Arc};
+use std::{cell::RefCell, fmt, rc::Rc, sync::Arc};
 
-use super::{BoltDeclarer, Declarer, IntoBolt, IntoSpout, SpoutDeclarer, Topology, opened::Token};
+use super::{
+    built::Topology,
+    declarer::{BoltDeclarer, Declarer, SpoutDeclarer},
+    draft::Draft,
+    opened::{IntoBolt, IntoSpout, Token},
+};
 use crate::{
     BuildError, Config, Context, OnFailure, Result, Tuple,
     executor::{BoltFactory, ComponentCode, ExecutorFactory, SpoutFactory},
@@ -15,23 +20,15 @@ pub struct TopologyBuilder {
     draft: Rc<RefCell<Draft>>,
 }
 
-pub(super) struct Draft {
-    /// Taken by `build`.
-    pub(super) graph: Option<Graph>,
-    pub(super) code: Vec<ComponentCode>,
-    pub(super) identity: Arc<()>,
-    /// The first mistake made while declaring.
-    pub(super) error: Option<BuildError>,
-}
-
-impl Draft {
-    pub(super) fn graph(&mut self) -> &mut Graph {
-        self.graph.as_mut().expect("a component cannot be changed once its topology is built")
+impl Topology {
+    /// Starts a topology with this name.
+    pub fn builder(name: impl Into<String>) -> TopologyBuilder {
+        TopologyBuilder::new(name.into())
     }
 }
 
 impl TopologyBuilder {
-    pub(super) fn new(name: String) -> Self {
+    fn new(name: String) -> Self {
         let graph = Some(Graph { name, version: String::new(), components: Vec::new() });
         Self {
             draft: Rc::new(RefCell::new(Draft {
@@ -117,11 +114,5 @@ impl TopologyBuilder {
 impl fmt::Debug for TopologyBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TopologyBuilder").finish_non_exhaustive()
-    }
-}
-
-impl OutputStream {
-    pub(super) fn new<T: Tuple + ?Sized>(name: &'static str) -> Self {
-        Self { name, tuple: TypeId::of::<T>(), schema: T::schema() }
     }
 }

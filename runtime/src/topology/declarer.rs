@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Stream, builder::Draft};
+use super::{draft::Draft, stream::Stream};
 use crate::{
     Bolt, BuildError, Grouping, Key, KeyPart, OnFailure, Output, Port, Result, Spout, Tuple,
     config::{Value, keys},
