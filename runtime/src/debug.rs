@@ -1,4 +1,4 @@
-//! `main` and `unwrap` show an error by `Debug`, so there ours give their messages too.
+//! `main` and `unwrap` print an error with `Debug`, so that form of our errors is their message too.
 
 use std::fmt;
 

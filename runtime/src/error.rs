@@ -108,7 +108,7 @@ pub enum RunError {
 }
 
 impl RunError {
-    /// For `map_err`.
+    /// Returns a function for `map_err` that turns any error into `RunError::System`.
     pub(crate) fn while_trying_to<E: Display>(doing: &str) -> impl FnOnce(E) -> Self {
         move |error| Self::System { doing: doing.to_owned(), cause: error.to_string() }
     }

@@ -31,7 +31,7 @@ pub const CONFIG_DEPTH: usize = 32;
 /// The most that a configuration file's aliases may expand to, in bytes.
 pub const CONFIG_ALIAS_BYTES: usize = 1 << 20;
 
-/// Whether this is fit to name anything.
+/// Returns whether this is a valid name for a topology, a component, a stream or a metric.
 pub(crate) fn is_name(name: &str) -> bool {
     (1..=NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control)
 }

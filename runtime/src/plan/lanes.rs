@@ -7,7 +7,7 @@ use super::{
 use crate::{RunError, Transport, config::Hosts, graph::Graph, ids::ExecutorId, limits};
 
 const SMALLEST_LANE: usize = 4 << 10;
-/// Holds the acks of about 10,000 roots.
+/// This holds the acks of about 10,000 roots.
 const LARGEST_ACK_LANE: usize = 256 << 10;
 
 #[derive(Clone, Debug)]
@@ -22,7 +22,7 @@ pub(crate) struct Lane {
 #[derive(Clone, Debug)]
 pub(crate) struct Plan {
     pub(crate) placement: Placement,
-    /// In the order of their writers, and then of their readers.
+    /// Sorted by writer, and then by reader.
     pub(crate) lanes: Vec<Lane>,
 }
 
@@ -33,7 +33,7 @@ impl Plan {
         placement: Placement,
     ) -> Result<Self, RunError> {
         check("executors", placement.executors.len(), limits::EXECUTORS)?;
-        // Pairs of components, and whether their lanes carry acks.
+        // Each pair of components that talk: the sender, the receiver, and whether they carry acks.
         let mut pairs = Vec::new();
         for bolt in 0..graph.components.len() {
             pairs.extend(graph.sources(bolt).into_iter().map(|source| (source, bolt, false)));
@@ -72,7 +72,7 @@ impl Plan {
         Ok(Self { placement, lanes })
     }
 
-    /// The worker at the other end of each TCP lane that `worker` has.
+    /// Returns the worker at the other end of each TCP lane that `worker` has.
     pub(crate) fn tcp_peers(&self, worker: usize) -> impl Iterator<Item = usize> {
         let lanes = self.lanes.iter().filter(|lane| lane.transport == Transport::Tcp);
         lanes.filter_map(move |lane| {
@@ -81,7 +81,7 @@ impl Plan {
         })
     }
 
-    /// This host's lanes in shared memory, in their order in its mesh.
+    /// Returns this host's lanes in shared memory, in the order that they have in its mesh.
     pub(crate) fn shared_lanes(&self, hosts: &Hosts) -> impl Iterator<Item = &Lane> {
         let host = |lane: &Lane| hosts.host_of(self.placement.executors[lane.from].worker);
         self.lanes

@@ -24,7 +24,7 @@ pub(crate) struct Placement {
     /// Counts the rebalances.
     pub(crate) version: u32,
     pub(crate) workers: usize,
-    /// In the order of their tasks.
+    /// Sorted by their first tasks.
     pub(crate) executors: Vec<Executor>,
     pub(crate) directory: TaskRanges,
 }
@@ -40,14 +40,17 @@ impl Placement {
             directory[id].1 = next..next + settings.components[id].tasks as TaskId;
             next = directory[id].1.end;
         }
-        let (directory, workers) = (TaskRanges::from(directory), settings.workers);
+        let directory = TaskRanges::from(directory);
+        let workers = settings.workers;
         let mut executors = split(&directory, |id| settings.components[id].executors);
-        executors.iter_mut().enumerate().for_each(|(id, executor)| executor.worker = id % workers);
+        for (id, executor) in executors.iter_mut().enumerate() {
+            executor.worker = id % workers;
+        }
         Self { version: 0, workers, executors, directory }
     }
 
-    /// The placement for new counts that keeps as many tasks in their processes as it can. New
-    /// workers take their share from busier ones, of the executors that are `easiest` to move.
+    /// Returns the placement for new counts that keeps as many tasks in their processes as it can.
+    /// New workers take executors from busier ones, starting with those that are `easiest` to move.
     pub(crate) fn rebalanced<K: Ord>(
         &self,
         workers: usize,
@@ -55,26 +58,36 @@ impl Placement {
         easiest: impl Fn(ComponentId) -> K,
     ) -> Self {
         let mut executors = split(&self.directory, executors_of);
-        let (mut load, mut homeless) = (vec![0; workers], Vec::new());
+        let mut load = vec![0; workers];
+
+        // An executor stays where most of its tasks are, unless all their workers are going away.
+        let mut unplaced = Vec::new();
         for (id, executor) in executors.iter_mut().enumerate() {
             let mut tasks_at = vec![0; workers.max(self.workers)];
-            executor.tasks.clone().for_each(|task| tasks_at[self.executor_of(task).worker] += 1);
-            let best = (0..workers).min_by_key(|&w| (Reverse(tasks_at[w]), load[w]));
+            for task in executor.tasks.clone() {
+                tasks_at[self.executor_of(task).worker] += 1;
+            }
+            let best = (0..workers).min_by_key(|&worker| (Reverse(tasks_at[worker]), load[worker]));
             match best.filter(|&worker| tasks_at[worker] > 0) {
-                Some(worker) => (executor.worker, load[worker]) = (worker, load[worker] + 1),
-                None => homeless.push(id),
+                Some(worker) => {
+                    executor.worker = worker;
+                    load[worker] += 1;
+                }
+                None => unplaced.push(id),
             }
         }
-        for id in homeless {
-            executors[id].worker = (0..workers).min_by_key(|&w| load[w]).unwrap_or(0);
+        for id in unplaced {
+            executors[id].worker = (0..workers).min_by_key(|&worker| load[worker]).unwrap_or(0);
             load[executors[id].worker] += 1;
         }
+
         for new in self.workers..workers {
             while load[new] < (executors.len() / workers).max(1) {
-                let spare = executors.iter_mut().filter(|e| load[e.worker] > load[new] + 1);
-                let chosen = spare.max_by_key(|e| (easiest(e.component), load[e.worker]));
+                let spare = executors.iter_mut().filter(|it| load[it.worker] > load[new] + 1);
+                let chosen = spare.max_by_key(|it| (easiest(it.component), load[it.worker]));
                 let Some(executor) = chosen else { break };
-                (load[executor.worker], load[new]) = (load[executor.worker] - 1, load[new] + 1);
+                load[executor.worker] -= 1;
+                load[new] += 1;
                 executor.worker = new;
             }
         }
@@ -117,7 +130,7 @@ impl Placement {
         TaskName { component: self.directory[self.executor_of(id).component].0.to_string(), id }
     }
 
-    /// The tasks that `next` puts in another process.
+    /// Returns the tasks that `next` puts in another process.
     pub(crate) fn moving(&self, next: &Self) -> Vec<TaskId> {
         self.tasks()
             .filter(|&task| self.executor_of(task).worker != next.executor_of(task).worker)
@@ -129,7 +142,8 @@ impl Placement {
 fn split(directory: &TaskRanges, executors_of: impl Fn(ComponentId) -> usize) -> Vec<Executor> {
     let mut executors = Vec::new();
     for (component, (_, tasks)) in directory.iter().enumerate() {
-        let (count, mut start) = (executors_of(component), tasks.start);
+        let count = executors_of(component);
+        let mut start = tasks.start;
         for index in 0..count {
             let len = tasks.len() / count + usize::from(index < tasks.len() % count);
             let end = start + len as TaskId;

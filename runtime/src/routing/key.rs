@@ -40,19 +40,20 @@ fn scale(bits: u64, count: usize) -> usize {
 }
 
 impl Key {
-    /// The key of one field, or of a tuple of fields.
+    /// Returns the key of one field, or of a tuple of fields.
     #[inline(always)]
     pub fn of(fields: impl KeyPart) -> Self {
         fields.add_to(Self(ROOT_2))
     }
 
-    /// The index of the task, among `tasks`, that a fields grouping sends this key to.
+    /// Returns the index of the task, among `tasks`, that a fields grouping sends this key to.
     #[inline]
     pub fn task_index(self, tasks: usize) -> usize {
         scale(self.0.wrapping_mul(PHI), tasks)
     }
 
-    /// The two tasks that a partial key grouping chooses between. They differ if they can.
+    /// Returns the two tasks that a partial key grouping chooses between. They differ if there are
+    /// two or more tasks.
     pub(crate) fn candidates(self, tasks: usize) -> [usize; 2] {
         let first = self.task_index(tasks);
         [first, (first + 1 + self.mix(0, 0).task_index(tasks - 1)) % tasks]

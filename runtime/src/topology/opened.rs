@@ -2,7 +2,7 @@
 
 use crate::{Bolt, BoxError, Result, Spout};
 
-/// No other crate can name it, so none can implement or call a method that takes it.
+/// Seals the traits below. No other crate can name this type, so none can implement their method.
 #[derive(Debug)]
 pub struct Token;
 

@@ -21,7 +21,7 @@ use crate::ids::ComponentId;
 /// topology.bolt("sum", |_| Sum).shuffle(&lines);
 /// ```
 pub struct Stream<T: ?Sized> {
-    /// Tells the builder that made it from all others.
+    /// Identifies the builder that made the stream, by its address.
     pub(super) builder: Arc<()>,
     pub(super) component: ComponentId,
     pub(super) component_name: Arc<str>,

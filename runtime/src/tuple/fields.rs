@@ -27,7 +27,7 @@ fn start<T: Tuple + ?Sized>(at: usize) -> usize {
     (at + if T::SIZE.is_some() { 0 } else { PREFIX }).next_multiple_of(T::ALIGN)
 }
 
-/// Where a field ends if the one before it ends `at`.
+/// Returns the offset at which a field ends, if the previous field ends at `at`.
 #[inline]
 pub fn end<T: Tuple + ?Sized>(at: usize, value: &T::View<'_>) -> usize {
     start::<T>(at) + T::size(value)
@@ -64,7 +64,7 @@ pub fn read<'a, T: Tuple + ?Sized>(
     T::read(body.ok_or_else(TupleError::length)?)
 }
 
-/// Checks that the last field, which ended `at`, left nothing over.
+/// Checks that the last field, which ended at `at`, left no bytes over.
 #[inline]
 pub fn finish<V>(value: V, bytes: &[u8], at: usize) -> Result<V, TupleError> {
     if at == bytes.len() { Ok(value) } else { Err(TupleError::length()) }

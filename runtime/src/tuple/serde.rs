@@ -71,7 +71,7 @@ impl<T: Serialize + DeserializeOwned + 'static> Tuple for Serde<T> {
     }
 
     fn read(bytes: &[u8]) -> Result<T, TupleError> {
-        // The decoder leaves an enum's levels out of its count, unless it is skipping them.
+        // The decoder counts an enum towards its depth limit only when it skips over the value.
         if bytes.iter().filter(|&&byte| may_open_a_level(byte)).count() > MAX_DEPTH {
             decode::<IgnoredAny>(bytes)?;
         }
@@ -79,14 +79,14 @@ impl<T: Serialize + DeserializeOwned + 'static> Tuple for Serde<T> {
     }
 }
 
-/// Whether `byte` is the marker of a map or an array.
+/// Returns whether `byte` is the marker of a map or an array.
 fn may_open_a_level(byte: u8) -> bool {
     matches!(byte, 0x80..=0x9f | 0xdc..=0xdf)
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, TupleError> {
     let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes);
-    // It refuses the depth that it is given.
+    // The decoder's limit is exclusive: it refuses a value that is exactly that deep.
     decoder.set_max_depth(MAX_DEPTH + 1);
     T::deserialize(&mut decoder).map_err(|error| match error {
         decode::Error::DepthLimitExceeded => {
