@@ -36,7 +36,7 @@ keys! { TOPOLOGY_WIDE:
 keys! { PER_COMPONENT:
     RECEIVE_BUFFER = "topology.executor.receive.buffer.size",
     SEND_BUFFER = "topology.executor.send.buffer.size",
-    OWN_THREAD = "topology.executor.own.thread",
+    OWN_THREADS = "topology.executor.own.threads",
     WAIT = "topology.wait.strategy",
     TIMEOUT = "topology.message.timeout.secs",
     TIMEOUTS_ENABLED = "topology.enable.message.timeouts",

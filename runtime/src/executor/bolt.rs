@@ -20,6 +20,7 @@ use super::{
 use crate::{
     Bolt, Context, Drain, Flush, Output, Result,
     input::InLanes,
+    output::OutLanes,
     protocol::{Action, Exit, Report, Round},
     record::AckKind,
     routing::ALL,
@@ -151,6 +152,10 @@ impl<B: Bolt> Role for BoltExecutor<B> {
         } else {
             !self.out.is_paused() && self.lanes.poll(look)
         }
+    }
+
+    fn out_lanes(&mut self) -> &mut OutLanes {
+        &mut self.out.streams.emitter.lanes
     }
 
     fn exit(self: Box<Self>, exit: &Exit) -> ParkedTasks {

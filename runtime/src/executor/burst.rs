@@ -4,7 +4,7 @@ use std::time::Duration;
 
 /// About how long a step should take.
 const TARGET_STEP: Duration = Duration::from_micros(200);
-const MAX_BURST_ON_OWN_THREAD: u32 = 2048;
+const MAX_BURST_ON_OWN_THREADS: u32 = 2048;
 /// Each step on a shared thread ends by closing its packs, so longer ones pay there.
 const MAX_BURST_ON_SHARED_THREAD: u32 = 8192;
 
@@ -18,7 +18,7 @@ pub(super) struct BurstSizer {
 impl BurstSizer {
     pub(super) fn new(shares_thread: bool) -> Self {
         let max_size =
-            if shares_thread { MAX_BURST_ON_SHARED_THREAD } else { MAX_BURST_ON_OWN_THREAD };
+            if shares_thread { MAX_BURST_ON_SHARED_THREAD } else { MAX_BURST_ON_OWN_THREADS };
         Self { size: 1, max_size }
     }
 

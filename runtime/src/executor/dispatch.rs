@@ -13,6 +13,7 @@ use crate::{
     record::{Edge, Envelope, Pack, Tag},
     sync::Interrupts,
     task::CurrentInput,
+    tuple::Private,
 };
 
 /// Reads a tuple of a further input, and hands it to the bolt.
@@ -251,7 +252,7 @@ impl<B: Bolt> FastPath<'_, B> {
                 Some(from_text) => {
                     let (tuple, rest) = text.split_at_checked(len).ok_or_else(damaged_pack)?;
                     text = rest;
-                    from_text(tuple)
+                    from_text(tuple, Private)
                 }
                 None => B::In::read(bytes.split_off(..len).ok_or_else(damaged_pack)?)?,
             };

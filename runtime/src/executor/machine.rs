@@ -115,4 +115,14 @@ impl Executor for Machine {
             Phase::Failed(_) | Phase::Exited => false,
         }
     }
+
+    fn send_resets(&mut self, look: Look) {
+        if let Phase::Running(role) = &mut self.phase
+            && role.out_lanes().is_resetting()
+            && role.out_lanes().send_waiting(look)
+        {
+            // It may have gone idle to wait for just that.
+            self.context.interrupts.request_yield();
+        }
+    }
 }

@@ -6,6 +6,7 @@ use eyewall_ring::Look;
 
 use crate::{
     TaskId,
+    output::OutLanes,
     protocol::{Exit, Orders},
     scheduler::Step,
     sync::Raised,
@@ -33,6 +34,8 @@ pub(crate) trait Role {
 
     /// Returns whether the lanes give an idle executor something to do.
     fn has_work(&mut self, look: Look) -> bool;
+
+    fn out_lanes(&mut self) -> &mut OutLanes;
 
     /// Ends the tasks, except those that go on in another executor of this worker.
     fn exit(self: Box<Self>, exit: &Exit) -> ParkedTasks;

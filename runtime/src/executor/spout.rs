@@ -25,6 +25,7 @@ use crate::{
     Context, Failure, Next, Result, Spout, SpoutOutput,
     acking::{Acker, Outcome, PendingRoots, RingSlab, Window},
     metrics::nanos,
+    output::OutLanes,
     protocol::{Action, Exit, Orders, Quiet, Report, Round},
     scheduler::{Alarm, Step},
     sync::Reason,
@@ -193,6 +194,10 @@ impl<S: Spout> Role for SpoutExecutor<S> {
     fn has_work(&mut self, look: Look) -> bool {
         let lanes = &mut self.out.streams.emitter.lanes;
         self.out.acker.borrow_mut().poll(look) || (lanes.is_backed_up() && lanes.send_waiting(look))
+    }
+
+    fn out_lanes(&mut self) -> &mut OutLanes {
+        &mut self.out.streams.emitter.lanes
     }
 
     fn exit(self: Box<Self>, exit: &Exit) -> ParkedTasks {

@@ -170,6 +170,36 @@ fn an_alarm_that_goes_off_after_the_clock_was_read_is_not_lost() {
 }
 
 #[test]
+fn a_successor_resets_its_lanes_while_another_executor_on_its_thread_waits() {
+    /// Waits in its first step for a reader of rank 2, which needs the reset of another lane.
+    struct Waiter(Rc<Scheduler>, Reader, ExecutorContext);
+
+    impl Executor for Waiter {
+        fn step(&mut self, _: Instant, _: Look) -> Step {
+            let mut polls = 0..;
+            self.0.wait_for_room(2, |_| {
+                assert_eq!(polls.next(), Some(0), "the lane was not reset");
+                self.1.try_recv().ok().map(|message| assert_eq!(message.tag(), Tag::MARKER))
+            });
+            self.2.worker.orders.lock().exit = Some(Exit::Abort);
+            Step::Exited
+        }
+
+        fn has_work(&mut self, _: Look) -> bool {
+            false
+        }
+
+        fn send_resets(&mut self, _: Look) {}
+    }
+
+    let mut rig = Rig::new(Config::new(), true, |_| ());
+    let scheduler = Scheduler::new(Doorbell::new(), Wait::Spin);
+    let waiter = Waiter(scheduler.clone(), rig.outputs.remove(0), rig.context.clone());
+    let executors: [Box<dyn Executor>; 2] = [Box::new(waiter), Box::new(rig.machine)];
+    scheduler.run(executors.map(|executor| (1, executor, Arc::default())));
+}
+
+#[test]
 fn a_successor_resets_every_lane_that_has_room_though_another_is_full() {
     for full in [0, 1] {
         let fill = |writers: &mut [Writer]| while writers[full].try_send(b"").is_ok() {};

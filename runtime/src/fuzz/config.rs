@@ -22,7 +22,7 @@ pub fn samples() -> Vec<Vec<u8>> {
         "names={a: \"\\u00eb\", b: &x [c], d: *x}",
     ];
     let word = |key| match key {
-        keys::INSECURE | keys::TIMEOUTS_ENABLED | keys::OWN_THREAD => "yes",
+        keys::INSECURE | keys::TIMEOUTS_ENABLED | keys::OWN_THREADS => "yes",
         keys::PIN_THREADS => "yes\ntopology.worker.threads: auto",
         keys::TRANSPORT => "shm",
         keys::WAIT => "sleep",
@@ -50,7 +50,7 @@ fn check(config: &Config, len: usize) -> bool {
         assert_eq!(config.find(key).map(|(_, value)| value), Some(&entry.value));
         size += measure(&entry.value, 1);
     }
-    // An escape, or a character of UTF-16, can turn two bytes into three.
+    // Decoding can turn two bytes into three, so twice the input's length is a safe bound.
     assert!(size <= 2 * len + limits::CONFIG_ALIAS_BYTES);
 
     // Each worker gets a copy in this way.

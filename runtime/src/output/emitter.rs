@@ -214,9 +214,6 @@ impl Emitter {
         size: usize,
         fill: DynFill<'_>,
     ) {
-        if size > self.max_tuple {
-            return self.refuse_size(size);
-        }
         if edges.is_empty() {
             return self.packer.send(&mut self.lanes, target, size, fill);
         }

@@ -11,7 +11,7 @@ pub(crate) enum EmitError {
     Aborted,
     /// The task made a mistake, such as emitting a tuple that is too large.
     Task(BoxError),
-    /// A lane is closed or corrupt.
+    /// A lane is closed or corrupt, or tuples of earlier calls could not be sent. This ends the run.
     Lane(String),
 }
 

@@ -1,8 +1,13 @@
 //! One bolt's subscription to a stream, as a sending executor sees it: its grouping and its targets.
 
-use std::{any::Any, sync::Arc};
+use std::{
+    any::Any,
+    fmt::Display,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
 
-use super::{emitter::Emitter, target::Target};
+use super::{emitter::Emitter, error::EmitError, target::Target};
 use crate::{
     Grouping, Targets, TaskId, Tuple,
     record::Tag,
@@ -224,19 +229,34 @@ pub(super) fn combine<T: Tuple + ?Sized>(
     }
 }
 
+/// Empties a combiner. A partial result holds the tuples of many calls, which no rebuild of one task
+/// could make up for, so a failure to send it ends the run.
 #[cold]
 pub(super) fn send_partials<T: Tuple + ?Sized>(
     combiner: &mut dyn Combiner<T>,
     targets: &[Target],
     emitter: &mut Emitter,
 ) {
-    let result = combiner.drain(&mut |partial, tuple| {
-        let size = T::size(tuple);
-        let target = targets[partial.key.task_index(targets.len())];
-        let target = aligned::<T>(target, size).with_tag_bits(Tag::from_task(partial.task));
-        emitter.send_with_edges(target, partial.edges, size, &mut |bytes| T::write(tuple, bytes));
-    });
-    if let Err(error) = result {
-        emitter.refuse(error);
+    let earlier_error = emitter.lanes.take_error();
+    let drained = catch_unwind(AssertUnwindSafe(|| {
+        combiner.drain(&mut |partial, tuple| {
+            let size = T::size(tuple);
+            let target = targets[partial.key.task_index(targets.len())];
+            let target = aligned::<T>(target, size).with_tag_bits(Tag::from_task(partial.task));
+            emitter
+                .send_with_edges(target, partial.edges, size, &mut |bytes| T::write(tuple, bytes));
+        })
+    }));
+    let fatal =
+        |cause: &dyn Display| EmitError::Lane(format!("a combined tuple was not sent: {cause}"));
+    let error = match (emitter.lanes.take_error(), drained) {
+        (Some(EmitError::Task(error)), _) => Some(fatal(&error)),
+        (Some(error), _) => Some(error),
+        (None, Ok(Err(error))) => Some(fatal(&error)),
+        (None, Err(_)) => Some(fatal(&"its key or its encoding panicked")),
+        (None, Ok(Ok(()))) => earlier_error,
+    };
+    if let Some(error) = error {
+        emitter.lanes.defer_error(error);
     }
 }

@@ -174,7 +174,7 @@ impl ComponentSettings {
             tasks: tasks.min(cap),
             receive_bytes: buffer(keys::RECEIVE_BUFFER)?,
             send_bytes: buffer(keys::SEND_BUFFER)?,
-            own_threads: config.get(keys::OWN_THREAD)?.unwrap_or(false),
+            own_threads: config.get(keys::OWN_THREADS)?.unwrap_or(false),
             wait: config.choice(keys::WAIT, &waits)?.unwrap_or_default(),
             timeout: config.get(keys::TIMEOUTS_ENABLED)?.unwrap_or(true).then_some(timeout),
             max_pending: config.number(keys::MAX_PENDING, 1..=1 << 24)?.unwrap_or(16384),

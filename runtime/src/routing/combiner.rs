@@ -8,6 +8,7 @@ use super::key::{Key, KeyPart};
 use crate::{
     Tuple, TupleError,
     record::{AlignedBuffer, Edge, short},
+    tuple::Private,
 };
 
 const MAX_KEYS: usize = 16 << 10;
@@ -154,7 +155,7 @@ where
         (key, value): &<(K, V) as Tuple>::View<'_>,
         edges: &[Edge],
     ) -> Result<bool, TupleError> {
-        let key = match K::__as_bytes(key) {
+        let key = match K::__as_bytes(key, Private) {
             Some(bytes) => bytes,
             None => {
                 self.scratch.clear();

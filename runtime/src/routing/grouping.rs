@@ -93,7 +93,7 @@ impl<T: Tuple + ?Sized> Grouping<T> {
             Rule::LoadAware => "load-aware",
             Rule::LocalOrShuffle => "local-or-shuffle",
             Rule::Fields(_) => "fields",
-            Rule::Combining(_) => "combining",
+            Rule::Combining(_) => COMBINING,
             Rule::PartialKey(_) => "partial-key",
             Rule::All => ALL,
             Rule::Global => "global",
@@ -117,16 +117,19 @@ where
     /// partial results in the same way. A key goes to the same task as with
     /// `Grouping::fields(|(key, _)| Key::of(key))`.
     ///
-    /// Each sending executor holds up to 16,384 keys and 256 KiB of them and their values. It sends
-    /// its partial results when it is full, before a flush, and at the latest 50 ms after the first
-    /// of them, unless one of its calls is still under way. Different keys may overtake each other
-    /// and the sender's other tuples. A partial result is anchored to every tree that went into it.
+    /// A value is a number or another type that is its own view, so neither `Serde` nor `Plain`.
+    ///
+    /// Each sending executor folds in a table of about a megabyte. It sends the partial results when
+    /// that is full, before a flush, and otherwise within about a tenth of a second, unless it is in
+    /// a long call or its lanes are full. Different keys may overtake each other and the sender's
+    /// other tuples. A partial result is anchored to every tree that went into it.
     pub fn combining(fold: impl Fn(&mut V, V) + Clone + Send + Sync + 'static) -> Self {
         Self(Rule::Combining(Box::new(move || Box::new(Table::new(fold.clone())))))
     }
 }
 
 pub(crate) const ALL: &str = "all";
+pub(crate) const COMBINING: &str = "combining";
 pub(crate) const DIRECT: &str = "direct";
 
 impl<T: Tuple + ?Sized> fmt::Debug for Grouping<T> {

@@ -4,6 +4,7 @@ use super::key::Key;
 use crate::{
     Tuple,
     record::{PackWriter, short},
+    tuple::Private,
 };
 
 pub(crate) trait KeyFunction<T: Tuple + ?Sized>: Send + Sync {
@@ -22,7 +23,7 @@ impl<T: Tuple + ?Sized, F: Fn(&T::View<'_>) -> Key + Send + Sync> KeyFunction<T>
     }
 
     fn pack(&self, tuple: &T::View<'_>, sender: u32, packs: &mut [PackWriter]) -> Option<usize> {
-        match T::__as_bytes(tuple) {
+        match T::__as_bytes(tuple, Private) {
             Some(bytes) if bytes.len() <= short::MAX_LEN => {
                 // Where the string is its own key, the compiler loads its ends only once.
                 let ends = short::ends(bytes);

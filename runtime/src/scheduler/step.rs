@@ -15,6 +15,10 @@ pub(crate) trait Executor {
     /// Returns whether an idle executor has something to do again. Whatever makes this true rings
     /// the thread's doorbell.
     fn has_work(&mut self, look: Look) -> bool;
+
+    /// Resets the lanes that a dead predecessor wrote, as far as they have room. It neither waits nor
+    /// calls a task, so it is safe during another executor's wait.
+    fn send_resets(&mut self, look: Look);
 }
 
 /// The result of one step.

@@ -113,7 +113,8 @@ impl Scheduler {
         mut poll: impl FnMut(Look) -> Option<T>,
     ) -> T {
         let slots = self.slots.get().map_or(&[][..], Vec::as_slice);
-        let helpers = &slots[slots.partition_point(|slot| slot.rank < reader_rank)..];
+        let (others, helpers) =
+            slots.split_at(slots.partition_point(|slot| slot.rank < reader_rank));
         let interest = if helpers.is_empty() && self.ackers.borrow().is_empty() {
             Interest::SPACE
         } else {
@@ -122,7 +123,7 @@ impl Scheduler {
         loop {
             // The inner `None` says that there is no room yet, but that a helper can run.
             let poll_all = |look| {
-                self.poll_acks(look);
+                self.unblock_peers(others, look);
                 match poll(look) {
                     Some(value) => Some(Some(value)),
                     None => helpers.iter().any(|slot| slot.is_runnable(look)).then_some(None),
@@ -138,7 +139,7 @@ impl Scheduler {
                 let now = Instant::now();
                 let look = self.choose_look(now);
                 let may_have_more = run_pass(helpers, now, look);
-                self.poll_acks(look);
+                self.unblock_peers(others, look);
                 if let Some(value) = poll(look) {
                     return value;
                 }
@@ -149,7 +150,12 @@ impl Scheduler {
         }
     }
 
-    fn poll_acks(&self, look: Look) {
+    /// Does for the executors that cannot be stepped now what other threads may be waiting for.
+    fn unblock_peers(&self, slots: &[Slot], look: Look) {
+        // A reader takes no large tuple until the lane with a dead writer's fragments is reset.
+        for mut executor in slots.iter().filter_map(|slot| slot.executor.try_borrow_mut().ok()) {
+            executor.send_resets(look);
+        }
         for WatchedAcker { acker, interrupts } in &*self.ackers.borrow() {
             if acker.upgrade().is_some_and(|acker| acker.borrow_mut().poll(look)) {
                 interrupts.request_yield();

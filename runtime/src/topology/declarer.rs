@@ -86,7 +86,7 @@ impl<C, T: Tuple + ?Sized> Declarer<C, T> {
     /// Gives each of its executors a thread of its own, also where `topology.worker.threads` has the
     /// others share theirs. Ask for that if its calls block, or take longer than a few milliseconds.
     pub fn own_threads(self) -> Self {
-        self.config(keys::OWN_THREAD, true)
+        self.config(keys::OWN_THREADS, true)
     }
 
     /// Calls each task's `tick` this often: a millisecond or more.

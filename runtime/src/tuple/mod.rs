@@ -44,12 +44,14 @@ mod compound;
 pub mod fields;
 mod owned;
 mod plain;
+mod private;
 mod scalar;
 mod serde;
 mod type_name;
 
 use std::borrow::Cow;
 
+pub(crate) use self::private::Private;
 pub use self::{plain::Plain, serde::Serde};
 
 /// A type that names what a stream carries, and says how it lies in a lane.
@@ -95,12 +97,12 @@ pub trait Tuple: 'static {
 
     /// Private to this crate. It is set for text, so that a pack is checked for UTF-8 only once.
     #[doc(hidden)]
-    const __FROM_TEXT: Option<for<'a> fn(&'a str) -> Self::View<'a>> = None;
+    const __FROM_TEXT: Option<for<'a> fn(&'a str, Private) -> Self::View<'a>> = None;
 
     /// Private to this crate. Returns the value's encoding, if the value is just those bytes.
     #[doc(hidden)]
     #[inline(always)]
-    fn __as_bytes<'v>(_: &'v Self::View<'_>) -> Option<&'v [u8]> {
+    fn __as_bytes<'v>(_: &'v Self::View<'_>, _: Private) -> Option<&'v [u8]> {
         None
     }
 }

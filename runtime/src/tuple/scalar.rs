@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Tuple, TupleError};
+use super::{Private, Tuple, TupleError};
 
 /// Copies a short string by its two ends, which may overlap, to spare the call of `memcpy`.
 #[inline(always)]
@@ -53,7 +53,7 @@ macro_rules! bytes {
             }
 
             #[inline(always)]
-            fn __as_bytes<'v>(value: &'v &[u8]) -> Option<&'v [u8]> {
+            fn __as_bytes<'v>(value: &'v &[u8], _: Private) -> Option<&'v [u8]> {
                 Some(value)
             }
         }
@@ -85,10 +85,10 @@ macro_rules! text {
                     .map_err(|_| TupleError::new("its text is not UTF-8"))
             }
 
-            const __FROM_TEXT: Option<fn(&str) -> &str> = Some(|text| text);
+            const __FROM_TEXT: Option<fn(&str, Private) -> &str> = Some(|text, _| text);
 
             #[inline(always)]
-            fn __as_bytes<'v>(value: &'v &str) -> Option<&'v [u8]> {
+            fn __as_bytes<'v>(value: &'v &str, _: Private) -> Option<&'v [u8]> {
                 Some(value.as_bytes())
             }
         }

@@ -6,7 +6,7 @@ use eyewall_ring::lane::Meter;
 
 use super::{
     thread::{NewExecutor, NewThread, OnExit},
-    watchdog::Watchdog,
+    watchdog::{Watchdog, Watched, holds_tuples_back},
     wiring::WiredThread,
 };
 use crate::{
@@ -119,8 +119,12 @@ impl Executors {
             self.handles.extend(handles.into_iter().map(|handle| (handle.context.id, handle)));
         }
 
-        let in_company = self.handles.values().filter(|handle| handle.has_company);
-        let watched: Vec<_> = in_company.map(|handle| handle.context.clone()).collect();
+        let watched = self.handles.values().filter(|handle| holds_tuples_back(&handle.context));
+        let watched = watched.map(|handle| Watched {
+            executor: handle.context.clone(),
+            may_warn: handle.has_company,
+        });
+        let watched: Vec<_> = watched.collect();
         self.watchdog = if watched.is_empty() { None } else { Some(Watchdog::start(watched)?) };
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Keeps an executor from holding on to a shared thread, as far as that can be done from outside.
+//! Keeps an executor from holding on to a shared thread, or to packed and combined tuples.
 //!
 //! A burst is sized by how long earlier calls took, so it runs far too long when calls turn slow.
 //! The watchdog then ends the burst. A single call cannot be ended, and is named in the log.
@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use crate::{config::keys, executor::ExecutorContext, sync::Reason};
+use crate::{config::keys, executor::ExecutorContext, routing::COMBINING, sync::Reason};
 
 const PERIOD: Duration = Duration::from_millis(40);
 /// A burst that has taken this long is ended after the current call.
@@ -21,19 +21,31 @@ pub(super) struct Watchdog {
     _keep_running: SyncSender<()>,
 }
 
+pub(super) struct Watched {
+    pub(super) executor: ExecutorContext,
+    /// True if the executor has others on its thread, and has not been named in the log yet.
+    pub(super) may_warn: bool,
+}
+
+/// Returns whether an executor packs or combines, so that its tuples wait for the end of its step.
+pub(super) fn holds_tuples_back(executor: &ExecutorContext) -> bool {
+    let mut inputs = executor.worker.graph.components.iter().flat_map(|bolt| &bolt.inputs);
+    let component = executor.executor().component;
+    executor.shared_thread.is_some()
+        || inputs.any(|input| input.source == component && input.grouping_name == COMBINING)
+}
+
 impl Watchdog {
-    /// Takes executors that share their threads with others.
-    pub(super) fn start(executors: Vec<ExecutorContext>) -> io::Result<Self> {
+    pub(super) fn start(mut watched: Vec<Watched>) -> io::Result<Self> {
         let (keep_running, stopped) = sync_channel(0);
         thread::Builder::new().name("eyewall-watch".into()).spawn(move || {
-            let mut has_warned = vec![false; executors.len()];
             while stopped.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
-                for (executor, has_warned) in executors.iter().zip(&mut has_warned) {
+                for Watched { executor, may_warn } in &mut watched {
                     if executor.metrics.running_for() > LONG_BURST {
                         executor.interrupts.raise(Reason::Yield);
                     }
-                    if !*has_warned && executor.metrics.has_run_long() {
-                        *has_warned = true;
+                    if *may_warn && executor.metrics.has_run_long() {
+                        *may_warn = false;
                         warn(executor);
                     }
                 }
@@ -52,6 +64,6 @@ fn warn(executor: &ExecutorContext) {
         executor.worker.placement.name_of(task),
         executor.shared_thread.unwrap_or_default(),
         placed.worker,
-        keys::OWN_THREAD,
+        keys::OWN_THREADS,
     );
 }

@@ -90,6 +90,55 @@ fn a_root_is_acked_or_failed_with_the_partial_result_that_it_went_into() {
 }
 
 #[test]
+fn a_partial_result_may_outgrow_the_limit_for_one_emit() {
+    let lengths = Log::default();
+    let status = run(Config::new().set("topology.max.tuple.bytes", 100), |topology| {
+        let once = topology.spout("once", |_| {
+            spout::<(u8, String)>(|_, out| {
+                for _ in 0..100 {
+                    out.emit((0, "ten bytes.".to_owned()));
+                }
+                Ok(Next::Finished)
+            })
+        });
+        let lengths = lengths.clone();
+        let measure = move |_: &Context| {
+            let lengths = lengths.clone();
+            bolt::<(u8, String), ()>(move |call, _| {
+                if let Call::Execute((_, text)) = call {
+                    lengths.push(text.len());
+                }
+                Ok(())
+            })
+        };
+        topology.bolt("join", measure).combine(&once.stream(), |all, more| *all += &more);
+    });
+    status.unwrap();
+    assert_eq!(lengths.all(), [1000]);
+}
+
+#[test]
+fn calls_that_turn_slow_do_not_hold_partial_results_back() {
+    let partials = Log::default();
+    let _running = start(Config::new(), |topology| {
+        let numbers = topology.spout("numbers", Numbers::new(0..u64::MAX).open()).stream();
+        let turning = topology.bolt("turning", |_| {
+            bolt::<u64, Pair>(|call, out| {
+                if let Call::Execute(100_000..) = call {
+                    std::thread::sleep(Duration::from_millis(5));
+                    out.emit((0, 1));
+                }
+                Ok(())
+            })
+        });
+        let pairs = turning.shuffle(&numbers).stream();
+        topology.bolt("sum", totals(&partials, |_| false)).combine(&pairs, add);
+    });
+    let (_, (_, slow_calls)) = partials.wait_for(1)[0];
+    assert!(slow_calls < 200, "{slow_calls}");
+}
+
+#[test]
 fn an_idle_sender_strands_no_partial_result() {
     for keys in [1, 1000] {
         let partials = Log::default();

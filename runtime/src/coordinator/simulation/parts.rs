@@ -21,7 +21,7 @@ use crate::{
     protocol::{HostCommand, Packet, ProcessExit, Token, WorkerEvent, WorkerId},
 };
 
-/// One process of a supervisor.
+/// A simulated supervisor, from its start to its death.
 pub(super) struct Supervisor {
     pub(super) machine: Box<dyn StateMachine>,
     pub(super) token: Token,
