@@ -135,7 +135,7 @@ impl ConsumerCore {
             Role::Reader => sequencer.registry.remove(&self.cursor),
             Role::Stage => {
                 sequencer.status.remove_stage(Gone::on_drop());
-                sequencer.wake_all();
+                sequencer.ring_everyone();
             }
         }
         self.cursor.stop();

@@ -40,12 +40,12 @@ impl Cursor {
     #[inline]
     pub(super) fn move_to(&self, position: u64) {
         self.sequence.set(position);
-        self.notify();
+        self.ring_unfenced();
     }
 
     /// Tells the waiters of progress, at the cost of one load if there are none.
     #[inline]
-    pub(super) fn notify(&self) {
+    pub(super) fn ring_unfenced(&self) {
         // A sleepless doorbell does nothing, but loom's would fence and so hide a weak ordering.
         if !cfg!(eyewall_loom) || self.wait.sleeps() {
             self.doorbell.ring_unfenced(Interest::DATA, Look::Batches);
@@ -53,7 +53,7 @@ impl Cursor {
     }
 
     /// Wakes the waiters after a change to something other than the sequence.
-    pub(super) fn wake(&self) {
+    pub(super) fn ring(&self) {
         self.doorbell.ring();
     }
 
@@ -62,7 +62,7 @@ impl Cursor {
         // Release: pairs with `has_stopped`, whose caller then sees the last position and the
         // ring's status.
         self.stopped.store(true, Ordering::Release);
-        self.wake();
+        self.ring();
     }
 
     #[inline]

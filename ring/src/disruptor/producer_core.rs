@@ -149,7 +149,7 @@ impl<P: Producers> ProducerCore<P> {
             let unused = std::mem::take(&mut self.pending) - count;
             sequencer.available().set(start, count, SlotState::Published);
             sequencer.available().set(end, unused, SlotState::Cancelled);
-            sequencer.head.notify();
+            sequencer.head.ring_unfenced();
         } else {
             self.start = end;
             sequencer.head.move_to(end);

@@ -30,7 +30,7 @@ impl Sequencer {
     #[cold]
     pub(super) fn cancel(&self, start: u64, count: usize) {
         self.available().set(start, count, SlotState::Cancelled);
-        self.head.notify();
+        self.head.ring_unfenced();
     }
 
     /// Returns whether a slot before the head holds no event. The producers must have left.
@@ -57,14 +57,14 @@ impl Sequencer {
 
     pub(super) fn close(&self) {
         self.status.close(&self.head.sequence);
-        self.wake_all();
+        self.ring_everyone();
     }
 
     /// Wakes every waiter. Call it after a change of status.
-    pub(super) fn wake_all(&self) {
-        self.head.wake();
+    pub(super) fn ring_everyone(&self) {
+        self.head.ring();
         for cursor in self.registry.cursors() {
-            cursor.wake();
+            cursor.ring();
         }
     }
 }
