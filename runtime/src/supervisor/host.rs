@@ -1,6 +1,6 @@
 //! The worker processes of this host, and the memory that they share.
 
-use std::{sync::Arc, thread};
+use std::{collections::BTreeSet, sync::Arc, thread};
 
 use eyewall_shm::{LaneSpec, Mesh};
 
@@ -26,6 +26,8 @@ pub(super) struct Host {
     /// Read once, so that a restarted worker groups its executors as its predecessor did.
     cores: usize,
     processes: Vec<Process>,
+    /// The numbers of the workers that have had a process on this host.
+    has_started: BTreeSet<usize>,
     /// Identifies the run that the latest worker was started for.
     secret: Option<[u8; 32]>,
     /// The version of the latest placement that a worker has been assigned.
@@ -49,6 +51,7 @@ impl Host {
             inbox,
             cores: thread::available_parallelism().map_or(1, usize::from),
             processes: Vec::new(),
+            has_started: BTreeSet::new(),
             secret: None,
             version: None,
             mesh: None,
@@ -61,10 +64,15 @@ impl Host {
         self.processes.retain(|process| !process.has_ended());
         match command {
             HostCommand::Spawn(setup) => {
-                if let Err(error) = self.spawn(id, setup) {
-                    let exit = ProcessExit { cause: "could not be started".into(), killed: false };
-                    return vec![failed(error), WorkerEvent::Exited(exit)];
+                let Err(error) = self.spawn(id, setup) else { return Vec::new() };
+                if self.has_started.contains(&id.number) {
+                    // The system may lack processes or descriptors only for a moment. Counting this
+                    // as a death has it tried again, with back-off and up to the limit on restarts.
+                    let cause = format!("could not be restarted ({error})");
+                    return vec![WorkerEvent::Exited(ProcessExit { cause, killed: true })];
                 }
+                let exit = ProcessExit { cause: "could not be started".into(), killed: false };
+                return vec![failed(error), WorkerEvent::Exited(exit)];
             }
             HostCommand::Tell(message) => {
                 if let Err(error) = self.tell(id, message) {
@@ -99,6 +107,7 @@ impl Host {
         let process = Process::spawn(&self.launcher, &self.topology, id, self.inbox.clone())?;
         process.send(Outgoing { message: ToWorker::Setup(setup), mesh: None });
         self.processes.push(process);
+        self.has_started.insert(id.number);
         Ok(())
     }
 

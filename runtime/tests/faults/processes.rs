@@ -2,7 +2,7 @@
 
 use std::{process, time::Duration};
 
-use eyewall_runtime::{ControlError, Rebalance};
+use eyewall_runtime::{ControlError, Next, Rebalance};
 use nix::{
     libc,
     sys::signal::{self, Signal},
@@ -12,7 +12,7 @@ use nix::{
 use crate::{
     counting::{self, check_totals},
     rig::{Notes, Rig, TRANSPORTS, is_alive, kill_worker_of, send, wait_for_flow},
-    support::{DEADLINE, Log, Numbers, each, finish},
+    support::{DEADLINE, Log, Numbers, each, finish, settled, spout, wait_until},
 };
 
 #[test]
@@ -110,6 +110,31 @@ fn a_worker_killed_during_the_first_start_is_restarted_but_one_that_exits_fails_
         assert_eq!(rig.try_start(&keys).unwrap_err().to_string(), "worker 1 exited with status 3");
         assert_eq!(rig.notes.lines("opened").len(), 3);
     }
+}
+
+#[test]
+fn a_restart_that_the_system_refuses_is_tried_again() {
+    let rig = Rig::new(|topology| {
+        topology.spout("a", |task| {
+            Notes::of(task).add("opened", process::id());
+            spout::<u64>(|_, _| Ok(Next::Idle))
+        });
+    });
+    let supervisor = rig.spawn("topology.worker.max.restarts: 1000");
+    let limit_descriptors = |limit: u32| {
+        let limit = [format!("--pid={}", supervisor.pid()), format!("--nofile={limit}:")];
+        assert!(process::Command::new("prlimit").args(limit).status().unwrap().success());
+    };
+    rig.notes.wait_for("opened", 1);
+    let worker = rig.notes.numbers("opened")[0] as u32;
+    limit_descriptors(3);
+    send(worker, Signal::SIGKILL);
+    wait_until("the worker is dead", || !is_alive(worker));
+    for _ in 0..3 {
+        assert_eq!(settled(|| rig.notes.lines("opened").len()), 1);
+    }
+    limit_descriptors(256);
+    rig.notes.wait_for("opened", 2);
 }
 
 #[test]

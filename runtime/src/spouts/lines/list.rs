@@ -131,7 +131,8 @@ fn read_source(
             format!("{name} was truncated or overwritten while it was read; {advice}").into()
         );
     }
-    if size > size_at_start && file.has_unfinished_line() {
+    // The next run would take the rest of the line for a line of its own.
+    if sender.saves_position && size > size_at_start && file.has_unfinished_line() {
         return Err(format!(
             "{name} grew while it was read, and its last line is not finished; {advice}"
         )

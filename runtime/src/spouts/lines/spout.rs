@@ -84,9 +84,8 @@ impl Lines {
     /// Reads these files in order, and then finishes. If the component has several tasks, the files
     /// are dealt out to them in turn.
     ///
-    /// The task fails if a file is truncated while it is read, or if it grows and ends in the middle
-    /// of a line. After a stop the next run starts from the beginning, unless the spout is
-    /// [resumable](Self::resumable).
+    /// The task fails if a file is truncated while it is read. After a stop the next run starts from
+    /// the beginning, unless the spout is [resumable](Self::resumable).
     ///
     /// # Errors
     ///
