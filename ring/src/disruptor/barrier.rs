@@ -14,7 +14,10 @@ use super::{
 };
 #[cfg(feature = "futures")]
 use crate::doorbell::Registration;
-use crate::sequence::lead;
+use crate::{Wait, sequence::lead, sync::spin_loop};
+
+/// How many times `spin_for_reply` polls before the usual wait, which also notices a close.
+const REPLY_SPINS: u32 = if cfg!(eyewall_loom) { 1 } else { 128 };
 
 #[derive(Debug)]
 pub(super) struct SequenceBarrier {
@@ -23,13 +26,19 @@ pub(super) struct SequenceBarrier {
     dependencies: Box<[Arc<Cursor>]>,
     /// The index of the dependency that was furthest behind at the last poll.
     slowest: usize,
+    /// The ring spins, and one cursor alone says what is available to this stage.
+    spins_on_one_cursor: bool,
+    /// The last wait ended with a single event, as it does with requests and replies.
+    found_one: bool,
     backoff: Backoff,
 }
 
 impl SequenceBarrier {
     pub(super) fn new(sequencer: Arc<Sequencer>, dependencies: Box<[Arc<Cursor>]>) -> Self {
         let backoff = Backoff::new(sequencer.capacity, sequencer.head.wait);
-        Self { sequencer, dependencies, slowest: 0, backoff }
+        let has_one_cursor = sequencer.available.is_none() && dependencies.len() <= 1;
+        let spins_on_one_cursor = has_one_cursor && sequencer.head.wait == Wait::Spin;
+        Self { sequencer, dependencies, slowest: 0, spins_on_one_cursor, found_one: false, backoff }
     }
 
     /// Waits until a slot is available to the stage at `position`, and returns how many are.
@@ -43,10 +52,18 @@ impl SequenceBarrier {
         deadline: Deadline,
     ) -> Result<usize, RecvError> {
         self.backoff.before_poll(deadline);
+        let expects_reply = self.spins_on_one_cursor && self.found_one;
+        if expects_reply
+            && deadline == Deadline::Never
+            && let Some(available) = self.spin_for_reply(*position)
+        {
+            self.record_batch(available);
+            return Ok(available);
+        }
         loop {
             let available = self.poll(own, position);
             if available != 0 {
-                self.backoff.record_batch(available);
+                self.record_batch(available);
                 return Ok(available);
             }
             if let Some(error) = self.end_of_stream(*position) {
@@ -82,6 +99,30 @@ impl SequenceBarrier {
         position: u64,
     ) -> Poll<()> {
         self.slowest().poll_until(cx, registration, || self.may_retry(position))
+    }
+
+    /// Polls the one cursor for a moment, and returns how many slots are available if any are.
+    ///
+    /// This loop is much shorter than the usual wait, and it fetches the event's cache line together
+    /// with the cursor's and not after it.
+    #[inline]
+    fn spin_for_reply(&self, position: u64) -> Option<usize> {
+        let sequence = &self.slowest().sequence;
+        for _ in 0..REPLY_SPINS {
+            self.sequencer.prefetcher.for_reading(position);
+            let available = sequence.get().wrapping_sub(position) as usize;
+            if available != 0 {
+                return Some(available);
+            }
+            spin_loop();
+        }
+        None
+    }
+
+    #[inline]
+    fn record_batch(&mut self, slots: usize) {
+        self.found_one = slots == 1;
+        self.backoff.record_batch(slots);
     }
 
     /// Skips cancelled slots, and returns how many slots are available from `position` on.

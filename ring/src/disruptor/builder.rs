@@ -97,6 +97,7 @@ impl Builder {
             available,
             status: Status::new(),
             registry: ConsumerRegistry::new(),
+            prefetcher: slots.prefetcher(),
             capacity,
             max_batch,
         };

@@ -41,7 +41,10 @@ impl<'a, T, P: Producers> Claim<'a, T, P> {
     #[inline]
     pub(super) fn new(producer: &'a mut ProducerParts<T, P>, len: usize) -> Self {
         let start = producer.core.start();
-        producer.slots.prefetch_after(start);
+        // The processor's own prefetcher serves a batch better without this.
+        if len == 1 {
+            producer.slots.prefetch_after(start);
+        }
         Self { producer, start, len, events: PhantomData }
     }
 

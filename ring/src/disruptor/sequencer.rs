@@ -4,6 +4,7 @@ use super::{
     available::{AvailableBuffer, SlotState},
     cursor::Cursor,
     registry::ConsumerRegistry,
+    slots::SlotPrefetcher,
     status::Status,
 };
 use crate::sequence::lead;
@@ -16,6 +17,7 @@ pub(super) struct Sequencer {
     pub(super) available: Option<AvailableBuffer>,
     pub(super) status: Status,
     pub(super) registry: ConsumerRegistry,
+    pub(super) prefetcher: SlotPrefetcher,
     pub(super) capacity: usize,
     pub(super) max_batch: usize,
 }

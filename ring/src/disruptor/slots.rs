@@ -40,6 +40,14 @@ impl<T> Slots<T> {
         })
     }
 
+    pub(super) fn prefetcher(&self) -> SlotPrefetcher {
+        SlotPrefetcher {
+            first: self.first.addr().get(),
+            slot_size: size_of::<T>(),
+            mask: self.mask,
+        }
+    }
+
     /// Returns the number of slots from `position` to the end of its lap.
     #[inline]
     pub(crate) fn rest_of_lap(&self, position: u64) -> usize {
@@ -104,5 +112,21 @@ impl<T> Clone for Slots<T> {
             #[cfg(eyewall_loom)]
             shadows: self.shadows.clone(),
         }
+    }
+}
+
+/// The addresses of a ring's slots, for a slow path that does not know the type of the events.
+#[derive(Debug)]
+pub(super) struct SlotPrefetcher {
+    first: usize,
+    slot_size: usize,
+    mask: usize,
+}
+
+impl SlotPrefetcher {
+    #[inline]
+    pub(super) fn for_reading(&self, position: u64) {
+        let address = self.first + (position as usize & self.mask) * self.slot_size;
+        prefetch::for_reading::<0>(std::ptr::without_provenance(address));
     }
 }

@@ -10,7 +10,10 @@ use std::{
     thread,
 };
 
-use eyewall_ring::{Doorbell, Gone, Interest, Look, channel, disruptor::RecvError};
+use eyewall_ring::{
+    Doorbell, Gone, Interest, Look, Wait, channel,
+    disruptor::{Builder, RecvError},
+};
 use pollster::block_on;
 
 use crate::rig::*;
@@ -191,4 +194,22 @@ fn a_registered_waker_is_kept_once_and_outlasts_a_future_of_its_task() {
     drop(future);
     (0..2).for_each(|_| doorbell.ring());
     assert_eq!(task.count(), 1);
+}
+
+#[test]
+fn a_spinning_stage_that_expects_a_reply_gets_a_batch_and_then_the_close() {
+    let graph = Builder::new(8).wait(Wait::Spin).max_batch(8).single_producer(|| 0).unwrap();
+    let (mut producer, mut consumer) = ends(graph);
+    in_time(move || {
+        for numbers in [&[1][..], &[2], &[3, 4, 5], &[6]] {
+            for &number in numbers {
+                send(&mut producer, number).unwrap();
+            }
+            let batch = consumer.recv().unwrap();
+            assert_eq!(*batch, *numbers);
+            batch.consume();
+        }
+        producer.close();
+        assert_eq!(consumer.recv().unwrap_err(), RecvError::Gone(Gone::Closed));
+    });
 }
