@@ -12,6 +12,9 @@ const TURN: u32 = 64;
 /// How long a receiver with one lane watches only that lane's position, before it waits in the
 /// usual way. This covers a round trip between two cores.
 const SPINS: u32 = 64;
+/// How long an adaptive receiver that has caught up with a stream pauses before it looks again. Each
+/// look takes the position's cache line from the sender, and stalls it until the line is back.
+const BACK_OFF: u32 = 64;
 
 #[derive(Debug)]
 pub(super) struct RoundRobin {
@@ -19,7 +22,10 @@ pub(super) struct RoundRobin {
     waiting: VecDeque<Box<InboundLane>>,
     /// What is left of the current lane's turn. At zero, the next call takes the slow path.
     turn: u32,
+    /// The value of `turn` when the lane was last looked at.
+    turn_at_last_look: u32,
     spins: u32,
+    back_off: u32,
     /// An error that a selector found, which is kept for the next call.
     deferred: Option<RecvError>,
 }
@@ -29,7 +35,15 @@ impl RoundRobin {
         let mut waiting: VecDeque<_> = lanes.into_iter().map(Box::new).collect();
         let current = waiting.pop_back().expect("a channel has a lane");
         let may_spin = waiting.is_empty() && matches!(wait, Wait::Spin | Wait::Adaptive);
-        Self { current, waiting, turn: 0, spins: if may_spin { SPINS } else { 0 }, deferred: None }
+        Self {
+            current,
+            waiting,
+            turn: 0,
+            turn_at_last_look: 0,
+            spins: if may_spin { SPINS } else { 0 },
+            back_off: if may_spin && wait == Wait::Adaptive { BACK_OFF } else { 0 },
+            deferred: None,
+        }
     }
 
     /// The hot path. Returns true if it is still the current lane's turn, and it has a record.
@@ -41,7 +55,17 @@ impl RoundRobin {
     /// Spins for a moment, and returns true if `has_record` has become true.
     #[inline(always)]
     pub(super) fn spin(&mut self) -> bool {
-        self.turn != 0 && self.current.spin(self.spins)
+        if self.turn == 0 {
+            return false;
+        }
+        // One message for each look is a conversation, which must not be delayed. More is a stream.
+        let taken = std::mem::replace(&mut self.turn_at_last_look, self.turn) - self.turn;
+        if taken > 1 {
+            for _ in 0..self.back_off {
+                std::hint::spin_loop();
+            }
+        }
+        self.current.spin(self.spins)
     }
 
     /// Starts the turn of the next lane that has a record or an error.
@@ -55,6 +79,7 @@ impl RoundRobin {
             self.next_lane();
             if self.current.ready(look)? {
                 self.turn = if self.waiting.is_empty() { u32::MAX } else { TURN };
+                self.turn_at_last_look = self.turn;
                 return Ok(true);
             }
         }

@@ -138,7 +138,7 @@ fn service(script: &mut Unstructured<'_>) -> Result<()> {
                 server = server.take().or_else(|| service.server().ok());
                 let Some(Ok(request)) = server.as_mut().map(|it| it.try_recv()) else { continue };
                 assert!(request.to_vec().len() as u64 <= file.metadata().unwrap().len());
-                if action / 32 % 2 == 0 {
+                if action & 32 == 0 {
                     let _ = request.reply(&Wide([action; 32]));
                 }
             }
