@@ -14,9 +14,9 @@
 //! let address = server.local_addr();
 //! std::thread::spawn(move || {
 //!     while let Ok(incoming) = server.recv() {
-//!         if let Incoming::Message(message, mut sender) = incoming {
+//!         if let Incoming::Message(message, mut responder) = incoming {
 //!             // This fails only if that client has left.
-//!             let _ = sender.send(&message);
+//!             let _ = responder.send(&message);
 //!         }
 //!     }
 //! });
@@ -48,7 +48,7 @@ pub use self::{
     handle::Handle,
     listener::Listener,
     multiplexer::SessionId,
-    server::{Incoming, Sender, Server},
+    server::{Incoming, Responder, Server},
 };
 pub(crate) use self::{
     multiplexer::{Multiplexer, Step},

@@ -2,6 +2,7 @@
 
 use std::{
     fmt,
+    sync::atomic::{AtomicU64, Ordering},
     time::{Duration, Instant},
 };
 
@@ -19,7 +20,11 @@ const LISTENER: usize = 0;
 /// How many messages in a row one session may deliver before the others have their turn.
 const TURN: u32 = 256;
 
-/// Identifies one of a server's sessions. The server never gives it to another.
+/// The serial number of the next session. All servers share it, so that none takes another's id for
+/// one of its own.
+static NEXT_SERIAL: AtomicU64 = AtomicU64::new(1);
+
+/// Identifies one of a server's sessions. No other session in this process has the same id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SessionId {
     serial: u64,
@@ -66,7 +71,6 @@ pub(crate) struct Multiplexer {
     wait: Wait,
     /// The capacity of every lane.
     pub(crate) capacity: usize,
-    sessions_begun: u64,
     has_stopped: bool,
 }
 
@@ -91,7 +95,6 @@ impl Multiplexer {
             interest,
             wait,
             capacity,
-            sessions_begun: 0,
             has_stopped: false,
         })
     }
@@ -236,8 +239,9 @@ impl Multiplexer {
             return None;
         };
         let Session { writer, reader, handle } = accepted?;
-        self.sessions_begun += 1;
-        let id = SessionId { serial: self.sessions_begun, index: self.members.vacant_key() };
+        // Relaxed: the number only has to be unique.
+        let serial = NEXT_SERIAL.fetch_add(1, Ordering::Relaxed);
+        let id = SessionId { serial, index: self.members.vacant_key() };
         self.set.insert(id.index + 1, reader.doorbell(), self.interest);
         let outlet = Outlet::new(writer, &handle);
         self.members.insert(Member { id, reader, outlet, handle, awaits_room: false });

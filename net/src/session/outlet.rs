@@ -75,6 +75,12 @@ impl Outlet {
         Ok(())
     }
 
+    /// Gives up the messages that wait for room. The reader discards any part of one that it has.
+    pub(crate) fn discard_waiting(&mut self) {
+        self.waiting.clear();
+        self.waiting_bytes = 0;
+    }
+
     /// Moves the waiting messages into the lane as far as there is room. If the reader has left they
     /// are discarded, like those in the lane.
     pub(crate) fn advance(&mut self) {

@@ -38,22 +38,22 @@ pub struct Server {
 #[non_exhaustive]
 pub enum Incoming<'a> {
     /// A session has begun.
-    Opened(Sender<'a>),
+    Opened(Responder<'a>),
     /// A session's next message, in its lane.
-    Message(Message<'a>, Sender<'a>),
+    Message(Message<'a>, Responder<'a>),
     /// A session has ended.
     Ended(SessionId, SessionEnd),
 }
 
 /// Sends to the session that something came from.
 #[derive(Debug)]
-pub struct Sender<'a> {
+pub struct Responder<'a> {
     id: SessionId,
     outlet: &'a mut Outlet,
     handle: &'a Handle,
 }
 
-impl Sender<'_> {
+impl Responder<'_> {
     /// The session's id, for a later [`Server::send`].
     pub fn id(&self) -> SessionId {
         self.id
@@ -64,7 +64,7 @@ impl Sender<'_> {
         self.handle
     }
 
-    /// Like [`Server::send`]. The first message that is sent through a sender is never `Full`.
+    /// Like [`Server::send`]. The first message that is sent through a responder is never `Full`.
     ///
     /// # Errors
     ///
@@ -210,11 +210,11 @@ impl Server {
         Ok(match step {
             Step::Message(id) => {
                 let (message, outlet, handle) = self.sessions.take(id);
-                Incoming::Message(message, Sender { id, outlet, handle })
+                Incoming::Message(message, Responder { id, outlet, handle })
             }
             Step::Opened(id) => {
                 let (outlet, handle) = self.sessions.outlet_and_handle(id);
-                Incoming::Opened(Sender { id, outlet, handle })
+                Incoming::Opened(Responder { id, outlet, handle })
             }
             Step::Ended(id, cause) => Incoming::Ended(id, cause),
             Step::Stopped => return Err(RecvError::Gone(Gone::Died)),

@@ -19,6 +19,9 @@ on_both_drivers! {
     each_client_gets_its_own_replies_with_many_in_flight,
     each_request_has_one_outcome_and_a_late_reply_is_discarded,
     async_calls_time_out_and_survive_a_cancel,
+    requests_that_timed_out_do_not_block_later_calls,
+    a_deferred_request_cannot_be_answered_through_another_server,
+    a_distributor_hands_back_its_unfinished_jobs,
     a_job_goes_only_to_a_worker_with_room,
     the_jobs_of_a_worker_that_left_or_died_go_to_another,
     a_subscription_is_in_force_when_subscribe_returns,
@@ -67,7 +70,7 @@ fn each_request_has_one_outcome_and_a_late_reply_is_discarded(rig: Rig) {
     let (mut server, mut client) = requests(rig);
     let [late, dropped, answered, cut_off] =
         [SHORT, LONG_WAIT, LONG_WAIT, LONG_WAIT].map(|timeout| client.send(b"", timeout).unwrap());
-    assert_eq!(client.call(b"", SHORT).unwrap_err(), CallError::Full);
+    assert_eq!(client.call(b"").unwrap_err(), CallError::Full);
     let mut next = || client.recv().map(|(id, reply)| (id, reply.map(|reply| reply.to_vec())));
     assert_eq!(next(), Some((late, Err(CallError::TimedOut))));
 
@@ -88,16 +91,48 @@ fn async_calls_time_out_and_survive_a_cancel(rig: Rig) {
     let (mut server, mut client) = requests(rig);
     in_tokio(async {
         for _ in 0..2 {
-            assert_eq!(client.call_async(b"old", SHORT).await.unwrap_err(), CallError::TimedOut);
+            client.send(b"old", SHORT).unwrap();
+            assert_eq!(client.recv_async().await.unwrap().1.unwrap_err(), CallError::TimedOut);
         }
-        tokio::time::timeout(SHORT, client.call_async(b"old", LONG_WAIT)).await.unwrap_err();
+        tokio::time::timeout(SHORT, client.call_async(b"old")).await.unwrap_err();
         tokio::spawn(async move {
             while let Ok((request, responder)) = server.recv_async().await {
                 responder.reply(&request).unwrap();
             }
         });
-        assert_eq!(*client.call_async(b"new", LONG_WAIT).await.unwrap(), *b"new");
+        assert_eq!(*client.call_async(b"new").await.unwrap(), *b"new");
     });
+}
+
+fn requests_that_timed_out_do_not_block_later_calls(rig: Rig) {
+    let (_stalled, mut client) = requests(rig);
+    for _ in 0..20 {
+        assert_eq!(
+            client.call_timeout(&[0; 1000], Duration::ZERO).unwrap_err(),
+            CallError::TimedOut
+        );
+    }
+}
+
+fn a_deferred_request_cannot_be_answered_through_another_server(rig: Rig) {
+    let [(_, _, foreign), (mut server, _client, own)] = [(); 2].map(|()| {
+        let (mut server, mut client) = requests(rig);
+        client.send(b"", LONG_WAIT).unwrap();
+        let deferred = server.recv().unwrap().1.defer();
+        (server, client, deferred)
+    });
+    assert_eq!(server.reply(foreign, b""), Err(SendError::Gone(Gone::Closed)));
+    server.reply(own, b"").unwrap();
+}
+
+fn a_distributor_hands_back_its_unfinished_jobs(rig: Rig) {
+    let mut distributor = Distributor::bind_with(rig.any_port(), rig.sessions()).unwrap();
+    let mut worker = Worker::connect_with(distributor.local_addr(), 2, rig.sessions()).unwrap();
+    distributor.send(b"done").unwrap();
+    distributor.send(b"left").unwrap();
+    worker.recv().unwrap().finish();
+    worker.handle().flush(LONG_WAIT).unwrap();
+    assert_eq!(distributor.into_unfinished(), [b"left"]);
 }
 
 fn a_job_goes_only_to_a_worker_with_room(rig: Rig) {

@@ -203,10 +203,23 @@ impl Publisher {
     /// a subscription is in force as soon as the engine has acknowledged it.
     #[inline]
     fn update(&mut self) -> Result<(), Gone> {
+        let mut messages = 0;
         while let Some(step) = self.sessions.step() {
             match step {
-                Step::Opened(session) => self.subscriptions.push(Subscription::new(session)),
-                Step::Message(session) => self.read_message(session),
+                Step::Opened(session) => {
+                    self.subscriptions.push(Subscription::new(session));
+                    messages = 0;
+                }
+                Step::Message(session) => {
+                    self.read_message(session);
+                    messages += 1;
+                    // Sessions take turns, and a lane holds far fewer messages than bytes. So all
+                    // that had arrived has been read, and a subscriber is sending without end.
+                    if messages > self.subscriptions.len() * self.sessions.capacity {
+                        self.sessions.waiter().doorbell.ring();
+                        break;
+                    }
+                }
                 Step::Ended(session, _) => self.subscriptions.retain(|it| it.session != session),
                 Step::Stopped => return Err(Gone::Died),
             }

@@ -132,15 +132,28 @@ impl Client {
     ///
     /// # Errors
     ///
-    /// Any [`CallError`]. It is [`Full`](CallError::Full) while requests from [`send`](Self::send)
-    /// are in flight.
-    pub fn call(&mut self, request: &[u8], timeout: Duration) -> Result<Body<'_>, CallError> {
+    /// [`CallError::Full`] while requests from [`send`](Self::send) are in flight. Also
+    /// [`CallError::TooLarge`], [`CallError::Unanswered`] and [`CallError::Ended`].
+    pub fn call(&mut self, request: &[u8]) -> Result<Body<'_>, CallError> {
+        self.call_timeout(request, Duration::MAX)
+    }
+
+    /// Like [`call`](Self::call), but waits no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`CallError::TimedOut`], and those of [`call`](Self::call).
+    pub fn call_timeout(
+        &mut self,
+        request: &[u8],
+        timeout: Duration,
+    ) -> Result<Body<'_>, CallError> {
         self.begin_call(request, timeout)?;
         let (_, outcome) = self.wait_for_outcome();
         outcome.map(|()| self.reply())
     }
 
-    /// Like [`call`](Self::call), from async code. The time-out works under any executor.
+    /// Like [`call`](Self::call), from async code.
     ///
     /// # Cancel safety
     ///
@@ -149,12 +162,8 @@ impl Client {
     /// # Errors
     ///
     /// Those of [`call`](Self::call).
-    pub async fn call_async(
-        &mut self,
-        request: &[u8],
-        timeout: Duration,
-    ) -> Result<Body<'_>, CallError> {
-        self.call = Some(self.begin_call(request, timeout)?);
+    pub async fn call_async(&mut self, request: &[u8]) -> Result<Body<'_>, CallError> {
+        self.call = Some(self.begin_call(request, Duration::MAX)?);
         let (_, outcome) = self.wait_for_outcome_async().await;
         outcome.map(|()| self.reply())
     }
@@ -169,6 +178,10 @@ impl Client {
     #[inline]
     pub fn send(&mut self, request: &[u8], timeout: Duration) -> Result<RequestId, CallError> {
         self.abandon_call();
+        if self.outlet.is_blocked() && self.pending.oldest().is_none() {
+            // These have all had their outcome, and would only be in the way.
+            self.outlet.discard_waiting();
+        }
         let id = self.pending.next_id().ok_or(CallError::Full)?;
         self.outlet.send(BODY, &id.0.to_le_bytes(), request).map_err(|error| match error {
             SendError::TooLarge { len, limit } => CallError::TooLarge { len, limit },
@@ -196,7 +209,7 @@ impl Client {
         Some((id, outcome.map(|()| self.reply())))
     }
 
-    /// Like [`recv`](Self::recv), from async code.
+    /// Like [`recv`](Self::recv), from async code. Time-outs work under any executor.
     ///
     /// # Cancel safety
     ///

@@ -16,9 +16,9 @@
 //!     }
 //! });
 //!
-//! let timeout = Duration::from_secs(30);
-//! assert_eq!(&*client.call(b"hello", timeout)?, b"HELLO");
+//! assert_eq!(&*client.call(b"hello")?, b"HELLO");
 //!
+//! let timeout = Duration::from_secs(30);
 //! let ids = [client.send(b"one", timeout)?, client.send(b"two", timeout)?];
 //! while let Some((id, reply)) = client.recv() {
 //!     assert_eq!(&*reply?, if id == ids[0] { b"ONE" } else { b"TWO" });

@@ -166,7 +166,8 @@ impl Distributor {
     ///
     /// # Errors
     ///
-    /// Those of [`drain`](Self::drain), and then the unfinished jobs are given up. Also those of
+    /// Those of [`drain`](Self::drain), and then the unfinished jobs are given up. To keep them, call
+    /// `drain` first and [`into_unfinished`](Self::into_unfinished) if it fails. Also those of
     /// [`Listener::close`](crate::session::Listener::close).
     pub fn close(mut self, timeout: Duration) -> Result<(), Error> {
         let started = Instant::now();
@@ -187,6 +188,14 @@ impl Distributor {
         let started = Instant::now();
         self.drain_async(timeout).await?;
         self.sessions.close_async(timeout.saturating_sub(started.elapsed())).await
+    }
+
+    /// Stops at once, and returns the jobs that are not known to be finished.
+    pub fn into_unfinished(mut self) -> Vec<Vec<u8>> {
+        // If the engine has stopped, there is no news to take in.
+        let _ = self.update();
+        let assigned = self.workers.into_iter().flatten().flat_map(|it| it.jobs.into_orphans());
+        self.orphans.into_iter().chain(assigned).map(|orphan| orphan.bytes).collect()
     }
 
     #[inline]

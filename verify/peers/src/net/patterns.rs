@@ -81,7 +81,7 @@ fn requests() -> Result<f64> {
 
 fn round_trip() -> Result<f64> {
     with_echo(|mut client| {
-        workload::ping(|message| Ok(Digest::of(&client.call(message, TIMEOUT)?)))
+        workload::ping(|message| Ok(Digest::of(&client.call_timeout(message, TIMEOUT)?)))
     })
 }
 
