@@ -10,6 +10,9 @@ use crate::{
     settings::{Pattern, Role, SessionSettings, Settings},
 };
 
+/// This is twice that of peers, because heartbeats are all that an idle session costs.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(20);
+
 /// The settings of a server or a client, for the `_with` and `_async` constructors of sessions and
 /// of the patterns. A value that is not allowed is reported there, as
 /// [`Error::Setting`](crate::Error::Setting).
@@ -34,7 +37,11 @@ impl Builder {
     /// The default settings.
     pub fn new() -> Self {
         // Sessions tell the application what it needs, so events are only logged.
-        let endpoint = Settings { on_event: Some(Arc::new(drop)), ..Settings::new(SERVER_NAME) };
+        let endpoint = Settings {
+            on_event: Some(Arc::new(drop)),
+            silence_timeout: SILENCE_TIMEOUT,
+            ..Settings::new(SERVER_NAME)
+        };
         Self { endpoint, session: SessionSettings::default() }
     }
 
@@ -120,7 +127,7 @@ impl Builder {
         self
     }
 
-    /// As [for an endpoint](crate::Builder::silence_timeout).
+    /// As [for an endpoint](crate::Builder::silence_timeout), but the default is 20 s.
     pub fn silence_timeout(mut self, timeout: Duration) -> Self {
         self.endpoint.silence_timeout = timeout;
         self

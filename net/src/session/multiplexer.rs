@@ -126,6 +126,13 @@ impl Multiplexer {
         (reader.take().expect("the last step found a message"), outlet, handle)
     }
 
+    /// Consumes the message that the last step announced, or a later one of its batch, and returns its
+    /// tag. This saves a step for each message.
+    #[inline]
+    pub(crate) fn take_tag(&mut self, id: SessionId) -> Option<u32> {
+        self.members.get_mut(id.index)?.reader.take().map(|message| message.tag())
+    }
+
     pub(crate) fn send(
         &mut self,
         id: SessionId,

@@ -226,7 +226,11 @@ impl Distributor {
     fn update(&mut self) -> Result<(), Gone> {
         while let Some(step) = self.sessions.step() {
             match step {
-                Step::Message(session) => self.read_message(session),
+                Step::Message(session) => {
+                    while let Some(tag) = self.sessions.take_tag(session) {
+                        self.handle_message(session, tag);
+                    }
+                }
                 Step::Opened(session) => self.add_worker(session),
                 Step::Ended(session, _) => self.remove_worker(session),
                 Step::Stopped => return Err(Gone::Died),
@@ -242,8 +246,7 @@ impl Distributor {
     }
 
     #[inline]
-    fn read_message(&mut self, session: SessionId) {
-        let tag = self.sessions.take(session).0.tag();
+    fn handle_message(&mut self, session: SessionId, tag: u32) {
         let worker = self.workers[session.index].as_mut().expect("each session has a worker");
         let had_room = worker.jobs.len() < worker.room;
         if tag == FINISHED && worker.jobs.finish_oldest() {

@@ -21,7 +21,7 @@ use crate::Result;
 const SESSIONS: usize = 1000;
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// With default settings, each side of each session sends one heartbeat in this time.
-const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(2500);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The share of a core that the server's process uses, in percent.
 pub fn server_load() -> Result<f64> {
