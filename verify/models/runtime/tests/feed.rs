@@ -29,9 +29,11 @@ mod task {
     }
 }
 
-mod worker {
-    pub(crate) fn is_serving() -> bool {
-        false
+mod protocol {
+    pub(crate) mod launch {
+        pub(crate) fn is_serving() -> bool {
+            false
+        }
     }
 }
 
