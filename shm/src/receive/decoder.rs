@@ -25,6 +25,8 @@ pub(super) struct Decoder {
     pub(super) arena: Option<Arena>,
     /// The generation of this receiver.
     pub(super) receiver: u32,
+    /// This is set whenever a reference is followed.
+    pub(super) has_used_arena: bool,
 }
 
 impl Decoder {
@@ -53,6 +55,7 @@ impl Decoder {
     #[inline(never)]
     fn follow(&mut self, record: &[u8]) -> Option<NonNull<[u8]>> {
         let reference = Reference::parse(record).filter(|it| it.receiver == self.receiver)?;
+        self.has_used_arena = true;
         self.locate(reference.payload())
     }
 }

@@ -92,7 +92,7 @@ impl InboundLane {
         let mut inbound = Self {
             reader,
             cursor: BatchCursor::new(history, arena_doorbell),
-            decoder: Decoder { arena, receiver },
+            decoder: Decoder { arena, receiver, has_used_arena: false },
             sender: SenderId { slot: peer as u32, generation },
             skips: SkipCounter::default(),
             latest: segment.map_latest().map(LatestReader::new),

@@ -15,6 +15,8 @@ const SPINS: u32 = 64;
 /// How long an adaptive receiver that has caught up with a stream pauses before it looks again. Each
 /// look takes the position's cache line from the sender, and stalls it until the line is back.
 const BACK_OFF: u32 = 64;
+/// A sender would fill a smaller lane during that pause, and then have to wait.
+const MIN_CAPACITY_TO_BACK_OFF: usize = 64 << 10;
 
 #[derive(Debug)]
 pub(super) struct RoundRobin {
@@ -35,13 +37,14 @@ impl RoundRobin {
         let mut waiting: VecDeque<_> = lanes.into_iter().map(Box::new).collect();
         let current = waiting.pop_back().expect("a channel has a lane");
         let may_spin = waiting.is_empty() && matches!(wait, Wait::Spin | Wait::Adaptive);
+        let has_room = current.reader.capacity() >= MIN_CAPACITY_TO_BACK_OFF;
         Self {
             current,
             waiting,
             turn: 0,
             turn_at_last_look: 0,
             spins: if may_spin { SPINS } else { 0 },
-            back_off: if may_spin && wait == Wait::Adaptive { BACK_OFF } else { 0 },
+            back_off: if may_spin && has_room && wait == Wait::Adaptive { BACK_OFF } else { 0 },
             deferred: None,
         }
     }
@@ -60,7 +63,9 @@ impl RoundRobin {
         }
         // One message for each look is a conversation, which must not be delayed. More is a stream.
         let taken = std::mem::replace(&mut self.turn_at_last_look, self.turn) - self.turn;
-        if taken > 1 {
+        // The arena may hold only a few messages, so its sender cannot run ahead during a pause.
+        let has_used_arena = std::mem::take(&mut self.current.decoder.has_used_arena);
+        if taken > 1 && !has_used_arena {
             for _ in 0..self.back_off {
                 std::hint::spin_loop();
             }
