@@ -209,7 +209,7 @@ impl fmt::Display for Event {
                 write!(f, "lane {lane} has {ours} bytes here and {theirs} at {peer:?}")
             }
             Self::Unread { peer, lane, messages } => {
-                write!(f, "lane {lane} to {peer:?} has ended with messages {messages:?} unread")
+                write!(f, "lane {lane} to {peer:?} has ended; messages {messages:?} may be unread")
             }
         }
     }
