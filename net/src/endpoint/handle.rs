@@ -44,6 +44,12 @@ pub struct Endpoint {
     pub(super) shared: EngineOwner,
 }
 
+/// Dropping an endpoint stops its network thread.
+impl Drop for Endpoint {
+    // The engine's owner does the work. The impl is here because it is part of the released API.
+    fn drop(&mut self) {}
+}
+
 impl Endpoint {
     pub(super) fn new(shared: EngineOwner) -> Self {
         Self { shared }

@@ -4,7 +4,7 @@ use std::{fmt, ptr, sync::Arc};
 
 use super::{
     BuildError, Consumer, ConsumerCore, Exclusive, Producer, ProducerCore, Producers, Ring, Single,
-    Slots, consumer_core::Role, cursor::Cursor, sequencer::Sequencer,
+    Slots, Stage, consumer_core::Role, cursor::Cursor, sequencer::Sequencer,
 };
 
 /// A ring that has not started, to which stages are added. Every stage sees every event.
@@ -37,10 +37,6 @@ struct Node {
     dependencies: Vec<usize>,
     exclusive: bool,
 }
-
-/// Names a stage, so that another can follow it. See [`Consumer::stage`].
-#[derive(Clone, Copy, Debug)]
-pub struct Stage<'a>(pub(super) &'a Cursor);
 
 impl<T, P: Producers> Graph<T, P> {
     pub(super) fn new(sequencer: Arc<Sequencer>, slots: Slots<T>) -> Self {

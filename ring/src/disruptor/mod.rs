@@ -53,12 +53,14 @@ mod error;
 mod gating;
 mod graph;
 mod kind;
+mod limits;
 mod producer;
 mod producer_core;
 mod registry;
 mod ring;
 mod sequencer;
 mod slots;
+mod stage;
 mod status;
 mod thread;
 #[cfg(doctest)]
@@ -71,13 +73,12 @@ use consumer_core::ConsumerCore;
 pub(crate) use consumer_core::UnreadCursor;
 pub(crate) use deadline::Deadline;
 pub use error::{BuildError, HandlerError, JoinError, RecvError, ReserveError};
-pub use graph::{Graph, Stage};
+pub use graph::Graph;
 pub use kind::{Exclusive, Multi, Producers, Shared, Single};
+pub use limits::MAX_CAPACITY;
 pub use producer::Producer;
 use producer_core::ProducerCore;
 pub use ring::Ring;
 pub(crate) use slots::Slots;
+pub use stage::Stage;
 pub use thread::Thread;
-
-/// The most slots that a ring can have.
-pub const MAX_CAPACITY: usize = 1 << 30;

@@ -185,11 +185,10 @@ fn a_file_that_changes_under_the_reader_fails_the_task() {
         let file = OpenOptions::new().write(true).open(files.path("a")).unwrap();
         file.set_len(1999 * 1001).unwrap();
     }
-    let changes: [(Change, _); 4] = [
+    let changes: [(Change, _); 3] = [
         (|files| fs::write(files.path("a"), "").unwrap(), "truncated or overwritten"),
         (|files| fs::write(files.path("a"), text("b")).unwrap(), "truncated or overwritten"),
         (cut_last_line, "truncated"),
-        (|files| drop(files.append("a", "half a li")), "its last line is not finished"),
     ];
     for (change, words) in changes {
         let files = Files::new();
@@ -197,6 +196,23 @@ fn a_file_that_changes_under_the_reader_fails_the_task() {
         reader.take(1);
         change(&files);
         reader.assert_fails(words);
+    }
+}
+
+#[test]
+fn only_a_resumable_reader_refuses_a_file_that_grows_by_half_a_line() {
+    for is_resumable in [false, true] {
+        let files = Files::new();
+        // This is more text than the reading thread can be ahead of the spout.
+        let lines = open(&files.append("a", format!("{}\n", "a".repeat(1000)).repeat(2000)));
+        let mut reader = Reader::new(if is_resumable { lines.resumable() } else { lines }, None);
+        reader.take(1);
+        files.append("a", "half a li");
+        if is_resumable {
+            reader.assert_fails("its last line is not finished");
+        } else {
+            assert_eq!(reader.take(2000).last().unwrap(), "half a li");
+        }
     }
 }
 

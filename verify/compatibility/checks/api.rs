@@ -40,6 +40,11 @@ fn declarations(version: Version, crate_name: &str) -> BTreeMap<String, usize> {
     counts
 }
 
+/// A sealed trait's declaration shows its private supertrait, which no user can name.
+fn with_todays_private_names(declaration: &str) -> String {
+    declaration.replace("pub trait Source: Wakeful", "pub trait Source: Selectable")
+}
+
 #[test]
 fn every_released_declaration_is_unchanged() {
     let mut missing = Vec::new();
@@ -47,8 +52,12 @@ fn every_released_declaration_is_unchanged() {
         let released = declarations(Version::Released, crate_name);
         let today = declarations(Version::Today, crate_name);
         assert!(released.len() > 100, "the API of {crate_name} was not read");
-        for (declaration, count) in &released {
-            if today.get(declaration) < Some(count) {
+        for (declaration, &count) in &released {
+            // The methods of a type may be spread over any number of blocks.
+            let is_inherent_impl =
+                declaration.starts_with("impl") && !declaration.contains(" for ");
+            let needed = if is_inherent_impl { 1 } else { count };
+            if today.get(&with_todays_private_names(declaration)) < Some(&needed) {
                 missing.push(format!("{crate_name}: {declaration}"));
             }
         }
