@@ -27,7 +27,7 @@ pub struct Backlog {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Load {
     pub(super) backlog: Backlog,
-    /// Whether there is no room for another message like the last one.
+    /// Whether there is no room for another message like the largest that waits.
     pub(super) is_full: bool,
 }
 
@@ -42,8 +42,8 @@ pub(super) struct Survey<'a> {
 struct Tally {
     backlog: Backlog,
     arena_bytes: u64,
-    /// The length of the last record, and the size of its block in the arena.
-    last: Option<(usize, u64)>,
+    /// The length of the longest record, and the size of the largest block in the arena.
+    largest: Option<(usize, u64)>,
 }
 
 impl Survey<'_> {
@@ -65,9 +65,9 @@ impl Survey<'_> {
                 self.count(tally, &record, mark);
             }
         })?;
-        let Tally { backlog, arena_bytes, last } = unread.summary;
+        let Tally { backlog, arena_bytes, largest } = unread.summary;
         let capacity = self.layout.capacity() as u64;
-        let is_full = last
+        let is_full = largest
             .is_some_and(|(len, block)| !unread.has_room(len) || arena_bytes + block > capacity);
         Ok(Load { backlog, is_full })
     }
@@ -102,14 +102,15 @@ impl Survey<'_> {
             None => record.len.saturating_sub(self.format.prefix()) as u64,
         };
         let messages = self.format.messages(bytes as usize);
-        let released = match (tally.last, first_word(&record.head)) {
+        let released = match (tally.largest, first_word(&record.head)) {
             (None, Ok(first)) => SlotHistory::released(mark, record.tag, first, messages),
             _ => 0,
         };
         tally.backlog.messages += messages - released;
         tally.backlog.bytes += bytes - released * self.format.item as u64;
         tally.arena_bytes += block;
-        tally.last = Some((record.len, block));
+        let (longest_record, largest_block) = tally.largest.unwrap_or_default();
+        tally.largest = Some((longest_record.max(record.len), largest_block.max(block)));
     }
 }
 

@@ -81,7 +81,7 @@ pub struct EndStatus {
     /// How many messages a lossy receiver has missed since it was cut off. Otherwise zero.
     pub missed: u64,
     /// Whether this is a receiver that holds a sender back: it is not lossy, and it has no room for
-    /// another message like the last.
+    /// another message like the largest in its backlog.
     pub holds_back: bool,
 }
 

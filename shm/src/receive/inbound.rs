@@ -7,14 +7,14 @@ use eyewall_ring::{
 
 use super::{
     cursor::BatchCursor,
-    decoder::Decoder,
+    decoder::{Contents, Decoder},
     latest_reader::{LatestReader, Position, SkipCounter},
 };
 use crate::{
     Error,
     end::{End, RecvError, SenderId, damage_in_reading},
     protocol::{Extent, LatestEntry, Owner, OwnerSlot, SlotHistory},
-    record::{Format, Reference, Tag, first_word},
+    record::{Format, Tag},
     segment::{HUB, Mapped},
 };
 
@@ -35,6 +35,7 @@ pub(super) struct InboundLane {
     tag: Tag,
     sender_slot: Mapped<OwnerSlot>,
     sender_history: Mapped<SlotHistory>,
+    format: Format,
     is_lossy: bool,
     /// Records before this sequence number are dropped, because the receiver already has a message
     /// that is as new. It is zero if there can be no such record.
@@ -99,6 +100,7 @@ impl InboundLane {
             tag: Tag::new(generation, if is_broadcast { receiver as u8 } else { 0 }),
             sender_slot: segment.map_slot(peer),
             sender_history: segment.map_history(peer),
+            format,
             is_lossy,
             first_wanted: 0,
         };
@@ -154,9 +156,7 @@ impl InboundLane {
             match self.peek(look)? {
                 Next::Record => return Ok(true),
                 Next::Nothing => return Ok(false),
-                Next::Gap => {
-                    return Err(RecvError::Lagged { missed: self.cursor.history.rejoin() });
-                }
+                Next::Gap => self.report_gap()?,
                 Next::Exit { unended } => self.report_exit(unended)?,
             }
         }
@@ -256,11 +256,14 @@ impl InboundLane {
     #[cold]
     fn drop_if_unwanted(&mut self) -> Result<(), Corrupt> {
         let record = self.reader.take().ok_or(Corrupt::Record)?;
-        if Reference::sequence_in(first_word(&record)?) >= self.first_wanted {
+        let Contents { sequence, payload, .. } = self.decoder.decode(&record, self.format)?;
+        if sequence >= self.first_wanted {
             self.first_wanted = 0;
             record.keep();
         } else {
             drop(record);
+            let first = Position { sender: self.sender.generation, sequence };
+            self.skips.passed(first, self.format.messages(payload.len()));
             self.cursor.announce_arena_space();
         }
         Ok(())
@@ -283,6 +286,18 @@ impl InboundLane {
         self.report_exit(later)
     }
 
+    /// Ends a gap, and fails with the number of its messages that the receiver has not heard of.
+    #[cold]
+    fn report_gap(&mut self) -> Result<(), RecvError> {
+        // Read this first, because a message that is sent after the gap has ended is not missed.
+        let latest = self.latest.as_ref().and_then(LatestReader::position);
+        self.skips.missed(self.cursor.history.rejoin());
+        match self.skips.report(latest) {
+            0 => Ok(()),
+            missed => Err(RecvError::Lagged { missed }),
+        }
+    }
+
     /// Moves on to the next sender, and fails with the exit of the last one. All senders before the
     /// generation `unended` must be known to have left.
     #[cold]
@@ -290,6 +305,7 @@ impl InboundLane {
         let exit = self.sender_history.next_exit(&mut self.sender.generation, unended);
         self.tag = Tag::new(self.sender.generation, self.tag.receiver());
         self.first_wanted = 0;
+        self.skips.change_sender();
         self.cursor.history.set_last_reported(self.sender.generation.wrapping_sub(1));
         let Some((generation, reason)) = exit else { return Ok(()) };
         let sender = SenderId { generation, ..self.sender };

@@ -109,8 +109,9 @@ impl<T: ?Sized> Latest<'_, T> {
     }
 
     /// Returns how many messages lie between this one and the previous one that the receiver got.
-    /// Messages from before a broadcast's receiver joined do not count. Where there are several
-    /// senders, each has a count of its own.
+    /// Messages from before a broadcast's receiver joined do not count, and neither do those that
+    /// [`Lagged`](crate::RecvError::Lagged) has reported. Where there are several senders, each has
+    /// a count of its own.
     pub fn skipped(&self) -> u64 {
         self.skipped
     }

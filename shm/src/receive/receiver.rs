@@ -99,8 +99,8 @@ impl<T: Payload + ?Sized> Receiver<T> {
     /// waits for another.
     ///
     /// In a broadcast that may be a message which a lossy receiver missed, or the last one that was
-    /// sent before the receiver joined. Where there are several senders, calls return the newest
-    /// message of each in turn.
+    /// sent before the receiver joined. It is not one that [`RecvError::Lagged`] has reported. Where
+    /// there are several senders, calls return the newest message of each in turn.
     ///
     /// ```
     /// let channel = eyewall_shm::Builder::one_to_many(4).capacity(64).anonymous::<u64>()?;

@@ -14,6 +14,7 @@ pub enum CallError {
     /// The server has left, during this call or since the last one. This is reported once, and the
     /// next call waits for a successor.
     #[error("the server {}, and the request {}", describe_exit(*.why), describe_request(*.was_sent))]
+    #[non_exhaustive]
     Gone {
         /// How it left.
         why: Gone,

@@ -136,6 +136,32 @@ fn the_lanes_and_the_layout_can_be_chosen_within_their_limits() {
     }
 }
 
+#[test]
+fn lanes_of_the_full_capacity_hold_as_many_small_messages_as_layout_1() {
+    let held = |builder: Builder| {
+        let channel = builder.capacity(4 << 20).anonymous::<[u8]>().unwrap();
+        let (mut sender, _receiver) = (channel.sender().unwrap(), channel.receiver().unwrap());
+        (0..).take_while(|_| sender.try_send(&[0; 1000]).is_ok()).count()
+    };
+    let builder = Builder::one_to_many(1);
+    assert_eq!(held(builder.clone().lane_capacity(4 << 20)), held(builder.layout_version(1)));
+}
+
+#[test]
+fn stalled_lossy_receivers_keep_the_segment_within_its_stated_bound() {
+    let channel = Builder::one_to_many(8).capacity(CAPACITY).anonymous::<[u8]>().unwrap();
+    let mut sender = channel.sender().unwrap();
+    let mut stalled = Vec::new();
+    for _ in 0..8 {
+        stalled.push(channel.lossy_receiver().unwrap());
+        for number in 0..10 {
+            sender.try_send(&frame(number, LARGEST)).unwrap();
+        }
+    }
+    let bound = 8 * CAPACITY + (8 + 3) * CAPACITY + (20 << 10) + 8 * (2 << 10);
+    assert!((16 * CAPACITY..=bound).contains(&(segment_size(&channel) as usize)));
+}
+
 /// A receiver, with the serial numbers of the messages that were sent to it and not yet accounted
 /// for.
 struct Model {

@@ -7,7 +7,7 @@ use std::{
     path::PathBuf,
 };
 
-use eyewall_shm::{Channel, Gone, Payload, Receiver, RecvError, SenderId};
+use eyewall_shm::{Channel, Gone, Payload, Receiver, RecvError, SenderId, service::CallError};
 use nix::{
     fcntl::{FcntlArg, SealFlag, fcntl},
     sys::memfd::{MFdFlags, memfd_create},
@@ -58,6 +58,15 @@ pub fn why_gone<T: std::fmt::Debug>(result: Result<T, RecvError>) -> Gone {
     match result {
         Err(RecvError::Gone { why, .. }) => why,
         other => panic!("expected a sender to have left, not {other:?}"),
+    }
+}
+
+/// Returns how a server left, and whether the request had been sent to it.
+#[track_caller]
+pub fn how_gone(error: CallError) -> (Gone, bool) {
+    match error {
+        CallError::Gone { why, was_sent, .. } => (why, was_sent),
+        other => panic!("expected the server to have left, not {other:?}"),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{fs, process, thread, time::Duration};
 
-use eyewall_shm::{Builder, Error, RecvError, Role, Shape, Tail, inspect_path, service};
+use eyewall_shm::{Builder, Error, RecvError, Role, SendError, Shape, Tail, inspect_path, service};
 
 use crate::{
     child::{Child, PATIENCE, in_child},
@@ -53,6 +53,24 @@ fn a_stopped_reader_that_holds_a_broadcast_up_is_named_and_looking_changes_nothi
         child.kill();
         let status = inspect_path(&place.path).unwrap();
         assert_eq!((status.parties.len(), status.ends.len(), status.backlog.messages), (1, 2, 0));
+    }
+}
+
+#[test]
+fn a_reader_that_holds_the_sender_back_is_named_when_sizes_are_mixed() {
+    let old_broadcast = Builder::one_to_many(2).layout_version(1);
+    for builder in [Builder::one_to_many(2), old_broadcast, Builder::one_to_one()] {
+        let place = Place::new();
+        let channel = builder.open_path::<[u8]>(&place.path).unwrap();
+        let (mut sender, _receiver) = (channel.sender().unwrap(), channel.receiver().unwrap());
+        let is_named = || inspect_path(&place.path).unwrap().ends.iter().any(|end| end.holds_back);
+        let large = frame(0, 400_000);
+        sender.try_send(&large).unwrap();
+        assert!(!is_named());
+        sender.try_send(&large).unwrap();
+        sender.try_send(&[0; 16]).unwrap();
+        assert_eq!(sender.try_send(&large), Err(SendError::Full));
+        assert!(is_named());
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use eyewall_shm::{Builder, Gone, Receiver, RecvError, Selector};
+use eyewall_shm::{Builder, Gone, Receiver, RecvError, Selector, Sender};
 use pollster::block_on;
 
 use crate::{
@@ -161,6 +161,94 @@ fn against_a_running_sender_every_message_is_whole_and_every_count_exact() {
             assert_eq!(*latest, frame(latest.sequence(), len));
             next = latest.sequence() + 1;
         }
+        assert_eq!(why_gone(viewer.recv_timeout(PATIENCE)), Gone::Closed);
+        sending.join().unwrap();
+    }
+}
+
+fn send_frames(sender: &mut Sender, numbers: std::ops::Range<u64>, len: usize) {
+    for number in numbers {
+        sender.try_send(&frame(number, len)).unwrap();
+    }
+}
+
+/// Reads up to a gap, and returns how many messages were received or reported as missed.
+fn read_past_gap(receiver: &mut Receiver) -> u64 {
+    let mut received = 0;
+    loop {
+        match receiver.try_recv() {
+            Ok(_) => received += 1,
+            Err(RecvError::Lagged { missed }) => return received + missed,
+            Err(error) => panic!("expected a gap, not {error:?}"),
+        }
+    }
+}
+
+#[test]
+fn what_was_reported_as_missed_is_neither_returned_nor_counted_again() {
+    for len in LENGTHS {
+        let channel = builder().anonymous::<[u8]>().unwrap();
+        let (mut sender, mut viewer) =
+            (channel.sender().unwrap(), channel.lossy_receiver().unwrap());
+        send_frames(&mut sender, 0..30, len);
+        assert_eq!(read_past_gap(&mut viewer), 30);
+        assert_eq!(newest(&mut viewer, len), Err(RecvError::Empty));
+        send_frames(&mut sender, 30..32, len);
+        assert_eq!(newest(&mut viewer, len), Ok((31, 1)));
+
+        // This gap ends among the messages of a successor.
+        send_frames(&mut sender, 32..62, len);
+        drop(sender);
+        let mut successor = channel.sender().unwrap();
+        send_frames(&mut successor, 0..5, len);
+        assert_eq!(read_past_gap(&mut viewer), 35);
+        assert_eq!(why_gone(newest(&mut viewer, len)), Gone::Closed);
+        assert_eq!(newest(&mut viewer, len), Err(RecvError::Empty));
+        send_frames(&mut successor, 5..8, len);
+        assert_eq!(newest(&mut viewer, len), Ok((7, 2)));
+    }
+}
+
+#[test]
+fn a_gap_that_only_a_selector_has_seen_counts_as_skipped() {
+    let channel = builder().anonymous::<[u8]>().unwrap();
+    let (mut sender, mut viewer) = (channel.sender().unwrap(), channel.lossy_receiver().unwrap());
+    send_frames(&mut sender, 0..30, 3000);
+    for _ in 0..5 {
+        drop(viewer.try_recv().unwrap());
+    }
+    assert_eq!(Selector::new().unwrap().try_wait(&mut [&mut viewer]), Some(0));
+    assert_eq!(newest(&mut viewer, 3000), Ok((29, 24)));
+}
+
+#[test]
+fn against_a_running_sender_any_mix_of_calls_accounts_for_each_message_once() {
+    const COUNT: u64 = 20_000;
+    for len in LENGTHS {
+        let channel = builder().anonymous::<[u8]>().unwrap();
+        let (mut sender, mut viewer) =
+            (channel.sender().unwrap(), channel.lossy_receiver().unwrap());
+        send_frames(&mut sender, 0..1, len);
+        drop(viewer.try_recv().unwrap());
+        let sending = thread::spawn(move || send_frames(&mut sender, 1..COUNT, len));
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut next = 1;
+        while next < COUNT {
+            let outcome = if random.u8(..8) == 0 {
+                viewer.recv_latest_timeout(PATIENCE).map(|it| (it.sequence(), it.skipped()))
+            } else {
+                viewer.recv_timeout(PATIENCE).map(|it| (it.sequence(), 0))
+            };
+            match outcome {
+                Ok((sequence, skipped)) => {
+                    assert_eq!(sequence, next + skipped);
+                    next = sequence + 1;
+                }
+                Err(RecvError::Lagged { missed }) => next += missed,
+                Err(error) => panic!("{error:?} before message {next}"),
+            }
+        }
+        assert_eq!(next, COUNT);
         assert_eq!(why_gone(viewer.recv_timeout(PATIENCE)), Gone::Closed);
         sending.join().unwrap();
     }

@@ -15,7 +15,7 @@ use pollster::block_on;
 
 use crate::{
     child::{Child, PATIENCE, in_child},
-    fixture::{Place, message},
+    fixture::{Place, how_gone, message},
 };
 
 fn builder() -> Builder {
@@ -91,7 +91,7 @@ fn a_servers_death_ends_a_call_and_its_successor_never_sees_that_request() {
         let calling = scope.spawn(|| client.call_timeout(&1, PATIENCE).unwrap_err());
         child.link.hear();
         child.kill();
-        assert_eq!(calling.join().unwrap(), CallError::Gone { why: Gone::Died, was_sent: true });
+        assert_eq!(how_gone(calling.join().unwrap()), (Gone::Died, true));
     });
     assert_eq!(
         idle.call(&2).unwrap_err().to_string(),
@@ -131,10 +131,7 @@ fn messages_are_written_in_place_up_to_the_limit_and_no_request_goes_without_an_
         assert_eq!(client.call_timeout(&[], PATIENCE).unwrap_err(), CallError::Unanswered);
     }
     serving.join().unwrap();
-    assert_eq!(
-        client.call(&[]).unwrap_err(),
-        CallError::Gone { why: Gone::Closed, was_sent: false }
-    );
+    assert_eq!(how_gone(client.call(&[]).unwrap_err()), (Gone::Closed, false));
 }
 
 #[test]

@@ -26,7 +26,7 @@ use nix::{
 
 use crate::{
     child::{Child, Link, PATIENCE, in_child},
-    fixture::{Place, contents, frame, image, segment, segment_size, why_gone},
+    fixture::{Place, contents, frame, how_gone, image, segment, segment_size, why_gone},
 };
 
 /// In a child: runs `part` under the parent's [`Tracer`].
@@ -411,10 +411,7 @@ fn a_server_that_dies_at_any_instruction_gives_a_whole_reply_or_the_news_of_its_
         });
         let mut successor = service.server().unwrap();
         if outcome.is_ok() {
-            assert_eq!(
-                client.call(&0).unwrap_err(),
-                CallError::Gone { why: Gone::Died, was_sent: false }
-            );
+            assert_eq!(how_gone(client.call(&0).unwrap_err()), (Gone::Died, false));
         }
         assert_eq!(serve_a_call(&mut successor, &mut client), [50]);
         outcomes.push(outcome);
@@ -422,7 +419,7 @@ fn a_server_that_dies_at_any_instruction_gives_a_whole_reply_or_the_news_of_its_
             break;
         }
     }
-    assert_eq!(outcomes[0], Err(CallError::Gone { why: Gone::Died, was_sent: true }));
+    assert_eq!(outcomes[0].map_err(how_gone), Err((Gone::Died, true)));
     assert_eq!(outcomes.last(), Some(&Ok(2)));
     assert!(outcomes.iter().all(|outcome| matches!(outcome, Ok(2) | Err(CallError::Gone { .. }))));
 }
