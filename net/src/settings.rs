@@ -81,10 +81,20 @@ impl Default for SessionSettings {
 impl SessionSettings {
     /// How many sessions both limits allow.
     pub(crate) fn session_limit(&self) -> usize {
+        self.count_that_fits(self.max_sessions)
+    }
+
+    /// The limit for a session that replaces another, which counts until the application drops it.
+    pub(crate) fn replacement_limit(&self) -> usize {
+        self.count_that_fits(2 * self.max_sessions)
+    }
+
+    /// How many of `count` sessions `max_memory` allows.
+    fn count_that_fits(&self, count: usize) -> usize {
         // Four capacities are the two lanes, the messages that wait for room, and what a full socket
         // has refused. One large message may be on its way in each direction.
         let memory = 4 * self.capacity as u64 + 2 * self.max_message as u64;
-        (self.max_memory / memory).min(self.max_sessions as u64) as usize
+        (self.max_memory / memory).min(count as u64) as usize
     }
 
     /// Checks the settings that a server decides for its clients.

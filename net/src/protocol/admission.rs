@@ -129,12 +129,21 @@ impl Protocol {
         if self.is_closing {
             return Err(Rejection::Retry);
         }
-        let has_replaced = self.replace_namesake(&identity, now);
-        if Arc::strong_count(&self.permit) > settings.session_limit() {
-            // The application is about to drop the replaced session, which makes room.
-            return Err(if has_replaced { Rejection::Retry } else { Refusal::SessionLimit.into() });
+        let namesake = self.find_namesake(&identity);
+        let limit = if namesake.is_some() {
+            settings.replacement_limit()
+        } else {
+            settings.session_limit()
+        };
+        if Arc::strong_count(&self.permit) > limit {
+            return Err(Refusal::SessionLimit.into());
         }
-        self.begin_session(token, name, identity, settings)
+        // The earlier session ends only once it is certain that it has a successor.
+        self.begin_session(token, name, identity, settings)?;
+        if let Some(namesake) = namesake {
+            self.end_replaced_session(&namesake, now);
+        }
+        Ok(())
     }
 
     fn admit_server(
@@ -158,25 +167,23 @@ impl Protocol {
         Identity { name, verified_names: self.connections[&token].verified_names.clone() }
     }
 
-    /// Ends the session of an earlier client with this name and these verified names. Returns whether
-    /// there was one.
-    fn replace_namesake(&mut self, identity: &Identity, now: Instant) -> bool {
-        if identity.name.is_none() {
-            return false;
-        }
+    /// The session of an earlier client with this name and these verified names.
+    fn find_namesake(&self, identity: &Identity) -> Option<Name> {
+        identity.name.as_ref()?;
         let namesake = self.peers.iter().find(|(_, peer)| {
             peer.session.as_ref().is_some_and(|session| session.identity == *identity)
         });
-        let Some((name, peer)) = namesake else { return false };
-        let name = name.clone();
-        if let Some(token) = peer.tokens().next()
+        namesake.map(|(name, _)| name.clone())
+    }
+
+    fn end_replaced_session(&mut self, name: &Name, now: Instant) {
+        if let Some(token) = self.peers[name].tokens().next()
             && let Some(frame) =
                 handshake::refusal_frame(&Refusal::SessionEnded(SessionEnd::Replaced))
         {
             self.send_frame(token, frame);
         }
-        self.end_session(&name, SessionEnd::Replaced, now);
-        true
+        self.end_session(name, SessionEnd::Replaced, now);
     }
 
     /// Makes a session's two lanes, and hands their ends to the application.

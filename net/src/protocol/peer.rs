@@ -192,6 +192,11 @@ impl Peer {
             && self.session.as_ref().is_some_and(|session| session.identity == *identity)
     }
 
+    /// Whether a close waits for this peer only while it has a connection.
+    pub(super) fn is_best_effort(&self) -> bool {
+        self.session.as_ref().is_some_and(|session| session.status.is_best_effort())
+    }
+
     pub(super) fn has_sent_goodbye(&self) -> bool {
         self.link.as_ref().is_some_and(|link| link.phase == Phase::GoodbyeSent)
     }

@@ -146,7 +146,9 @@ impl Protocol {
     /// Returns the result of the close, once it has one.
     pub(crate) fn poll_close(&self, has_expired: bool) -> Option<Result<(), Error>> {
         for (name, peer) in &self.peers {
-            if let Some(lane) = peer.lanes.outbound.unfinished() {
+            if let Some(lane) = peer.lanes.outbound.unfinished()
+                && (peer.link.is_some() || !peer.is_best_effort())
+            {
                 return has_expired.then(|| Err(Error::TimedOut { peer: name.to_string(), lane }));
             }
         }
@@ -154,7 +156,9 @@ impl Protocol {
             return None;
         }
         for (name, peer) in &self.peers {
-            if let Some(lane) = peer.lanes.outbound.undelivered {
+            if let Some(lane) = peer.lanes.outbound.undelivered
+                && !peer.is_best_effort()
+            {
                 return Some(Err(Error::Undelivered { peer: name.to_string(), lane }));
             }
         }

@@ -68,6 +68,8 @@ impl Builder {
 
     /// For a server: the most sessions at once, up to [`MAX_PEERS`](crate::MAX_PEERS). A session
     /// counts until it has ended and its [`Handle`](super::Handle) is dropped. The default is 1,024.
+    ///
+    /// [`max_memory`](Self::max_memory) may allow fewer: 1,365 if it and the sizes have their defaults.
     pub fn max_sessions(mut self, count: usize) -> Self {
         self.session.max_sessions = count;
         self
@@ -84,6 +86,9 @@ impl Builder {
     /// For a client: a name of 1 to 255 bytes for the server to see. Its session
     /// [replaces](crate::SessionEnd::Replaced) that of an earlier client with the same name and the
     /// same verified names, and gets none of that client's messages. By default it has no name.
+    ///
+    /// This also works at [`max_sessions`](Self::max_sessions), if `max_memory` has room for both
+    /// sessions. If the new client is refused, the earlier one keeps its session.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.session.client_name = Some(name.into());
         self

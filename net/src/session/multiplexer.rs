@@ -146,6 +146,11 @@ impl Multiplexer {
         sent
     }
 
+    /// Has a close wait for this open session only while it has a connection.
+    pub(crate) fn set_best_effort(&self, id: SessionId) {
+        self.members[id.index].handle.status.set_best_effort();
+    }
+
     /// Closes a session, and returns whether it was open. No step reports its end.
     pub(crate) fn remove(&mut self, id: SessionId) -> bool {
         let is_open = self.handle(id).is_some();

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, thread, time::Duration};
 
 use eyewall_net::{
-    Error, Gone, SessionEnd,
+    Error, Gone, Refusal, SessionEnd,
     lane::{RecvError, SendError},
     pubsub::{Delivery, Publisher, Subscriber, WhenFull},
     request::{self, CallError, Client},
@@ -20,6 +20,10 @@ on_both_drivers! {
     each_request_has_one_outcome_and_a_late_reply_is_discarded,
     async_calls_time_out_and_survive_a_cancel,
     requests_that_timed_out_do_not_block_later_calls,
+    a_request_that_timed_out_half_sent_does_not_block_later_calls,
+    a_distributor_closes_without_its_dead_idle_workers,
+    a_publisher_closes_without_a_dead_subscriber_only_if_that_chose_to_skip,
+    one_call_of_a_quiet_publisher_makes_room_for_subscribers_and_prefixes,
     a_deferred_request_cannot_be_answered_through_another_server,
     a_distributor_hands_back_its_unfinished_jobs,
     a_job_goes_only_to_a_worker_with_room,
@@ -112,6 +116,78 @@ fn requests_that_timed_out_do_not_block_later_calls(rig: Rig) {
             CallError::TimedOut
         );
     }
+}
+
+fn a_request_that_timed_out_half_sent_does_not_block_later_calls(rig: Rig) {
+    let mut server = request::Server::bind_with(rig.any_port(), rig.sessions()).unwrap();
+    let mut client = Client::connect_with(server.local_addr(), rig.sessions()).unwrap();
+    for request in [b"hi".to_vec(), vec![2; 900_000]] {
+        for _ in 0..2 {
+            let outcome = client.call_timeout(&vec![1; 900_000], SHORT);
+            assert_eq!(outcome.unwrap_err(), CallError::TimedOut);
+        }
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                let (received, responder) = server.recv_timeout(LONG_WAIT).unwrap();
+                assert!(*received == request);
+                responder.reply(b"done").unwrap();
+            });
+            assert_eq!(*client.call_timeout(&request, LONG_WAIT).unwrap(), *b"done");
+        });
+    }
+}
+
+fn a_distributor_closes_without_its_dead_idle_workers(rig: Rig) {
+    for is_silent in [false, true] {
+        let settings = rig.sessions().session_timeout(100 * LONG_WAIT);
+        let mut distributor = Distributor::bind_with(rig.any_port(), settings).unwrap();
+        let relay = Relay::to(distributor.local_addr(), Mode::Forward);
+        let mut worker = Worker::connect_with(relay.address, 1, rig.sessions()).unwrap();
+        distributor.send(b"job").unwrap();
+        worker.recv().unwrap().finish();
+        distributor.drain(LONG_WAIT).unwrap();
+        if is_silent {
+            relay.set(Mode::Pause);
+            distributor.close(SHORT).unwrap();
+        } else {
+            drop(relay);
+            distributor.close(Duration::MAX).unwrap();
+        }
+    }
+}
+
+fn a_publisher_closes_without_a_dead_subscriber_only_if_that_chose_to_skip(rig: Rig) {
+    let close = |when_full, timeout| {
+        let settings = rig.sessions().session_timeout(100 * LONG_WAIT);
+        let mut publisher = Publisher::bind_with(rig.any_port(), settings).unwrap();
+        let relay = Relay::to(publisher.local_addr(), Mode::Forward);
+        let mut subscriber =
+            Subscriber::connect_with(relay.address, when_full, rig.sessions()).unwrap();
+        subscriber.subscribe(b"", LONG_WAIT).unwrap();
+        drop(relay);
+        publisher.send(b"t", b"never arrives").unwrap();
+        publisher.close(timeout)
+    };
+    close(WhenFull::Skip, Duration::MAX).unwrap();
+    assert!(matches!(close(WhenFull::Wait, SHORT), Err(Error::TimedOut { .. })));
+}
+
+fn one_call_of_a_quiet_publisher_makes_room_for_subscribers_and_prefixes(rig: Rig) {
+    let settings = rig.sessions().capacity(4096).max_sessions(1);
+    let mut publisher = Publisher::bind_with(rig.any_port(), settings).unwrap();
+    let address = publisher.local_addr();
+    let connect = || Subscriber::connect_with(address, WhenFull::Wait, rig.sessions());
+    let mut subscriber = connect().unwrap();
+    for number in 0..170 {
+        subscriber.subscribe(&[number; 16], LONG_WAIT).unwrap();
+    }
+    assert!(matches!(subscriber.subscribe(&[170; 16], SHORT), Err(Error::TimedOut { .. })));
+    assert_eq!(publisher.subscribers(&[169; 16]), 1);
+    subscriber.subscribe(&[170; 16], LONG_WAIT).unwrap();
+
+    subscriber.close(LONG_WAIT).unwrap();
+    assert!(matches!(connect(), Err(Error::Refused { reason: Refusal::SessionLimit, .. })));
+    eventually(|| publisher.subscribers(b"") == 0 && connect().is_ok());
 }
 
 fn a_deferred_request_cannot_be_answered_through_another_server(rig: Rig) {

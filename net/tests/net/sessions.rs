@@ -17,6 +17,7 @@ on_both_drivers! {
     a_session_rides_out_resets_at_any_byte,
     a_close_delivers_and_ends_both_sides,
     a_client_with_the_same_name_replaces_the_first_and_gets_none_of_its_messages,
+    at_a_limit_a_name_always_keeps_one_session,
     a_session_expires_when_its_client_stays_away,
     a_new_server_tells_a_client_that_its_session_is_gone,
     a_session_past_either_limit_is_refused_at_once,
@@ -84,6 +85,29 @@ fn a_client_with_the_same_name_replaces_the_first_and_gets_none_of_its_messages(
     for_second.writer.send(b"for the second").unwrap();
     assert_eq!(*second.reader.recv().unwrap(), *b"for the second");
     assert_eq!((for_second.handle.name(), listener.counters().connects), (Some("c"), 2));
+}
+
+fn at_a_limit_a_name_always_keeps_one_session(rig: Rig) {
+    let small = rig.sessions().capacity(4096).max_message(0);
+    let named = rig.sessions().name("c");
+    let listener = listen(rig, small.clone().max_sessions(1));
+    let (first, for_first) = pair(rig, &listener, named.clone());
+    let (mut second, mut for_second) = pair(rig, &listener, named.clone());
+    assert_eq!(first.handle.wait_for_end(LONG_WAIT), Some(SessionEnd::Replaced));
+
+    // Replaced sessions that the application keeps cannot pile up.
+    for settings in [named.clone(), rig.sessions()] {
+        let third = Session::connect_with(listener.local_addr(), settings);
+        assert_eq!(refusal(third), Refusal::SessionLimit);
+    }
+    stream(&mut second.writer, &mut for_second.reader, 0..1, 100);
+    drop(for_first);
+    pair(rig, &listener, named.clone());
+
+    let listener = listen(rig, small.max_memory(4 * 4096));
+    let (mut first, mut for_first) = pair(rig, &listener, named.clone());
+    assert_eq!(refusal(Session::connect_with(listener.local_addr(), named)), Refusal::SessionLimit);
+    stream(&mut first.writer, &mut for_first.reader, 0..1, 100);
 }
 
 fn a_session_expires_when_its_client_stays_away(rig: Rig) {

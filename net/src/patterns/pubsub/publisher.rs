@@ -9,7 +9,7 @@ use std::{
 use eyewall_ring::{Gone, Interest, lane::SendError};
 
 use super::{
-    format::MAX_TOPIC,
+    format::{MAX_TOPIC, SKIP_WHEN_FULL},
     subscription::{RESERVE, Subscription},
 };
 use crate::{
@@ -22,6 +22,11 @@ use crate::{
 ///
 /// It looks at every subscriber for each message, and copies the message into each lane that wants it.
 /// The [module](super) has an example.
+///
+/// It reads its subscribers' lanes only during its own calls. Until the next one, subscribers that have
+/// left count against [`max_sessions`](Builder::max_sessions), and each subscriber can make only
+/// [a lane's worth of changes](super::Subscriber::subscribe). So a publisher that is silent for long
+/// should call [`subscribers`](Self::subscribers) now and then.
 #[derive(Debug)]
 pub struct Publisher {
     sessions: Multiplexer,
@@ -140,6 +145,9 @@ impl Publisher {
     /// Tells each subscriber what it has missed, ends the sessions, and waits until the subscribers
     /// have received everything. They need not have read it.
     ///
+    /// It does not wait for a subscriber that chose [`Skip`](super::WhenFull::Skip) and has no
+    /// connection. If that one is alive, it gets [`Gone::Died`] in place of the rest.
+    ///
     /// # Errors
     ///
     /// Those of [`Listener::close`](crate::session::Listener::close).
@@ -161,6 +169,8 @@ impl Publisher {
     }
 
     fn finish(mut self) -> Multiplexer {
+        // If the engine has stopped, the close reports that.
+        let _ = self.update();
         for subscription in &mut self.subscriptions {
             subscription.report_missed(&mut self.sessions.outlet(subscription.session).writer);
         }
@@ -236,8 +246,12 @@ impl Publisher {
         let index = self.subscriptions.iter().position(|it| it.session == session);
         let index = index.expect("each session has a subscription");
         let (message, ..) = self.sessions.take(session);
-        let is_allowed = self.subscriptions[index].apply(message.tag(), &message);
+        let tag = message.tag();
+        let is_allowed = self.subscriptions[index].apply(tag, &message);
         drop(message);
+        if tag == SKIP_WHEN_FULL {
+            self.sessions.set_best_effort(session);
+        }
         if !is_allowed {
             self.sessions.expel(session, "a message that a subscriber may not send");
             self.subscriptions.remove(index);

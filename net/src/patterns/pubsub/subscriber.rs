@@ -128,8 +128,11 @@ impl Subscriber {
     }
 
     /// Subscribes to the topics that start with `prefix`; the empty prefix is all of them. When this
-    /// returns, the subscription holds for every send that begins later. The publisher need not be
-    /// in a call meanwhile.
+    /// returns, the subscription holds for every send that begins later.
+    ///
+    /// The publisher need not be in a call meanwhile, as long as the changes since its last call fit
+    /// in the lane's [capacity](Builder::capacity). Each takes 8 bytes and its prefix, rounded up to a
+    /// multiple of 8. Past that, this waits for the publisher's next call.
     ///
     /// # Errors
     ///

@@ -163,16 +163,16 @@ impl Distributor {
     }
 
     /// Waits until every job is finished, and then tells the workers that there will be no more.
+    /// It does not wait for a worker that has no connection, and it is no error if one cannot be told.
     ///
     /// # Errors
     ///
     /// Those of [`drain`](Self::drain), and then the unfinished jobs are given up. To keep them, call
-    /// `drain` first and [`into_unfinished`](Self::into_unfinished) if it fails. Also those of
-    /// [`Listener::close`](crate::session::Listener::close).
+    /// `drain` first and [`into_unfinished`](Self::into_unfinished) if it fails.
     pub fn close(mut self, timeout: Duration) -> Result<(), Error> {
         let started = Instant::now();
         self.drain(timeout)?;
-        self.sessions.close(timeout.saturating_sub(started.elapsed()))
+        ignore_absent_workers(self.sessions.close(timeout.saturating_sub(started.elapsed())))
     }
 
     /// Like [`close`](Self::close), from async code.
@@ -187,7 +187,8 @@ impl Distributor {
     pub async fn close_async(mut self, timeout: Duration) -> Result<(), Error> {
         let started = Instant::now();
         self.drain_async(timeout).await?;
-        self.sessions.close_async(timeout.saturating_sub(started.elapsed())).await
+        let time_left = timeout.saturating_sub(started.elapsed());
+        ignore_absent_workers(self.sessions.close_async(time_left).await)
     }
 
     /// Stops at once, and returns the jobs that are not known to be finished.
@@ -264,6 +265,7 @@ impl Distributor {
 
     #[cold]
     fn add_worker(&mut self, session: SessionId) {
+        self.sessions.set_best_effort(session);
         if self.workers.len() <= session.index {
             self.workers.resize_with(session.index + 1, || None);
         }
@@ -306,5 +308,13 @@ impl Distributor {
             }
         }
         false
+    }
+}
+
+/// Once every job is finished, a worker that does not answer the close has missed nothing.
+fn ignore_absent_workers(closed: Result<(), Error>) -> Result<(), Error> {
+    match closed {
+        Err(Error::TimedOut { .. }) => Ok(()),
+        other => other,
     }
 }

@@ -25,8 +25,9 @@ pub struct Worker {
     session: Session,
 }
 
-/// A job's bytes, borrowed from the lane. If it is dropped without [`finish`](Self::finish), the worker
-/// receives it again.
+/// A job's bytes, borrowed from the lane. If it is dropped without [`finish`](Self::finish), the same
+/// worker receives it again at once, with no more [attempts](Self::earlier_attempts) counted. To pass
+/// a job on to others, [close](Worker::close) the worker.
 #[derive(Debug)]
 #[must_use = "a job comes again until it is finished"]
 pub struct Job<'a> {

@@ -22,6 +22,7 @@ pub(crate) struct Status {
 #[derive(Debug, Default)]
 struct State {
     is_connected: bool,
+    is_best_effort: bool,
     end: Option<SessionEnd>,
     losses: Option<Losses>,
 }
@@ -51,6 +52,15 @@ impl Status {
     /// This is known shortly after the end, unless the engine was stopped.
     pub(crate) fn losses(&self) -> Option<Losses> {
         lock(&self.state).losses.clone()
+    }
+
+    /// Whether the server may close without this client having received everything.
+    pub(in crate::protocol) fn is_best_effort(&self) -> bool {
+        lock(&self.state).is_best_effort
+    }
+
+    pub(crate) fn set_best_effort(&self) {
+        lock(&self.state).is_best_effort = true;
     }
 
     pub(in crate::protocol) fn set_connected(&self, is_connected: bool) {
