@@ -11,7 +11,7 @@ use nix::{
 
 use crate::{
     counting::{self, check_totals},
-    rig::{Notes, Rig, TRANSPORTS, is_alive, kill_worker_of, send, wait_for_flow},
+    rig::{Notes, Rig, TRANSPORTS, is_alive, kill_worker_of, pause, send, wait_for_flow},
     support::{DEADLINE, Log, Numbers, each, finish, settled, spout, wait_until},
 };
 
@@ -52,7 +52,7 @@ fn commands_never_wait_for_a_paused_worker_and_it_is_not_killed() {
     let running = rig.start("topology.workers: 2");
     let control = running.control();
     let pid = control.status().unwrap().workers[1].pid.unwrap();
-    send(pid, Signal::SIGSTOP);
+    pause(pid);
     // This is many times what the worker's socket holds.
     for _ in 0..1000 {
         control.deactivate().unwrap();
@@ -69,7 +69,7 @@ fn a_drain_that_a_paused_worker_holds_up_names_that_worker_and_no_task() {
     let rig = Rig::new(counting::declare);
     let running = rig.start("topology.workers: 2");
     let control = running.control();
-    send(control.status().unwrap().workers[1].pid.unwrap(), Signal::SIGSTOP);
+    pause(control.status().unwrap().workers[1].pid.unwrap());
     let cause = r#"worker 1 on the host "localhost" does not answer"#;
 
     // This sends the poll that the worker leaves unanswered.

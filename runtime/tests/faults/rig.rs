@@ -202,6 +202,17 @@ pub fn is_alive(pid: u32) -> bool {
     process_field(pid, "State:").is_some_and(|state| !state.starts_with(['Z', 'X']))
 }
 
+/// Pauses a process, and waits until it is paused. The signal alone lets its threads run on a little.
+pub fn pause(pid: u32) {
+    send(pid, Signal::SIGSTOP);
+    wait_until("every thread has stopped", || {
+        fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten().all(|thread| {
+            let status = fs::read_to_string(thread.path().join("status")).unwrap_or_default();
+            status.contains("State:\tT")
+        })
+    });
+}
+
 pub fn send(pid: u32, signal: Signal) {
     signal::kill(Pid::from_raw(pid as i32), signal).unwrap();
 }
