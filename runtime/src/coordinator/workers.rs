@@ -317,3 +317,15 @@ impl Workers {
         }
     }
 }
+
+#[test]
+fn a_restart_changes_the_incarnation_however_many_workers_there_are() {
+    for count in [1, crate::limits::WORKERS] {
+        let mut workers = Workers::new(0, WorkersRecord::default());
+        workers.grow(count, Instant::now());
+        let first: Vec<_> = (0..count).map(|number| workers.next_incarnation(number)).collect();
+        for (number, first) in first.into_iter().enumerate() {
+            assert_ne!(workers.next_incarnation(number), first, "worker {number} of {count}");
+        }
+    }
+}
