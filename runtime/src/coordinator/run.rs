@@ -196,10 +196,15 @@ impl Run {
 
     /// Replaces a worker that has died. Fails if it is in a crash loop.
     pub(super) fn restart_worker(&mut self, number: usize, cause: String) -> Result<(), RunError> {
-        self.workers.restart(number, &cause, self.deployment.settings.max_restarts, self.now)?;
+        let settings = &self.deployment.settings;
+        let backoff = self.workers.restart(number, &cause, settings.max_restarts, self.now)?;
         // Before the start, a task holds nothing that its successor is not given again.
         if self.has_started() {
             self.recovery.check_state(number, &cause, self.rounds.record(), &self.deployment);
+        }
+        let ends_run = settings.ends_on_loss && self.recovery.lost().is_some();
+        if !ends_run {
+            tracing::warn!("worker {number} {cause}; restarting it in {backoff:?}");
         }
         self.recovery.begin(number, cause, &self.deployment);
         self.rounds.handle_death(number, &self.deployment);

@@ -179,11 +179,15 @@ impl Workers {
             let setup = Setup { worker: number, config, ports, secret, cores: 1 };
             cluster.command(slot.id, HostCommand::Spawn(Box::new(setup)));
         }
+        self.announce_addresses(cluster);
+        Ok(())
+    }
+
+    fn announce_addresses(&mut self, cluster: &mut Cluster) {
         if std::mem::take(&mut self.addresses_changed) {
             let addresses = self.slots.iter().map(|slot| slot.hello.as_ref()?.address).collect();
             self.tell_all(&ToWorker::Peers(addresses), cluster);
         }
-        Ok(())
     }
 
     pub(super) fn tell_all(&self, message: &ToWorker, cluster: &mut Cluster) {
@@ -252,14 +256,15 @@ impl Workers {
         std::mem::replace(&mut self.slots[number].state, WorkerState::Gone)
     }
 
-    /// Schedules a new process for a worker that has died. Fails if it is in a crash loop.
+    /// Schedules a new process for a worker that has died, and returns the time until then. Fails if
+    /// the worker is in a crash loop.
     pub(super) fn restart(
         &mut self,
         number: usize,
         cause: &str,
         max_restarts: u32,
         now: Instant,
-    ) -> Result<(), RunError> {
+    ) -> Result<Duration, RunError> {
         let slot = &mut self.slots[number];
         let was_stable = now - slot.spawned_at >= STABLE_UPTIME;
         let deaths = if was_stable { 1 } else { slot.deaths_in_a_row + 1 };
@@ -267,12 +272,11 @@ impl Workers {
             return Err(RunError::CrashLoop { worker: number, deaths, cause: cause.to_owned() });
         }
         let backoff = (FIRST_BACKOFF * (1 << (deaths - 1).min(16))).min(LONGEST_BACKOFF);
-        tracing::warn!("worker {number} {cause}; restarting it in {backoff:?}");
         slot.deaths_in_a_row = deaths;
         slot.state = WorkerState::Down { until: now + backoff };
         slot.hello = None;
         *self.record.restarts.entry(number).or_default() += 1;
-        Ok(())
+        Ok(backoff)
     }
 
     /// Sends a process a command that makes it exit, and keeps its number taken until it has.
@@ -290,6 +294,8 @@ impl Workers {
                 self.retire(slot.id, command.clone(), cluster);
             }
         }
+        // The others must see the shorter list, even if the next event makes it grow again.
+        self.announce_addresses(cluster);
     }
 
     /// Kills the retired processes. One that hangs would keep its number from a new worker.

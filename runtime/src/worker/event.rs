@@ -11,7 +11,7 @@ pub(super) enum Event {
     Message(ToWorker, ReceivedMesh),
     /// The supervisor has died, or has closed its socket to this worker.
     Hangup,
-    /// A connection to another worker has been made.
-    PeerConnected,
+    /// A connection to another worker has been made, or has ended.
+    ConnectionChanged,
     ExecutorExited(ExecutorId, ParkedTasks),
 }

@@ -45,8 +45,8 @@ struct Worker {
     next_wiring: Option<(Box<Wiring>, ReceivedMesh)>,
     /// The peers that must be connected before this worker is ready. `None` once it has said so.
     awaited: Option<Vec<usize>>,
-    /// True if the run goes on without this process. A goodbye to its peers would then end lanes
-    /// that its successor needs.
+    /// True if the run may go on with another process in this one's place. A goodbye to its peers
+    /// would then end lanes that its successor needs.
     replaced: bool,
     leaving: bool,
     /// When to exit without the executors that are still in a call, after an abort.
@@ -144,9 +144,10 @@ impl Worker {
                     self.executors.handle_exit(id, parked);
                     Ok(())
                 }
-                Ok(Event::PeerConnected) => Ok(()),
+                Ok(Event::ConnectionChanged) => Ok(()),
                 Err(_) => break,
             };
+            let handled = handled.and(self.peers.as_mut().map_or(Ok(()), Peers::forget_departed));
             if let Err(error) = handled.and_then(|()| self.start_if_due()) {
                 self.reporter.send(&Report::Failed(error));
             }
@@ -167,7 +168,6 @@ impl Worker {
         match message {
             ToWorker::Setup(_) => {}
             ToWorker::Wire(wiring) => {
-                self.replaced = self.number >= wiring.placement.workers;
                 self.executors.order_rewire(&wiring.placement);
                 self.next_wiring = Some((wiring, mesh));
             }

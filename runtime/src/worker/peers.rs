@@ -1,7 +1,7 @@
 //! A worker's network thread, and its connections to the other workers.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     net::SocketAddr,
     sync::{Arc, mpsc::SyncSender},
     thread,
@@ -32,8 +32,10 @@ pub(super) struct Peers {
     own: usize,
     /// Where each worker listens, as far as this one has been told.
     addresses: Vec<Option<SocketAddr>>,
-    /// The workers that this one has been connected to at some time.
-    met: Arc<Lock<BTreeSet<usize>>>,
+    /// For each worker that this one has been connected to at some time, whether it still is.
+    connected: Arc<Lock<BTreeMap<usize, bool>>>,
+    /// The workers that a rebalance has retired, and that have yet to say goodbye.
+    retired: BTreeSet<usize>,
 }
 
 impl Peers {
@@ -45,16 +47,18 @@ impl Peers {
         reporter: Reporter,
         events: SyncSender<Event>,
     ) -> Result<Self, RunError> {
-        let met = Arc::<Lock<BTreeSet<usize>>>::default();
-        let newly_met = met.clone();
-        let on_event = move |event| match event {
-            eyewall_net::Event::Connected { peer, .. } => {
-                if let Ok(worker) = peer.parse() {
-                    newly_met.lock().insert(worker);
-                }
-                // If the queue is full, the worker checks `has_met` after the events that fill it.
-                let _ = events.try_send(Event::PeerConnected);
+        let connected = Arc::<Lock<BTreeMap<usize, bool>>>::default();
+        let shared = connected.clone();
+        let set_connected = move |peer: &str, is_connected| {
+            if let Ok(worker) = peer.parse() {
+                shared.lock().insert(worker, is_connected);
             }
+            // If the queue is full, the worker sees the change after the events that fill it.
+            let _ = events.try_send(Event::ConnectionChanged);
+        };
+        let on_event = move |event| match event {
+            eyewall_net::Event::Connected { peer, .. } => set_connected(&peer, true),
+            eyewall_net::Event::Disconnected { peer, .. } => set_connected(&peer, false),
             eyewall_net::Event::Restarted { peer, in_doubt, .. } => {
                 let may_have_lost = in_doubt.iter().any(|lane| !lane.messages.is_empty());
                 if may_have_lost && let Ok(worker) = peer.parse() {
@@ -79,7 +83,8 @@ impl Peers {
                             endpoint,
                             own: setup.worker,
                             addresses: Vec::new(),
-                            met,
+                            connected,
+                            retired: BTreeSet::new(),
                         });
                     }
                     Err(Error::AddressInUse(_)) => {}
@@ -99,21 +104,23 @@ impl Peers {
     }
 
     pub(super) fn has_met(&self, worker: usize) -> bool {
-        self.met.lock().contains(&worker)
+        self.connected.lock().contains_key(&worker)
     }
 
     pub(super) fn address(&self) -> SocketAddr {
         self.endpoint.local_addr()
     }
 
-    /// Dials the other workers, and forgets those that a rebalance has retired. Both sides dial,
+    /// Dials the other workers, and notes those that a rebalance has retired. Both sides dial,
     /// because after a host has vanished the other side's connection to it can still look alive.
     pub(super) fn update(&mut self, addresses: Vec<Option<SocketAddr>>) -> Result<(), RunError> {
-        for retired in (addresses.len()..self.addresses.len()).filter(|&worker| worker != self.own)
-        {
-            self.endpoint.give_up(&retired.to_string()).map_err(transport::explain)?;
-        }
+        let retired = addresses.len()..self.addresses.len();
+        self.retired.extend(retired.filter(|&worker| worker != self.own));
         for (worker, &address) in addresses.iter().enumerate() {
+            // The number is in use again, and a late goodbye must not end the new worker's lanes.
+            if self.retired.contains(&worker) {
+                self.forget(worker)?;
+            }
             let has_moved = self.addresses.get(worker) != Some(&address);
             if worker != self.own
                 && has_moved
@@ -124,6 +131,22 @@ impl Peers {
         }
         self.addresses = addresses;
         Ok(())
+    }
+
+    /// Forgets the retired workers whose connections have ended. To do so sooner would break a
+    /// connection that its worker is about to close in an orderly way.
+    pub(super) fn forget_departed(&mut self) -> Result<(), RunError> {
+        for worker in self.retired.clone() {
+            if self.connected.lock().get(&worker) != Some(&true) {
+                self.forget(worker)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn forget(&mut self, worker: usize) -> Result<(), RunError> {
+        self.retired.remove(&worker);
+        self.endpoint.give_up(&worker.to_string()).map_err(transport::explain)
     }
 
     pub(super) fn status(&self, settings: &Settings) -> NetworkStatus {

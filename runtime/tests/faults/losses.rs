@@ -105,6 +105,21 @@ fn a_loss_shows_in_the_status_the_health_check_and_the_metrics() {
 }
 
 #[test]
+fn a_loss_shows_in_the_commands_status_and_top() {
+    let rig = counter();
+    let running = rig.start("topology.workers: 2");
+    kill_worker_of(running.control(), "b");
+    wait_until_whole(running.control());
+    for arguments in [&["status"][..], &["top", "-n", "1", "-d", "0.1"]] {
+        let mut command = process::Command::new(env!("CARGO_BIN_EXE_eyewall"));
+        let output = command.args(arguments).arg(running.id()).output().unwrap();
+        let text = String::from_utf8_lossy(&output.stdout);
+        let problem = format!("problem: the results are incomplete: {LOSS}\n");
+        assert!(text.contains(&problem), "{arguments:?}: {output:?}");
+    }
+}
+
+#[test]
 fn a_loss_is_printed_at_once_by_a_program_that_has_no_subscriber() {
     let rig = counter();
     let supervisor = rig.spawn("topology.workers: 2");
@@ -120,4 +135,18 @@ fn a_setting_makes_the_first_loss_end_the_run() {
     let running = rig.start("topology.workers: 2, topology.on.loss: end");
     kill_worker_of(running.control(), "b");
     assert_eq!(finish(running).unwrap_err(), RunError::Lost { cause: LOSS.into() });
+}
+
+#[test]
+fn a_restart_is_announced_only_if_the_run_goes_on() {
+    let rig = counter();
+    for (on_loss, restarts) in [("end", false), ("continue", true)] {
+        let rig = rig.fresh();
+        let keys = format!("topology.workers: 2, topology.on.loss: {on_loss}");
+        let supervisor = rig.spawn_logging(&keys, "");
+        rig.notes.wait_for("counting", 1);
+        send(rig.notes.numbers("counting")[0] as u32, Signal::SIGKILL);
+        wait_until("the loss is logged", || supervisor.stderr().concat().contains(LOSS));
+        assert_eq!(supervisor.stderr().concat().contains("restarting it"), restarts);
+    }
 }

@@ -223,3 +223,24 @@ fn a_time_out_of_zero_rebalances_at_once_as_in_storm() {
     assert_eq!(executors(&running.control().status().unwrap(), "count"), 4);
     stop_and_check(&rig, running);
 }
+
+#[test]
+fn healthy_rebalances_over_tcp_log_no_warning() {
+    let rig = Rig::new(counting::declare);
+    let state = rig.path().join("state");
+    let keys =
+        format!("topology.workers: 3, topology.transport: tcp, topology.state.dir: {state:?}");
+    let mut supervisor = rig.spawn_logging(&keys, "");
+    let control = rig.connect();
+    for workers in [2, 4, 1, 3, 2] {
+        wait_for_flow(&control, "count");
+        control.rebalance(Rebalance::new().workers(workers)).unwrap();
+    }
+    control.stop().unwrap();
+    assert!(supervisor.wait().success());
+    check_totals(&rig.notes);
+
+    let mut warnings = supervisor.stderr();
+    warnings.retain(|line| !line.contains("io_uring cannot be used"));
+    assert_eq!(warnings, [""; 0]);
+}

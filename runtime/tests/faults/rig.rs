@@ -25,6 +25,8 @@ use crate::support::{build, shared_threads, wait_until};
 
 /// Holds the configuration of a process that is to be a supervisor.
 const SUPERVISOR: &str = "EYEWALL_TEST_SUPERVISOR";
+/// Set for a supervisor whose processes are to write their warnings to standard error.
+const LOGS: &str = "EYEWALL_TEST_LOGS";
 
 pub const TRANSPORTS: [&str; 2] = ["shm", "tcp"];
 
@@ -77,10 +79,16 @@ impl Rig {
     /// The test's workers and its other supervisors run the test up to this call, which does not
     /// return in them.
     pub fn new(declare: impl FnOnce(&mut TopologyBuilder)) -> Self {
+        if env::var_os(LOGS).is_some() {
+            let log = tracing_subscriber::fmt().with_writer(std::io::stderr);
+            log.with_max_level(tracing::Level::WARN).init();
+        }
         let topology = build(declare);
         serve_if_worker(&[&topology]);
         if let Ok(yaml) = env::var(SUPERVISOR) {
-            let started = start_workers(&topology, Config::from_yaml(&yaml).unwrap());
+            let config = Config::from_yaml(&yaml).unwrap();
+            let notes = Notes(config.get("test.dir").unwrap().unwrap());
+            let started = start_workers(&topology, config).inspect(|it| notes.add("id", it.id()));
             let outcome = started.and_then(Running::wait_with_signals);
             process::exit(outcome.inspect_err(|error| eprintln!("{error}")).is_err().into());
         }
@@ -128,11 +136,25 @@ impl Rig {
         self.spawn_through(Command::new(env::current_exe().unwrap()), keys)
     }
 
+    /// Steers the first supervisor that this rig has spawned, once it has started.
+    pub fn connect(&self) -> Control {
+        self.notes.wait_for("id", 1);
+        Control::connect(&self.notes.lines("id")[0]).unwrap()
+    }
+
     /// Like `spawn`, with a limit on the descriptors that each of its processes may have.
     pub fn spawn_with_open_files(&self, keys: &str, limit: u32) -> Program {
         let mut shell = Command::new("sh");
         shell.args(["-c", &format!(r#"ulimit -n {limit} && exec "$0" "$@""#)]);
         shell.arg(env::current_exe().unwrap());
+        self.spawn_through(shell, keys)
+    }
+
+    /// Like `spawn`, with warnings on standard error, and after the shell has run `prelude`.
+    pub fn spawn_logging(&self, keys: &str, prelude: &str) -> Program {
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", &format!("{prelude}\nexec \"$0\" \"$@\"")]);
+        shell.arg(env::current_exe().unwrap()).env(LOGS, "1");
         self.spawn_through(shell, keys)
     }
 
