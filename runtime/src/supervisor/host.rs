@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeSet, sync::Arc, thread};
 
-use eyewall_shm::{LaneSpec, Mesh};
+use eyewall_shm::LaneSpec;
 
 use super::{
     inbox::Inbox,
+    mesh::LazyMesh,
     outbox::Outgoing,
     process::{Launcher, Process},
 };
@@ -34,7 +35,7 @@ pub(super) struct Host {
     version: Option<u32>,
     /// The mesh of that placement, if it needs one. A restarted worker gets the same mesh, and goes
     /// on where its predecessor stopped.
-    mesh: Option<Arc<Mesh>>,
+    mesh: Option<Arc<LazyMesh>>,
 }
 
 impl Host {
@@ -115,7 +116,7 @@ impl Host {
         let mut mesh = None;
         if let ToWorker::Wire(wiring) = &mut message {
             if self.version != Some(wiring.placement.version) {
-                self.mesh = self.make_mesh(&wiring.placement)?.map(Arc::new);
+                self.mesh = self.plan_mesh(&wiring.placement)?.map(Arc::new);
                 self.version = Some(wiring.placement.version);
             }
             mesh = self.mesh.clone();
@@ -127,15 +128,14 @@ impl Host {
         Ok(())
     }
 
-    fn make_mesh(&self, placement: &Placement) -> Result<Option<Mesh>, RunError> {
+    fn plan_mesh(&self, placement: &Placement) -> Result<Option<LazyMesh>, RunError> {
         let plan = Plan::new(&self.topology.graph, &self.settings, placement.clone())?;
         let doorbells = mesh_doorbells(&self.topology.graph, &self.settings, placement, self.cores);
         let lanes: Vec<_> = plan
             .shared_lanes(&self.settings.hosts)
             .map(|lane| LaneSpec::new(lane.capacity, doorbells[&lane.from], doorbells[&lane.to]))
             .collect();
-        let mesh = (!lanes.is_empty()).then(|| Mesh::create(placement.executors.len(), &lanes));
-        mesh.transpose().map_err(RunError::while_trying_to("make the workers' shared memory"))
+        Ok((!lanes.is_empty()).then(|| LazyMesh::new(placement.executors.len(), lanes)))
     }
 }
 

@@ -9,6 +9,7 @@ mod driver;
 mod host;
 mod inbox;
 mod link;
+mod mesh;
 mod outbox;
 mod process;
 mod running;

@@ -5,14 +5,13 @@ use std::{
     sync::{Arc, Condvar, PoisonError},
 };
 
-use eyewall_shm::Mesh;
-
+use super::mesh::LazyMesh;
 use crate::{protocol::ToWorker, sync::Lock};
 
 pub(super) struct Outgoing {
     pub(super) message: ToWorker,
     /// Its descriptor is passed after the message.
-    pub(super) mesh: Option<Arc<Mesh>>,
+    pub(super) mesh: Option<Arc<LazyMesh>>,
 }
 
 /// Pushing never waits. The queue stays short even if the worker is paused for days, because a new

@@ -33,6 +33,7 @@ use socket2::SockRef;
 
 use super::{
     inbox::Inbox,
+    mesh::LazyMesh,
     outbox::{Outbox, Outgoing},
     threads,
 };
@@ -71,6 +72,8 @@ struct Shared {
     child: Lock<Option<Child>>,
     sockets: Lock<Sockets>,
     outbox: Outbox,
+    /// Why the writer has given up, if that was not the worker's fault. The reader reports it.
+    failure: Lock<Option<RunError>>,
 }
 
 #[derive(Default)]
@@ -231,7 +234,7 @@ impl Shared {
         let writing = stream.clone();
         threads::spawn("eyewall-writer", move || shared.write(&writing))?;
         while protocol::receive(&*stream).is_ok_and(&mut pass_on) {}
-        Ok(())
+        self.failure.lock().take().map_or(Ok(()), Err)
     }
 
     /// Waits until the process with this id has connected or has ended. Anybody else is dropped.
@@ -255,6 +258,13 @@ impl Shared {
     /// The writer's thread.
     fn write(&self, stream: &UnixStream) {
         while let Some(Outgoing { message, mesh }) = self.outbox.pop() {
+            let mesh = match mesh.as_deref().map(LazyMesh::get).transpose() {
+                Ok(mesh) => mesh,
+                Err(error) => {
+                    *self.failure.lock() = Some(error);
+                    return self.shut_down();
+                }
+            };
             let is_sent = protocol::send(stream, &message).is_ok()
                 && mesh.is_none_or(|mesh| mesh.share_over(stream).is_ok());
             if !is_sent {

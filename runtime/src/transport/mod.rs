@@ -13,7 +13,7 @@ use eyewall_net::Builder;
 use socket2::{Domain, Socket, Type};
 pub use tls::TLS_NAME;
 
-use self::retry::retry;
+pub(crate) use self::retry::retry;
 use crate::{
     RunError,
     config::{Hosts, keys},

@@ -13,7 +13,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 /// Calls `attempt` until it succeeds, `timeout` has passed, or `is_cancelled` returns true.
 /// `doing` completes the words "cannot ..." in the warning and in the error.
-pub(super) fn retry<T, E: Display>(
+pub(crate) fn retry<T, E: Display>(
     doing: &str,
     timeout: Duration,
     is_cancelled: &mut dyn FnMut() -> bool,

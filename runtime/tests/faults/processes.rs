@@ -151,3 +151,24 @@ fn a_start_that_runs_out_of_descriptors_says_so() {
     }
     assert!(failures > 0);
 }
+
+#[test]
+fn shared_memory_that_the_system_refuses_is_asked_for_again_within_a_limit() {
+    let rig = Rig::new(counting::declare);
+    // The limit on a file's size holds for shared memory too. It leaves room for the log.
+    let spawn = || {
+        rig.spawn_logging("topology.workers: 2, test.count: 100", "trap '' XFSZ; ulimit -S -f 8")
+    };
+    let refusal = "cannot make the workers' shared memory";
+    let mut refused_for_good = spawn();
+
+    let mut refused_at_first = spawn();
+    wait_until("it is refused", || refused_at_first.stderr().concat().contains(refusal));
+    let limit = [format!("--pid={}", refused_at_first.pid()), format!("--fsize={}:", 1 << 30)];
+    assert!(process::Command::new("prlimit").args(limit).status().unwrap().success());
+    assert!(refused_at_first.wait().success());
+    assert_eq!(check_totals(&rig.notes), 100);
+
+    assert!(!refused_for_good.wait().success());
+    assert!(refused_for_good.stderr().iter().any(|line| line.starts_with(refusal)));
+}
