@@ -39,10 +39,10 @@
 //! }
 //! ```
 
+mod allocated;
 mod compound;
 #[doc(hidden)]
 pub mod fields;
-mod owned;
 mod plain;
 mod private;
 mod scalar;
