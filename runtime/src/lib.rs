@@ -57,6 +57,7 @@
 //! | To | See |
 //! | --- | --- |
 //! | Send types of your own | [`tuple`](mod@tuple) |
+//! | Write a bolt as a closure | [`TopologyBuilder::flat_map`], `map`, `filter` and `sink` |
 //! | Set parallelism, subscriptions and further outputs | [`Declarer`], [`Grouping`], [`Port`] |
 //! | Write a reliable spout, or feed one from a thread | [`spouts::Replay`], [`spouts::feed`] |
 //! | Keep tuples for a window or a slow call | [`Output::keep`], [`Bolt::tick`], [`Bolt::wake`] |
@@ -131,7 +132,8 @@ pub use admin::{Control, Listing};
 pub use config::{Config, ConfigError, Value};
 pub use error::{BoxError, ControlError, Result, RunError};
 /// It may have one lifetime, for what it borrows from the lane, and no other parameter. A field is
-/// written as its view: `&'a str`, not `str`. An enum may have up to 256 variants.
+/// written as its view: `&'a str`, not `str`. An enum may have up to 256 variants. A field of any
+/// serde type can be marked `#[tuple(serde)]`, and then travels as a [`Serde`](tuple::Serde) does.
 ///
 /// ```
 /// use eyewall_runtime::Tuple;
@@ -139,7 +141,7 @@ pub use error::{BoxError, ControlError, Result, RunError};
 /// #[derive(Tuple)]
 /// enum Event<'a> {
 ///     Visit { page: &'a str, tags: Vec<&'a str> },
-///     Purchase(u64),
+///     Purchase(u64, #[tuple(serde)] std::collections::BTreeMap<String, u32>),
 ///     Leave,
 /// }
 /// ```

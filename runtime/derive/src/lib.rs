@@ -2,10 +2,14 @@
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
-use syn::{Data, DeriveInput, Error, Fields, Ident, Lifetime, Type, visit_mut::VisitMut};
+use syn::{
+    Data, DeriveInput, Error, Field, Fields, Ident, Lifetime, Type, parse_quote,
+    visit_mut::VisitMut,
+};
 
-/// Lets a struct or an enum travel as a tuple. Each field must be a tuple type itself.
-#[proc_macro_derive(Tuple)]
+/// Lets a struct or an enum travel as a tuple. Each field must be a tuple type itself, or a serde
+/// type that is marked `#[tuple(serde)]`.
+#[proc_macro_derive(Tuple, attributes(tuple))]
 pub fn derive_tuple(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     syn::parse(input).and_then(expand).unwrap_or_else(Error::into_compile_error).into()
 }
@@ -19,6 +23,20 @@ impl VisitMut for MakeStatic {
     }
 }
 
+/// Returns the tuple type that a field travels as.
+fn tuple_type(field: &Field) -> Result<Type, Error> {
+    let mut is_serde = false;
+    for attribute in field.attrs.iter().filter(|attribute| attribute.path().is_ident("tuple")) {
+        attribute.parse_nested_meta(|option| {
+            is_serde = option.path.is_ident("serde");
+            if is_serde { Ok(()) } else { Err(option.error("the only option is `serde`")) }
+        })?;
+    }
+    let mut ty = field.ty.clone();
+    MakeStatic.visit_type_mut(&mut ty);
+    Ok(if is_serde { parse_quote!(::eyewall_runtime::tuple::Serde<#ty>) } else { ty })
+}
+
 /// A struct, or one variant of an enum.
 struct Shape {
     label: String,
@@ -30,28 +48,27 @@ struct Shape {
 }
 
 impl Shape {
-    fn new(name: &Ident, path: TokenStream, fields: &Fields) -> Self {
+    fn new(name: &Ident, path: TokenStream, fields: &Fields) -> Result<Self, Error> {
         let members: Vec<_> = fields.members().collect();
         let bindings: Vec<_> = (0..members.len()).map(|n| format_ident!("__field{n}")).collect();
-        let mut types: Vec<_> = fields.iter().map(|field| field.ty.clone()).collect();
-        types.iter_mut().for_each(|ty| MakeStatic.visit_type_mut(ty));
-        Self {
+        let types = fields.iter().map(tuple_type).collect::<Result<_, _>>()?;
+        Ok(Self {
             label: name.to_string(),
             pattern: quote!(#path { #(#members: #bindings),* }),
             labels: members.iter().map(|member| quote!(#member).to_string()).collect(),
             bindings,
             types,
-        }
+        })
     }
 }
 
 fn shapes(input: &DeriveInput) -> Result<Vec<Shape>, Error> {
     let name = &input.ident;
     match &input.data {
-        Data::Struct(data) => Ok(vec![Shape::new(name, quote!(#name), &data.fields)]),
+        Data::Struct(data) => Ok(vec![Shape::new(name, quote!(#name), &data.fields)?]),
         Data::Enum(data) if (1..=256).contains(&data.variants.len()) => {
             let variants = data.variants.iter().map(|variant| (&variant.ident, &variant.fields));
-            Ok(variants.map(|(own, fields)| Shape::new(own, quote!(#name::#own), fields)).collect())
+            variants.map(|(own, fields)| Shape::new(own, quote!(#name::#own), fields)).collect()
         }
         _ => {
             let advice = "only a struct, or an enum of 1 to 256 variants, can derive `Tuple`";

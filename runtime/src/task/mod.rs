@@ -1,6 +1,7 @@
 //! What users implement, and what their tasks are handed.
 
 mod bolt;
+mod boxed;
 mod context;
 mod emit;
 mod held;

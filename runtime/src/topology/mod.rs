@@ -2,6 +2,7 @@
 
 mod builder;
 mod built;
+mod closures;
 mod declarer;
 mod draft;
 mod opened;

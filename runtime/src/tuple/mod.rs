@@ -13,7 +13,8 @@
 //! | [`Serde<T>`] | `T`, deserialised |
 //!
 //! A struct that borrows is `Name<'static>` wherever it names a stream, as in `type Out` and in
-//! `Output<Name<'static>>`. Writing `Output<Self::Out>` is shorter.
+//! `Output<Name<'static>>`. Writing `Output<Self::Out>` is shorter. To keep a tuple of any type
+//! beyond a call, copy it into an [`Owned`].
 //!
 //! ```
 //! use eyewall_runtime::{Bolt, Output, Result, Tuple};
@@ -43,6 +44,7 @@ mod allocated;
 mod compound;
 #[doc(hidden)]
 pub mod fields;
+mod owned;
 mod plain;
 mod private;
 mod scalar;
@@ -52,7 +54,7 @@ mod type_name;
 use std::borrow::Cow;
 
 pub(crate) use self::private::Private;
-pub use self::{plain::Plain, serde::Serde};
+pub use self::{owned::Owned, plain::Plain, serde::Serde};
 
 /// A type that names what a stream carries, and says how it lies in a lane.
 ///

@@ -1,6 +1,7 @@
 //! What people write against the API, each in full.
 
 mod async_calls;
+mod closures;
 mod constructor;
 mod fed_spout;
 mod join;
