@@ -146,7 +146,7 @@ pub use error::{BoxError, ControlError, Result, RunError};
 /// }
 /// ```
 pub use eyewall_derive::Tuple;
-pub use graph::{BuildError, OnFailure};
+pub use graph::{BuildError, OnFailure, StreamInfo, SubscriberInfo};
 pub use ids::TaskId;
 pub use metrics::{Counter, Gauge, MetricError};
 pub use protocol::{Drain, Rebalance};

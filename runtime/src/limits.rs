@@ -21,6 +21,10 @@ pub const STATE_BYTES: usize = 1 << 30;
 /// The most counters of its own that one task may have, and the most gauges. A task that asks for
 /// more gets an error.
 pub const METRICS_PER_TASK: usize = 64;
+/// How many of a task's last errors the status keeps.
+pub const ERRORS_PER_TASK: usize = 4;
+/// The most bytes that the status keeps of one error. A longer one loses its middle.
+pub const ERROR_BYTES: usize = 2048;
 /// The most clients at once of a supervisor's control socket, and of its metrics endpoint. Further
 /// ones are turned away.
 pub const CLIENTS: usize = 32;

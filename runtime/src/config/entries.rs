@@ -65,6 +65,11 @@ impl Config {
         self.find(key).map(|(_, value)| value).filter(|value| **value != Value::Null)
     }
 
+    /// Returns the keys that are set, in order. Those nested in a map are not listed.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.entries.keys().map(String::as_str)
+    }
+
     /// Returns the entry that holds `key`, which may be nested in it, and the key's value.
     pub(crate) fn find(&self, key: &str) -> Option<(&Entry, &Value)> {
         value::splits(key).find_map(|(outer, inner)| {

@@ -110,7 +110,7 @@ impl StatusSources<'_> {
         let mut statuses = Vec::new();
         for (index, executor) in placement.executors.iter().enumerate() {
             for task in executor.tasks.clone() {
-                let TaskStats { counts, counters, gauges } =
+                let TaskStats { counts, counters, gauges, errors } =
                     self.stats.task(task).cloned().unwrap_or_default();
                 statuses.push(TaskStatus {
                     name: placement.name_of(task),
@@ -118,6 +118,7 @@ impl StatusSources<'_> {
                     counts,
                     counters,
                     gauges,
+                    errors,
                     stuck: self.stats.stuck_for(executor.tasks.start, task),
                 });
             }

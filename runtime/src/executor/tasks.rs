@@ -51,6 +51,7 @@ impl<I> Task<I> {
             component: placed.component,
             worker: placed.worker,
             task_ranges: executor.worker.placement.directory.clone(),
+            graph: executor.worker.graph.clone(),
             config: executor.settings().config.clone(),
             waker: Arc::default(),
             metrics: executor.task_metrics[(id - placed.tasks.start) as usize].clone(),
@@ -189,6 +190,7 @@ impl<I> TaskSet<I> {
         let doubled = if was_stable { Duration::ZERO } else { 2 * task.backoff };
         task.backoff = doubled.clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
         task.opened_at = Instant::now() + task.backoff;
+        task.context.metrics.errors.add(&error.to_string());
         tracing::warn!("{error}; rebuilding it in {:?}", task.backoff);
         self.schedule_rebuilds();
         Ok(())

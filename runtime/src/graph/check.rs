@@ -149,7 +149,10 @@ fn check_count(
 fn check_component(component: &Component) -> Result<(), BuildError> {
     let name = component.name.to_string();
     check_name(&name)?;
-    component.outputs.iter().try_for_each(|output| check_name(output.name))?;
+    for output in &component.outputs {
+        check_name(output.name)?;
+        output.fields.iter().try_for_each(|field| check_name(field))?;
+    }
     let (executors, tasks) = component.declared_counts();
     check_count(&name, "tasks", tasks, limits::TASKS_PER_COMPONENT)?;
     check_count(&name, "inputs", component.inputs.len(), limits::INPUTS)?;

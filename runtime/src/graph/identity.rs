@@ -57,6 +57,7 @@ mod tests {
                 name: "default",
                 tuple: TypeId::of::<u64>(),
                 schema: "u64".into(),
+                fields: Vec::new(),
             }],
             inputs,
         };

@@ -1,6 +1,6 @@
 //! The components of a topology and their subscriptions, without the users' code.
 
-use std::{any::TypeId, sync::Arc};
+use std::{any::TypeId, fmt, sync::Arc};
 
 use crate::{Config, ids::ComponentId};
 
@@ -30,6 +30,8 @@ pub(crate) struct OutputStream {
     pub(crate) name: &'static str,
     pub(crate) tuple: TypeId,
     pub(crate) schema: String,
+    /// The names of its fields, if they were declared.
+    pub(crate) fields: Vec<String>,
 }
 
 pub(crate) struct Input {
@@ -53,6 +55,12 @@ pub enum OnFailure {
     /// What the old instance held is gone, so the component must be
     /// [replaceable](crate::Declarer::replaceable), or the topology is not built.
     Rebuild,
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Graph").field("name", &self.name).finish_non_exhaustive()
+    }
 }
 
 impl Graph {

@@ -36,6 +36,8 @@ pub(crate) struct ExecutorMetrics {
     running_since: Cell,
     /// When its last long run ended, or 0 if it has had none.
     last_long_run: Cell,
+    /// A bit for each task that has work under way outside its calls. Past 64, tasks share bits.
+    busy_elsewhere: Cell,
 }
 
 impl ExecutorMetrics {
@@ -53,9 +55,16 @@ impl ExecutorMetrics {
         }
         self.running_since.set(0);
         match waiting {
+            Waiting::ForWork if self.busy_elsewhere.get() != 0 => {}
             Waiting::ForWork => self.idle.start(now),
             Waiting::ForRoom => self.blocked.start(now),
         }
+    }
+
+    pub(crate) fn set_busy_elsewhere(&self, task: usize, is_busy: bool) {
+        let bit = 1 << (task % 64);
+        let others = self.busy_elsewhere.get() & !bit;
+        self.busy_elsewhere.set(if is_busy { others | bit } else { others });
     }
 
     fn running_for_at(&self, now: u64) -> Duration {

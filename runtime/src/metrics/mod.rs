@@ -1,6 +1,7 @@
 //! The metrics that tasks and executors record, and that their worker reads from another thread.
 
 mod cell;
+mod errors;
 mod executor;
 mod histogram;
 mod task;

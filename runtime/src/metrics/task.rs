@@ -1,6 +1,6 @@
 //! The counts of one task.
 
-use super::{Cell, user::UserMetrics};
+use super::{Cell, errors::RecentErrors, user::UserMetrics};
 use crate::{protocol::TaskStats, status::Counts};
 
 /// Aligned so that tasks on different threads share no cache line.
@@ -15,6 +15,7 @@ pub(crate) struct TaskMetrics {
     pub(crate) pending: Cell,
     pub(crate) rebuilds: Cell,
     pub(crate) user: UserMetrics,
+    pub(crate) errors: RecentErrors,
 }
 
 impl TaskMetrics {
@@ -28,6 +29,11 @@ impl TaskMetrics {
             pending: self.pending.get(),
             rebuilds: self.rebuilds.get(),
         };
-        TaskStats { counts, counters: self.user.counters(), gauges: self.user.gauges() }
+        TaskStats {
+            counts,
+            counters: self.user.counters(),
+            gauges: self.user.gauges(),
+            errors: self.errors.read(),
+        }
     }
 }

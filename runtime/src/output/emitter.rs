@@ -106,6 +106,10 @@ impl Emitter {
         self.task_metrics[self.task].emitted.add(std::mem::take(&mut self.emitted));
     }
 
+    pub(crate) fn record_busy(&self, is_busy: bool) {
+        self.lanes.metrics.set_busy_elsewhere(self.task, is_busy);
+    }
+
     pub(crate) fn record_failed(&self, inputs: u64) {
         self.task_metrics[self.task].failed.add(inputs);
     }

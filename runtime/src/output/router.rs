@@ -119,6 +119,26 @@ impl<T: Tuple + ?Sized> Router<T> {
         self.send_to_chosen(emitter, size, |bytes: &mut [u8]| T::write(tuple, bytes));
     }
 
+    /// Emits a tuple, and adds the tasks that it goes to to `tasks`.
+    pub(crate) fn emit_and_list(
+        &mut self,
+        emitter: &mut Emitter,
+        tuple: &T::View<'_>,
+        tasks: &mut Vec<TaskId>,
+    ) {
+        let size = T::size(tuple);
+        if !emitter.admit(size) {
+            return;
+        }
+        self.chosen.clear();
+        for subscription in std::iter::once(&mut self.first).chain(&mut self.others) {
+            let before = self.chosen.len();
+            subscription.choose(emitter, tuple, &mut self.chosen);
+            subscription.list_tasks(&self.chosen[before..], tasks);
+        }
+        self.send_to_chosen(emitter, size, |bytes: &mut [u8]| T::write(tuple, bytes));
+    }
+
     fn choose(&mut self, emitter: &mut Emitter, tuple: &T::View<'_>) {
         self.chosen.clear();
         for subscription in std::iter::once(&mut self.first).chain(&mut self.others) {

@@ -41,6 +41,9 @@ pub(super) struct Subscription<T: Tuple + ?Sized> {
     next: usize,
     bolt: Arc<str>,
     first_task: TaskId,
+    executors: Vec<SubscriberExecutor>,
+    /// True if a target stands for all the tasks of its executor.
+    is_broadcast: bool,
 }
 
 /// How targets are chosen. The explicit discriminant is cheaper to test than a niche.
@@ -92,13 +95,30 @@ impl<T: Tuple + ?Sized> Subscription<T> {
                 Choice::Custom { choose: make(), targets: Targets { tasks, ..Targets::default() } }
             }
         };
-        let Subscriber { bolt, first_task, first_turn, .. } = subscriber;
-        Self { choice, targets, next: first_turn % tasks, bolt, first_task }
+        let Subscriber { bolt, first_task, first_turn, executors, .. } = subscriber;
+        let is_broadcast = matches!(rule, Rule::All);
+        Self {
+            choice,
+            targets,
+            next: first_turn % tasks,
+            bolt,
+            first_task,
+            executors,
+            is_broadcast,
+        }
     }
 
     /// Returns a subscription that belongs to no bolt.
     pub(super) fn unnamed(choice: Choice<T>, targets: Vec<Target>) -> Self {
-        Self { choice, targets, next: 0, bolt: "".into(), first_task: 0 }
+        Self {
+            choice,
+            targets,
+            next: 0,
+            bolt: "".into(),
+            first_task: 0,
+            executors: Vec::new(),
+            is_broadcast: false,
+        }
     }
 
     #[inline]
@@ -167,6 +187,22 @@ impl<T: Tuple + ?Sized> Subscription<T> {
             | Choice::Random
             | Choice::LoadAware
             | Choice::Capture => chosen.extend(self.choose_without_tuple(emitter)),
+        }
+    }
+
+    /// Adds the tasks behind some of its targets to `tasks`.
+    pub(super) fn list_tasks(&self, targets: &[Target], tasks: &mut Vec<TaskId>) {
+        let mut first = self.first_task;
+        for executor in &self.executors {
+            let end = first + executor.tasks as TaskId;
+            for target in targets.iter().filter(|target| target.lane == executor.lane) {
+                if self.is_broadcast {
+                    tasks.extend(first..end);
+                } else {
+                    tasks.push(first + Tag(target.tag).target() as TaskId);
+                }
+            }
+            first = end;
         }
     }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ids::TaskId,
-    status::{Counts, Latency, NetworkStatus},
+    status::{Counts, Latency, NetworkStatus, TaskError},
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,6 +22,8 @@ pub(crate) struct TaskStats {
     pub(crate) counts: Counts,
     pub(crate) counters: BTreeMap<String, u64>,
     pub(crate) gauges: BTreeMap<String, f64>,
+    #[serde(default)]
+    pub(crate) errors: Vec<TaskError>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -235,9 +235,24 @@ pub struct TaskStatus {
     pub counters: BTreeMap<String, u64>,
     /// Its own [gauges](crate::Context::gauge), by name.
     pub gauges: BTreeMap<String, f64>,
+    /// The last errors that it has [reported](crate::Context::report_error) or been rebuilt after,
+    /// oldest first.
+    #[serde(default)]
+    pub errors: Vec<TaskError>,
     /// How long it has been in one call, once that is past `topology.task.stuck.secs`.
     #[serde(rename = "stuck_secs", with = "seconds::optional")]
     pub stuck: Option<Duration>,
+}
+
+/// An error that a task has carried on after.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TaskError {
+    /// When it happened, as the time since the Unix epoch.
+    #[serde(rename = "time_secs", with = "seconds")]
+    pub time: Duration,
+    /// What went wrong.
+    pub message: String,
 }
 
 /// Names a task.

@@ -1,14 +1,15 @@
 //! What a task knows about itself.
 
 use std::{
+    fmt,
     ops::Range,
     sync::{Arc, Weak},
     task::Waker,
 };
 
 use crate::{
-    Config, Counter, Gauge, MetricError, TaskId, ids::TaskRanges, metrics::TaskMetrics, sync::Lock,
-    sync::TaskWaker,
+    Config, Counter, Gauge, MetricError, StreamInfo, TaskId, graph::Graph, ids::TaskRanges,
+    metrics::TaskMetrics, sync::Lock, sync::TaskWaker,
 };
 
 /// A resource that outlasts the rebuilds of a task, and must be told when the task ends for good.
@@ -23,6 +24,7 @@ pub struct Context {
     pub(crate) component: usize,
     pub(crate) worker: usize,
     pub(crate) task_ranges: TaskRanges,
+    pub(crate) graph: Arc<Graph>,
     pub(crate) config: Arc<Config>,
     pub(crate) waker: Arc<TaskWaker>,
     pub(crate) metrics: Arc<TaskMetrics>,
@@ -56,6 +58,17 @@ impl Context {
             .iter()
             .find(|(name, _)| &**name == component)
             .map(|(_, tasks)| tasks.clone())
+    }
+
+    /// Returns the name of the topology.
+    pub fn topology_name(&self) -> &str {
+        &self.graph.name
+    }
+
+    /// Describes every stream of the topology. Each component has at least its default one, except
+    /// in a [test's context](crate::testing::context), which has no streams.
+    pub fn streams(&self) -> Vec<StreamInfo<'_>> {
+        self.graph.streams()
     }
 
     /// Returns the number of the worker that the task runs in, from 0.
@@ -102,6 +115,14 @@ impl Context {
     /// If the name is invalid, or the task has too many gauges.
     pub fn gauge(&self, name: &str) -> Result<Gauge, MetricError> {
         self.metrics.user.gauge(name)
+    }
+
+    /// Logs an error that the task carries on after, and keeps it among the task's
+    /// [last errors](crate::status::TaskStatus::errors). It fails no tuple.
+    pub fn report_error(&self, error: impl fmt::Display) {
+        let message = error.to_string();
+        tracing::error!("{:?} task {}: {message}", self.component(), self.id);
+        self.metrics.errors.add(&message);
     }
 
     /// Has `hook` called when the task ends for good.

@@ -65,6 +65,17 @@ impl<'a, T: Tuple + ?Sized> Emit<'a, T> {
         );
     }
 
+    /// Like [`emit`](Self::emit), and adds the tasks that the groupings chose to `tasks`. It is
+    /// slower. A combining subscription adds none, and a load-aware one may yet send the tuple to
+    /// another task.
+    pub fn emit_and_list(self, tuple: T::View<'_>, tasks: &mut Vec<TaskId>) {
+        if let Some(task) = self.direct {
+            tasks.push(task);
+            return self.emit(tuple);
+        }
+        self.send(|router, emitter| router.emit_and_list(emitter, &tuple, tasks));
+    }
+
     #[inline(always)]
     fn build(self, size: usize, fill: impl FnOnce(&mut [u8]) -> Result<(), TupleError>) {
         let direct = self.direct;

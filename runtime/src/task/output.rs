@@ -152,6 +152,13 @@ impl<T: Tuple + ?Sized> Output<T> {
         self.streams.emitter.lanes.interrupts.request_yield();
     }
 
+    /// Says whether another thread or process is working for this task. While one is, the
+    /// executor's waits count as busy and not as idle, so that the bolt can show as the bottleneck.
+    /// A rebalance resets it.
+    pub fn set_busy(&mut self, is_busy: bool) {
+        self.emitter().record_busy(is_busy);
+    }
+
     /// Takes tuples again.
     pub fn resume_input(&mut self) {
         self.set_paused(self.streams.emitter.task(), false);

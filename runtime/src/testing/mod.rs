@@ -11,7 +11,10 @@ use std::sync::Arc;
 pub use bolt::BoltHarness;
 pub use spout::SpoutHarness;
 
-use crate::{Config, Context, RunError, Running, Topology, serve_if_worker, supervisor::Launcher};
+use crate::{
+    Config, Context, RunError, Running, Topology, graph::Graph, serve_if_worker,
+    supervisor::Launcher,
+};
 
 /// Like [`Topology::start`], from a `#[test]`. Each worker is the test binary running that one
 /// test, up to this call, so what comes before it must be fit to run again.
@@ -35,6 +38,7 @@ pub fn context(component: &str, config: Config) -> Context {
         component: 0,
         worker: 0,
         task_ranges,
+        graph: Arc::new(Graph { name: "test".into(), version: String::new(), components: vec![] }),
         config: config.into(),
         waker: Arc::default(),
         metrics: Arc::default(),

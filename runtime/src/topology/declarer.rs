@@ -135,6 +135,27 @@ impl<C, T: Tuple + ?Sized> Declarer<C, T> {
         self.stream_at(index)
     }
 
+    /// Names the fields of its default stream, for components that learn them at run time from
+    /// [`Context::streams`](crate::Context::streams), as those in other languages do.
+    pub fn output_fields(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.name_fields(0, names)
+    }
+
+    /// Declares a further output as [`port`](Self::port) does, and names its fields.
+    pub fn port_fields<U: Tuple + ?Sized>(
+        self,
+        port: Port<U>,
+        names: impl IntoIterator<Item: Into<String>>,
+    ) -> Self {
+        let index = self.port(port).index;
+        self.name_fields(index, names)
+    }
+
+    fn name_fields(self, stream: usize, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        let names = names.into_iter().map(Into::into).collect();
+        self.edit(|component| component.outputs[stream].fields = names)
+    }
+
     fn stream_at<U: ?Sized>(&self, index: usize) -> Stream<U> {
         let mut draft = self.draft.borrow_mut();
         let component_name = draft.graph().components[self.id].name.clone();

@@ -25,6 +25,6 @@ impl Draft {
 
 impl OutputStream {
     pub(super) fn new<T: Tuple + ?Sized>(name: &'static str) -> Self {
-        Self { name, tuple: TypeId::of::<T>(), schema: T::schema() }
+        Self { name, tuple: TypeId::of::<T>(), schema: T::schema(), fields: Vec::new() }
     }
 }

@@ -8,6 +8,7 @@ mod building;
 mod combining;
 mod config;
 mod config_files;
+mod context;
 mod examples;
 mod flow;
 mod groupings;
