@@ -11,7 +11,7 @@ use std::{
 
 use crate::{
     Doorbell, Interest, Look,
-    lane::{Corrupt, Message, Outgoing, Reader, Slot, Writer},
+    lane::{Corrupt, Message, Outgoing, Reader, SendError, Slot, Writer},
 };
 pub use crate::{
     cooperate::{Cooperation, cooperate},
@@ -155,6 +155,17 @@ impl Writer {
     #[doc(hidden)]
     pub fn read_position(&mut self) -> Result<u64, Corrupt> {
         self.follow_reader()
+    }
+
+    /// Fills the rest of the lap with padding, so that the next record goes at the start of the
+    /// lane. It writes only the padding's header. Returns false if the reader is still in the way.
+    ///
+    /// # Errors
+    ///
+    /// [`SendError::Corrupt`] if the reader's position is impossible.
+    #[doc(hidden)]
+    pub fn end_lap(&mut self, look: Look) -> Result<bool, SendError> {
+        self.pad_rest_of_lap(look)
     }
 
     /// Whether the last reservation that found the lane full would now get another answer.

@@ -57,25 +57,13 @@ impl Builder {
     }
 
     /// The bytes that can be waiting between a sender and a receiver: a power of two from 64 B to
-    /// 1 GiB. A byte message can be up to half of it, less 16. In a broadcast that has an arena this
-    /// is the arena's size, and [`lane_capacity`](Self::lane_capacity) bounds the small messages.
+    /// 1 GiB. A byte message can be up to half of it, less 16. A broadcast needs this much memory
+    /// once for its large messages, and once more for each receiver that small ones are sent to.
     ///
     /// Without this, a new channel gets 1 MiB and one that exists is taken as it is.
     #[must_use]
     pub fn capacity(mut self, bytes: usize) -> Self {
         self.settings.capacity = Some(bytes);
-        self
-    }
-
-    /// The size of each receiver's lane in a broadcast that has an arena: a power of two from 4 KiB
-    /// to 1 GiB. A lane holds the messages of up to 1 KiB, and 32 bytes for each larger one.
-    ///
-    /// Without this, the lanes together take up to a quarter of the capacity, but none is smaller
-    /// than 1 MiB or than the capacity, whichever is less. Only the channel's creator decides, and
-    /// other channels ignore this.
-    #[must_use]
-    pub fn lane_capacity(mut self, bytes: usize) -> Self {
-        self.settings.lane_capacity = Some(bytes);
         self
     }
 

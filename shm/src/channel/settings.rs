@@ -6,7 +6,7 @@ use eyewall_ring::{Wait, lane};
 use nix::unistd::Group;
 use zerocopy::FromZeros;
 
-use super::shape::{MAX_SPOKES, MIN_LANE_BESIDE_ARENA, Shape};
+use super::shape::{MAX_SPOKES, Shape};
 use crate::{
     Error,
     error::During,
@@ -24,7 +24,6 @@ const DEFAULT_CAPACITY: usize = 1 << 20;
 pub(crate) struct Settings {
     shape: Shape,
     pub(crate) capacity: Option<usize>,
-    pub(super) lane_capacity: Option<usize>,
     pub(super) max_version: u32,
     pub(crate) wait: Wait,
     pub(crate) group: Option<String>,
@@ -73,7 +72,6 @@ impl Settings {
         Self {
             shape,
             capacity: None,
-            lane_capacity: None,
             max_version: NEWEST_VERSION,
             wait: Wait::default(),
             group: None,
@@ -136,18 +134,7 @@ impl Settings {
             doorbells: spokes + 1,
             arena: if has_arena { capacity } else { 0 },
         };
-        let lane = if has_arena { self.lane_beside_arena(capacity)? } else { capacity };
-        Layout::plan(description, &self.shape.lanes(lane))
-    }
-
-    /// Up to the default capacity, as many small messages can wait as in a broadcast without an
-    /// arena. A larger capacity is taken to be meant for large messages.
-    fn lane_beside_arena(&self, capacity: usize) -> Result<usize, Error> {
-        let share = capacity / 4 / self.shape.spokes().next_power_of_two();
-        let lane = self.lane_capacity.unwrap_or(share.max(capacity.min(DEFAULT_CAPACITY)));
-        let allowed = MIN_LANE_BESIDE_ARENA..lane::MAX_CAPACITY + 1;
-        Error::check_range("the capacity of a lane", lane, allowed)?;
-        Ok(lane)
+        Layout::plan(description, &self.shape.lanes(capacity))
     }
 
     fn join(&self, file: SegmentFile, types: &Types) -> Result<Arc<Segment>, Error> {

@@ -10,7 +10,7 @@ use crate::{
 /// The most ends that a channel can have besides its hub.
 pub(super) const MAX_SPOKES: usize = 256;
 /// Beside an arena, a lane must be able to carry the longest message that is copied.
-pub(super) const MIN_LANE_BESIDE_ARENA: usize = 4096;
+const MIN_LANE_BESIDE_ARENA: usize = 4096;
 
 /// How a channel's ends are joined, and how many it can have at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -53,7 +53,7 @@ impl Shape {
             && layout.lanes() == shape.lanes(capacity).len()
             && layout.doorbells.count == spokes + 1
             && (1..layout.lanes()).all(|lane| capacity_of(lane) == capacity)
-            && (layout.description.arena == 0 || capacity >= MIN_LANE_BESIDE_ARENA);
+            && (!layout.has_arena() || capacity >= MIN_LANE_BESIDE_ARENA);
         if is_sound {
             Ok(shape)
         } else {

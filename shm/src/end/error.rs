@@ -28,9 +28,12 @@ pub enum RecvError {
         why: Gone,
     },
     /// This lossy receiver fell behind. The next call continues after the gap.
+    ///
+    /// Any receiver also gets this for the messages that a call of
+    /// [`recv_latest`](crate::Receiver::recv_latest) skipped before it failed or was cancelled.
     #[error("fell behind and missed {missed} messages")]
     Lagged {
-        /// How many messages it was not sent.
+        /// How many messages it will never get.
         missed: u64,
     },
     /// The segment is damaged.

@@ -11,9 +11,9 @@ use crate::{
     channel::Shape,
     end::Role,
     error::During,
-    protocol::{Owner, PartyId, SlotHistory},
+    protocol::{Gap, Owner, PartyId, SlotHistory},
     record::Format,
-    segment::{HUB, Kind, Layout, NEWEST_VERSION, Schema, named, party},
+    segment::{HUB, Kind, Layout, NEWEST_VERSION, Schema, backing, named, party},
 };
 
 /// A snapshot of a channel or a service. Its parts are read one after another while the channel
@@ -25,6 +25,8 @@ pub struct ChannelStatus {
     pub path: PathBuf,
     /// The size of that file.
     pub bytes: u64,
+    /// The memory that is reserved for that file. A broadcast's may be far less than its size.
+    pub reserved_bytes: u64,
     /// The version of its layout.
     pub layout_version: u32,
     /// How its ends are joined.
@@ -132,6 +134,7 @@ pub fn inspect_path(path: impl AsRef<Path>) -> Result<ChannelStatus, Error> {
     Ok(ChannelStatus {
         path: path.into(),
         bytes: file.metadata().during(format_args!("examine {path:?}"))?.len(),
+        reserved_bytes: backing::reserved_bytes(&file),
         layout_version: description.version,
         shape,
         message_type: MessageType::of(&description.schema),
@@ -159,8 +162,8 @@ fn survey_ends(survey: &Survey<'_>, parties: &[Party]) -> Result<(Vec<EndStatus>
     for slot in HUB + 1..=survey.layout.spokes() {
         let owner = survey.owner(slot)?;
         let load = survey.spoke(slot)?;
-        let end =
-            describe(slot, owner, load, survey.history_word(slot, SlotHistory::MISSED_OFFSET)?);
+        let gap = Gap::from_word(survey.history_word(slot, SlotHistory::MISSED_OFFSET)?);
+        let end = describe(slot, owner, load, gap.messages);
         // What waits for a broadcast's dead receiver will never be read.
         if survey.counts_for_hub(owner) && (end.is_some() || kind != Kind::OneToMany) {
             loads.push(load);

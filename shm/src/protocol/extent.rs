@@ -7,11 +7,12 @@ pub(crate) struct Extent {
     pub(crate) end: u64,
 }
 
-const LENGTH_BITS: u32 = 24;
+const LENGTH_BITS: u32 = 26;
 
 impl Extent {
-    /// The arena is allocated in multiples of this many bytes.
-    pub(crate) const UNIT: u64 = 64;
+    /// The arena is allocated in multiples of this many bytes. A block is then never larger than
+    /// the record that would hold the same message in a lane.
+    pub(crate) const UNIT: u64 = if cfg!(eyewall_loom) { 64 } else { 16 };
 
     pub(crate) fn new(start: u64, len: u64) -> Self {
         Self { start, end: start.saturating_add(len) }
@@ -26,7 +27,7 @@ impl Extent {
     }
 
     /// Packs the whole units that cover this extent into one word: the first unit's index in the
-    /// high 40 bits, and the number of units in the low 24.
+    /// high 38 bits, and the number of units in the low 26.
     pub(super) fn pack(self) -> u64 {
         let first = self.start / Self::UNIT;
         first << LENGTH_BITS | (self.end.div_ceil(Self::UNIT) - first)

@@ -2,7 +2,7 @@
 
 use std::mem::offset_of;
 
-use super::{Extent, Owner, Padded};
+use super::{Extent, Gap, Owner, Padded};
 use crate::sync::{AtomicU32, AtomicU64, Ordering};
 
 /// The number of past holders whose exit reasons are kept.
@@ -18,6 +18,18 @@ pub(crate) enum ExitReason {
     Closed = 1,
     /// The holder dropped its end during a panic.
     Panicked = 2,
+}
+
+/// The words that a broadcast's sender writes for the receiver in the slot.
+#[derive(Debug, Default)]
+#[repr(C)]
+struct SenderState {
+    /// A [`Gap`]. A lossy receiver is cut off while this is not zero. The sender adds to it and the
+    /// receiver clears it.
+    missed: AtomicU64,
+    /// The receiver's generation, followed by the low half of the number of the first entry of the
+    /// latest message that is for it. Relaxed: that entry publishes this.
+    first_entry: AtomicU64,
 }
 
 /// The words that only the receiver of the slot's lane writes.
@@ -38,15 +50,13 @@ struct ReceiverState {
 pub(crate) struct SlotHistory {
     /// Each holder writes its entry as it leaves. Relaxed: vacating the slot publishes the entry.
     exits: Padded<[AtomicU32; EXITS]>,
-    /// A lossy receiver is cut off while this is not zero. The sender adds to it and the receiver
-    /// clears it.
-    missed: Padded<AtomicU64>,
+    sender: Padded<SenderState>,
     receiver: Padded<ReceiverState>,
 }
 
 impl SlotHistory {
     /// The offset of the count of missed messages, for code that reads the segment's file.
-    pub(crate) const MISSED_OFFSET: u64 = offset_of!(Self, missed) as u64;
+    pub(crate) const MISSED_OFFSET: u64 = offset_of!(Self, sender) as u64;
     /// The offset of the batch mark, likewise.
     pub(crate) const BATCH_MARK_OFFSET: u64 = offset_of!(Self, receiver) as u64;
 
@@ -80,24 +90,52 @@ impl SlotHistory {
     }
 
     /// Counts messages that a lossy receiver was not sent. Returns true if this cut it off.
-    pub(crate) fn miss(&self, messages: u64) -> bool {
-        // Release: pairs with `is_cut_off`, so the receiver sees all that it was sent before. It
-        // also pairs with `rejoin`.
-        self.missed.0.fetch_add(messages, Ordering::Release) == 0
+    pub(crate) fn miss(&self, gap: Gap) -> bool {
+        let missed = &self.sender.0.missed;
+        // Relaxed: the exchange checks this.
+        let mut word = missed.load(Ordering::Relaxed);
+        loop {
+            let joined = gap.after(Gap::from_word(word)).to_word();
+            // Release: pairs with `is_cut_off`, so the receiver sees all that it was sent before.
+            // It also pairs with `rejoin`. Relaxed: a failure only says that the word was cleared.
+            match missed.compare_exchange(word, joined, Ordering::Release, Ordering::Relaxed) {
+                Ok(_) => return word == 0,
+                Err(cleared) => word = cleared,
+            }
+        }
     }
 
     /// Returns true if the sender will send this receiver nothing until it has rejoined.
     #[inline]
     pub(crate) fn is_cut_off(&self) -> bool {
         // Acquire: pairs with `miss`.
-        self.missed.0.load(Ordering::Acquire) != 0
+        self.sender.0.missed.load(Ordering::Acquire) != 0
     }
 
-    /// Ends the cut-off of a receiver that has emptied its lane. Returns how many it missed.
-    pub(crate) fn rejoin(&self) -> u64 {
+    /// Ends the cut-off of a receiver that has emptied its lane. Returns what was missed.
+    pub(crate) fn rejoin(&self) -> Gap {
         // Acquire: pairs with `miss`, so the latest message that the receiver reads next is at
         // least as new as the last one that is counted here.
-        self.missed.0.swap(0, Ordering::Acquire)
+        Gap::from_word(self.sender.0.missed.swap(0, Ordering::Acquire))
+    }
+
+    /// Records that the entries of the latest message from the number `entry` on are for the
+    /// receiver of this `generation`, unless an earlier sender has recorded that already.
+    pub(crate) fn address_from(&self, generation: u32, entry: u64) {
+        let first_entry = &self.sender.0.first_entry;
+        // Relaxed, both: see `first_entry`.
+        if (first_entry.load(Ordering::Relaxed) >> 32) as u32 != generation {
+            let word = u64::from(generation) << 32 | u64::from(entry as u32);
+            first_entry.store(word, Ordering::Relaxed);
+        }
+    }
+
+    /// Returns true if the message of `entry`, which the caller has read, is for the receiver of
+    /// this `generation`. This holds only until that receiver has been sent 2³¹ records.
+    pub(crate) fn is_addressed(&self, generation: u32, entry: u64) -> bool {
+        // Relaxed: see `first_entry`.
+        let word = self.sender.0.first_entry.load(Ordering::Relaxed);
+        (word >> 32) as u32 == generation && (entry as u32).wrapping_sub(word as u32) as i32 >= 0
     }
 
     /// Records that the receiver has come up to the sequence number `next`, within the batch that

@@ -42,7 +42,7 @@ pub(crate) struct LatestEntry {
     pub(crate) sequence: u64,
     pub(crate) location: Location,
     /// The count of entries at the time of the copy.
-    count: u64,
+    pub(crate) number: u64,
 }
 
 /// Every access to a cell is relaxed. `LatestMessage::count` and the fences order them.
@@ -68,6 +68,13 @@ pub(crate) struct LatestMessage {
 }
 
 impl LatestMessage {
+    /// Returns the number of the newest entry. Only the sender may call this.
+    #[inline]
+    pub(crate) fn last_written(&self) -> u64 {
+        // Relaxed: only the sender changes the count.
+        self.count.0.load(Ordering::Relaxed)
+    }
+
     /// Stores a copy of `message`, which must be no longer than [`INLINE_LIMIT`].
     #[inline]
     pub(crate) fn write_inline(&self, sender: u32, sequence: u64, message: &[u8]) {
@@ -101,8 +108,7 @@ impl LatestMessage {
 
     #[inline]
     fn write(&self, sender: u32, sequence: u64, header: u64, fill: impl FnOnce(&[AtomicU64])) {
-        // Relaxed: only the sender changes the count.
-        let count = self.count.0.load(Ordering::Relaxed).wrapping_add(1);
+        let count = self.last_written().wrapping_add(1);
         let cell = &self.cells[(count % CELLS) as usize];
         // Release: pairs with the fence in `try_read`. A receiver that sees any of the stores below
         // also sees the previous count, and so knows that the cell's old contents are gone.
@@ -136,7 +142,7 @@ impl LatestMessage {
             // pin, or we see that the message is no longer the latest.
             fence(Ordering::SeqCst);
             // Relaxed: the fence orders this load.
-            if self.count.0.load(Ordering::Relaxed) == entry.count {
+            if self.count.0.load(Ordering::Relaxed) == entry.number {
                 return Some(entry);
             }
             history.set_pin(Extent::default());
@@ -179,7 +185,7 @@ impl LatestMessage {
             sender: (header >> 32) as u32,
             sequence,
             location,
-            count,
+            number: count,
         })
     }
 }

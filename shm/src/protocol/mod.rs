@@ -5,11 +5,13 @@
 //! bit pattern is valid.
 
 mod extent;
+mod gap;
 mod history;
 mod latest;
 mod owner;
 
 pub(crate) use extent::Extent;
+pub(crate) use gap::{Gap, Stamp};
 pub(crate) use history::{ExitReason, SlotHistory};
 pub(crate) use latest::{INLINE_LIMIT, LatestEntry, LatestMessage, Location};
 pub(crate) use owner::{Owner, OwnerSlot, PartyId};

@@ -7,19 +7,23 @@ use eyewall_ring::{
 
 use super::{
     cursor::BatchCursor,
-    decoder::{Contents, Decoder},
-    latest_reader::{LatestReader, Position, SkipCounter},
+    decoder::Decoder,
+    latest_reader::LatestReader,
+    skips::{SkipCounter, Standing},
 };
 use crate::{
     Error,
     end::{End, RecvError, SenderId, damage_in_reading},
-    protocol::{Extent, LatestEntry, Owner, OwnerSlot, SlotHistory},
+    protocol::{Extent, Gap, LatestEntry, Owner, OwnerSlot, SlotHistory, Stamp},
     record::{Format, Tag},
     segment::{HUB, Mapped},
 };
 
 /// The smallest record: the lane's header and a sequence number.
 const MIN_RECORD: usize = 16;
+/// How often one call looks again when it finds the sender in the middle of a delivery. After that
+/// it has found nothing, and the delivery will ring the doorbell.
+const RETRIES: u32 = if cfg!(eyewall_loom) { 0 } else { 256 };
 
 #[derive(Debug)]
 pub(super) struct InboundLane {
@@ -35,11 +39,7 @@ pub(super) struct InboundLane {
     tag: Tag,
     sender_slot: Mapped<OwnerSlot>,
     sender_history: Mapped<SlotHistory>,
-    format: Format,
     is_lossy: bool,
-    /// Records before this sequence number are dropped, because the receiver already has a message
-    /// that is as new. It is zero if there can be no such record.
-    first_wanted: u64,
 }
 
 /// What comes next in a lane.
@@ -60,7 +60,7 @@ pub(super) enum Newest {
     /// It is the last message of the lane's next record.
     InLane,
     /// It is the broadcast's latest message, which has been copied or pinned.
-    Shared(LatestEntry),
+    Shared(LatestEntry, Standing),
 }
 
 impl InboundLane {
@@ -100,9 +100,7 @@ impl InboundLane {
             tag: Tag::new(generation, if is_broadcast { receiver as u8 } else { 0 }),
             sender_slot: segment.map_slot(peer),
             sender_history: segment.map_history(peer),
-            format,
             is_lossy,
-            first_wanted: 0,
         };
         if is_broadcast {
             inbound.discard_leftovers()?;
@@ -123,8 +121,9 @@ impl InboundLane {
         {
             drop(self.reader.take());
         }
-        if is_cut_off {
-            self.cursor.history.rejoin();
+        if is_cut_off && let Some(gap) = self.rejoin() {
+            // These were sent while the receiver was joining. It can still take the last of them.
+            self.skips.pass_gap(Gap { messages: 0, ..gap });
         }
         Ok(())
     }
@@ -148,15 +147,18 @@ impl InboundLane {
         false
     }
 
-    /// Returns true if there is a record now. A gap or an exit before it is returned once, as an
-    /// error.
+    /// Returns true if there is a record now. An exit before it is returned once, as an error, and
+    /// so is the count of any messages that were missed or skipped.
     #[inline(always)]
     pub(super) fn ready(&mut self, look: Look) -> Result<bool, RecvError> {
         loop {
+            if self.skips.has_unreported() {
+                return Err(RecvError::Lagged { missed: self.skips.report() });
+            }
             match self.peek(look)? {
                 Next::Record => return Ok(true),
                 Next::Nothing => return Ok(false),
-                Next::Gap => self.report_gap()?,
+                Next::Gap => self.pass_gap(),
                 Next::Exit { unended } => self.report_exit(unended)?,
             }
         }
@@ -168,8 +170,9 @@ impl InboundLane {
         // A fast sender must not keep us here. After a lane's worth of records, the next one is at
         // least as new as any that had been sent when we began.
         let mut records_left = self.reader.capacity() / MIN_RECORD;
+        let mut retries_left = RETRIES;
         loop {
-            match self.peek(Look::Everything)? {
+            let unended = match self.peek(Look::Everything)? {
                 Next::Record => {
                     let is_stale = self.is_cut_off() || self.reader.is_followed()?;
                     if !is_stale || records_left == 0 {
@@ -177,14 +180,27 @@ impl InboundLane {
                     }
                     records_left -= 1;
                     self.skip_record(format)?;
+                    continue;
                 }
-                Next::Gap => self.skips.missed(self.cursor.history.rejoin()),
-                Next::Nothing => return Ok(self.acquire_latest()),
-                Next::Exit { unended } => match self.acquire_latest() {
-                    None => self.report_exit(unended)?,
-                    found => return Ok(found),
-                },
+                Next::Gap => {
+                    self.pass_gap();
+                    continue;
+                }
+                Next::Nothing => None,
+                Next::Exit { unended } => Some(unended),
+            };
+            let Some((entry, standing)) = self.acquire_latest() else {
+                let Some(unended) = unended else { return Ok(None) };
+                self.report_exit(unended)?;
+                continue;
+            };
+            let has_left = unended.is_some() || entry.sender != self.sender.generation;
+            if self.is_settled(standing, has_left) {
+                return Ok(Some(Newest::Shared(entry, standing)));
             }
+            self.cursor.unpin();
+            let Some(fewer) = retries_left.checked_sub(1) else { return Ok(None) };
+            retries_left = fewer;
         }
     }
 
@@ -192,9 +208,7 @@ impl InboundLane {
         let record = self.reader.take().ok_or(Corrupt::Record)?;
         let contents = self.decoder.decode(&record, format)?;
         let released = self.cursor.released as u64;
-        let sequence = contents.sequence.wrapping_add(released);
-        let messages = format.messages(contents.payload.len()).saturating_sub(released);
-        self.skips.dropped(Position { sender: self.sender.generation, sequence }, messages);
+        self.skips.skip(format.messages(contents.payload.len()).saturating_sub(released));
         self.cursor.release_rest(record);
         if contents.is_in_arena {
             self.cursor.announce_arena_space();
@@ -202,19 +216,28 @@ impl InboundLane {
         Ok(())
     }
 
-    /// Takes the broadcast's latest message, unless the receiver has had it. A later sender's has to
-    /// wait until the current sender's exit has been reported.
-    fn acquire_latest(&mut self) -> Option<Newest> {
-        let current = self.sender.generation;
-        let is_wanted = |&LatestEntry { sender, sequence, .. }: &LatestEntry| {
-            sender.wrapping_sub(current) as i32 <= 0
-                && self.skips.is_new(Position { sender, sequence })
-        };
-        let entry = self.latest.as_mut()?.acquire(&self.cursor, is_wanted)?;
-        if entry.sender == current {
-            self.first_wanted = entry.sequence.wrapping_add(1);
+    /// Copies or pins the broadcast's latest message, unless the receiver has had it. A later
+    /// sender's has to wait until the current sender's exit has been reported.
+    fn acquire_latest(&mut self) -> Option<(LatestEntry, Standing)> {
+        self.latest.as_mut()?.acquire(&self.cursor, |entry| {
+            if entry.sender.wrapping_sub(self.sender.generation) as i32 > 0 {
+                return None;
+            }
+            let history = &self.cursor.history;
+            self.skips.standing(entry, || history.is_addressed(self.decoder.receiver, entry.number))
+        })
+    }
+
+    /// Returns true if the latest message, which has just been read, will not come through the lane
+    /// as well. `has_left` says whether its sender had left before it was read.
+    fn is_settled(&mut self, standing: Standing, has_left: bool) -> bool {
+        // The standing may be wrong if anything has come since the lane was found empty.
+        let mut is_quiet = || !self.is_cut_off() && self.next_tag(Look::Everything) == Ok(None);
+        match standing {
+            Standing::BeforeJoining => true,
+            Standing::LastMissed => is_quiet(),
+            Standing::Undelivered => has_left && is_quiet(),
         }
-        Some(Newest::Shared(entry))
     }
 
     #[inline(always)]
@@ -230,8 +253,10 @@ impl InboundLane {
             }
             match self.next_tag(if has_left || is_cut_off { Look::Everything } else { look })? {
                 Some(tag) if tag != self.tag => self.pass_foreign_record(tag)?,
-                Some(_) if self.first_wanted != 0 => self.drop_if_unwanted()?,
-                Some(_) => return Ok(Next::Record),
+                Some(_) => {
+                    self.skips.reach_record();
+                    return Ok(Next::Record);
+                }
                 None if is_cut_off => return Ok(Next::Gap),
                 None if has_left => return Ok(Next::Exit { unended: owner.first_unended() }),
                 None if owner.generation() == self.sender.generation => return Ok(Next::Nothing),
@@ -253,22 +278,6 @@ impl InboundLane {
         self.reader.next_tag().map(|tag| Some(Tag(tag))).ok_or(Corrupt::Record)
     }
 
-    #[cold]
-    fn drop_if_unwanted(&mut self) -> Result<(), Corrupt> {
-        let record = self.reader.take().ok_or(Corrupt::Record)?;
-        let Contents { sequence, payload, .. } = self.decoder.decode(&record, self.format)?;
-        if sequence >= self.first_wanted {
-            self.first_wanted = 0;
-            record.keep();
-        } else {
-            drop(record);
-            let first = Position { sender: self.sender.generation, sequence };
-            self.skips.passed(first, self.format.messages(payload.len()));
-            self.cursor.announce_arena_space();
-        }
-        Ok(())
-    }
-
     /// Deals with a record that is for an earlier receiver, or from a later sender.
     #[cold]
     fn pass_foreign_record(&mut self, tag: Tag) -> Result<(), RecvError> {
@@ -286,16 +295,19 @@ impl InboundLane {
         self.report_exit(later)
     }
 
-    /// Ends a gap, and fails with the number of its messages that the receiver has not heard of.
     #[cold]
-    fn report_gap(&mut self) -> Result<(), RecvError> {
-        // Read this first, because a message that is sent after the gap has ended is not missed.
-        let latest = self.latest.as_ref().and_then(LatestReader::position);
-        self.skips.missed(self.cursor.history.rejoin());
-        match self.skips.report(latest) {
-            0 => Ok(()),
-            missed => Err(RecvError::Lagged { missed }),
+    fn pass_gap(&mut self) {
+        if let Some(gap) = self.rejoin() {
+            self.skips.pass_gap(gap);
         }
+    }
+
+    /// Ends a gap, and returns it unless it was an earlier receiver that missed its messages.
+    fn rejoin(&mut self) -> Option<Gap> {
+        let gap = self.cursor.history.rejoin();
+        let is_ours = gap.receiver == Stamp::of(self.decoder.receiver.into());
+        // The gaps of layout 1 have no stamps.
+        (is_ours || self.latest.is_none()).then_some(gap)
     }
 
     /// Moves on to the next sender, and fails with the exit of the last one. All senders before the
@@ -304,8 +316,6 @@ impl InboundLane {
     fn report_exit(&mut self, unended: u32) -> Result<(), RecvError> {
         let exit = self.sender_history.next_exit(&mut self.sender.generation, unended);
         self.tag = Tag::new(self.sender.generation, self.tag.receiver());
-        self.first_wanted = 0;
-        self.skips.change_sender();
         self.cursor.history.set_last_reported(self.sender.generation.wrapping_sub(1));
         let Some((generation, reason)) = exit else { return Ok(()) };
         let sender = SenderId { generation, ..self.sender };

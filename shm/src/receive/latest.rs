@@ -7,8 +7,8 @@ use eyewall_ring::lane::Corrupt;
 use super::{
     cursor::BatchCursor,
     inbound::{InboundLane, Newest},
-    latest_reader::Position,
     message::{Message, Portion},
+    skips::Standing,
 };
 use crate::{
     end::SenderId,
@@ -56,7 +56,7 @@ impl<'a, T: Payload + ?Sized> Latest<'a, T> {
     pub(super) fn borrow(lane: &'a mut InboundLane, newest: Newest) -> Result<Self, Corrupt> {
         match newest {
             Newest::InLane => Self::from_lane(lane),
-            Newest::Shared(entry) => Self::from_entry(lane, &entry),
+            Newest::Shared(entry, standing) => Self::from_entry(lane, &entry, standing),
         }
     }
 
@@ -65,24 +65,23 @@ impl<'a, T: Payload + ?Sized> Latest<'a, T> {
         let contents = lane.decoder.decode(&record, T::FORMAT)?;
         record.keep();
         let sender = lane.sender;
-        let position = |index: u64| Position {
-            sender: sender.generation,
-            sequence: contents.sequence.wrapping_add(index),
-        };
         let released = lane.cursor.released as u64;
         let last = T::FORMAT.messages(contents.payload.len()) - 1;
-        lane.skips.dropped(position(released), last.saturating_sub(released));
+        lane.skips.skip(last.saturating_sub(released));
         lane.cursor.released = last as usize;
-        let skipped = lane.skips.finish(position(last), false);
+        let skipped = lane.skips.report();
         let message = Message::<T>::borrow(lane, T::FORMAT, Portion::First)?;
         Ok(Self { sequence: message.sequence(), sender, skipped, loan: Loan::InLane(message) })
     }
 
-    fn from_entry(lane: &'a mut InboundLane, entry: &LatestEntry) -> Result<Self, Corrupt> {
+    fn from_entry(
+        lane: &'a mut InboundLane,
+        entry: &LatestEntry,
+        standing: Standing,
+    ) -> Result<Self, Corrupt> {
         let InboundLane { cursor, decoder, sender, skips, latest, .. } = lane;
         let pin = matches!(entry.location, Location::Arena(_)).then(|| Pin(cursor));
-        let position = Position { sender: entry.sender, sequence: entry.sequence };
-        let skipped = skips.finish(position, true);
+        let skipped = skips.take_entry(entry, standing);
         let bytes = latest.as_ref().and_then(|latest| latest.bytes(entry, decoder));
         // SAFETY: the bytes are initialised. They are pinned, or else they are in the buffer of the
         // lane, which stays borrowed.

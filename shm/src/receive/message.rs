@@ -5,7 +5,7 @@ use std::{fmt, mem::ManuallyDrop, ops::Deref, ptr::NonNull, thread};
 use eyewall_ring::lane::{self, Corrupt};
 use zerocopy::{FromBytes, Immutable, KnownLayout};
 
-use super::{cursor::BatchCursor, inbound::InboundLane, latest_reader::Position};
+use super::{cursor::BatchCursor, inbound::InboundLane};
 use crate::{end::SenderId, record::Format};
 
 /// A message or a batch, borrowed from the channel. Dropping it releases it.
@@ -51,7 +51,7 @@ impl<'a, T: FromBytes + KnownLayout + Immutable + ?Sized> Message<'a, T> {
         format: Format,
         portion: Portion,
     ) -> Result<Self, Corrupt> {
-        let InboundLane { reader, cursor, decoder, sender, skips, .. } = lane;
+        let InboundLane { reader, cursor, decoder, sender, .. } = lane;
         let record = ManuallyDrop::new(reader.take().ok_or(Corrupt::Record)?);
         let contents = decoder.decode(&record, format)?;
         // SAFETY: the bytes are initialised, and the sender leaves them alone while the record is in
@@ -65,8 +65,6 @@ impl<'a, T: FromBytes + KnownLayout + Immutable + ?Sized> Message<'a, T> {
         let payload = T::ref_from_bytes(bytes).map_err(|_| Corrupt::Record)?.into();
 
         let sequence = contents.sequence.wrapping_add(released as u64);
-        let next = sequence.wrapping_add(format.messages(bytes.len()));
-        skips.received_before(Position { sender: sender.generation, sequence: next });
         let ends_record = end == all.len();
         let is_in_arena = contents.is_in_arena;
         let is_plain = released == 0 && ends_record && !is_in_arena;

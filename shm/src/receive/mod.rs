@@ -9,6 +9,7 @@ mod latest_reader;
 mod message;
 mod receiver;
 mod round_robin;
+mod skips;
 
 pub(crate) use inbox::Inbox;
 pub use latest::Latest;

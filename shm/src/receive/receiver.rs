@@ -156,8 +156,8 @@ impl<T: Payload + ?Sized> Receiver<T> {
     ///
     /// # Cancel safety
     ///
-    /// A cancelled call has not taken the newest message. It may have skipped older ones, and the
-    /// next call counts those.
+    /// A cancelled call has not taken the newest message. It may have skipped older ones. The next
+    /// call counts those, or reports them as [`RecvError::Lagged`] if it is a plain receive.
     ///
     /// # Errors
     ///

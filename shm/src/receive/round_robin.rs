@@ -95,7 +95,7 @@ impl RoundRobin {
     pub(super) fn skip_to_newest(&mut self, format: Format) -> Result<Option<Newest>, RecvError> {
         self.turn = 0;
         match self.deferred.take() {
-            Some(RecvError::Lagged { .. }) => self.current.skips.withdraw_report(),
+            Some(RecvError::Lagged { missed }) => self.current.skips.withdraw_report(missed),
             Some(error) => return Err(error),
             None => {}
         }

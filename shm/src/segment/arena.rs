@@ -51,7 +51,8 @@ impl Arena {
             if size > layout.max_arena() {
                 return Err(Error::NoSpace { bytes });
             }
-            backing::reserve(&self.segment.file, layout.arena_offset() + self.size, bytes)?;
+            let added = layout.arena_offset() + self.size..bytes;
+            backing::reserve(&self.segment.file, &[added])?;
             self.size = size;
         }
         Ok(())

@@ -2,7 +2,11 @@
 
 use std::{
     fs::File,
-    os::fd::{AsRawFd, OwnedFd},
+    ops::Range,
+    os::{
+        fd::{AsRawFd, OwnedFd},
+        unix::fs::MetadataExt,
+    },
     path::{Path, PathBuf},
 };
 
@@ -22,7 +26,7 @@ use crate::{Error, error::During};
 
 /// A smaller reservation is not worth reading the cgroup's files for. It is no more likely to
 /// exceed the limit than an ordinary allocation is.
-const CGROUP_CHECK_FROM: u64 = 256 << 10;
+pub(super) const CGROUP_CHECK_FROM: u64 = 256 << 10;
 
 /// Creates a segment that has no name and can never shrink.
 pub(crate) fn create_sealed(layout: &Layout) -> Result<File, Error> {
@@ -30,7 +34,7 @@ pub(crate) fn create_sealed(layout: &Layout) -> Result<File, Error> {
     let file = File::from(memfd_create("eyewall", flags).during("create a memfd")?);
     fill(&file, layout)?;
     let mut seals = SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_SEAL;
-    if layout.description.arena == 0 {
+    if !layout.has_arena() {
         seals |= SealFlag::F_SEAL_GROW;
     }
     fcntl(&file, FcntlArg::F_ADD_SEALS(seals)).during("seal the segment")?;
@@ -47,40 +51,68 @@ pub(crate) fn check_sealed(descriptor: OwnedFd) -> Result<File, Error> {
 
 /// Turns an empty file, or the stub of an abandoned segment, into a new segment.
 pub(super) fn fill(file: &File, layout: &Layout) -> Result<(), Error> {
-    reserve(file, 0, layout.size)?;
+    reserve(file, &layout.reserved_parts())?;
     layout.write(file)
 }
 
-/// Extends `file` from `start` to `bytes`, and allocates those pages now. Touching a page that the
-/// file system cannot supply later would raise SIGBUS.
-pub(super) fn reserve(file: &File, start: u64, bytes: u64) -> Result<(), Error> {
-    let no_space = || Error::NoSpace { bytes };
-    if !is_within_limits(file, start, bytes) {
-        return Err(no_space());
+/// Allocates these `parts` of `file` now, and extends it to the end of the last. Touching a page
+/// that the file system cannot supply later would raise SIGBUS.
+pub(super) fn reserve(file: &File, parts: &[Range<u64>]) -> Result<(), Error> {
+    let added: u64 = parts.iter().map(|part| part.end - part.start).sum();
+    let size = parts.last().map_or(0, |part| part.end);
+    let bytes = reserved_bytes(file).saturating_add(added).min(size);
+    // The kernel enforces both of these limits by killing the process.
+    let max_size = getrlimit(Resource::RLIMIT_FSIZE).map_or(u64::MAX, |(soft, _)| soft as _);
+    if size > max_size {
+        return Err(Error::NoSpace { bytes: size });
     }
-    let offset = start.try_into().map_err(|_| no_space())?;
-    let len = (bytes - start).try_into().map_err(|_| no_space())?;
+    if !has_memory_for(file, added) {
+        return Err(Error::NoSpace { bytes });
+    }
+    match parts.iter().try_for_each(|part| allocate(file, part.clone())) {
+        Err(Errno::ENOSPC | Errno::ENOMEM | Errno::EDQUOT | Errno::EFBIG) => {
+            Err(Error::NoSpace { bytes })
+        }
+        result => result.during("reserve the segment's space"),
+    }
+}
+
+/// Allocates the pages of `part`, with no check of any limit.
+pub(super) fn allocate(file: &File, part: Range<u64>) -> nix::Result<()> {
+    change_allocation(file, FallocateFlags::empty(), part)
+}
+
+/// Gives back the pages of `part`, which nobody may be using.
+pub(super) fn release(file: &File, part: Range<u64>) {
+    let punch = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+    // A file system that cannot do this just keeps the pages.
+    let _ = change_allocation(file, punch, part);
+}
+
+fn change_allocation(file: &File, mode: FallocateFlags, part: Range<u64>) -> nix::Result<()> {
+    let offset = part.start.try_into().map_err(|_| Errno::EFBIG)?;
+    let len = (part.end - part.start).try_into().map_err(|_| Errno::EFBIG)?;
     loop {
-        match fallocate(file, FallocateFlags::empty(), offset, len) {
+        match fallocate(file, mode, offset, len) {
             Err(Errno::EINTR) => {}
-            Err(Errno::ENOSPC | Errno::ENOMEM | Errno::EDQUOT | Errno::EFBIG) => {
-                return Err(no_space());
-            }
-            result => return result.during("reserve the segment's space"),
+            result => return result,
         }
     }
 }
 
-/// Checks the limits that the kernel enforces by killing the process instead of failing the call.
-fn is_within_limits(file: &File, start: u64, bytes: u64) -> bool {
+/// The space that the file system has allocated for `file`.
+pub(crate) fn reserved_bytes(file: &File) -> u64 {
+    file.metadata().map_or(0, |metadata| metadata.blocks().saturating_mul(512))
+}
+
+/// Returns false if `added` more bytes of `file` would exceed the memory of the host or the cgroup.
+pub(super) fn has_memory_for(file: &File, added: u64) -> bool {
     let system = sysinfo().ok();
     let memory = system.map_or(u64::MAX, |system| system.ram_total() + system.swap_total());
-    let file_size = getrlimit(Resource::RLIMIT_FSIZE).map_or(u64::MAX, |(soft, _)| soft as _);
-    if bytes > memory.min(file_size) {
+    if reserved_bytes(file).saturating_add(added) > memory {
         return false;
     }
     // The pages of a file on disk can be evicted, so only a tmpfs is bound by the cgroup's limit.
-    let added = bytes - start;
     let is_in_memory = || fstatfs(file).is_ok_and(|stats| stats.filesystem_type() == TMPFS_MAGIC);
     if added < CGROUP_CHECK_FROM || !is_in_memory() {
         return true;

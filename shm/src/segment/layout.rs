@@ -1,6 +1,6 @@
 //! Where everything lies in a segment. `docs/shm-layout.md` describes the same format.
 
-use std::{fs::File, io::ErrorKind, os::unix::fs::FileExt};
+use std::{fs::File, io::ErrorKind, ops::Range, os::unix::fs::FileExt};
 
 use eyewall_ring::lane::Storage;
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
@@ -20,7 +20,7 @@ pub(crate) const HUB: usize = 0;
 
 /// The distance that is kept between values that different parties write.
 const LINE: u64 = 128;
-const PAGE: u64 = 4096;
+pub(super) const PAGE: u64 = 4096;
 const SLOT: u64 = 8;
 const HISTORY: u64 = 3 * LINE;
 const CONTROL: u64 = Storage::CONTROL_SIZE as u64;
@@ -230,6 +230,21 @@ impl Layout {
             0 => self.table.first().map_or(0, |row| row.capacity as usize),
             arena => arena,
         }
+    }
+
+    pub(crate) fn has_arena(&self) -> bool {
+        self.description.arena != 0
+    }
+
+    /// The parts of the file that are reserved when it is created, in order. Of a lane beside an
+    /// arena, that is only the first page.
+    pub(super) fn reserved_parts(&self) -> Vec<Range<u64>> {
+        if !self.has_arena() {
+            return std::iter::once(0..self.size).collect();
+        }
+        let first_pages = self.table.iter().map(|row| row.offset..row.offset + PAGE);
+        let arena = self.arena_offset()..self.size;
+        std::iter::once(0..self.latest.end()).chain(first_pages).chain([arena]).collect()
     }
 
     pub(super) fn arena_offset(&self) -> u64 {

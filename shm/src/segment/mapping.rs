@@ -55,19 +55,28 @@ impl Segment {
         let len = bytes.try_into().map_err(|_| Error::NoSpace { bytes })?;
         let map = MmapOptions::new().len(len).map_raw(&mapped).during("map the segment")?;
         map.advise(Advice::DontFork).during("keep the segment from forked children")?;
-        if layout.kind() != Kind::Mesh {
-            // This fails before Linux 5.14, and then the pages are faulted in as they are used.
-            let _ = map.advise_range(Advice::PopulateRead, 0, layout.size.min(PREFAULT) as usize);
-        }
         let party = choose_id(&map, &mapped)?;
         let lock_holder = party::keep_locked(mapped, &file, party)?;
-        Ok(Arc::new(Self {
+        let segment = Self {
             map: DropInOwner::new(map),
             _lock_holder: DropInOwner::new(lock_holder),
             file: DropInOwner::new(file),
             party,
             layout,
-        }))
+        };
+        if segment.layout.kind() != Kind::Mesh {
+            for part in segment.layout.reserved_parts() {
+                segment.prefault(part.start..part.end.min(part.start + PREFAULT));
+            }
+        }
+        Ok(Arc::new(segment))
+    }
+
+    /// Faults in a `part` of the file that is reserved.
+    pub(super) fn prefault(&self, part: Range<u64>) {
+        let len = (part.end - part.start) as usize;
+        // This fails before Linux 5.14, and then the pages are faulted in as they are used.
+        let _ = self.map.advise_range(Advice::PopulateRead, part.start as usize, len);
     }
 
     pub(crate) fn file(&self) -> &File {

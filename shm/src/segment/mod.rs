@@ -12,6 +12,7 @@ mod owner_guard;
 pub(crate) mod party;
 mod scan;
 pub(crate) mod socket;
+mod sparse_lane;
 
 pub(crate) use arena::Arena;
 pub use header::LaneSpec;
@@ -21,3 +22,4 @@ pub(crate) use mapping::{Mapped, Segment};
 pub(crate) use named::SegmentFile;
 pub(crate) use owner_guard::OwnerGuard;
 pub(crate) use scan::{RawRecord, scan};
+pub(crate) use sparse_lane::SparseLane;

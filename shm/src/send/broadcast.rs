@@ -22,10 +22,13 @@ use super::{
 };
 use crate::{
     Error,
-    end::{End, damage_in_writing},
+    end::End,
     protocol::{Extent, INLINE_LIMIT},
     record::{Format, Reference, Tag},
 };
+
+/// A scratch lane of this size can hold any record that is too small for the arena.
+const SCRATCH_BESIDE_ARENA: usize = 4096;
 
 #[derive(Debug)]
 pub(super) struct BroadcastWriter {
@@ -54,15 +57,21 @@ impl BroadcastWriter {
         let capacity = segment.layout.capacity();
         let allocator = segment.arena().map(|arena| Allocator::new(arena, capacity, format));
         let recover = |(slot, writer)| recover_subscriber(end, slot, writer, allocator.as_ref());
-        let subscribers =
+        let subscribers: Box<[_]> =
             end.peer_slots().zip(&mut writers).map(recover).collect::<Result<_, _>>()?;
-        let (scratch, _scratch_reader) = lane::Builder::new(writers[0].capacity()).build()?;
+        let latest = segment.map_latest().map(|shared| LatestWriter::new(shared, generation));
+        for subscriber in &subscribers {
+            subscriber.begin_addressing(latest.as_ref());
+        }
+        let scratch_capacity =
+            if allocator.is_some() { SCRATCH_BESIDE_ARENA } else { writers[0].capacity() };
+        let (scratch, _scratch_reader) = lane::Builder::new(scratch_capacity).build()?;
         writers.push(scratch);
         Ok(Self {
             writers: writers.into(),
             _scratch_reader,
             subscribers,
-            latest: segment.map_latest().map(|shared| LatestWriter::new(shared, generation)),
+            latest,
             allocator,
             format,
             generation,
@@ -120,7 +129,7 @@ impl BroadcastWriter {
         backlog_limit: Option<u64>,
     ) -> Result<bool, Corrupt> {
         for (subscriber, writer) in self.subscribers.iter_mut().zip(&mut self.writers) {
-            let owner = subscriber.refresh();
+            let owner = subscriber.refresh(self.latest.as_ref());
             if owner.holder().is_none() {
                 subscriber.delivery = Delivery::Absent;
                 continue;
@@ -131,7 +140,7 @@ impl BroadcastWriter {
             }
             // Cutting a receiver off cannot be undone, so that takes the closest look.
             let look = if owner.is_lossy() { Look::Everything } else { look };
-            let mut has_room = writer.ready(len, look).map_err(damage_in_writing)?;
+            let mut has_room = subscriber.has_room(writer, len, look)?;
             if has_room && let Some(limit) = backlog_limit {
                 has_room = subscriber.holds_at_most(limit, writer)?;
             }
@@ -237,17 +246,29 @@ impl BroadcastWriter {
             latest.set(sequence + messages - 1, &payload[offset..], is_shared.then_some(last));
         }
         let record_len = Reference::record_len(self.format);
+        let prefix = self.format.prefix();
         for (subscriber, writer) in self.subscribers.iter_mut().zip(&mut self.writers) {
-            subscriber.notify(messages);
-            if let Delivery::Receives(tag) = subscriber.delivery
-                && subscriber.slot.get() == subscriber.owner
-            {
-                let reference = Reference::new(sequence, place, subscriber.owner.generation());
-                let mut record = writer.try_reserve(record_len).expect("`ready` found room");
-                record.set_tag(tag.0);
-                record[..size_of::<Reference>()].copy_from_slice(reference.as_bytes());
+            subscriber.notify(messages, self.latest.as_ref());
+            let Delivery::Receives(tag) = subscriber.delivery else { continue };
+            if subscriber.slot.get() != subscriber.owner {
+                continue;
+            }
+            let mut record = writer.try_reserve(record_len).expect("`ready` found room");
+            record.set_tag(tag.0);
+            // A slot may have been truncated so far that a reference would take up more of the lane.
+            if prefix + payload.len() < record_len {
+                record.truncate(prefix + payload.len());
+                record[..8].copy_from_slice(&sequence.to_ne_bytes());
+                record[prefix..].copy_from_slice(payload);
                 record.publish();
-                subscriber.holds.push(block, writer.position());
+                continue;
+            }
+            let reference = Reference::new(sequence, place, subscriber.owner.generation());
+            record[..size_of::<Reference>()].copy_from_slice(reference.as_bytes());
+            record.publish();
+            subscriber.holds.push(block, writer.position());
+            if let Some(memory) = &mut subscriber.memory {
+                memory.count_large(block.len());
             }
         }
     }
@@ -313,5 +334,6 @@ fn recover_subscriber(
         owner,
         holds,
         delivery: Delivery::Absent,
+        memory: segment.sparse_lane(end.lane_to(slot), writer),
     })
 }

@@ -22,7 +22,7 @@ impl Copies<'_> {
     /// false if the original is in the scratch lane, and so must not be committed.
     #[inline]
     pub(super) fn deliver(
-        self,
+        mut self,
         record: &[u8],
         format: Format,
         sequence: u64,
@@ -31,12 +31,12 @@ impl Copies<'_> {
         let payload = &record[format.prefix()..];
         let messages = format.messages(payload.len());
         // The latest message comes first, so that a receiver that hears of a miss can find it.
-        if let Some(latest) = self.latest {
+        if let Some(latest) = &mut self.latest {
             let last = &payload[format.last_message(payload.len())..];
             latest.set(sequence + messages - 1, last, None);
         }
         for subscriber in self.subscribers {
-            subscriber.notify(messages);
+            subscriber.notify(messages, self.latest.as_deref());
         }
         let Some((_scratch, writers)) = self.later_writers.split_last_mut() else { return false };
         for (subscriber, writer) in self.subscribers.iter().rev().zip(writers.iter_mut().rev()) {

@@ -29,6 +29,11 @@ impl LatestWriter {
         self.extent
     }
 
+    /// The number of the newest entry.
+    pub(super) fn entry(&self) -> u64 {
+        self.shared.last_written()
+    }
+
     /// Makes `message` the latest. `place` is where it lies in the arena, if receivers may pin it.
     #[inline]
     pub(super) fn set(&mut self, sequence: u64, message: &[u8], place: Option<Extent>) {

@@ -7,7 +7,7 @@ use nix::sys::resource::{Resource, setrlimit};
 
 use crate::{
     child::{Child, PATIENCE, in_child},
-    fixture::{Place, frame, segment_size, why_gone},
+    fixture::{Place, frame, segment_memory, segment_size, why_gone},
 };
 
 const CAPACITY: usize = 16 << 10;
@@ -20,7 +20,7 @@ fn builder() -> Builder {
 #[test]
 fn every_receiver_reads_the_bytes_that_the_sender_wrote_and_the_segment_has_about_one_buffer() {
     let channel = Builder::one_to_many(8).capacity(32 << 20).anonymous::<[u8]>().unwrap();
-    assert!(segment_size(&channel) < 41 << 20);
+    assert!(segment_memory(&channel) < 33 << 20);
     let mut receivers = [channel.receiver(), channel.lossy_receiver(), channel.receiver()];
     let mut sender = channel.sender().unwrap();
     let size = segment_size(&channel);
@@ -123,28 +123,16 @@ fn a_new_sender_does_not_write_over_what_its_predecessor_left_unread() {
 }
 
 #[test]
-fn the_lanes_and_the_layout_can_be_chosen_within_their_limits() {
-    let size = |builder: Builder| builder.anonymous::<[u8]>().map(|channel| segment_size(&channel));
+fn the_layout_can_be_chosen_within_its_limits() {
+    let size =
+        |builder: Builder| builder.anonymous::<[u8]>().map(|channel| segment_memory(&channel));
     let wide = Builder::one_to_many(16);
-    assert!(size(wide.clone().lane_capacity(4096)).unwrap() < 5 << 18);
+    assert!(size(wide.clone()).unwrap() < 5 << 18);
     assert!(size(wide.clone().layout_version(1)).unwrap() > 16 << 20);
-    assert!(matches!(size(wide.clone().lane_capacity(2048)), Err(Error::OutOfRange { .. })));
-    assert!(matches!(size(wide.clone().lane_capacity(5000)), Err(Error::Capacity(_))));
     for version in [0, 3] {
         let refused = size(wide.clone().layout_version(version));
         assert!(matches!(refused, Err(Error::OutOfRange { min: 1, max: 2, .. })));
     }
-}
-
-#[test]
-fn lanes_of_the_full_capacity_hold_as_many_small_messages_as_layout_1() {
-    let held = |builder: Builder| {
-        let channel = builder.capacity(4 << 20).anonymous::<[u8]>().unwrap();
-        let (mut sender, _receiver) = (channel.sender().unwrap(), channel.receiver().unwrap());
-        (0..).take_while(|_| sender.try_send(&[0; 1000]).is_ok()).count()
-    };
-    let builder = Builder::one_to_many(1);
-    assert_eq!(held(builder.clone().lane_capacity(4 << 20)), held(builder.layout_version(1)));
 }
 
 #[test]

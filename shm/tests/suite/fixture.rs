@@ -3,7 +3,10 @@
 use std::{
     fs::{self, File},
     io::Write,
-    os::{fd::OwnedFd, unix::fs::FileExt},
+    os::{
+        fd::OwnedFd,
+        unix::fs::{FileExt, MetadataExt},
+    },
     path::PathBuf,
 };
 
@@ -77,6 +80,11 @@ pub fn image<T: Payload + ?Sized>(channel: &Channel<T>) -> Vec<u8> {
 
 pub fn segment_size<T: Payload + ?Sized>(channel: &Channel<T>) -> u64 {
     File::from(channel.descriptor().unwrap()).metadata().unwrap().len()
+}
+
+/// The memory that the kernel has allocated for an anonymous channel.
+pub fn segment_memory<T: Payload + ?Sized>(channel: &Channel<T>) -> u64 {
+    File::from(channel.descriptor().unwrap()).metadata().unwrap().blocks() * 512
 }
 
 pub fn contents(file: &File) -> Vec<u8> {

@@ -205,6 +205,7 @@ fn the_layouts_page_leads_to_the_stored_broadcasts_messages() {
     let cell = latest + 128 + word(latest) % 8 * 1152;
     assert_eq!((word(cell), word(cell + 8)), (1 << 32 | 2 << 30 | 1500, 1));
     assert_eq!(word(cell + 16), word(large + 16));
+    assert_eq!((word(histories + 384 + 136), word(latest)), (1 << 32 | 1, 2));
 }
 
 /// Writes a random word at the start of a line, or shortly after it, where the fields are.

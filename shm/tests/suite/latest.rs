@@ -87,6 +87,23 @@ fn a_receiver_that_joins_while_the_last_message_is_being_written_gets_it() {
 }
 
 #[test]
+fn a_newcomer_is_not_told_of_a_message_that_its_predecessor_was_to_miss() {
+    let channel = Builder::one_to_many(1).capacity(64).anonymous::<u64>().unwrap();
+    let (mut sender, stalled) = (channel.sender().unwrap(), channel.lossy_receiver().unwrap());
+    for number in 0..5 {
+        sender.send(&number).unwrap();
+    }
+    let mut slot = sender.reserve(1).unwrap();
+    drop(stalled);
+    let mut newcomer = channel.lossy_receiver().unwrap();
+    slot[0] = 5;
+    slot.publish();
+    assert_eq!(newcomer.try_recv().unwrap_err(), RecvError::Empty);
+    let latest = newcomer.try_recv_latest().unwrap();
+    assert_eq!((*latest, latest.skipped()), (5, 0));
+}
+
+#[test]
 fn a_senders_last_message_comes_before_its_exit_and_skips_are_counted_across_senders() {
     let channel = builder().anonymous::<[u8]>().unwrap();
     let mut viewer = channel.lossy_receiver().unwrap();

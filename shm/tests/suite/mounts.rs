@@ -8,7 +8,7 @@ use std::{
     path::Path,
 };
 
-use eyewall_shm::{Builder, Error, Gone};
+use eyewall_shm::{Builder, Error, Gone, SendError};
 use nix::{
     fcntl::{OFlag, open},
     mount::{MsFlags, mount},
@@ -19,7 +19,7 @@ use nix::{
 
 use crate::{
     child::{Child, PATIENCE, in_child},
-    fixture::{Place, why_gone},
+    fixture::{Place, frame, why_gone},
 };
 
 const NONE: Option<&str> = None;
@@ -73,6 +73,50 @@ fn a_full_file_system_refuses_a_new_channel_and_spares_an_old_one() {
             sender.send(&[n; 1000]).unwrap();
             assert_eq!(*receiver.recv().unwrap(), [n; 1000]);
         }
+    });
+    run_in_namespaces();
+}
+
+#[test]
+fn on_a_full_file_system_a_broadcast_holds_fewer_small_messages_and_loses_none() {
+    in_child(|folder, _| {
+        mount_tmpfs(folder, "size=1m");
+        let builder = Builder::one_to_many(2).capacity(256 << 10);
+        let channel = builder.open_path::<[u8]>(Path::new(folder).join("channel")).unwrap();
+        let mut sender = channel.sender().unwrap();
+        let mut receivers = [channel.receiver().unwrap(), channel.receiver().unwrap()];
+        let mut next = 0;
+        let mut burst = |len| {
+            let first = next;
+            while sender.try_send(&frame(next, len)) != Err(SendError::Full) {
+                next += 1;
+            }
+            for receiver in &mut receivers {
+                for number in first..next {
+                    assert_eq!(*receiver.try_recv().unwrap(), frame(number, len));
+                }
+                assert!(receiver.try_recv().is_err());
+            }
+            next - first
+        };
+        let filler = Path::new(folder).join("filler");
+        let fill_up = || {
+            let filled = File::create(&filler).unwrap().write_all(&[1; 1 << 20]);
+            assert_eq!(filled.unwrap_err().kind(), ErrorKind::StorageFull);
+        };
+        fill_up();
+        for _ in 0..20 {
+            assert!((1..=8).contains(&burst(1000)));
+            assert!(burst(5000) > 0);
+        }
+        fs::remove_file(&filler).unwrap();
+        assert!(burst(1000) >= 257);
+        // These give the lanes' memory back, and the filler takes it.
+        for _ in 0..10 {
+            assert!(burst(5000) >= 51);
+            fill_up();
+        }
+        assert!((0..20).all(|_| burst(1000) > 0));
     });
     run_in_namespaces();
 }
@@ -144,6 +188,13 @@ fn a_segment_that_is_larger_than_the_cgroups_limit_is_refused() {
         assert!(matches!(too_large.anonymous::<u8>(), Err(Error::NoSpace { .. })));
         assert!(matches!(too_large.open_path::<u8>(&path), Err(Error::NoSpace { .. })));
         Builder::one_to_one().capacity(4 << 20).open_path::<u8>(&path).unwrap();
+
+        // A broadcast's lanes stop growing at the limit too.
+        let channel = Builder::one_to_many(8).capacity(4 << 20).anonymous::<[u8]>().unwrap();
+        let (mut sender, _receiver) = (channel.sender().unwrap(), channel.receiver().unwrap());
+        fs::write(format!("{folder}/memory.current"), "11900000\n").unwrap();
+        let held = (0..).take_while(|_| sender.try_send(&[0; 1000]).is_ok()).count();
+        assert!((1..256).contains(&held), "{held}");
     });
     run_in_namespaces();
 }

@@ -11,7 +11,7 @@ use std::{
 
 use eyewall_ring::{Interest, Look, lane};
 use eyewall_shm::{
-    Builder, Channel, Error, Gone, LaneSpec, Mesh, RecvError, Wait,
+    Builder, Channel, Error, Gone, LaneSpec, Mesh, Receiver, RecvError, Sender, Wait,
     service::{self, CallError},
 };
 use nix::{
@@ -26,7 +26,9 @@ use nix::{
 
 use crate::{
     child::{Child, Link, PATIENCE, in_child},
-    fixture::{Place, contents, frame, how_gone, image, segment, segment_size, why_gone},
+    fixture::{
+        Place, contents, frame, how_gone, image, segment, segment_memory, segment_size, why_gone,
+    },
 };
 
 /// In a child: runs `part` under the parent's [`Tracer`].
@@ -86,7 +88,7 @@ fn aftermaths(channel: &Channel<u64>) -> Vec<Channel<u64>> {
 }
 
 /// Sends the numbers from `first` in one batch.
-fn send_batch(sender: &mut eyewall_shm::Sender<u64>, first: u64, len: usize) {
+fn send_batch(sender: &mut Sender<u64>, first: u64, len: usize) {
     let mut slot = sender.try_reserve(len).unwrap();
     slot.iter_mut().zip(first..).for_each(|(item, number)| *item = number);
     slot.publish();
@@ -346,6 +348,35 @@ fn a_receiver_that_dies_at_any_instruction_of_a_pin_or_a_release_leaks_nothing()
         assert_nothing_leaked(&channel);
         if !was_cut_short {
             assert!(changes > 3, "only {changes} states were seen");
+            break;
+        }
+    }
+}
+
+#[test]
+fn a_sender_that_dies_at_any_instruction_of_giving_memory_back_leaks_nothing() {
+    let builder = Builder::one_to_many(1).capacity(32 << 10);
+    let pass = |sender: &mut Sender, receiver: &mut Receiver, count| {
+        for number in 0..count {
+            sender.try_send(&frame(number, FRAME)).unwrap();
+            assert_eq!(*receiver.try_recv().unwrap(), frame(number, FRAME));
+        }
+    };
+    in_child(|_, link| {
+        let channel = builder.adopt::<[u8]>(inherit()).unwrap();
+        let (mut sender, mut receiver) = (channel.sender().unwrap(), channel.receiver().unwrap());
+        // The next reference reaches the lane's fourth page, and the second is given back.
+        pass(&mut sender, &mut receiver, 3 * 128 - 1);
+        traced(link, || drop(sender.try_reserve(FRAME).unwrap()));
+    });
+    for changes in 0.. {
+        let channel = builder.anonymous::<[u8]>().unwrap();
+        let at_first = segment_memory(&channel);
+        let was_cut_short = kill_after(changes, channel.descriptor().unwrap());
+        pass(&mut channel.sender().unwrap(), &mut channel.receiver().unwrap(), 300);
+        assert!(segment_memory(&channel) <= at_first + 2 * 4096);
+        if !was_cut_short {
+            assert!(changes > 1, "no memory was given back");
             break;
         }
     }

@@ -160,6 +160,10 @@ impl Writer {
         Ok(self.released)
     }
 
+    pub(crate) fn pad_rest_of_lap(&mut self, look: Look) -> Result<bool, SendError> {
+        self.pad_to_fit(self.capacity(), look)
+    }
+
     /// One step of an async wait, for a caller that is not a future.
     pub(crate) fn poll_until<T>(
         &mut self,

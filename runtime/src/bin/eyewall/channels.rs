@@ -107,9 +107,9 @@ pub fn describe(status: &ChannelStatus) -> String {
     ];
     lines.extend(status.reply_type.as_ref().map(|reply| format!("reply type: {reply}")));
     lines.push(format!(
-        "capacity: {}, in a file of {} bytes with layout {}",
+        "capacity: {}, in {} bytes of memory with layout {}",
         text::bytes(status.capacity as u64),
-        status.bytes,
+        status.reserved_bytes,
         status.layout_version
     ));
     lines.push(format!("backlog: {}", text::count(status.backlog.messages as usize, "message")));
@@ -184,6 +184,7 @@ pub fn to_json(status: &ChannelStatus) -> Value {
     json!({
         "path": status.path.to_string_lossy(),
         "file_bytes": status.bytes,
+        "reserved_bytes": status.reserved_bytes,
         "layout_version": status.layout_version,
         "shape": shape,
         "limit": limit,

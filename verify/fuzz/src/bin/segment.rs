@@ -211,7 +211,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         1 => channel::<u32>(builder, CAPACITY, script),
         2 => channel::<Wide>(builder, CAPACITY, script),
         3 => mesh(script),
-        4 | 5 => channel::<[u8]>(broadcast, ARENA_CAPACITY, script),
+        4 => channel::<[u8]>(broadcast, ARENA_CAPACITY, script),
+        // These lanes have pages that are reserved and given back as they are used.
+        5 => channel::<[u8]>(broadcast, 4 * ARENA_CAPACITY, script),
         6 => channel::<[Wide; 40]>(broadcast, 2 * ARENA_CAPACITY, script),
         _ => service(script),
     });

@@ -11,7 +11,7 @@ use std::{
 };
 
 use eyewall_ring::{
-    Doorbell,
+    Doorbell, Look,
     lane::{self, Storage},
 };
 use loom::sync::atomic::{AtomicBool, Ordering};
@@ -86,6 +86,29 @@ impl Arena {
     }
 }
 
+/// A lane on the heap has all its memory, so there is never one of these.
+#[derive(Debug)]
+pub(crate) enum SparseLane {}
+
+impl SparseLane {
+    pub(crate) fn covers(&self, _: &lane::Writer, _: usize) -> bool {
+        match *self {}
+    }
+
+    pub(crate) fn count_large(&mut self, _: u64) {
+        match *self {}
+    }
+
+    pub(crate) fn extend(
+        &mut self,
+        _: &mut lane::Writer,
+        _: usize,
+        _: Look,
+    ) -> Result<bool, lane::SendError> {
+        match *self {}
+    }
+}
+
 pub(crate) struct RawRecord {
     pub(crate) end: u64,
     pub(crate) head: [u8; 24],
@@ -124,6 +147,10 @@ impl Segment {
 
     pub(crate) fn arena(&self) -> Option<Arena> {
         self.arena.clone()
+    }
+
+    pub(crate) fn sparse_lane(&self, _lane: usize, _: &lane::Writer) -> Option<SparseLane> {
+        None
     }
 
     pub(crate) fn map_latest(&self) -> Option<Mapped<LatestMessage>> {

@@ -3,7 +3,7 @@
 use loom::thread;
 
 use crate::{
-    Channel, RecvError,
+    Channel, Receiver, RecvError, Sender,
     rig::{model, spawn},
 };
 
@@ -80,5 +80,66 @@ fn a_receiver_that_joins_during_a_send_gets_that_message_once() {
         assert_eq!(*joiner.recv_latest().unwrap(), 7);
         let _sender = sending.join().unwrap();
         assert_eq!(joiner.try_recv().unwrap_err(), RecvError::Empty);
+    });
+}
+
+/// Receives until the account reaches `total`, starting with a call for the newest message. The
+/// messages are their own numbers, counted across all senders.
+fn account_for(viewer: &mut Receiver<u64>, total: u64) {
+    let mut next = 0;
+    let mut wants_latest = true;
+    while next < total {
+        let outcome = if wants_latest {
+            viewer.recv_latest().map(|latest| (*latest, latest.skipped()))
+        } else {
+            viewer.recv().map(|message| (*message, 0))
+        };
+        match outcome {
+            Ok((number, skipped)) => {
+                assert_eq!(number, next + skipped);
+                next = number + 1;
+                wants_latest = false;
+            }
+            Err(RecvError::Lagged { missed }) => next += missed,
+            Err(error) => assert!(matches!(error, RecvError::Gone { .. }), "{error}"),
+        }
+    }
+    assert_eq!(next, total);
+}
+
+fn send_pair(sender: &mut Sender<u64>, first: u64) {
+    let mut slot = sender.try_reserve(2).unwrap();
+    slot.copy_from_slice(&[first, first + 1]);
+    slot.publish();
+}
+
+#[test]
+fn a_gap_that_spans_two_senders_is_counted_exactly_while_the_second_sends() {
+    model(2, || {
+        let channel = Channel::with_latest(64);
+        let mut viewer = channel.lossy_receiver().unwrap();
+        let mut first = channel.sender().unwrap();
+        for number in [0, 2, 4] {
+            send_pair(&mut first, number);
+        }
+        drop(first);
+        let mut second = channel.sender().unwrap();
+        send_pair(&mut second, 6);
+        let sending = spawn(move || (send_pair(&mut second, 8), second));
+        account_for(&mut viewer, 10);
+        let _sender = sending.join().unwrap();
+        assert_eq!(viewer.try_recv().unwrap_err(), RecvError::Empty);
+    });
+}
+
+#[test]
+fn a_first_batch_that_is_being_delivered_is_counted_whole() {
+    model(2, || {
+        let channel = Channel::with_latest(64);
+        let (mut sender, mut viewer) = (channel.sender().unwrap(), channel.receiver().unwrap());
+        let sending = spawn(move || (send_pair(&mut sender, 0), sender));
+        account_for(&mut viewer, 2);
+        let _sender = sending.join().unwrap();
+        assert_eq!(viewer.try_recv().unwrap_err(), RecvError::Empty);
     });
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use loom::{cell::UnsafeCell, thread};
 
-use crate::protocol::{Extent, LatestMessage, Location, SlotHistory};
+use crate::protocol::{Extent, Gap, LatestMessage, Location, SlotHistory};
 
 const BLOCK: Extent = Extent { start: 0, end: Extent::UNIT };
 
@@ -113,14 +113,14 @@ fn a_block_is_reused_only_when_no_receiver_can_be_reading_it() {
 fn a_receiver_that_rejoins_finds_the_last_message_that_it_missed() {
     let miss_one = |world: &World| {
         world.write(1);
-        world.history.miss(1);
+        world.history.miss(Gap { messages: 1, ..Gap::default() });
     };
     let miss_another = |world: &World| {
         world.write(2);
-        world.history.miss(1);
+        world.history.miss(Gap { messages: 1, ..Gap::default() });
     };
     let rejoin = |world: &World| {
-        let missed = world.history.rejoin();
+        let missed = world.history.rejoin().messages;
         // Once the last miss is counted, the sender has finished and the read cannot fail.
         if missed == 2 {
             assert_eq!(world.read(), Some(2));

@@ -12,7 +12,7 @@ use loom_ring::{
     lane::{self, MIN_CAPACITY, Storage},
 };
 
-use crate::protocol::{ExitReason, Owner, OwnerSlot, PartyId, SlotHistory};
+use crate::protocol::{ExitReason, Gap, Owner, OwnerSlot, PartyId, SlotHistory};
 
 /// One slot of a segment, and the kernel's view of party 0, the only one that dies.
 #[derive(Default)]
@@ -232,7 +232,7 @@ fn a_lossy_receiver_is_told_of_each_gap_in_its_place() {
             // The second message finds no room.
             for sequence in 0..3 {
                 if sequence == 1 || world.history.is_cut_off() {
-                    world.history.miss(1);
+                    world.history.miss(Gap { messages: 1, ..Gap::default() });
                 } else {
                     writer.try_send(&[sequence]).unwrap();
                 }
@@ -246,7 +246,7 @@ fn a_lossy_receiver_is_told_of_each_gap_in_its_place() {
                 assert_eq!(*reader.take().unwrap(), [expected]);
                 expected += 1;
             } else if cut_off {
-                expected += world.history.rejoin() as u8;
+                expected += world.history.rejoin().messages as u8;
             }
         };
         (0..2).for_each(|_| receive());
