@@ -104,12 +104,7 @@ impl Process {
             drop(send_exit);
         }
         process.reader = Some(threads::spawn("eyewall-reader", move || {
-            let post = |event| inbox.post(Event::Worker(id, event));
-            if let Err(error) = shared.relay(pid, |report| post(WorkerEvent::Report(report))) {
-                post(WorkerEvent::Report(Report::Failed(error)));
-                shared.kill();
-            }
-            post(WorkerEvent::Exited(shared.await_exit(&exit)));
+            shared.read(pid, &exit, |event| inbox.post(Event::Worker(id, event)));
         })?);
         Ok(process)
     }
@@ -220,7 +215,21 @@ impl Shared {
         }
     }
 
-    /// The reader's thread: starts the writer, and passes reports on until the socket ends.
+    /// The reader's thread: posts the worker's reports, any failure to serve it, and then its exit.
+    fn read(
+        self: &Arc<Self>,
+        pid: Option<u32>,
+        exit: &Receiver<ProcessExit>,
+        mut post: impl FnMut(WorkerEvent) -> bool,
+    ) {
+        if let Err(error) = self.relay(pid, |report| post(WorkerEvent::Report(report))) {
+            post(WorkerEvent::Report(Report::Failed(error)));
+            self.kill();
+        }
+        post(WorkerEvent::Exited(self.await_exit(exit)));
+    }
+
+    /// Starts the writer, and passes reports on until the socket ends.
     fn relay(
         self: &Arc<Self>,
         pid: Option<u32>,
@@ -294,4 +303,26 @@ fn describe(status: ExitStatus) -> ProcessExit {
         (None, None) => format!("ended ({status})"),
     };
     ProcessExit { cause, killed: status.signal().is_some() }
+}
+
+#[test]
+fn a_failure_to_accept_a_worker_is_reported_ahead_of_its_exit() {
+    let directory = tempfile::tempdir().unwrap();
+    let listener = UnixListener::bind(directory.path().join("socket")).unwrap();
+    // This makes `accept` fail, as a lack of descriptors does.
+    listener.set_nonblocking(true).unwrap();
+    let cause = listener.accept().unwrap_err();
+    let shared = Arc::new(Shared::default());
+    shared.sockets.lock().listener = Some(Arc::new(listener));
+
+    let (_, exit) = sync_channel(1);
+    let mut events = Vec::new();
+    shared.read(Some(std::process::id()), &exit, |event| {
+        events.push(event);
+        true
+    });
+    let [WorkerEvent::Report(Report::Failed(error)), WorkerEvent::Exited(_)] = &events[..] else {
+        panic!("the failure was not reported");
+    };
+    assert_eq!(error.to_string(), format!("cannot accept a worker's connection: {cause}"));
 }

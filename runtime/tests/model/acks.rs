@@ -159,7 +159,8 @@ fn a_kept_input_that_fails_counts_once_however_many_trees_it_is_in() {
     let status = run(Config::new(), |topology| {
         let tracked = topology.spout("tracked", Numbers::new(0..3).tracked(&Log::default()).open());
         let join = topology.bolt("join", |_| hoarder(Log::default())).shuffle(&tracked.stream());
-        let untracked = topology.spout("untracked", Numbers::new(0..2).open());
+        // With two of these, counting once for each tree would give the right total by chance.
+        let untracked = topology.spout("untracked", Numbers::new(0..5).open());
         let failing = topology.bolt("failing", |_| each(|_, out| out.keep().fail(out)));
         failing.shuffle(&join.stream()).shuffle(&untracked.stream());
     });
