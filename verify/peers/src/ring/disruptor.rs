@@ -26,7 +26,7 @@ fn handler(total: &Total) -> impl FnMut(&u64, Sequence, bool) + Send + use<> {
     move |&number, _, end_of_batch| add(number, end_of_batch)
 }
 
-#[inline]
+#[inline(always)]
 fn publish(producer: &mut impl Producer<u64>, number: u64, idle: Idle) {
     idle.until(|| producer.try_publish(|slot| *slot = number).ok());
 }
@@ -85,6 +85,8 @@ pub fn fan_in(count: u64, producers: u64, idle: Idle) -> Result<f64> {
 }
 
 pub fn graph(count: u64, shape: Shape, idle: Idle) -> Result<f64> {
+    // A function of its own gives the loop all the registers, in every build.
+    #[inline(never)]
     fn feed(mut producer: impl Producer<u64>, count: u64, idle: Idle) -> std::time::Duration {
         let start = Instant::now();
         (0..count).for_each(|number| publish(&mut producer, number, idle));

@@ -37,12 +37,14 @@ impl Idle {
         match self {
             Self::Busy => {}
             Self::Pause => std::hint::spin_loop(),
-            Self::LongPause => (0..80).for_each(|_| std::hint::spin_loop()),
+            Self::LongPause => long_pause(),
             Self::Yield => thread::yield_now(),
         }
     }
 
-    #[inline]
+    /// This must be part of the peer's own loop. As a call for each message it halves a peer's rate,
+    /// and a plain `#[inline]` leaves that to how the program happens to be split for compilation.
+    #[inline(always)]
     pub fn until<T>(self, mut poll: impl FnMut() -> Option<T>) -> T {
         loop {
             match poll() {
@@ -51,6 +53,12 @@ impl Idle {
             }
         }
     }
+}
+
+/// The compiler unrolls this loop, which would make every caller too large to be inlined.
+#[inline(never)]
+fn long_pause() {
+    (0..80).for_each(|_| std::hint::spin_loop());
 }
 
 /// Runs two sides on a core each, and returns the time that the second took and its sum.
