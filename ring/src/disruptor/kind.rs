@@ -7,7 +7,8 @@ pub trait Producers: sealed::Producers + Send + Sync + 'static {}
 #[derive(Debug)]
 pub enum Single {}
 
-/// Any number of producers, made by cloning. Each claim is one compare-and-swap.
+/// Any number of producers, made by cloning. Each claim is one compare-and-swap, or a plain
+/// store while only one producer exists.
 #[derive(Debug)]
 pub enum Multi {}
 

@@ -63,6 +63,8 @@ impl<P: Producers> ProducerCore<P> {
     #[inline]
     pub(super) fn claim(&mut self, count: usize, deadline: Deadline) -> Result<(), ReserveError> {
         loop {
+            // This comes first, so that the head and the flags are the last that other producers left.
+            let is_alone = !P::MULTI || self.sequencer.status.has_one_producer();
             if P::MULTI {
                 self.cancel();
                 self.start = self.sequencer.head.sequence.peek();
@@ -70,7 +72,13 @@ impl<P: Producers> ProducerCore<P> {
             if !self.has_room(count) || !self.sequencer.status.flags().is_open() {
                 self.limit =
                     self.gating.wait_for_room(&self.sequencer, self.start, count, deadline)?;
-            } else if !P::MULTI || self.try_advance_head(count, deadline) {
+            } else if !P::MULTI {
+                return Ok(());
+            } else if is_alone {
+                self.sequencer.head.sequence.set(self.start.wrapping_add(count as u64));
+                self.pending = count;
+                return Ok(());
+            } else if self.try_advance_head(count, deadline) {
                 return Ok(());
             }
         }
@@ -125,7 +133,7 @@ impl<P: Producers> ProducerCore<P> {
         count as u64 <= room && (!P::MULTI || room as i64 >= 0)
     }
 
-    /// Claims slots in a multi-producer ring. Returns false if the caller must try again.
+    /// Claims slots against other producers. Returns false if the caller must try again.
     #[inline]
     fn try_advance_head(&mut self, count: usize, deadline: Deadline) -> bool {
         let Sequencer { head, status, .. } = &*self.sequencer;
@@ -168,10 +176,9 @@ impl<P: Producers> ProducerCore<P> {
     /// Closes the ring for every producer.
     #[inline]
     pub(super) fn close(self) {
-        let sequencer = self.sequencer.clone();
-        // The drop comes first, so that the stages learn of it if this thread is panicking.
-        drop(self);
-        sequencer.close();
+        // This comes first, so that the stages learn of it if this thread is panicking.
+        self.sequencer.status.record_exit(Gone::on_drop());
+        self.sequencer.close();
     }
 }
 
@@ -186,7 +193,8 @@ impl<P: Producers> Drop for ProducerCore<P> {
     #[inline]
     fn drop(&mut self) {
         self.cancel();
-        let was_last = self.sequencer.status.remove_producer(Gone::on_drop());
+        self.sequencer.status.record_exit(Gone::on_drop());
+        let was_last = self.sequencer.status.remove_producer();
         if was_last {
             self.sequencer.close();
         }

@@ -46,18 +46,34 @@ impl Status {
         self.producers.fetch_add(1, Ordering::Relaxed);
     }
 
-    /// Returns whether this was the last producer.
-    pub(super) fn remove_producer(&self, why: Gone) -> bool {
+    /// Returns whether the calling producer is the only one. That stays so while the caller has its
+    /// handle to itself, because only a producer can make another.
+    #[inline]
+    pub(super) fn has_one_producer(&self) -> bool {
+        // Acquire: pairs with `remove_producer`, so we see the claims and the close of each producer
+        // that has left.
+        self.producers.load(Ordering::Acquire) == 1
+    }
+
+    /// Records how a producer leaves, before it closes the ring or is removed.
+    pub(super) fn record_exit(&self, why: Gone) {
         if why == Gone::Panicked {
-            // Relaxed: the update of the count below publishes it to the last producer.
+            // Relaxed: the close, or the update of the count, that follows publishes it.
             self.flags.fetch_or(PRODUCER_PANICKED, Ordering::Relaxed);
         }
+    }
+
+    /// Returns whether this was the last producer.
+    pub(super) fn remove_producer(&self) -> bool {
         // AcqRel: the last producer comes after the claims and panics of all the others.
         self.producers.fetch_sub(1, Ordering::AcqRel) == 1
     }
 
     /// Fixes the end of the ring at `head`, once. A producer reads the flags after it has moved the
     /// head, so a claim either lies before the end or finds `CLOSING` and is cancelled.
+    ///
+    /// A producer that is alone moves the head with a plain store, which must not race with this
+    /// call. So the caller must still be counted as a producer, or have been the last.
     pub(super) fn close(&self, head: &Sequence) {
         // Relaxed: `latest` publishes it.
         if self.flags.fetch_or(CLOSING, Ordering::Relaxed) & CLOSING == 0 {

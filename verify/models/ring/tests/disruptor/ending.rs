@@ -141,17 +141,20 @@ fn a_stage_that_is_stranded_hands_on_what_it_finished_before_the_news() {
 /// value of the last lap.
 #[test]
 fn a_channel_drops_each_value_once_whichever_end_leaves_first() {
-    model(3, || {
-        let value = Arc::new(());
-        let (mut sender, mut receiver) =
-            channel::Builder::new(1).wait(Spin).multi_producer().unwrap();
-        sender.send(value.clone()).unwrap();
-        let second = value.clone();
-        let sending = thread::spawn(move || drop(sender.try_send(second)));
-        let first = receiver.recv().unwrap();
-        drop(receiver);
-        sending.join().unwrap();
-        assert_eq!(Arc::strong_count(&value), 2);
-        drop(first);
-    });
+    for has_rival in [false, true] {
+        model(3, move || {
+            let value = Arc::new(());
+            let (mut sender, mut receiver) =
+                channel::Builder::new(1).wait(Spin).multi_producer().unwrap();
+            sender.send(value.clone()).unwrap();
+            let second = value.clone();
+            let rival = has_rival.then(|| sender.clone());
+            let sending = thread::spawn(move || drop((sender.try_send(second), rival)));
+            let first = receiver.recv().unwrap();
+            drop(receiver);
+            sending.join().unwrap();
+            assert_eq!(Arc::strong_count(&value), 2);
+            drop(first);
+        });
+    }
 }

@@ -3,14 +3,19 @@
 use loom::thread;
 use loom_ring::{
     Wait::{Sleep, Spin},
-    disruptor::{Graph, Producers},
+    disruptor::{Graph, Producer, Producers},
     with_membarrier,
 };
 
 use crate::rig::*;
 
-/// One thread runs the producer and the graph's only stage flat out while a reader joins.
-fn join<P: Producers>(mut graph: Graph<u32, P>, behind_mut: bool) {
+/// One thread runs the producer and the graph's only stage flat out while a reader joins. What `rival`
+/// makes of the producer lives until the end.
+fn join<P: Producers, R>(
+    mut graph: Graph<u32, P>,
+    rival: fn(&Producer<u32, P>) -> R,
+    behind_mut: bool,
+) {
     let mut stage: Box<dyn FnMut() + Send> = if behind_mut {
         let mut stage = graph.consumer_mut(&[]).unwrap();
         Box::new(move || {
@@ -24,6 +29,7 @@ fn join<P: Producers>(mut graph: Graph<u32, P>, behind_mut: bool) {
         Box::new(move || drop(take_ready(&mut stage)))
     };
     let (mut producer, ring) = graph.start().unwrap();
+    let _rival = rival(&producer);
     let mut step = move |number| {
         let sent = try_send(&mut producer, number);
         stage();
@@ -47,10 +53,13 @@ fn join<P: Producers>(mut graph: Graph<u32, P>, behind_mut: bool) {
 #[test]
 fn a_reader_that_joins_is_never_lapped() {
     for behind_mut in [false, true] {
-        model(3, move || join(single(1, Spin), behind_mut));
-        model(3, move || join(multi(1, Spin), behind_mut));
-        with_membarrier(|| model(3, move || join(single(1, Spin), behind_mut)));
-        with_membarrier(|| model(3, move || join(multi(1, Spin), behind_mut)));
+        let each_kind_of_claim = || {
+            model(3, move || join(single(1, Spin), no_rival, behind_mut));
+            model(3, move || join(multi(1, Spin), no_rival, behind_mut));
+            model(3, move || join(multi(1, Spin), Producer::clone, behind_mut));
+        };
+        each_kind_of_claim();
+        with_membarrier(each_kind_of_claim);
     }
 }
 

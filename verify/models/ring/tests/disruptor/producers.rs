@@ -22,6 +22,7 @@ fn one_producer_laps_the_ring() {
 fn a_batch_goes_round_the_end_of_the_ring() {
     model(3, || {
         let (mut producer, mut consumer) = ends(multi(2, Spin));
+        let _rival = producer.clone();
         let producing = thread::spawn(move || {
             for numbers in [1..3, 3..5] {
                 let mut claim = producer.reserve_batch(2).unwrap();
@@ -75,4 +76,19 @@ fn a_cancelled_claim_is_passed_over_and_its_slot_used_again() {
         received.extend(take_ready(&mut consumer).0);
         assert_eq!(received, sent);
     });
+}
+
+/// The producer that stays claims with a compare-and-swap at first, and with a plain store once it
+/// sees that the other has left.
+#[test]
+fn a_producer_that_is_left_alone_carries_on_behind_the_others_claim() {
+    let received = outcomes(3, || {
+        let (mut producer, mut consumer) = ends(multi(4, Spin));
+        let mut leaver = producer.clone();
+        let leaving = thread::spawn(move || assert!(try_send(&mut leaver, 9)));
+        (1..=2).for_each(|number| assert!(try_send(&mut producer, number)));
+        leaving.join().unwrap();
+        take_ready(&mut consumer).0
+    });
+    assert_eq!(received, [[1, 2, 9], [1, 9, 2], [9, 1, 2]]);
 }

@@ -24,6 +24,10 @@ pub fn ends<P: Producers>(mut graph: Graph<u32, P>) -> (Producer<u32, P>, Consum
     (graph.start().unwrap().0, consumer)
 }
 
+/// Leaves a producer alone, so that it claims with plain stores. With a clone beside it, even an idle
+/// one, it has to compare and swap.
+pub fn no_rival<P: Producers>(_: &Producer<u32, P>) {}
+
 pub fn send<P: Producers>(
     producer: &mut Producer<u32, P>,
     number: u32,

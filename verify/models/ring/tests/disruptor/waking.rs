@@ -4,14 +4,16 @@
 use loom::{future::block_on, thread};
 use loom_ring::{
     Wait::Sleep,
-    disruptor::{Graph, Producers},
+    disruptor::{Graph, Producer, Producers},
     with_membarrier,
 };
 
 use crate::rig::*;
 
-fn take_turns<P: Producers>(graph: Graph<u32, P>) {
+/// What `rival` makes of the producer lives until the end.
+fn take_turns<P: Producers, R>(graph: Graph<u32, P>, rival: fn(&Producer<u32, P>) -> R) {
     let (mut producer, mut consumer) = ends(graph);
+    let _rival = rival(&producer);
     let producing = thread::spawn(move || {
         (1..=2).for_each(|number| send(&mut producer, number).unwrap());
         producer
@@ -22,9 +24,10 @@ fn take_turns<P: Producers>(graph: Graph<u32, P>) {
 
 #[test]
 fn a_producer_and_a_stage_wake_each_other() {
-    model(2, || take_turns(single(1, Sleep)));
-    model(2, || take_turns(multi(1, Sleep)));
-    with_membarrier(|| model(2, || take_turns(single(1, Sleep))));
+    model(2, || take_turns(single(1, Sleep), no_rival));
+    model(2, || take_turns(multi(1, Sleep), no_rival));
+    model(2, || take_turns(multi(1, Sleep), Producer::clone));
+    with_membarrier(|| model(2, || take_turns(single(1, Sleep), no_rival)));
 }
 
 #[test]
