@@ -127,8 +127,12 @@ impl Trees {
     fn read_batch(&mut self, lane: &mut InLane) -> Option<()> {
         loop {
             // Nearly all messages are acks, so those get a loop that is compiled for them alone.
-            while let Some(message) = lane.reader.take_tagged(AckKind::Xor as u32) {
-                self.apply(AckKind::Xor, &message)?;
+            if let [only] = &mut self.tables[..] {
+                only.apply_young_acks(&mut lane.reader, &mut self.window);
+            } else {
+                while let Some(message) = lane.reader.take_tagged(AckKind::Xor as u32) {
+                    self.apply(AckKind::Xor, &message)?;
+                }
             }
             let Some(message) = lane.reader.take() else { return Some(()) };
             match message.tag() {

@@ -6,6 +6,8 @@
 
 use std::time::{Duration, Instant};
 
+use eyewall_ring::lane::Reader;
+
 use super::{Failure, Window};
 use crate::{
     TaskId,
@@ -174,6 +176,35 @@ impl PendingRoots {
         }
     }
 
+    /// Does what `apply` does for the next acks in a lane, for as long as they are for roots that no
+    /// sweep has seen and no bolt keeps. Under load that is nearly all, and they are counted together.
+    #[inline(never)]
+    pub(super) fn apply_young_acks(&mut self, reader: &mut Reader, window: &mut Window) {
+        let slots = &mut self.slots[..];
+        let Some(mask) = slots.len().checked_sub(1) else { return };
+        let mut outcomes = std::mem::take(&mut self.outcomes);
+        let outcomes_before = outcomes.len();
+        while let Some(message) = reader.take_tagged(AckKind::Xor as u32) {
+            let edge = message.first_chunk().map_or(Edge::empty(0), Edge::read);
+            let root = &mut slots[edge.root as usize & mask];
+            if root.id != edge.root || root.id == 0 || root.kept || root.first_seen != 0 {
+                message.keep();
+                break;
+            }
+            drop(message);
+            if root.xor == edge.xor {
+                root.id = 0;
+                outcomes.push(Outcome { key: root.key, failure: None });
+            } else {
+                root.xor ^= edge.xor;
+            }
+        }
+        let completed = outcomes.len() - outcomes_before;
+        self.outcomes = outcomes;
+        self.pending -= completed;
+        window.complete_young(completed);
+    }
+
     #[inline(always)]
     fn resolve(&mut self, slot: usize, failure: Option<Failure>, window: &mut Window) {
         let root = self.slots[slot];
@@ -263,6 +294,44 @@ mod tests {
         restarted.open(0, 7, window);
         restarted.apply(AckKind::Xor, Edge { root: old, xor: 7 }, window);
         assert_eq!(restarted.pending(), 1);
+    }
+
+    #[test]
+    fn young_acks_have_the_effect_that_they_have_one_by_one() {
+        let (mut writer, mut reader) = eyewall_ring::lane::Builder::new(4096).build().unwrap();
+        let [mut singly, mut together] =
+            [(); 2].map(|()| (table(0, TIMEOUT).0, Window::new(100_000, Some(TIMEOUT), 0, 0)));
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut ids = vec![0];
+        for key in 0..2000 {
+            let edges = [(); 8].map(|()| Edge {
+                root: ids[random.usize(ids.len().saturating_sub(12)..ids.len())],
+                xor: random.u64(1..8),
+            });
+            for (roots, window) in [&mut singly, &mut together] {
+                roots.open(key, 7, window);
+                match key % 16 {
+                    0 => roots.sweep(roots.origin + Duration::from_millis(key.into()), window),
+                    8 => roots.apply(AckKind::Kept, Edge::empty(roots.last_id), window),
+                    _ => {}
+                }
+            }
+            ids.push(singly.0.last_id);
+            for edge in edges {
+                singly.0.apply(AckKind::Xor, edge, &mut singly.1);
+                let mut slot = writer.reserve(Edge::SIZE).unwrap();
+                edge.write(&mut slot);
+                slot.publish();
+            }
+            let (roots, window) = &mut together;
+            while let Ok(edge) = reader.try_recv().map(|ack| Edge::read(&ack.as_chunks().0[0])) {
+                roots.apply(AckKind::Xor, edge, window);
+                roots.apply_young_acks(&mut reader, window);
+            }
+            assert_eq!(roots.in_flight(), singly.0.in_flight());
+            assert_eq!(window.has_room(), singly.1.has_room());
+        }
+        assert!(singly.0.outcomes.len() > 500 && singly.0.outcomes == together.0.outcomes);
     }
 
     #[test]

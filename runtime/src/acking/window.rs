@@ -84,6 +84,17 @@ impl Window {
         }
     }
 
+    /// Removes roots that have come through the queues before any sweep saw them.
+    pub(super) fn complete_young(&mut self, roots: usize) {
+        self.in_flight -= roots;
+        for _ in 0..roots {
+            if self.size >= self.max_size {
+                break;
+            }
+            self.grow();
+        }
+    }
+
     fn grow(&mut self) {
         if self.backoff.is_zero() {
             self.size += 1;
