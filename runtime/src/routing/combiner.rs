@@ -1,8 +1,8 @@
 //! The bounded table in which a sender folds the values of equal keys.
 
-use std::{hash::BuildHasher, ops::Range};
+use std::{hash::BuildHasher, num::NonZeroU32, ops::Range};
 
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::DefaultHashBuilder;
 
 use super::key::{Key, KeyPart};
 use crate::{
@@ -17,6 +17,8 @@ const MAX_BYTES: usize = 256 << 10;
 const MAX_EDGES: usize = 4 << 10;
 /// With fewer keys than this, sending the partial results costs too little to be worth a delay.
 const FEW_KEYS: usize = 64;
+
+const MIN_SLOTS: usize = 64;
 
 /// Ends a chain of links.
 const NO_LINK: u32 = u32::MAX;
@@ -46,9 +48,12 @@ pub(crate) struct Partial<'a> {
 }
 
 pub(super) struct Table<V, F> {
-    entries: HashTable<Entry<V>>,
+    /// An open-addressed table with linear probing, whose length is a power of two. It is sparse, so
+    /// that most look-ups read one cache line and end at the first slot.
+    slots: Vec<Option<Entry<V>>>,
     hasher: DefaultHashBuilder,
     /// What a look-up rarely needs of each entry, kept apart so that more entries fit in the cache.
+    /// They are in the order in which the entries were made.
     details: Vec<Details>,
     /// The encodings of the entries' keys.
     keys: AlignedBuffer,
@@ -72,13 +77,14 @@ struct Entry<V> {
 #[derive(Clone, Copy)]
 struct Digest {
     ends: (u64, u64),
-    /// The key's length, up to `LONG_KEY`, and above it the task's index.
-    len_and_task: u32,
+    /// One more than the key's length, up to `LONG_KEY`, and above it the task's index.
+    len_and_task: NonZeroU32,
     /// The entry's index in `Table::details`.
     index: u32,
 }
 
 struct Details {
+    slot: usize,
     key: Range<usize>,
     last_link: u32,
 }
@@ -95,23 +101,30 @@ impl Digest {
     fn new(hasher: &DefaultHashBuilder, task: usize, key: &[u8]) -> Self {
         let ends =
             if key.len() < Self::LONG_KEY { short::ends(key) } else { (hasher.hash_one(key), 0) };
-        Self { ends, len_and_task: (task << 8 | key.len().min(Self::LONG_KEY)) as u32, index: 0 }
+        let len_and_task = (task as u16 as u32) << 8 | key.len().min(Self::LONG_KEY) as u32;
+        Self { ends, len_and_task: NonZeroU32::MIN.saturating_add(len_and_task), index: 0 }
     }
 
     #[inline(always)]
-    fn hash(self, hasher: &DefaultHashBuilder) -> u64 {
-        hasher.hash_one(self.ends).wrapping_add(self.len_and_task.into())
+    fn hash(self, hasher: &DefaultHashBuilder) -> usize {
+        let (low, high) = self.ends;
+        hasher.hash_one((low ^ u64::from(self.len_and_task.get()) << 32, high)) as usize
+    }
+
+    #[inline(always)]
+    fn matches(self, other: Self) -> bool {
+        self.ends == other.ends && self.len_and_task == other.len_and_task
     }
 
     fn task(self) -> usize {
-        self.len_and_task as usize >> 8
+        self.len_and_task.get() as usize >> 8
     }
 }
 
 impl<V, F> Table<V, F> {
     pub(super) fn new(fold: F) -> Self {
         Self {
-            entries: HashTable::new(),
+            slots: empty_slots(MIN_SLOTS),
             hasher: DefaultHashBuilder::default(),
             details: Vec::new(),
             keys: AlignedBuffer::default(),
@@ -120,6 +133,33 @@ impl<V, F> Table<V, F> {
             scratch: AlignedBuffer::default(),
             edges: Vec::new(),
             fold,
+        }
+    }
+
+    /// Returns the first slot from the digest's own that is empty, or whose entry `is_match`.
+    #[inline(always)]
+    fn probe(&self, digest: Digest, is_match: impl Fn(Digest) -> bool) -> usize {
+        let mask = self.slots.len() - 1;
+        let mut slot = digest.hash(&self.hasher) & mask;
+        while self.slots[slot].as_ref().is_some_and(|entry| !is_match(entry.digest)) {
+            slot = (slot + 1) & mask;
+        }
+        slot
+    }
+
+    /// Keeps the table at most a quarter full, or half full at its greatest size.
+    fn grow_if_crowded(&mut self) {
+        let slots_for_each = if self.slots.len() < 2 * MAX_KEYS { 4 } else { 2 };
+        if slots_for_each * self.details.len() <= self.slots.len() {
+            return;
+        }
+        let doubled = empty_slots(2 * self.slots.len());
+        let mut old = std::mem::replace(&mut self.slots, doubled);
+        for index in 0..self.details.len() {
+            let entry = old[self.details[index].slot].take().expect("details have an entry");
+            let slot = self.probe(entry.digest, |_| false);
+            self.slots[slot] = Some(entry);
+            self.details[index].slot = slot;
         }
     }
 
@@ -142,17 +182,22 @@ impl<V, F> Table<V, F> {
     }
 }
 
-impl<K, V, F> Combiner<(K, V)> for Table<V, F>
+fn empty_slots<V>(count: usize) -> Vec<Option<Entry<V>>> {
+    std::iter::repeat_with(|| None).take(count).collect()
+}
+
+impl<V, F> Table<V, F>
 where
-    K: Tuple,
-    for<'a> K::View<'a>: KeyPart,
     V: for<'a> Tuple<View<'a> = V> + Clone,
     F: Fn(&mut V, V),
 {
-    fn add(
+    /// Does the work of `add` for any key and any edges.
+    #[inline(never)]
+    fn add_any<K: Tuple>(
         &mut self,
         task: usize,
-        (key, value): &<(K, V) as Tuple>::View<'_>,
+        key: &K::View<'_>,
+        value: &V,
         edges: &[Edge],
     ) -> Result<bool, TupleError> {
         let key = match K::__as_bytes(key, Private) {
@@ -168,13 +213,12 @@ where
             self.value_bytes += V::size(value);
         }
         let digest = Digest::new(&self.hasher, task, key);
-        let is_match = |Entry { digest: other, .. }: &Entry<V>| {
-            other.ends == digest.ends
-                && other.len_and_task == digest.len_and_task
+        let slot = self.probe(digest, |other| {
+            other.matches(digest)
                 && (key.len() < Digest::LONG_KEY
                     || self.keys.get(self.details[other.index as usize].key.clone()) == key)
-        };
-        let index = match self.entries.find_mut(digest.hash(&self.hasher), is_match) {
+        });
+        let index = match &mut self.slots[slot] {
             Some(entry) => {
                 (self.fold)(&mut entry.value, value.clone());
                 if edges.is_empty() && V::SIZE.is_some() {
@@ -182,27 +226,58 @@ where
                 }
                 entry.digest.index
             }
-            None => {
+            vacant => {
+                let index = self.details.len() as u32;
+                *vacant = Some(Entry { digest: Digest { index, ..digest }, value: value.clone() });
                 let range = self.keys.grow(key.len());
                 self.keys.get_mut(range.clone()).copy_from_slice(key);
-                let index = self.details.len() as u32;
-                self.details.push(Details { key: range, last_link: NO_LINK });
-                let entry = Entry { digest: Digest { index, ..digest }, value: value.clone() };
-                let hash = |entry: &Entry<V>| entry.digest.hash(&self.hasher);
-                self.entries.insert_unique(hash(&entry), entry, hash);
+                self.details.push(Details { slot, key: range, last_link: NO_LINK });
+                self.grow_if_crowded();
                 index
             }
         };
         Ok(self.link(index, edges))
     }
+}
+
+impl<K, V, F> Combiner<(K, V)> for Table<V, F>
+where
+    K: Tuple,
+    for<'a> K::View<'a>: KeyPart,
+    V: for<'a> Tuple<View<'a> = V> + Clone,
+    F: Fn(&mut V, V),
+{
+    fn add(
+        &mut self,
+        task: usize,
+        (key, value): &<(K, V) as Tuple>::View<'_>,
+        edges: &[Edge],
+    ) -> Result<bool, TupleError> {
+        // The usual case is an untracked tuple whose short key is in its own slot already.
+        if edges.is_empty()
+            && V::SIZE.is_some()
+            && let Some(bytes) = K::__as_bytes(key, Private)
+            && bytes.len() < Digest::LONG_KEY
+        {
+            let digest = Digest::new(&self.hasher, task, bytes);
+            let slot = digest.hash(&self.hasher) & self.slots.len().wrapping_sub(1);
+            if let Some(Some(entry)) = self.slots.get_mut(slot)
+                && entry.digest.matches(digest)
+            {
+                (self.fold)(&mut entry.value, value.clone());
+                return Ok(false);
+            }
+        }
+        self.add_any::<K>(task, key, value, edges)
+    }
 
     fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.details.is_empty()
     }
 
     /// A spout at its pending limit emits no more until tracked tuples are acked.
     fn is_urgent(&self) -> bool {
-        self.entries.len() < FEW_KEYS || !self.links.is_empty()
+        self.details.len() < FEW_KEYS || !self.links.is_empty()
     }
 
     fn drain(
@@ -210,21 +285,20 @@ where
         send: &mut dyn FnMut(Partial<'_>, &<(K, V) as Tuple>::View<'_>),
     ) -> Result<(), TupleError> {
         // Entries are taken out one by one, so an error or a panic leaves the rest in the table.
-        for entry in self.entries.extract_if(|_| true) {
+        // The newest goes first, because no probe for an older entry passes its slot.
+        while let Some(details) = self.details.pop() {
+            let entry = self.slots[details.slot].take().expect("details have an entry");
             self.edges.clear();
-            let details = &self.details[entry.digest.index as usize];
             let mut index = details.last_link;
             while let Some(link) = self.links.get(index as usize) {
                 self.edges.push(link.edge);
                 index = link.previous;
             }
-            let key = K::read(self.keys.get(details.key.clone()))?;
+            let key = K::read(self.keys.get(details.key))?;
             let partial =
                 Partial { key: Key::of(&key), task: entry.digest.task(), edges: &self.edges };
             send(partial, &(key, entry.value));
         }
-        self.entries.clear();
-        self.details.clear();
         self.keys.clear();
         self.links.clear();
         self.value_bytes = 0;
@@ -262,7 +336,8 @@ mod tests {
                 });
                 drained.unwrap();
             }
-            assert!(table.entries.len() < MAX_KEYS && table.links.len() < MAX_EDGES);
+            assert!(table.details.len() < MAX_KEYS && table.links.len() < MAX_EDGES);
+            assert!(table.slots.len() <= 2 * MAX_KEYS);
         }
         assert!(received == expected);
     }
