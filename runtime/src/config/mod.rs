@@ -7,6 +7,7 @@ mod error;
 mod hosts;
 pub(crate) mod keys;
 mod load;
+pub(crate) mod tree;
 mod typed;
 mod value;
 mod yaml;
