@@ -74,10 +74,11 @@
 //!
 //! | Feature | Adds |
 //! | --- | --- |
-//! | `cli` (the only default) | The `eyewall` command. The library does not use it |
+//! | `cli` (the only default) | The `eyewall` command. It turns on `metrics` and `shell`, which `eyewall run` needs |
 //! | `metrics` | `/metrics` for Prometheus and `/health`, at `topology.metrics.address` |
 //! | `tls` | Mutual TLS between hosts, with the keys in `topology.tls.dir` |
 //! | `keys` | The command `eyewall keys`, which makes them |
+//! | `shell` | The module `shell`: spouts and bolts in other languages |
 //! | `kafka` | The module `kafka` |
 //!
 //! # Stability
@@ -98,6 +99,10 @@ mod coordinator;
 mod debug;
 mod error;
 mod executor;
+// It is public only for `eyewall run`, and is no part of the API.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod flux;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
@@ -115,6 +120,8 @@ mod record;
 mod routing;
 mod run;
 mod scheduler;
+#[cfg(feature = "shell")]
+pub mod shell;
 pub mod spouts;
 mod state;
 pub mod status;

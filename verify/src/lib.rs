@@ -11,4 +11,6 @@ mod guides {
     struct Configuration;
     #[doc = include_str!("../../docs/metrics.md")]
     struct Metrics;
+    #[doc = include_str!("../../docs/languages.md")]
+    struct Languages;
 }

@@ -43,6 +43,10 @@ keys! { PER_COMPONENT:
     MAX_PENDING = "topology.max.spout.pending",
     TICK = "topology.tick.tuple.freq.secs",
     MAX_PARALLELISM = "topology.max.task.parallelism",
+    SUBPROCESS_TIMEOUT = "topology.subprocess.timeout.secs",
+    SUBPROCESS_MAX_RESTARTS = "topology.subprocess.max.restarts",
+    SUBPROCESS_MAX_MESSAGE = "topology.subprocess.max.message.bytes",
+    SUBPROCESS_DIR = "topology.subprocess.dir",
 }
 
 /// The first words of Storm's keys.

@@ -6,6 +6,8 @@
 pub mod config;
 pub mod control;
 pub mod messages;
+#[cfg(feature = "shell")]
+pub mod shell;
 pub mod state;
 
 use crate::record::{Edge, Envelope, Tag};

@@ -83,6 +83,14 @@ impl<C, T: Tuple + ?Sized> Declarer<C, T> {
         })
     }
 
+    /// Like `config`, for keys that know where they were set.
+    #[cfg(feature = "cli")]
+    pub(crate) fn merge_config(self, config: crate::Config) -> Self {
+        self.edit(|Component { overrides, .. }| {
+            *overrides = std::mem::take(overrides).merge(config)
+        })
+    }
+
     /// Gives each of its executors a thread of its own, also where `topology.worker.threads` has the
     /// others share theirs. Ask for that if its calls block, or take longer than a few milliseconds.
     pub fn own_threads(self) -> Self {

@@ -1,15 +1,15 @@
 //! The command line. The doc comments in this file are the help texts.
 
-use std::{ffi::OsString, num::NonZeroU64, time::Duration};
+use std::{ffi::OsString, num::NonZeroU64, path::PathBuf, time::Duration};
 
-use clap::{ArgGroup, Args, Parser, Subcommand, ValueHint};
+use clap::{ArgAction, ArgGroup, Args, Parser, Subcommand, ValueHint};
 use clap_complete::Shell;
 use eyewall_runtime::{Rebalance, Result};
 
 const MAX_SECONDS: f64 = 1e9;
 const MIN_DELAY: Duration = Duration::from_millis(100);
 
-/// Shows and controls the Eyewall topologies that you run on this host.
+/// Runs, shows and controls Eyewall topologies on this host.
 #[derive(Parser)]
 // A flag may be repeated, and the last one wins.
 #[command(name = "eyewall", version, args_override_self = true)]
@@ -20,6 +20,8 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run a Flux topology of shell spouts and bolts, until its input ends or it is stopped
+    Run(RunArguments),
     /// List the running topologies
     List,
     /// Show a topology's workers, executors, tasks and lanes
@@ -97,6 +99,28 @@ pub enum Command {
         /// The shell that will load the script
         shell: Shell,
     },
+}
+
+#[derive(Args, Debug)]
+pub struct RunArguments {
+    /// The Flux file
+    #[arg(value_name = "FILE.yaml", value_hint = ValueHint::FilePath)]
+    pub file: PathBuf,
+    /// Set a configuration key, over the file's value; may be repeated
+    #[arg(short, long, value_name = "KEY=VALUE")]
+    pub config: Vec<String>,
+    /// Replace each ${key} with its value in this properties file
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub filter: Option<PathBuf>,
+    /// Replace each ${ENV-NAME} with the environment variable NAME
+    #[arg(short, long)]
+    pub env_filter: bool,
+    /// Check the file and print what it describes, without running it
+    #[arg(short, long)]
+    pub dry_run: bool,
+    /// Also log debug messages; twice, also trace messages
+    #[arg(short, long, action = ArgAction::Count)]
+    pub verbose: u8,
 }
 
 #[derive(Args, Debug)]

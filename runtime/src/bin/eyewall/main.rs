@@ -7,6 +7,7 @@ mod channels;
 mod graph;
 #[cfg(feature = "keys")]
 mod keys;
+mod run;
 mod status;
 mod table;
 mod text;
@@ -42,6 +43,7 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> Result {
     match command {
+        Command::Run(arguments) => print(&run::run(arguments)?),
         Command::List => print(&status::list(&Control::list()?)),
         Command::Status { topology, json } => {
             let status = Control::connect(&topology.name)?.status()?;

@@ -1,0 +1,117 @@
+//! The tuples that a bolt's child has been given and has not yet acked or failed.
+
+use std::time::{Duration, Instant};
+
+use hashbrown::HashMap;
+
+use super::{framing::quote, tuple::JsonTuple};
+use crate::{Held, Output, Result};
+
+/// The most inputs that are kept for one child.
+const MAX_UNSETTLED: usize = 100_000;
+/// How often a full table is searched for inputs that have timed out.
+const SWEEP_PERIOD: Duration = Duration::from_secs(1);
+
+type Out = Output<JsonTuple<'static>>;
+
+struct Input {
+    held: Held,
+    /// About when it came.
+    kept_at: Instant,
+}
+
+/// An id is odd if its input is tracked, so that this is known even after the input has gone.
+pub(super) struct Inputs {
+    unsettled: HashMap<u64, Input>,
+    /// Every id so far is below this. It is even.
+    next_id: u64,
+    /// Inputs up to this id may have been given up on.
+    last_expired: u64,
+    swept_at: Option<Instant>,
+    message_timeout: Duration,
+}
+
+impl Inputs {
+    pub(super) fn new(message_timeout: Duration) -> Self {
+        let unsettled = HashMap::new();
+        Self { unsettled, next_id: 2, last_expired: 0, swept_at: None, message_timeout }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.unsettled.len()
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.len() >= MAX_UNSETTLED
+    }
+
+    pub(super) fn untracked(&self) -> usize {
+        self.unsettled.values().filter(|input| !input.held.is_tracked()).count()
+    }
+
+    /// Returns an id for a tick or a heartbeat, which there is nothing to keep of.
+    pub(super) fn new_id(&mut self) -> u64 {
+        self.next_id += 2;
+        self.next_id - 2
+    }
+
+    /// Keeps an input, and returns its id.
+    pub(super) fn add(&mut self, held: Held, now: Instant) -> u64 {
+        let id = self.new_id() + u64::from(held.is_tracked());
+        self.unsettled.insert(id, Input { held, kept_at: now });
+        id
+    }
+
+    /// Takes out the input that the child acks or fails. It is `None` for a tick, and for an input
+    /// that was settled before: pystorm does that after an exception.
+    pub(super) fn take(&mut self, id: &str) -> Result<Option<Held>> {
+        Ok(self.unsettled.remove(&self.parse(id)?).map(|input| input.held))
+    }
+
+    /// Returns the input that the child anchors a tuple to, unless it belongs to no tree.
+    pub(super) fn anchor(&self, id: &str) -> Result<Option<&Held>> {
+        let id = self.parse(id)?;
+        match self.unsettled.get(&id) {
+            None if id % 2 == 1 && id > self.last_expired => {
+                Err("its child anchored a tuple to an input that it had acked or failed".into())
+            }
+            input => Ok(input.map(|input| &input.held)),
+        }
+    }
+
+    fn parse(&self, json: &str) -> Result<u64> {
+        let id = json.trim_matches('"').parse().ok().filter(|&id| id < self.next_id);
+        id.ok_or_else(|| {
+            format!(
+                "its child named the tuple {}, which it was never given",
+                quote(json.as_bytes())
+            )
+            .into()
+        })
+    }
+
+    pub(super) fn fail_all(&mut self, out: &mut Out) {
+        // In the order in which they came, so that their replays keep it.
+        let mut inputs = Vec::from_iter(self.unsettled.drain());
+        inputs.sort_unstable_by_key(|(id, _)| *id);
+        for (_, input) in inputs {
+            input.held.fail(out);
+        }
+    }
+
+    /// If the table is full, forgets the untracked inputs, which a child need not ack, and fails those
+    /// whose trees have timed out.
+    pub(super) fn make_room(&mut self, now: Instant, out: &mut Out) {
+        if !self.is_full() || self.swept_at.is_some_and(|at| now - at < SWEEP_PERIOD) {
+            return;
+        }
+        self.unsettled.retain(|_, input| input.held.is_tracked());
+        let timeout = self.message_timeout;
+        for (id, input) in self.unsettled.extract_if(|_, input| now - input.kept_at > timeout) {
+            self.last_expired = self.last_expired.max(id);
+            input.held.fail(out);
+        }
+        // Only a search that freed little has to wait before the next.
+        self.swept_at = (self.len() > MAX_UNSETTLED / 2).then_some(now);
+    }
+}

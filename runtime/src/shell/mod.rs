@@ -1,0 +1,56 @@
+//! Spouts and bolts in other languages, behind Storm's multi-language protocol. They need the
+//! `shell` feature.
+//!
+//! Each task starts one child process, and talks JSON over its standard input and output. Components
+//! that are written on Storm's `storm.py` or `storm.js`, on pystorm or on streamparse run unchanged.
+//! They exchange [`JsonTuple`]s with each other and with components in Rust.
+//!
+//! ```no_run
+//! use eyewall_runtime::{shell::*, *};
+//!
+//! struct Print;
+//!
+//! impl Bolt for Print {
+//!     type In = JsonTuple<'static>;
+//!     type Out = ();
+//!
+//!     fn execute(&mut self, tuple: JsonTuple<'_>, _: &mut Output<()>) -> Result {
+//!         println!("{}", tuple.get::<String>("word")?);
+//!         Ok(())
+//!     }
+//! }
+//!
+//! let mut topology = Topology::builder("words");
+//! let lines = topology.spout("lines", |task| ShellSpout::open(["node", "lines.js"], task));
+//! let lines = lines.output_fields(["line"]).own_threads().stream();
+//! let split = topology.bolt("split", |task| ShellBolt::open(["python3", "split.py"], task));
+//! let words = split.output_fields(["word"]).executors(2).shuffle(&lines).stream();
+//! topology.bolt("print", |_| Print).fields(&words, |tuple| tuple.key(["word"]));
+//! topology.build()?.run(Config::new())?;
+//! # Ok::<(), BoxError>(())
+//! ```
+//!
+//! A child's log and its standard error go to `tracing`. A child that crashes or hangs is started
+//! again, without what it held in memory. One that breaks the protocol fails its task.
+
+mod bolt;
+mod child;
+pub(crate) mod framing;
+mod handshake;
+mod inputs;
+mod launcher;
+mod liveness;
+pub(crate) mod message;
+mod outputs;
+mod pipeline;
+mod process;
+mod settings;
+mod spout;
+mod tuple;
+mod watcher;
+
+pub use bolt::ShellBolt;
+#[cfg(feature = "cli")]
+pub(crate) use handshake::{Details, GroupingFields};
+pub use spout::{MessageId, ShellSpout};
+pub use tuple::{JsonError, JsonTuple};
