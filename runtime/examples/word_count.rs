@@ -4,11 +4,15 @@
 //! share of the words, and `report` prints them all when the input has ended. The executors of a
 //! worker share one thread for each core. With `--combine`, `split` adds up equal words before it
 //! sends them.
+//!
+//! With `-c topology.guarantee=exactly-once -c topology.state.dir=DIR` the totals stay exact whatever
+//! is killed, if the program is started again until it ends well.
 
 use std::{
     collections::BTreeSet,
+    fs::{self, File},
     io::{self, BufWriter, IsTerminal, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
     thread,
     time::Duration,
@@ -16,7 +20,8 @@ use std::{
 
 use clap::Parser;
 use eyewall_runtime::{
-    Bolt, Config, Control, Drain, Grouping, Key, Output, Result, Topology,
+    Bolt, Config, Context, Control, Drain, Grouping, Key, KeyedState, Output, Result, States,
+    Topology,
     spouts::Lines,
     status::{State, Status},
 };
@@ -83,17 +88,18 @@ impl Bolt for SplitIntoPairs {
     }
 }
 
-#[derive(Default)]
-struct Count(foldhash::HashMap<Box<str>, u64>);
+struct Count {
+    counts: KeyedState<String, u64>,
+    is_exactly_once: bool,
+}
 
 impl Count {
+    fn new(task: &Context) -> Self {
+        Self { counts: KeyedState::new(), is_exactly_once: task.is_exactly_once() }
+    }
+
     fn add(&mut self, (word, times): (&str, u64), _: &mut Output<Total>) -> Result {
-        match self.0.get_mut(word) {
-            Some(count) => *count += times,
-            None => {
-                self.0.insert(word.into(), times);
-            }
-        }
+        *self.counts.get_or_default(word) += times;
         Ok(())
     }
 }
@@ -107,35 +113,94 @@ impl Bolt for Count {
     }
 
     fn finish(&mut self, _: Drain, out: &mut Output<Total>) -> Result {
-        for (word, &count) in &self.0 {
+        for (word, &count) in self.counts.iter() {
             out.emit((word, count));
         }
         Ok(())
     }
+
+    fn keyed_state(&mut self, states: &mut States) {
+        // Without checkpoints every run reads the files from their start, so it must count afresh.
+        if self.is_exactly_once {
+            states.add("counts", &mut self.counts);
+        }
+    }
 }
 
-#[derive(Default)]
-struct Report(Vec<(u64, String)>);
+/// Returns the file that takes the totals of a run with checkpoints. What a worker has printed cannot
+/// be taken back when it is killed, so the supervisor prints this file once the run has ended.
+fn totals_file(config: &Config) -> Result<PathBuf> {
+    let directory: Option<PathBuf> = config.get("topology.state.dir")?;
+    Ok(directory.unwrap_or_default().join("word-count.totals"))
+}
+
+struct Report {
+    totals: Vec<(u64, String)>,
+    file: Option<PathBuf>,
+}
+
+impl Report {
+    fn new(task: &Context) -> Result<Self> {
+        let file = task.is_exactly_once().then(|| totals_file(task.config())).transpose()?;
+        Ok(Self { totals: Vec::new(), file })
+    }
+
+    fn write_to(&self, sink: impl Write) -> io::Result<()> {
+        let mut sink = BufWriter::new(sink);
+        self.totals.iter().try_for_each(|(count, word)| writeln!(sink, "{count}\t{word}"))?;
+        sink.flush()
+    }
+
+    fn write_file(&self, path: &Path) -> io::Result<()> {
+        let file = File::create(path)?;
+        self.write_to(&file)?;
+        file.sync_all()
+    }
+}
 
 impl Bolt for Report {
     type In = Total;
     type Out = ();
 
     fn execute(&mut self, (word, count): (&str, u64), _: &mut Output<()>) -> Result {
-        self.0.push((count, word.to_owned()));
+        self.totals.push((count, word.to_owned()));
         Ok(())
     }
 
     fn finish(&mut self, _: Drain, _: &mut Output<()>) -> Result {
-        self.0.sort_unstable_by(|a, b| b.0.cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
-        let mut stdout = BufWriter::new(io::stdout().lock());
-        let written =
-            self.0.iter().try_for_each(|(count, word)| writeln!(stdout, "{count}\t{word}"));
-        match written.and_then(|()| stdout.flush()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(()),
+        self.totals.sort_unstable_by(|a, b| b.0.cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
+        match &self.file {
+            Some(path) => self.write_file(path).map_err(|error| in_file(path, &error).into()),
+            None => ignore_broken_pipe(self.write_to(io::stdout().lock())),
         }
     }
+
+    /// The totals come only with the last calls, so no checkpoint needs to hold any.
+    fn save(&self) -> Result<Option<Vec<u8>>> {
+        Ok(self.file.is_some().then(Vec::new))
+    }
+
+    fn restore(&mut self, _: &[u8]) -> Result {
+        Ok(())
+    }
+}
+
+fn in_file(path: &Path, error: &io::Error) -> String {
+    format!("{}: {error}", path.display())
+}
+
+fn ignore_broken_pipe(written: io::Result<()>) -> Result {
+    match written {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Prints the totals of a run with checkpoints, and returns their sum.
+fn print_totals(path: &Path) -> Result<u64> {
+    let totals = fs::read_to_string(path).map_err(|error| in_file(path, &error))?;
+    ignore_broken_pipe(io::stdout().write_all(totals.as_bytes()))?;
+    Ok(totals.lines().filter_map(|line| line.split_once('\t')?.0.parse::<u64>().ok()).sum())
 }
 
 fn topology(options: &Options) -> Result<Topology> {
@@ -146,7 +211,7 @@ fn topology(options: &Options) -> Result<Topology> {
         lines.map(|lines| lines.repeat(repeat).tracked(acks))
     });
     let lines = lines.stream();
-    let count = topology.bolt("count", |_| Count::default()).executors(2).tasks(4);
+    let count = topology.bolt("count", Count::new).executors(2).tasks(4);
     let count = if options.combine {
         let split = topology.bolt("split", |_| SplitIntoPairs).executors(2).shuffle(&lines);
         let sum = Grouping::combining(|total, more| *total += more);
@@ -156,7 +221,7 @@ fn topology(options: &Options) -> Result<Topology> {
         count.fields(&split.stream(), |word| Key::of(word))
     };
     // Writing to standard output can block.
-    topology.bolt("report", |_| Report::default()).own_threads().global(&count.stream());
+    topology.bolt("report", Report::new).own_threads().global(&count.stream());
     Ok(topology.build()?)
 }
 
@@ -193,7 +258,8 @@ fn show_rate(control: &Control) {
     }
 }
 
-fn summary(status: &Status) -> String {
+/// `total` is the number of all words. The rate leaves out those from before the last recovery.
+fn summary(status: &Status, total: u64) -> String {
     let (words, seconds) = (words(status), status.uptime.as_secs_f64());
     let transports: BTreeSet<_> = status.lanes.iter().map(|lane| lane.transport).collect();
     let mut transports: Vec<_> = transports.iter().map(ToString::to_string).collect();
@@ -203,27 +269,33 @@ fn summary(status: &Status) -> String {
     }
     let stopped = if status.state == State::Stopped { "stopped before the end: " } else { "" };
     format!(
-        "{stopped}{words} words in {seconds:.3} s, {:.0} words/s; workers: {}; transport: {}",
+        "{stopped}{total} words in {seconds:.3} s, {:.0} words/s; workers: {}; transport: {}",
         words as f64 / seconds,
         status.workers.len(),
         transports.join(", "),
     )
 }
 
-fn run(options: &Options) -> Result<Status> {
+/// Returns the final status, and the number of all words.
+fn run(options: &Options) -> Result<(Status, u64)> {
     let topology = topology(options)?;
     // A worker is this program started again. It leaves here, and is sent the configuration.
     eyewall_runtime::serve_if_worker(&[&topology]);
 
-    let running = topology.start(config(options)?)?;
+    let config = config(options)?;
+    let running = topology.start(config.clone())?;
     if io::stderr().is_terminal() {
         let control = running.control().clone();
         thread::spawn(move || show_rate(&control));
     }
     let status = running.wait_with_signals()?;
+    let total = match status.checkpoints {
+        Some(_) if status.state != State::Left => print_totals(&totals_file(&config)?)?,
+        _ => words(&status),
+    };
     // At least once is not exactly once: some words of a replayed line were counted already.
     match status.counts("lines").failed {
-        0 => Ok(status),
+        0 => Ok((status, total)),
         lines => Err(format!("{lines} lines were replayed, so the counts may be too high").into()),
     }
 }
@@ -233,8 +305,8 @@ fn main() -> ExitCode {
     log.with_ansi(false).with_max_level(tracing::Level::WARN).init();
 
     let (line, code) = match run(&Options::parse()) {
-        Ok(status) if status.state == State::Stopped => (summary(&status), 130),
-        Ok(status) => (summary(&status), 0),
+        Ok((status, total)) if status.state == State::Stopped => (summary(&status, total), 130),
+        Ok((status, total)) => (summary(&status, total), 0),
         Err(error) => (format!("error: {error}"), 1),
     };
     let clear = if io::stderr().is_terminal() { "\x1b[K" } else { "" };

@@ -64,6 +64,7 @@
 //! | Share a few threads among all executors | the key `topology.worker.threads`, [`Declarer::own_threads`] |
 //! | Aggregate before a keyed exchange | [`Declarer::combine`] |
 //! | Keep state from a stop to the next start | [`Bolt::save`], and the key `topology.state.dir` |
+//! | Keep state through any crash, exactly once | the key `topology.guarantee`, [`KeyedState`], [`sinks::FileSink`] |
 //! | Watch, rebalance or stop a run | [`Control`], or the `eyewall` command that this crate installs |
 //! | Test | [`testing`] |
 //!
@@ -111,6 +112,7 @@ mod ids;
 mod input;
 #[cfg(feature = "kafka")]
 pub mod kafka;
+mod keyed;
 pub mod limits;
 mod metrics;
 mod output;
@@ -122,6 +124,7 @@ mod run;
 mod scheduler;
 #[cfg(feature = "shell")]
 pub mod shell;
+pub mod sinks;
 pub mod spouts;
 mod state;
 pub mod status;
@@ -155,9 +158,11 @@ pub use error::{BoxError, ControlError, Result, RunError};
 pub use eyewall_derive::Tuple;
 pub use graph::{BuildError, OnFailure, StreamInfo, SubscriberInfo};
 pub use ids::TaskId;
+pub use keyed::{AsKey, KeyedState, States};
 pub use metrics::{Counter, Gauge, MetricError};
 pub use protocol::{Drain, Rebalance};
 pub use routing::{Grouping, Key, KeyPart, Port, Targets};
+pub use state::{StoredComponent, StoredState};
 pub(crate) use status::Transport;
 pub use supervisor::Running;
 pub use task::{Bolt, Context, Emit, Flush, Held, Next, Output, Source, Spout, SpoutOutput};

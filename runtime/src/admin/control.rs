@@ -1,10 +1,16 @@
 //! The operations on a running topology.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    path::{self, Path},
+    sync::Arc,
+    time::Duration,
+};
 
 use crate::{
     ControlError,
     protocol::{Command, Rebalance, Request, Response},
+    state::error_at,
     status::Status,
 };
 
@@ -136,7 +142,8 @@ impl Control {
     }
 
     /// Changes the number of workers and executors, and returns when tuples flow again. No tuple is
-    /// lost or doubled, and a task that stays in its process keeps its object.
+    /// lost or doubled, and a task that stays in its process keeps its object. A run with checkpoints
+    /// takes one, and starts all its workers again from that.
     ///
     /// # Errors
     ///
@@ -144,6 +151,29 @@ impl Control {
     /// It then runs on as before.
     pub fn rebalance(&self, rebalance: Rebalance) -> Result<(), ControlError> {
         self.ask(Request::Rebalance(rebalance))
+    }
+
+    /// Takes a checkpoint now, and returns when it is complete.
+    ///
+    /// # Errors
+    ///
+    /// [`ControlError::NoCheckpoints`] unless the topology runs exactly once, and
+    /// [`ControlError::Checkpoint`] if it cannot be stored or takes over ten minutes.
+    pub fn checkpoint(&self) -> Result<(), ControlError> {
+        self.ask(Request::Checkpoint(None))
+    }
+
+    /// Like [`checkpoint`](Self::checkpoint), and keeps a copy in `directory` on the leading host. A
+    /// run with that as its `topology.state.dir` starts from the copy.
+    ///
+    /// # Errors
+    ///
+    /// As for `checkpoint`, and if `directory` already holds state of this topology.
+    pub fn checkpoint_to(&self, directory: impl AsRef<Path>) -> Result<(), ControlError> {
+        let directory = directory.as_ref();
+        let absolute = path::absolute(directory);
+        let absolute = absolute.map_err(|it| ControlError::Checkpoint(error_at(directory, it)))?;
+        self.ask(Request::Checkpoint(Some(absolute.into())))
     }
 }
 

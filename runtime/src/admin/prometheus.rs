@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use crate::status::{Counts, Latency, State, Status, TaskStatus};
+use crate::status::{CheckpointStatus, Counts, Latency, State, Status, TaskStatus};
 
 type Count = fn(&Counts) -> u64;
 
@@ -30,6 +30,10 @@ pub(super) fn render(status: &Status, host: &str) -> String {
     page.family("gauge", "topology_lost", "1 once state or untracked tuples have been lost.");
     page.sample("", u8::from(status.lost.is_some()));
 
+    if let Some(checkpoints) = &status.checkpoints {
+        render_checkpoints(&mut page, checkpoints);
+    }
+
     let workers = status.workers.iter().enumerate().filter(|(_, worker)| worker.host == host);
     let workers: Vec<_> = workers.map(|(number, w)| (label("worker", number), w)).collect();
     page.family("gauge", "worker_up", "1 while the worker runs and answers.");
@@ -43,6 +47,24 @@ pub(super) fn render(status: &Status, host: &str) -> String {
     render_tasks(&mut page, status, is_here);
     render_executors(&mut page, status, is_here);
     page.text
+}
+
+fn render_checkpoints(page: &mut Page, checkpoints: &CheckpointStatus) {
+    page.family("counter", "checkpoints_completed_total", "Checkpoints that were completed.");
+    page.sample("", checkpoints.completed);
+    page.family("counter", "checkpoints_failed_total", "Checkpoints that could not be stored.");
+    page.sample("", checkpoints.failed);
+    page.family("counter", "recoveries_total", "Times that all tasks went back to a checkpoint.");
+    page.sample("", checkpoints.recoveries);
+    let Some(last) = checkpoints.last else { return };
+    page.family("gauge", "checkpoint_age_seconds", "Time since the last checkpoint was completed.");
+    page.sample("", last.age.as_secs_f64());
+    page.family("gauge", "checkpoint_size_bytes", "The size of the last checkpoint.");
+    page.sample("", last.bytes);
+    if let Some(duration) = last.duration {
+        page.family("gauge", "checkpoint_duration_seconds", "How long the last checkpoint took.");
+        page.sample("", duration.as_secs_f64());
+    }
 }
 
 fn render_tasks(page: &mut Page, status: &Status, is_here: impl Fn(usize) -> bool) {

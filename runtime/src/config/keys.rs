@@ -25,6 +25,8 @@ keys! { TOPOLOGY_WIDE:
     ACKERS = "topology.acker.executors",
     STATE_DIR = "topology.state.dir",
     STATE_DISCARD = "topology.state.discard",
+    GUARANTEE = "topology.guarantee",
+    CHECKPOINT_INTERVAL = "topology.state.checkpoint.interval.ms",
     STOP_TIMEOUT = "topology.stop.timeout.secs",
     MAX_RESTARTS = "topology.worker.max.restarts",
     METRICS_ADDRESS = "topology.metrics.address",

@@ -55,7 +55,7 @@ impl Closing {
     }
 
     fn needs_saved_state(&self, deployment: &Deployment) -> bool {
-        self.record.exit == Exit::Stop && deployment.has_store()
+        self.record.exit == Exit::Stop && deployment.has_store() && !deployment.is_exactly_once()
     }
 
     /// Turns the end into an abort, and returns whether it was not one already. The first error is
@@ -88,10 +88,11 @@ impl Closing {
     }
 
     /// Returns whether a worker's death now fails the run, because tasks that matter may not have
-    /// been saved or closed.
+    /// been saved or closed. After a last checkpoint, none does.
     pub(super) fn is_failed_by_death(&self, worker: usize, deployment: &Deployment) -> bool {
         let has_stateful_task = deployment.stateful_tasks(worker).next().is_some();
         !self.record.closed.contains(&worker)
+            && !deployment.is_exactly_once()
             && (has_stateful_task || self.needs_saved_state(deployment))
     }
 
@@ -102,7 +103,7 @@ impl Closing {
         has_lost: bool,
         deployment: &Deployment,
     ) -> Option<StoreCommand> {
-        if self.record.error.is_some() || has_lost {
+        if self.record.error.is_some() || has_lost || deployment.is_exactly_once() {
             return None;
         }
         let placement = deployment.placement.clone();

@@ -1,6 +1,6 @@
 //! The topology with its settings and its current placement, which all the other modules read.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use crate::{
     RunError,
@@ -39,6 +39,21 @@ impl Deployment {
 
     pub(super) fn has_store(&self) -> bool {
         self.settings.state_dir.is_some()
+    }
+
+    pub(super) fn is_exactly_once(&self) -> bool {
+        self.settings.checkpoint_interval.is_some()
+    }
+
+    pub(super) fn checkpoint_interval(&self) -> Duration {
+        self.settings.checkpoint_interval.unwrap_or(Duration::MAX)
+    }
+
+    /// Returns the same placement under a new version, which gives it new lanes.
+    pub(super) fn renewed(&self) -> Self {
+        let version = self.placement.version + 1;
+        let placement = Arc::new(Placement { version, ..(*self.placement).clone() });
+        Self { placement, ..self.clone() }
     }
 
     pub(super) fn host_of(&self, worker: usize) -> usize {

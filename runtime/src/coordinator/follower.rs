@@ -25,8 +25,8 @@ use crate::{
     config::{Value, keys},
     plan::Settings,
     protocol::{
-        Hello, HostCommand, Join, Message, Outcome, Packet, ReplicatedState, Report, Request,
-        RunRecord, Setup, ToWorker, Token, WorkerEvent, WorkerId,
+        CHECKPOINT_TIMEOUT, Hello, HostCommand, Join, Message, Outcome, Packet, ReplicatedState,
+        Report, Request, RunRecord, Setup, ToWorker, Token, WorkerEvent, WorkerId,
     },
     status::{State, Status},
 };
@@ -77,7 +77,11 @@ impl StateMachine for Follower {
             Event::Link { connected: true, .. } => self.disconnected_at = None,
             Event::Link { .. } => self.disconnected_at = self.disconnected_at.or(Some(now)),
             Event::Failed(error) => self.exit(Err(error)),
-            Event::Timeout | Event::StateLoaded(..) | Event::StateStored(_) => {}
+            Event::Timeout
+            | Event::StateLoaded(..)
+            | Event::StateStored(_)
+            | Event::CheckpointCommitted(_)
+            | Event::CheckpointCopied(_) => {}
         }
         if !self.has_ended {
             self.advance(now);
@@ -239,6 +243,10 @@ impl Follower {
             Request::AwaitStart => (None, None),
             Request::Status | Request::SetActive(_) => (allow(Duration::ZERO), None),
             Request::Rebalance(rebalance) => (allow(rebalance.timeout_or(stop_timeout)), None),
+            Request::Checkpoint(_) if self.disconnected_at.is_some() => {
+                (allow(Duration::ZERO), None)
+            }
+            Request::Checkpoint(_) => (allow(CHECKPOINT_TIMEOUT), None),
             Request::Stop(timeout) if self.state.is_some() => {
                 (allow(Duration::ZERO), allow(timeout.unwrap_or(stop_timeout)))
             }

@@ -61,7 +61,10 @@ impl History {
 fn is_lasting(report: &Report) -> bool {
     match report {
         Report::Quiet { quiet, .. } => quiet.finished && quiet.settled,
-        Report::Stats(_) | Report::Saved { .. } | Report::InDoubt { .. } => false,
+        Report::Stats(_)
+        | Report::Saved { .. }
+        | Report::Stored { .. }
+        | Report::InDoubt { .. } => false,
         _ => true,
     }
 }

@@ -37,8 +37,13 @@ impl StateMachine for Coordinator {
             Event::Link { host, connected } => {
                 self.run_mut().cluster.set_connected(host, connected, now);
             }
-            Event::StateLoaded(id, Ok(states)) => self.lifecycle.handle_state_loaded(id, states),
+            Event::StateLoaded(id, Ok(loaded)) => self.lifecycle.handle_state_loaded(id, loaded),
             Event::StateLoaded(_, Err(error)) | Event::Failed(error) => self.lifecycle.fail(error),
+            Event::CheckpointCommitted(result) => self.lifecycle.handle_checkpoint_result(result),
+            Event::CheckpointCopied(result) => {
+                let run = self.run_mut();
+                run.checkpoints.handle_copied(result, &mut run.cluster);
+            }
             Event::StateStored(result) => self.lifecycle.end(result.err()),
         }
         self.lifecycle.advance();
@@ -114,6 +119,11 @@ impl Coordinator {
                 Ok(()) => return,
                 Err(error) => Err(error),
             },
+            Request::Checkpoint(copy_to) if lifecycle.run().deployment.is_exactly_once() => {
+                let run = lifecycle.run_mut();
+                return run.checkpoints.request(requester, copy_to, run.now);
+            }
+            Request::Checkpoint(_) => Err(ControlError::NoCheckpoints),
             Request::SetActive(active) => lifecycle.set_active(active),
             Request::Terminate => {
                 lifecycle.leave_or_stop();
@@ -140,6 +150,7 @@ impl Coordinator {
                 run.cluster.reply(requester, Ok(None));
             }
         }
+        run.checkpoints.time_clients_out(&mut run.cluster, run.now);
         run.poll_workers();
         for requester in self.status_requests.take_due(&run.stats, run.now) {
             let status = Box::new(self.lifecycle.status());
@@ -157,8 +168,9 @@ impl Coordinator {
     }
 
     fn exit(&mut self, outcome: Outcome) {
-        let cluster = &mut self.lifecycle.run_mut().cluster;
-        for requester in self.awaiting_start.drain(..).chain(self.status_requests.take_all()) {
+        let Run { cluster, checkpoints, .. } = self.lifecycle.run_mut();
+        let waiting = self.awaiting_start.drain(..).chain(self.status_requests.take_all());
+        for requester in waiting.chain(checkpoints.take_clients()) {
             // A follower answers its own clients at the end, or asks the next leader.
             if let Requester::Local(_) = requester {
                 cluster.reply(requester, Err(ControlError::Ended));

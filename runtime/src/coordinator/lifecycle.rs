@@ -6,13 +6,15 @@
 use std::time::{Duration, Instant};
 
 use super::{
+    checkpoints::Purpose,
     closing::Closing,
     cluster::Requester,
     failover::{Inheritance, died_with_supervisor},
-    machine::{Output, TaskStates},
+    machine::{Loaded, Output},
     phase::Phase,
     rebalance::{Progress, Rebalancing},
     recovery,
+    rollback::Failure,
     rounds::Goal,
     run::Run,
     stop::Stop,
@@ -85,7 +87,14 @@ impl Lifecycle {
             Phase::Storing(_) | Phase::Ended => return None,
         };
         let of_stop = self.pending_stop().map(|stop| stop.deadline);
-        earliest([of_phase, of_stop, self.run.workers.deadline(), self.run.next_poll()])
+        let of_checkpoints = self.run.checkpoints.deadline(self.run.now);
+        earliest([
+            of_phase,
+            of_stop,
+            of_checkpoints,
+            self.run.workers.deadline(),
+            self.run.next_poll(),
+        ])
     }
 
     /// Does whatever is due. Call this after every event.
@@ -121,17 +130,24 @@ impl Lifecycle {
             self.phase = Phase::Running;
             self.run.start();
         }
-        let Run { deployment, rounds, recovery, .. } = &mut self.run;
+        let Run { deployment, rounds, recovery, checkpoints, now, .. } = &mut self.run;
         recovery.finish(deployment);
         match rounds.take_completed(deployment) {
-            Some(Action::Finish(Drain::EndOfInput)) => return self.close(Exit::EndOfInput),
-            Some(Action::Finish(_)) => return self.close(Exit::Stop),
+            Some(Action::Finish(reason)) if deployment.is_exactly_once() => {
+                checkpoints.handle_last_calls(reason);
+            }
+            Some(Action::Finish(reason) | Action::Commit(reason)) => return self.close(reason),
             Some(Action::Barrier { .. }) => return self.commit_rebalance(),
-            Some(Action::Flush(_)) | None => {}
+            Some(Action::Flush(_) | Action::Checkpoint(_)) | None => {}
         }
         let rebalancing = self.phase.rebalancing();
         rounds.set_draining(self.stop.is_some() || rebalancing.is_some_and(|it| it.is_draining()));
-        rounds.begin_next(rebalancing.map_or(Goal::Finish, Rebalancing::goal), deployment);
+        let goal = rebalancing.map_or(Goal::Finish, Rebalancing::goal);
+        if deployment.is_exactly_once() {
+            checkpoints.begin_next(goal, rounds, deployment, *now);
+        } else {
+            rounds.begin_next(goal, deployment);
+        }
     }
 
     fn report_loss(&mut self) {
@@ -178,6 +194,16 @@ impl Lifecycle {
         }
 
         let missing = self.run.adopt_workers(&current, &outdated, is_new_run);
+        if self.run.deployment.is_exactly_once() && !is_new_run && self.phase.is_live() {
+            // Only the processes that are still alive can be waited for.
+            for history in current.iter().filter(|history| history.has_exited()) {
+                self.run.workers.handle_exit(history.id().number);
+            }
+            tracing::warn!(
+                "the leading supervisor was restarted; all tasks go back to the last checkpoint"
+            );
+            return self.run.roll_back(Duration::ZERO);
+        }
         for history in current {
             for event in history.events() {
                 self.handle_worker_event(history.id(), event.clone());
@@ -228,6 +254,14 @@ impl Lifecycle {
             (Report::Saved { task, state }, Phase::Closing(closing)) => {
                 closing.handle_saved(task, state);
             }
+            (Report::Stored { executor, checkpoint, files }, phase) if phase.is_live() => {
+                let Run { checkpoints, deployment, cluster, .. } = &mut self.run;
+                let error =
+                    checkpoints.handle_stored(executor, checkpoint, files, deployment, cluster);
+                if let Some(error) = error {
+                    self.handle_checkpoint_result(Err(error));
+                }
+            }
             (report, phase) => {
                 if let (Report::Bye { stuck, .. }, Phase::Closing(closing)) = (&report, phase) {
                     closing.handle_bye(number, stuck, &self.run.deployment);
@@ -243,8 +277,34 @@ impl Lifecycle {
         let is_new_worker = number >= self.run.deployment.placement.workers;
         if is_new_worker && self.phase.rebalancing().is_some_and(|it| !it.is_committed()) {
             self.call_off_rebalance(ControlError::CalledOff(error));
+        } else if self.run.deployment.is_exactly_once()
+            && matches!(self.phase, Phase::Running | Phase::Rebalancing(_))
+            && matches!(error, RunError::Task { .. } | RunError::Panic { .. })
+        {
+            self.call_off_rebalance(ControlError::CalledOff(error.clone()));
+            self.recover(&Failure::Task(error));
         } else {
             self.fail(error);
+        }
+    }
+
+    fn recover(&mut self, failure: &Failure) {
+        if let Err(error) = self.run.recover(failure) {
+            self.fail(error);
+        }
+    }
+
+    pub(super) fn handle_checkpoint_result(&mut self, result: Result<(), RunError>) {
+        match (self.run.conclude_checkpoint(&result), result, &mut self.phase) {
+            (Some(Purpose::End(_)), Err(error), _) => self.fail(error),
+            (Some(Purpose::Rebalance), Err(error), _) => {
+                self.call_off_rebalance(ControlError::CalledOff(error));
+            }
+            (Some(Purpose::Rebalance), Ok(()), Phase::Rebalancing(it)) if it.is_draining() => {
+                let dismissal = HostCommand::Tell(ToWorker::Exit(Exit::Abort));
+                self.run.restart_all(it.commit_from_checkpoint(), &dismissal, Duration::ZERO);
+            }
+            _ => {}
         }
     }
 
@@ -266,18 +326,23 @@ impl Lifecycle {
             _ if self.run.deployment.settings.max_restarts == 0 => self.fail(error(exit.cause)),
             _ => {
                 self.call_off_rebalance(ControlError::CalledOff(error(exit.cause.clone())));
-                if number < self.run.deployment.placement.workers
-                    && let Err(error) = self.run.restart_worker(number, exit.cause)
-                {
+                if number >= self.run.deployment.placement.workers {
+                    return;
+                }
+                if self.run.deployment.is_exactly_once() {
+                    self.recover(&Failure::Death { worker: number, exit });
+                } else if let Err(error) = self.run.restart_worker(number, exit.cause) {
                     self.fail(error);
                 }
             }
         }
     }
 
-    pub(super) fn handle_state_loaded(&mut self, id: WorkerId, states: TaskStates) {
-        if self.phase.is_live() {
-            self.run.handle_state_loaded(id, states, self.phase.rebalancing());
+    pub(super) fn handle_state_loaded(&mut self, id: WorkerId, loaded: Loaded) {
+        if self.phase.is_live()
+            && let Err(error) = self.run.handle_state_loaded(id, loaded, self.phase.rebalancing())
+        {
+            self.fail(error);
         }
     }
 
@@ -424,7 +489,8 @@ impl Lifecycle {
         }
     }
 
-    fn close(&mut self, exit: Exit) {
+    fn close(&mut self, reason: Drain) {
+        let exit = if reason == Drain::EndOfInput { Exit::EndOfInput } else { Exit::Stop };
         self.run.workers.dismiss(&exit, &mut self.run.cluster);
         self.phase = Phase::Closing(Closing::new(exit));
     }

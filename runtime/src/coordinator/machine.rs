@@ -1,6 +1,11 @@
 //! The interface between the decisions and the driver that carries them out.
 
-use std::{collections::BTreeMap, sync::Arc, time::Instant};
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use serde_bytes::ByteBuf;
 
@@ -8,7 +13,10 @@ use crate::{
     RunError,
     ids::TaskId,
     plan::Placement,
-    protocol::{HostCommand, Outcome, Packet, Request, Response, WorkerEvent, WorkerId},
+    protocol::{
+        CheckpointSetup, HostCommand, Manifest, Outcome, Packet, Request, Response, WorkerEvent,
+        WorkerId,
+    },
     state::Saved,
 };
 
@@ -17,6 +25,17 @@ pub(crate) type RequestId = u64;
 
 /// The state of each task that has any.
 pub(crate) type TaskStates = BTreeMap<TaskId, ByteBuf>;
+
+/// What the store has for the tasks of one worker.
+#[derive(Debug, Default)]
+pub(crate) struct Loaded {
+    /// What they saved at the last stop, unless there is a checkpoint.
+    pub(crate) states: TaskStates,
+    /// This is `None` unless the run is exactly once.
+    pub(crate) checkpoints: Option<CheckpointSetup>,
+    /// How long ago the checkpoint to restore was completed.
+    pub(crate) age: Duration,
+}
 
 /// A supervisor's decisions. The driver takes all outputs after each event, and carries them out in
 /// order.
@@ -42,9 +61,13 @@ pub(crate) enum Event {
     /// The connection to another host's supervisor has been made or has broken.
     Link { host: usize, connected: bool },
     /// The result of `StoreCommand::Load`.
-    StateLoaded(WorkerId, Result<TaskStates, RunError>),
+    StateLoaded(WorkerId, Result<Loaded, RunError>),
     /// The result of `StoreCommand::Replace` or `StoreCommand::Clear`.
     StateStored(Result<(), RunError>),
+    /// The result of `StoreCommand::Commit`.
+    CheckpointCommitted(Result<(), RunError>),
+    /// The result of `StoreCommand::Copy`.
+    CheckpointCopied(Result<(), RunError>),
     /// The driver could not carry out an output, so the run cannot go on.
     Failed(RunError),
 }
@@ -64,7 +87,8 @@ pub(crate) enum Output {
     End(Box<Outcome>),
 }
 
-/// An operation on the saved state. None is issued unless `topology.state.dir` is set.
+/// An operation on the saved state. None is issued unless `topology.state.dir` is set. They are
+/// carried out in order.
 pub(crate) enum StoreCommand {
     /// Read the state of these tasks, for a worker that is about to open them.
     Load { worker: WorkerId, placement: Arc<Placement>, tasks: Vec<TaskId> },
@@ -72,4 +96,10 @@ pub(crate) enum StoreCommand {
     Replace { placement: Arc<Placement>, saved: Saved, unchanged: Vec<TaskId> },
     /// Remove the whole set, because the input has ended.
     Clear,
+    /// Complete a checkpoint whose snapshots are all on disk.
+    Commit(Manifest),
+    /// Remove the snapshots of a checkpoint that has failed. There is no result.
+    Discard { checkpoint: u64 },
+    /// Copy the last complete checkpoint to this state directory.
+    Copy { to: OsString },
 }

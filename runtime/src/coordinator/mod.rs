@@ -14,6 +14,8 @@
 //! | `rounds` | Which round goes through the graph next |
 //! | `rebalance` | The new placement, and when it takes effect |
 //! | `recovery` | Which roots fail when a worker dies, and whether anything was lost |
+//! | `checkpoints` | When a checkpoint is taken, and when it is complete |
+//! | `rollback` | Whether a run goes back to its last checkpoint after a failure |
 //! | `stop` | When a drain has taken too long, and who is to blame |
 //! | `closing` | How the run ends, and whether its state is stored |
 //! | `failover` | What followers are sent, and what a restarted leader takes over from them |
@@ -21,6 +23,7 @@
 //! | `cluster` | Which host a command or a response goes to |
 //! | `follower` | What a following host passes on, and what it keeps |
 
+mod checkpoints;
 mod closing;
 mod cluster;
 mod deployment;
@@ -33,6 +36,7 @@ mod machine;
 mod phase;
 mod rebalance;
 mod recovery;
+mod rollback;
 mod rounds;
 mod run;
 #[cfg(test)]
@@ -46,4 +50,6 @@ mod workers;
 pub(crate) use deployment::Deployment;
 pub(crate) use follower::Follower;
 pub(crate) use leader::Coordinator;
-pub(crate) use machine::{Event, Output, RequestId, StateMachine, StoreCommand, TaskStates};
+pub(crate) use machine::{
+    Event, Loaded, Output, RequestId, StateMachine, StoreCommand, TaskStates,
+};

@@ -2,6 +2,8 @@
 //!
 //! New workers are started first. Then the spouts pause, and a barrier leaves every lane empty. Up
 //! to there the rebalance can be called off. After it, each worker hands its tasks to new executors.
+//!
+//! A run with checkpoints takes one in place of the barrier, and starts all workers again from it.
 
 use std::time::{Duration, Instant};
 
@@ -143,6 +145,13 @@ impl Rebalancing {
         }
         self.step = Step::Committed;
         Ok(self.next.clone())
+    }
+
+    /// Returns the new deployment, whose tasks all start from the checkpoint that has been taken.
+    pub(super) fn commit_from_checkpoint(&mut self) -> Deployment {
+        self.moving.clear();
+        self.step = Step::Committed;
+        self.next.clone()
     }
 
     /// Returns whether this rebalance has taken a task out of its process.

@@ -146,6 +146,9 @@ fn objection_to_leaving(
     if deployment.settings.max_restarts == 0 {
         return Some(format!("{} is 0", keys::MAX_RESTARTS));
     }
+    if deployment.is_exactly_once() {
+        return None;
+    }
     let is_here = |&worker: &usize| deployment.host_of(worker) == deployment.settings.hosts.own;
     for worker in (0..deployment.placement.workers).filter(is_here) {
         if let Some(task) = deployment.stateful_tasks(worker).next() {

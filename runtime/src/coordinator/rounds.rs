@@ -73,9 +73,16 @@ impl Rounds {
         self.flush_wanted = true;
     }
 
-    /// Gives the current round up, as its markers may have been lost or its purpose has gone.
+    /// Forgets all that the workers have done, because they go back to a checkpoint.
+    pub(super) fn reset(&mut self) {
+        *self = Self { numbers: std::mem::take(&mut self.numbers), ..Self::default() };
+        self.begin_epoch();
+    }
+
+    /// Gives the current round up, as its markers may have been lost or its purpose has gone. A
+    /// checkpoint goes on, since bolts may be holding lanes back for it.
     pub(super) fn abandon_round(&mut self) {
-        if let Some(round) = self.current.take() {
+        if let Some(round) = self.current.take_if(|it| !Round::is_checkpoint(it.number)) {
             self.stalled |= round.action == Action::Flush(Drain::Stalled);
         }
         self.flush_wanted = true;
@@ -129,28 +136,40 @@ impl Rounds {
 
     /// Begins a round if one is due. It replaces a flush that is under way.
     pub(super) fn begin_next(&mut self, goal: Goal<'_>, deployment: &Deployment) {
-        let Some(action) = self.next_action(goal, deployment) else { return };
-        let number = self.numbers.next();
-        if let Action::Finish(reason) = action {
-            self.record.finishing.get_or_insert(Finishing { reason, first_round: number });
+        if let Some(action) = self.next_action(goal, deployment) {
+            self.begin(action);
+            self.flush_wanted = false;
+            self.stalled = false;
         }
-        self.current = Some(Round { number, action });
+    }
+
+    pub(super) fn begin(&mut self, action: Action) {
+        let round = Round::new(self.numbers.next(), action);
+        if let Action::Finish(reason) = round.action {
+            self.record.finishing.get_or_insert(Finishing { reason, first_round: round.number });
+        }
+        self.current = Some(round);
         self.marked.clear();
-        self.flush_wanted = false;
-        self.stalled = false;
+    }
+
+    pub(super) fn are_spouts_quiescent(&self, deployment: &Deployment) -> bool {
+        self.all_spouts(deployment, |_| true)
+    }
+
+    /// Returns whether every spout is quiescent, and passes `test`.
+    fn all_spouts(&self, deployment: &Deployment, test: fn(&Quiet) -> bool) -> bool {
+        let executors = 0..deployment.placement.executors.len();
+        let mut spouts = executors.filter(|&id| deployment.is_spout(id));
+        spouts.all(|id| self.quiescent.get(&id).is_some_and(test))
     }
 
     fn next_action(&self, goal: Goal<'_>, deployment: &Deployment) -> Option<Action> {
         let current = self.current.as_ref().map(|round| &round.action);
-        if matches!(current, Some(Action::Finish(_) | Action::Barrier { .. })) {
+        if !matches!(current, None | Some(Action::Flush(_))) {
             return None;
         }
-        let all_spouts = |test: fn(&Quiet) -> bool| {
-            let executors = 0..deployment.placement.executors.len();
-            let mut spouts = executors.filter(|&id| deployment.is_spout(id));
-            spouts.all(|id| self.quiescent.get(&id).is_some_and(test))
-        };
-        let quiescent = all_spouts(|_| true);
+        let all_spouts = |test| self.all_spouts(deployment, test);
+        let quiescent = self.are_spouts_quiescent(deployment);
         let settled = quiescent && all_spouts(|spout| spout.settled);
         if let Some(finishing) = self.record.finishing {
             return settled.then_some(Action::Finish(finishing.reason));

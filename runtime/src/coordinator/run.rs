@@ -1,14 +1,19 @@
 //! The parts of the coordinator that exist in every phase, and the steps that involve several.
 
-use std::time::{Duration, Instant};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use super::{
+    checkpoints::{Checkpoints, Purpose},
     cluster::Cluster,
     deployment::Deployment,
     history::History,
-    machine::{Output, StoreCommand, TaskStates},
+    machine::{Loaded, Output, StoreCommand},
     rebalance::Rebalancing,
     recovery::Recovery,
+    rollback::{Failure, Rollbacks},
     rounds::Rounds,
     stats::StatsCollector,
     status::StatusSources,
@@ -21,6 +26,7 @@ use crate::{
     protocol::{
         ClosingRecord, HostCommand, Orders, Report, RunRecord, ToWorker, Token, Wiring, WorkerId,
     },
+    state::error_at,
     status::{Status, TaskName},
 };
 
@@ -30,6 +36,9 @@ pub(super) struct Run {
     pub(super) workers: Workers,
     pub(super) rounds: Rounds,
     pub(super) recovery: Recovery,
+    /// These two are idle unless the run is exactly once.
+    pub(super) checkpoints: Checkpoints,
+    rollbacks: Rollbacks,
     pub(super) stats: StatsCollector,
     /// What the last `Request::SetActive` asked for.
     pub(super) wanted_active: Option<bool>,
@@ -58,6 +67,8 @@ impl Run {
             workers: Workers::default(),
             rounds: Rounds::default(),
             recovery: Recovery::default(),
+            checkpoints: Checkpoints::default(),
+            rollbacks: Rollbacks::default(),
             stats: StatsCollector::default(),
             wanted_active: None,
             now,
@@ -81,6 +92,7 @@ impl Run {
             workers: self.workers.record().clone(),
             rounds: self.rounds.record().clone(),
             recovery: self.recovery.record().clone(),
+            checkpoints: self.checkpoints.record().clone(),
             closing,
         }
     }
@@ -99,7 +111,9 @@ impl Run {
         self.secret = record.secret;
         self.uptime = record.started.then(|| Uptime::new(uptime, self.now));
         self.wanted_active = self.wanted_active.or(record.wanted_active);
-        self.workers = Workers::new(term, record.workers.clone());
+        self.workers =
+            Workers::new(term, record.workers.clone(), self.deployment.is_exactly_once());
+        self.checkpoints.inherit(record.checkpoints.clone());
         self.rounds = Rounds::new(term, record.rounds.clone());
         self.recovery = Recovery::new(record.recovery.clone());
         Ok(())
@@ -171,7 +185,12 @@ impl Run {
             Report::Marked { executor, round } if is_current => {
                 self.rounds.handle_marked(executor, round, deployment);
             }
-            Report::Quiet { .. } | Report::Marked { .. } | Report::Saved { .. } => {}
+            Report::Quiet { .. }
+            | Report::Marked { .. }
+            | Report::Saved { .. }
+            | Report::Stored { .. } => {}
+            // A rollback replaces all lanes, so no tuple is ever in doubt.
+            Report::InDoubt { .. } if deployment.is_exactly_once() => {}
             Report::Stalled => self.rounds.handle_stalled(),
             Report::InDoubt { worker } => self.handle_in_doubt(worker),
             Report::Untracked { .. } | Report::Dropped(_) => self.recovery.handle_report(&report),
@@ -212,6 +231,48 @@ impl Run {
         Ok(())
     }
 
+    /// Takes all tasks back to the last checkpoint after a failure, unless there have been too many.
+    pub(super) fn recover(&mut self, failure: &Failure) -> Result<(), RunError> {
+        let (committed, settings) = (self.checkpoints.committed(), &self.deployment.settings);
+        let delay = self.rollbacks.admit(failure, committed, settings.max_restarts, self.now)?;
+        if let Failure::Death { worker, .. } = failure {
+            self.workers.count_restart(*worker);
+        }
+        self.roll_back(delay);
+        Ok(())
+    }
+
+    /// Kills every worker, and starts new ones on new lanes after `delay`.
+    pub(super) fn roll_back(&mut self, delay: Duration) {
+        self.checkpoints.count_recovery();
+        self.restart_all(self.deployment.renewed(), &HostCommand::Kill, delay);
+    }
+
+    /// Dismisses every worker, and starts those of `next` from the last checkpoint.
+    pub(super) fn restart_all(
+        &mut self,
+        next: Deployment,
+        dismissal: &HostCommand,
+        delay: Duration,
+    ) {
+        self.workers.replace_all(
+            next.placement.workers,
+            dismissal,
+            self.now + delay,
+            &mut self.cluster,
+        );
+        self.deployment = next;
+        self.rounds.reset();
+        self.checkpoints.reset();
+        self.stats = StatsCollector::default();
+    }
+
+    /// Ends the checkpoint that is under way, and returns what was waiting for it.
+    pub(super) fn conclude_checkpoint(&mut self, result: &Result<(), RunError>) -> Option<Purpose> {
+        let uptime = self.uptime();
+        self.checkpoints.conclude(result, &self.deployment, &mut self.cluster, self.now, uptime)
+    }
+
     /// Starts the workers that are due, and gives those that have started their assignment.
     pub(super) fn advance_workers(
         &mut self,
@@ -230,7 +291,7 @@ impl Run {
                 self.workers.begin_restoring(number);
                 self.cluster.push(Output::Store(StoreCommand::Load { worker, placement, tasks }));
             } else {
-                self.assign(number, TaskStates::new(), rebalancing);
+                self.assign(number, Loaded::default(), rebalancing);
             }
         }
         Ok(())
@@ -239,26 +300,40 @@ impl Run {
     pub(super) fn handle_state_loaded(
         &mut self,
         id: WorkerId,
-        states: TaskStates,
+        loaded: Loaded,
         rebalancing: Option<&Rebalancing>,
-    ) {
-        if self.workers.state_of(id) == Some(WorkerState::Restoring) {
-            self.assign(id.number, states, rebalancing);
+    ) -> Result<(), RunError> {
+        if self.workers.state_of(id) != Some(WorkerState::Restoring) {
+            return Ok(());
         }
+        if let Some(setup) = &loaded.checkpoints {
+            let found =
+                self.checkpoints.handle_loaded(setup.restore.as_ref(), loaded.age, self.uptime());
+            found.map_err(|cause| error_at(Path::new(&setup.directory), cause))?;
+        }
+        self.assign(id.number, loaded, rebalancing);
+        Ok(())
     }
 
     /// Sends a worker its tasks, with their state from the last stop or from before their move.
-    fn assign(&mut self, number: usize, mut states: TaskStates, rebalancing: Option<&Rebalancing>) {
+    fn assign(&mut self, number: usize, loaded: Loaded, rebalancing: Option<&Rebalancing>) {
+        let Loaded { mut states, checkpoints, .. } = loaded;
         if let Some(rebalancing) = rebalancing {
             states.extend(rebalancing.states_for(number));
         }
         let active = self.sent_orders.as_ref().is_some_and(|orders| orders.active);
+        let mut ended = self.rounds.record().ended.clone();
+        if self.checkpoints.input_had_ended() {
+            let tasks = self.deployment.placement.tasks();
+            ended.extend(tasks.filter(|&task| !self.deployment.component_of(task).is_spout));
+        }
         let wiring = Wiring {
             placement: (*self.deployment.placement).clone(),
             has_mesh: false,
             incarnation: self.workers.next_incarnation(number),
             is_successor: self.recovery.is_recovering(number),
-            ended: self.rounds.record().ended.clone(),
+            ended,
+            checkpoints,
             imports: states,
             orders: self.orders(active),
         };
@@ -279,7 +354,7 @@ impl Run {
         // The old executors stay behind the barrier, since a worker that has a new assignment keeps
         // later orders for its new executors.
         for number in 0..self.workers.count() {
-            self.assign(number, TaskStates::new(), Some(rebalancing));
+            self.assign(number, Loaded::default(), Some(rebalancing));
         }
         Ok(())
     }
@@ -300,12 +375,17 @@ impl Run {
             phase: self.rounds.epoch(),
             round: self.rounds.current().cloned(),
             deaths: self.recovery.record().deaths.clone(),
+            committed: self.checkpoints.committed(),
         }
     }
 
     /// Tells the workers what they should be doing, if that has changed.
     pub(super) fn send_orders(&mut self, stopping: bool) {
-        let active = self.has_started() && self.wanted_active != Some(false) && !stopping;
+        // After a rollback, every sink must have cleaned up before any task writes again.
+        let is_restoring =
+            self.deployment.is_exactly_once() && !self.workers.all_running(&self.deployment);
+        let active =
+            self.has_started() && self.wanted_active != Some(false) && !stopping && !is_restoring;
         let orders = self.orders(active);
         if self.sent_orders.as_ref() != Some(&orders) {
             self.workers.tell_all(&ToWorker::Orders(orders.clone()), &mut self.cluster);

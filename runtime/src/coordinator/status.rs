@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use super::{deployment::Deployment, stats::StatsCollector};
 use crate::{
-    protocol::{Hello, RunRecord, TaskStats},
+    protocol::{CheckpointsRecord, Hello, RunRecord, TaskStats},
     status::{
-        ComponentStatus, ExecutorStatus, InputStatus, LaneStatus, State, Status, TaskStatus,
-        WorkerStatus,
+        CheckpointStatus, ComponentStatus, ExecutorStatus, InputStatus, LaneStatus, LastCheckpoint,
+        State, Status, TaskStatus, WorkerStatus,
     },
 };
 
@@ -34,6 +34,7 @@ impl StatusSources<'_> {
             uptime: self.uptime,
             lost: self.run.and_then(|run| run.recovery.lost.clone()),
             unreachable_hosts: self.unreachable_hosts.iter().map(host_name).collect(),
+            checkpoints: self.deployment.is_exactly_once().then(|| self.checkpoints()),
             components: self.components(),
             workers: (0..self.deployment.placement.workers).map(|it| self.worker(it)).collect(),
             executors: self.executors(),
@@ -51,6 +52,18 @@ impl StatusSources<'_> {
             Some(run) if run.wanted_active == Some(false) => State::Inactive,
             Some(_) => State::Active,
         }
+    }
+
+    fn checkpoints(&self) -> CheckpointStatus {
+        let CheckpointsRecord { last, completed, failed, failure, recoveries } =
+            self.run.map(|run| run.checkpoints.clone()).unwrap_or_default();
+        let last = last.map(|last| LastCheckpoint {
+            number: last.number,
+            age: last.age_then.saturating_add(self.uptime.saturating_sub(last.known_at)),
+            bytes: last.bytes,
+            duration: last.duration,
+        });
+        CheckpointStatus { last, completed, failed, failure, recoveries }
     }
 
     fn components(&self) -> Vec<ComponentStatus> {

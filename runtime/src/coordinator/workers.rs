@@ -17,9 +17,14 @@ const LAUNCH_TIMEOUT: Duration = Duration::from_secs(60);
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 const LONGEST_BACKOFF: Duration = Duration::from_millis(500);
 /// A death after this much uptime is not counted as part of a crash loop.
-const STABLE_UPTIME: Duration = Duration::from_secs(10);
+pub(super) const STABLE_UPTIME: Duration = Duration::from_secs(10);
 /// How many incarnations a new leader skips, in case its predecessor used some unreported.
 const INCARNATIONS_SKIPPED: u64 = 16;
+
+/// Returns the wait before a restart that follows this many failures in a row.
+pub(super) fn backoff(failures: u32) -> Duration {
+    (FIRST_BACKOFF * (1 << (failures - 1).min(16))).min(LONGEST_BACKOFF)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum WorkerState {
@@ -73,15 +78,23 @@ pub(super) struct Workers {
     retired: Vec<WorkerId>,
     generations: Numbering,
     addresses_changed: bool,
+    /// True if no process may start while any is retired. An old task could otherwise still be
+    /// writing what a new one is restoring.
+    waits_for_all_retired: bool,
     record: WorkersRecord,
 }
 
 impl Workers {
-    pub(super) fn new(term: u32, mut record: WorkersRecord) -> Self {
+    pub(super) fn new(term: u32, mut record: WorkersRecord, is_exactly_once: bool) -> Self {
         for incarnation in record.incarnations.values_mut() {
             *incarnation += INCARNATIONS_SKIPPED;
         }
-        Self { generations: Numbering::of_term(term), record, ..Self::default() }
+        Self {
+            generations: Numbering::of_term(term),
+            waits_for_all_retired: is_exactly_once,
+            record,
+            ..Self::default()
+        }
     }
 
     pub(super) fn record(&self) -> &WorkersRecord {
@@ -125,7 +138,8 @@ impl Workers {
 
     /// Returns when a worker is to be started, or when it must have said hello.
     fn deadline_of(&self, slot: &WorkerSlot) -> Option<Instant> {
-        let is_free = || self.retired.iter().all(|retired| retired.number != slot.id.number);
+        let is_in_way = |old: &WorkerId| self.waits_for_all_retired || old.number == slot.id.number;
+        let is_free = || !self.retired.iter().any(is_in_way);
         match slot.state {
             WorkerState::Down { until } if is_free() => Some(until),
             WorkerState::Launching => Some(slot.spawned_at + LAUNCH_TIMEOUT),
@@ -271,12 +285,34 @@ impl Workers {
         if deaths > max_restarts {
             return Err(RunError::CrashLoop { worker: number, deaths, cause: cause.to_owned() });
         }
-        let backoff = (FIRST_BACKOFF * (1 << (deaths - 1).min(16))).min(LONGEST_BACKOFF);
+        let backoff = backoff(deaths);
         slot.deaths_in_a_row = deaths;
         slot.state = WorkerState::Down { until: now + backoff };
         slot.hello = None;
-        *self.record.restarts.entry(number).or_default() += 1;
+        self.count_restart(number);
         Ok(backoff)
+    }
+
+    pub(super) fn count_restart(&mut self, number: usize) {
+        *self.record.restarts.entry(number).or_default() += 1;
+    }
+
+    /// Sends every process a command that makes it exit, and starts `count` new ones at `at`.
+    pub(super) fn replace_all(
+        &mut self,
+        count: usize,
+        command: &HostCommand,
+        at: Instant,
+        cluster: &mut Cluster,
+    ) {
+        self.kill_retired(cluster);
+        for slot in std::mem::take(&mut self.slots) {
+            if slot.state.has_process() {
+                self.retire(slot.id, command.clone(), cluster);
+            }
+        }
+        self.record.restarts.split_off(&count);
+        self.grow(count, at);
     }
 
     /// Sends a process a command that makes it exit, and keeps its number taken until it has.
@@ -327,7 +363,7 @@ impl Workers {
 #[test]
 fn a_restart_changes_the_incarnation_however_many_workers_there_are() {
     for count in [1, crate::limits::WORKERS] {
-        let mut workers = Workers::new(0, WorkersRecord::default());
+        let mut workers = Workers::new(0, WorkersRecord::default(), false);
         workers.grow(count, Instant::now());
         let first: Vec<_> = (0..count).map(|number| workers.next_incarnation(number)).collect();
         for (number, first) in first.into_iter().enumerate() {

@@ -9,16 +9,18 @@ use eyewall_ring::Look;
 
 use super::{
     burst::BurstSizer,
-    call::{catch_call, end_call},
+    call::{CallError, catch_call, end_call},
+    checkpointer::Checkpointer,
     code::{ExecutorFactory, ExecutorParts},
     dispatch::{Burst, Handler, InputHandling},
+    lifecycle::Lifecycle,
     role::{Fatal, ParkedTasks, Role, StepInput},
     streams,
-    tasks::{Lifecycle, Task, TaskSet},
+    tasks::{Task, TaskSet},
     ticker::Ticker,
 };
 use crate::{
-    Bolt, Context, Drain, Flush, Output, Result,
+    Bolt, Context, Drain, Flush, Output, Result, RunError,
     input::InLanes,
     output::OutLanes,
     protocol::{Action, Exit, Report, Round},
@@ -48,6 +50,7 @@ struct BoltExecutor<B: Bolt> {
     burst: BurstSizer,
     ticker: Ticker,
     alarm: Alarm,
+    checkpointer: Option<Checkpointer>,
     /// True if a task may have been woken and has not had its call yet.
     is_woken: bool,
     /// The number of the last round that the executor has done its part in.
@@ -57,14 +60,14 @@ struct BoltExecutor<B: Bolt> {
 
 impl<B: Bolt> BoltFactory<B> {
     pub(crate) fn new(open: impl Fn(&Context) -> Result<B> + Send + Sync + 'static) -> Self {
-        let open = Box::new(open);
-        Self(Arc::new(Lifecycle { open, save: B::save, restore: B::restore, close: B::close }))
+        Self(Arc::new(Lifecycle::of_bolt(Box::new(open))))
     }
 }
 
 impl<B: Bolt> ExecutorFactory for BoltFactory<B> {
     fn create(&self, mut parts: ExecutorParts<'_>) -> Box<dyn Role> {
         let streams = streams::build(&mut parts);
+        let checkpointer = Checkpointer::new(&parts);
         let ExecutorParts { context, mut lanes, mut parked, code, .. } = parts;
 
         let mut sources = Vec::new();
@@ -91,6 +94,9 @@ impl<B: Bolt> ExecutorFactory for BoltFactory<B> {
         for (index, bolt) in bolts.iter().enumerate() {
             out.set_paused(index, bolt.input_paused);
         }
+        if checkpointer.is_some() {
+            out.kept = vec![0; bolts.len()];
+        }
         let tasks = bolts.into_iter().map(|bolt| bolt.task).collect();
 
         Box::new(BoltExecutor {
@@ -98,6 +104,7 @@ impl<B: Bolt> ExecutorFactory for BoltFactory<B> {
             inputs,
             out,
             burst: BurstSizer::new(context.shared_thread.is_some()),
+            checkpointer,
             ticker: Ticker::new(context.settings().tick),
             alarm: context.worker.timer.alarm(context.interrupts.clone()),
             is_woken: false,
@@ -120,9 +127,12 @@ impl<B: Bolt> Role for BoltExecutor<B> {
         self.is_woken |= raised.has(Reason::Wake);
         self.out.emitter().lanes.send_waiting(look);
         self.check_lanes()?;
+        if let Some(checkpointer) = &mut self.checkpointer {
+            checkpointer.commit(orders.committed, &mut self.tasks, self.out.emitter())?;
+        }
 
         // Nothing may be sent behind a barrier's marker.
-        let is_frozen = orders.barrier() == Some(self.finished_round);
+        let is_frozen = orders.barrier() == Some(self.finished_round) || self.is_held();
         let mut input_begins = now;
         if !is_frozen && !self.is_backed_up() && self.run_timers_and_wakes(now)? {
             input_begins = Instant::now();
@@ -143,14 +153,17 @@ impl<B: Bolt> Role for BoltExecutor<B> {
         let step =
             streams::end_step(&mut self.out.streams, &self.tasks.executor, now, has_more, retry_at);
         self.check_lanes()?;
-        Ok(step)
+        match &mut self.checkpointer {
+            Some(it) => it.end_step(step, now, &mut self.tasks, self.out.emitter()),
+            None => Ok(step),
+        }
     }
 
     fn has_work(&mut self, look: Look) -> bool {
         if self.is_backed_up() {
             self.out.emitter().lanes.send_waiting(look)
         } else {
-            !self.out.is_paused() && self.lanes.poll(look)
+            self.takes_input() && self.lanes.poll(look)
         }
     }
 
@@ -175,7 +188,12 @@ impl<B: Bolt> BoltExecutor<B> {
     }
 
     fn takes_input(&self) -> bool {
-        !self.out.is_paused() && !self.is_backed_up()
+        !self.out.is_paused() && !self.is_backed_up() && !self.is_held()
+    }
+
+    /// Returns whether the executor waits for the others on its thread to pass a checkpoint's marker.
+    fn is_held(&self) -> bool {
+        self.checkpointer.as_ref().is_some_and(Checkpointer::is_held)
     }
 
     fn check_lanes(&mut self) -> Result<(), Fatal> {
@@ -318,6 +336,8 @@ impl<B: Bolt> BoltExecutor<B> {
                 }
             }
             Action::Barrier { ref moving } => self.tasks.save_moving(moving)?,
+            Action::Checkpoint(checkpoint) => return self.take_checkpoint(checkpoint, round),
+            Action::Commit(_) => {}
         }
         self.finished_round = round.number;
         self.out.streams.flush_all();
@@ -327,6 +347,29 @@ impl<B: Bolt> BoltExecutor<B> {
         let context = &self.tasks.executor;
         context.report(Report::Marked { executor: context.id, round: round.number });
         self.out.streams.send_marker(round.number);
+        Ok(true)
+    }
+
+    /// Returns false if a task's flush is pending.
+    fn take_checkpoint(&mut self, checkpoint: u64, round: &Round) -> Result<bool, Fatal> {
+        if !self.flush(Drain::Checkpoint)? {
+            return Ok(false);
+        }
+        for index in 0..self.tasks.len() {
+            self.fail_dropped_inputs(index);
+            let Task { context, ended, .. } = &self.tasks.all[index];
+            if self.out.kept[index] > 0 && !ended && context.metrics.failed.get() == 0 {
+                let task = self.tasks.name(index);
+                let cause = "keeps inputs through a checkpoint; settle them in `flush`".to_owned();
+                self.tasks
+                    .fail(index, CallError::Fatal(RunError::NotExactlyOnce { task, cause }))?;
+            }
+        }
+        if let Some(checkpointer) = &mut self.checkpointer {
+            checkpointer.take(checkpoint, round, &mut self.tasks, &mut self.out.streams)?;
+        }
+        self.finished_round = round.number;
+        self.lanes.unblock();
         Ok(true)
     }
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    Result,
+    Result, RunError,
     output::{EmitError, Emitter},
 };
 
@@ -15,6 +15,8 @@ pub(super) enum CallError {
     /// The call returned an error, or one of its emits failed.
     Failed(EmitError),
     Panicked(Box<dyn Any + Send>),
+    /// No new instance of the task would do better, so the run ends with this error.
+    Fatal(RunError),
 }
 
 #[inline]

@@ -2,20 +2,22 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    path::Path,
     sync::Arc,
 };
 
 use eyewall_ring::lane::{Reader, Writer};
 
 use crate::{
-    TaskId,
+    RunError, TaskId,
     graph::{Component, Graph, Rank},
     ids::ExecutorId,
     input::{InLane, InLanes},
     metrics::{ExecutorMetrics, TaskMetrics},
     plan::{ComponentSettings, Executor, Placement, Settings},
-    protocol::{Exit, Orders, Report, Reporter},
+    protocol::{CheckpointSetup, Exit, Orders, Report, Reporter},
     scheduler::TimerThread,
+    state::{self, BackgroundWriter, Checkpoint},
     sync::{Interrupts, Lock},
 };
 
@@ -33,9 +35,30 @@ pub(crate) struct WorkerContext {
     pub(crate) ended: BTreeSet<TaskId>,
     /// The state of the tasks that have moved here, or that were saved at the last stop.
     pub(crate) states_to_restore: Lock<BTreeMap<TaskId, Vec<u8>>>,
+    /// This is `None` unless the run is exactly once.
+    pub(crate) checkpoints: Option<Arc<WorkerCheckpoints>>,
     pub(crate) orders: Lock<CurrentOrders>,
     pub(crate) reporter: Reporter,
     pub(crate) timer: Arc<TimerThread>,
+}
+
+/// Where the executors of one worker get their state from, and where they put it.
+pub(crate) struct WorkerCheckpoints {
+    /// The checkpoint that the tasks start from.
+    pub(super) restore: Option<Checkpoint>,
+    pub(super) writer: BackgroundWriter,
+}
+
+impl WorkerCheckpoints {
+    pub(crate) fn new(setup: CheckpointSetup, reporter: Reporter) -> Result<Self, RunError> {
+        let directory = Path::new(&setup.directory);
+        state::check_shared(directory)?;
+        let writer = BackgroundWriter::start(&setup, reporter);
+        Ok(Self {
+            restore: setup.restore.map(|manifest| Checkpoint::new(directory, manifest)),
+            writer: writer.map_err(RunError::while_trying_to("start a thread"))?,
+        })
+    }
 }
 
 /// What the worker last told its executors. It raises `Reason::Orders` after each change.

@@ -10,6 +10,7 @@ use crate::{
     input::{InLane, MALFORMED},
     metrics::Cell,
     output::EmitError,
+    protocol::Round,
     record::{Edge, Envelope, Pack, Tag},
     sync::Interrupts,
     task::CurrentInput,
@@ -43,13 +44,19 @@ pub(super) struct Burst<'a, B: Bolt> {
 impl<B: Bolt> Burst<'_, B> {
     /// Executes tuples until the lane's batch or the burst ends, or the executor is interrupted.
     pub(super) fn run(&mut self, lane: &mut InLane) -> Result {
-        let InLane { reader, first_task, marker, calls_made, .. } = lane;
+        let InLane { reader, first_task, marker, calls_made, is_blocked, .. } = lane;
         loop {
             let Some(message) = reader.take() else { return Ok(()) };
             let tag = Tag(message.tag());
             let input = self.inputs.get(tag.input()).filter(|_| tag.target() < self.tasks.len());
             match (Envelope::open(tag, &message), input) {
-                (Some(Envelope::Marker(round)), _) => *marker = round,
+                (Some(Envelope::Marker(round)), _) => {
+                    *marker = round;
+                    *is_blocked = Round::is_checkpoint(round);
+                    if *is_blocked {
+                        return Ok(());
+                    }
+                }
                 (Some(Envelope::Tuple { edges, tuple }), Some(input)) if !input.is_broadcast => {
                     self.begin(*first_task, tag, tag.target(), edges);
                     self.execute(tag.target(), input, tuple)?;

@@ -7,9 +7,11 @@
 mod bolt;
 mod burst;
 mod call;
+mod checkpointer;
 mod code;
 mod context;
 mod dispatch;
+mod lifecycle;
 mod machine;
 mod role;
 mod spout;
@@ -24,7 +26,9 @@ mod ticker;
 pub(crate) use bolt::BoltFactory;
 pub(crate) use call::panic_message;
 pub(crate) use code::{ComponentCode, ExecutorFactory, ExecutorParts, InputCode};
-pub(crate) use context::{CurrentOrders, ExecutorContext, ExecutorLanes, WorkerContext};
+pub(crate) use context::{
+    CurrentOrders, ExecutorContext, ExecutorLanes, WorkerCheckpoints, WorkerContext,
+};
 pub(crate) use dispatch::Handler;
 pub(crate) use machine::Machine;
 pub(crate) use role::ParkedTasks;

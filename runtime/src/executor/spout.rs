@@ -12,13 +12,15 @@ use eyewall_ring::Look;
 use super::{
     burst::BurstSizer,
     call::{catch_call, end_call},
+    checkpointer::Checkpointer,
     code::{ExecutorFactory, ExecutorParts},
     context::ExecutorContext,
+    lifecycle::Lifecycle,
     role::{Fatal, ParkedTasks, Role, StepInput},
     spout_calls::{call_next, deliver},
     spout_schedule::SpoutSchedule,
     streams,
-    tasks::{Lifecycle, Task, TaskSet},
+    tasks::{Task, TaskSet},
     ticker::Ticker,
 };
 use crate::{
@@ -51,6 +53,7 @@ struct SpoutExecutor<S: Spout> {
     burst: BurstSizer,
     ticker: Ticker,
     alarm: Alarm,
+    checkpointer: Option<Checkpointer>,
     next_sweep: Option<Instant>,
     /// The task that goes first in the next step. They take turns, because the first may leave the
     /// others no room.
@@ -68,14 +71,14 @@ struct SpoutExecutor<S: Spout> {
 
 impl<S: Spout> SpoutFactory<S> {
     pub(crate) fn new(open: impl Fn(&Context) -> Result<S> + Send + Sync + 'static) -> Self {
-        let open = Box::new(open);
-        Self(Arc::new(Lifecycle { open, save: S::save, restore: S::restore, close: S::close }))
+        Self(Arc::new(Lifecycle::of_spout(Box::new(open))))
     }
 }
 
 impl<S: Spout> ExecutorFactory for SpoutFactory<S> {
     fn create(&self, mut parts: ExecutorParts<'_>) -> Box<dyn Role> {
         let streams = streams::build(&mut parts);
+        let checkpointer = Checkpointer::new(&parts);
         let ExecutorParts { context, mut lanes, mut parked, scheduler, .. } = parts;
         let settings = context.settings();
         let incarnation = context.worker.incarnation;
@@ -111,6 +114,7 @@ impl<S: Spout> ExecutorFactory for SpoutFactory<S> {
             out: SpoutOutput { streams, acker, is_acking, pending, now: 0 },
             outcomes: Vec::new(),
             burst: BurstSizer::new(context.shared_thread.is_some()),
+            checkpointer,
             ticker: Ticker::new(settings.tick),
             alarm: context.worker.timer.alarm(context.interrupts.clone()),
             next_sweep: None,
@@ -160,16 +164,26 @@ impl<S: Spout> Role for SpoutExecutor<S> {
         if self.next_sweep.take_if(|due| *due <= now).is_some() {
             self.sweep();
         }
+        if let Some(checkpointer) = &mut self.checkpointer {
+            checkpointer.commit(
+                orders.committed,
+                &mut self.tasks,
+                &mut self.out.streams.emitter,
+            )?;
+        }
         if let Some(round) = &orders.round {
             self.take_part_in_round(round)?;
         }
         self.check_lanes()?;
 
         // Nothing may be sent behind a barrier's marker.
-        let is_frozen = orders.barrier().is_some();
+        let is_frozen = orders.barrier().is_some() || self.is_held();
         let may_emit = orders.active && !orders.halted && !is_frozen;
         if !is_frozen {
             self.call_tasks(now, orders.active, may_emit)?;
+            if let Some(checkpointer) = &self.checkpointer {
+                checkpointer.check_input_stays_ended(&self.tasks)?;
+            }
             if self.acker().needs_sweeps() {
                 let period = PendingRoots::sweep_period(self.tasks.executor.settings().timeout);
                 self.next_sweep.get_or_insert(now + period);
@@ -188,7 +202,11 @@ impl<S: Spout> Role for SpoutExecutor<S> {
             streams::end_step(&mut self.out.streams, &self.tasks.executor, now, has_more, deadline);
         self.check_lanes()?;
         // Outcomes are delivered also while the lanes are full.
-        Ok(if !is_frozen && self.acker().has_outcomes() { Step::Worked } else { step })
+        let step = if !is_frozen && self.acker().has_outcomes() { Step::Worked } else { step };
+        match &mut self.checkpointer {
+            Some(it) => it.end_step(step, now, &mut self.tasks, &mut self.out.streams.emitter),
+            None => Ok(step),
+        }
     }
 
     fn has_work(&mut self, look: Look) -> bool {
@@ -218,6 +236,11 @@ impl<S: Spout> Role for SpoutExecutor<S> {
 impl<S: Spout> SpoutExecutor<S> {
     fn acker(&self) -> RefMut<'_, Acker> {
         self.out.acker.borrow_mut()
+    }
+
+    /// Returns whether the executor waits for the others on its thread to pass a checkpoint's marker.
+    fn is_held(&self) -> bool {
+        self.checkpointer.as_ref().is_some_and(Checkpointer::is_held)
     }
 
     fn check_lanes(&mut self) -> Result<(), Fatal> {
@@ -382,9 +405,26 @@ impl<S: Spout> SpoutExecutor<S> {
         }
     }
 
+    fn take_checkpoint(&mut self, checkpoint: u64, round: &Round) -> Result<(), Fatal> {
+        // Acking is off, so every tracked message is resolved, and only its `ack` may be due.
+        while self.acker().has_outcomes() {
+            for index in 0..self.tasks.len() {
+                self.deliver_outcomes(index)?;
+            }
+        }
+        self.finished_round = round.number;
+        match &mut self.checkpointer {
+            Some(it) => it.take(checkpoint, round, &mut self.tasks, &mut self.out.streams),
+            None => Ok(()),
+        }
+    }
+
     fn take_part_in_round(&mut self, round: &Round) -> Result<(), Fatal> {
         if round.number <= self.finished_round || self.out.streams.emitter.lanes.is_resetting() {
             return Ok(());
+        }
+        if let Action::Checkpoint(checkpoint) = round.action {
+            return self.take_checkpoint(checkpoint, round);
         }
         if std::mem::replace(&mut self.started_round, round.number) != round.number {
             self.out.streams.send_marker(round.number);

@@ -15,8 +15,8 @@ use crate::{
     scheduler::Step,
 };
 
-/// How much an executor may set aside before an emit waits. A bolt with a thread of its own has
-/// nothing else to attend to, and waits at once.
+/// How much an executor may set aside before an emit waits. A bolt with a thread of its own
+/// waits at once, unless it may have a snapshot to attend to.
 const OVERFLOW_BYTES: usize = 64 << 10;
 
 /// Takes the writers out of `parts`.
@@ -58,8 +58,9 @@ fn build_emitter(parts: &mut ExecutorParts<'_>) -> Emitter {
     }
 
     let shares_thread = context.shared_thread.is_some();
-    let overflow_bytes =
-        if shares_thread || context.component().is_spout { OVERFLOW_BYTES } else { 0 };
+    let has_other_work =
+        shares_thread || context.component().is_spout || worker.checkpoints.is_some();
+    let overflow_bytes = if has_other_work { OVERFLOW_BYTES } else { 0 };
     let mut lanes = OutLanes::new(
         lanes,
         overflow_bytes,

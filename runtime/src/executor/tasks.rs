@@ -9,28 +9,18 @@ use std::{
 use super::{
     call::{CallError, catch_call, describe, panic_message},
     context::ExecutorContext,
+    lifecycle::Lifecycle,
     role::Fatal,
 };
 use crate::{
     Context, OnFailure, Result, RunError, TaskId,
     output::{EmitError, Emitter},
     protocol::{Exit, Report},
-    state,
     status::TaskName,
 };
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
-
-type Open<I> = Box<dyn Fn(&Context) -> Result<I> + Send + Sync>;
-
-/// The calls that spouts and bolts have in common. `I` is the spout or the bolt.
-pub(super) struct Lifecycle<I> {
-    pub(super) open: Open<I>,
-    pub(super) save: fn(&I) -> Result<Option<Vec<u8>>>,
-    pub(super) restore: fn(&mut I, &[u8]) -> Result,
-    pub(super) close: fn(&mut I) -> Result,
-}
 
 pub(super) struct Task<I> {
     /// This is `None` before the task is opened, and while it waits to be rebuilt.
@@ -38,6 +28,8 @@ pub(super) struct Task<I> {
     pub(super) context: Context,
     /// True if a spout has finished, or a bolt has had its last call.
     pub(super) ended: bool,
+    /// True if its keyed state was once shared out among another number of tasks.
+    pub(super) was_split: bool,
     /// When the task was opened, or when it is to be rebuilt.
     opened_at: Instant,
     backoff: Duration,
@@ -58,7 +50,14 @@ impl<I> Task<I> {
             end_hooks: Arc::default(),
         };
         let ended = executor.worker.ended.contains(&id);
-        Self { instance: None, context, ended, opened_at: Instant::now(), backoff: Duration::ZERO }
+        Self {
+            instance: None,
+            context,
+            ended,
+            was_split: false,
+            opened_at: Instant::now(),
+            backoff: Duration::ZERO,
+        }
     }
 }
 
@@ -106,10 +105,11 @@ impl<I> TaskSet<I> {
         let context = &self.all[index].context;
         emitter.enter(index);
         let mut opened = catch_call(|| (self.lifecycle.open)(context));
-        if let Ok(instance) = &mut opened
-            && let Err(error) = self.restore(instance, context)
-        {
-            let _ = catch_unwind(AssertUnwindSafe(|| opened = Err(error)));
+        if let Ok(instance) = &mut opened {
+            match self.lifecycle.restore(instance, context, &self.executor.worker) {
+                Ok(restored) => self.all[index].was_split = restored.was_split,
+                Err(error) => drop(catch_unwind(AssertUnwindSafe(|| opened = Err(error)))),
+            }
         }
         emitter.leave();
         self.all[index].opened_at = Instant::now();
@@ -118,33 +118,6 @@ impl<I> TaskSet<I> {
             Err(error) => self.fail(index, error)?,
         }
         Ok(())
-    }
-
-    /// Gives a new instance its task's saved state, if there is any.
-    fn restore(&self, instance: &mut I, task: &Context) -> Result<(), CallError> {
-        let worker = &self.executor.worker;
-        let Some(saved) = worker.states_to_restore.lock().remove(&task.id) else { return Ok(()) };
-        let Err(error) = catch_call(|| (self.lifecycle.restore)(instance, &saved)) else {
-            return Ok(());
-        };
-        let origin = match &worker.settings.state_dir {
-            Some(dir) if worker.placement.version == 0 => {
-                let name = &worker.graph.name;
-                let file = state::task_file(dir, name, task.component(), task.task_index());
-                format!("from {}", file.display())
-            }
-            _ => "after a rebalance".to_owned(),
-        };
-        let explain = |cause| format!("while restoring its state {origin}: {cause}");
-        Err(match error {
-            CallError::Failed(EmitError::Task(error)) => {
-                CallError::Failed(EmitError::Task(explain(describe(&*error)).into()))
-            }
-            CallError::Panicked(panic) => {
-                CallError::Panicked(Box::new(explain(panic_message(&*panic))))
-            }
-            other => other,
-        })
     }
 
     /// Opens the failed tasks whose back-off is over, or all of them if failures are fatal by now.
@@ -171,7 +144,13 @@ impl<I> TaskSet<I> {
     /// Drops a task's instance after an error, and then follows its component's policy.
     pub(super) fn fail(&mut self, index: usize, error: CallError) -> Result<(), Fatal> {
         let task = self.name(index);
+        // With checkpoints no task starts again alone. The coordinator takes all of them back.
+        let may_rebuild = !self.failures_are_fatal
+            && !matches!(error, CallError::Fatal(_))
+            && self.executor.worker.checkpoints.is_none()
+            && self.executor.component().on_failure == OnFailure::Rebuild;
         let error = match error {
+            CallError::Fatal(error) => error,
             CallError::Failed(EmitError::Task(error)) => {
                 RunError::Task { task, cause: describe(&*error) }
             }
@@ -182,7 +161,7 @@ impl<I> TaskSet<I> {
         let instance = task.instance.take();
         // The instance's destructor may panic too.
         let _ = catch_unwind(AssertUnwindSafe(|| drop(instance)));
-        if self.failures_are_fatal || self.executor.component().on_failure == OnFailure::EndRun {
+        if !may_rebuild {
             self.executor.report(Report::Failed(error));
             return Err(Fatal);
         }
@@ -227,10 +206,8 @@ impl<I> TaskSet<I> {
     /// Sends the supervisor the state of the tasks that are about to change process.
     pub(super) fn save_moving(&mut self, moving: &[TaskId]) -> Result<(), Fatal> {
         for index in 0..self.len() {
-            let Task { instance, context, .. } = &self.all[index];
-            if let Some(instance) = instance
-                && moving.contains(&context.id)
-                && let Err(error) = self.save(instance, context.id)
+            if moving.contains(&self.all[index].context.id)
+                && let Err(error) = self.save(index)
             {
                 self.fail(index, error)?;
             }
@@ -238,10 +215,28 @@ impl<I> TaskSet<I> {
         Ok(())
     }
 
-    fn save(&self, instance: &I, task: TaskId) -> Result<(), CallError> {
-        let saved = catch_call(|| state::check_size((self.lifecycle.save)(instance)?))?;
-        self.executor.report(Report::saved(task, saved));
+    fn save(&mut self, index: usize) -> Result<(), CallError> {
+        if let Task { instance: Some(instance), context, was_split, .. } = &mut self.all[index] {
+            let saved = catch_call(|| self.lifecycle.save_whole(instance, context, *was_split))?;
+            self.executor.report(Report::saved(context.id, saved));
+        }
         Ok(())
+    }
+
+    /// Makes one of the calls of a checkpoint, which cannot emit. Even a task that has ended gets it.
+    pub(super) fn call_for_state<R>(
+        &mut self,
+        index: usize,
+        emitter: &mut Emitter,
+        call: impl FnOnce(&Lifecycle<I>, &mut I, &Context) -> Result<R>,
+    ) -> Result<R, Fatal> {
+        let Task { instance: Some(instance), context, .. } = &mut self.all[index] else {
+            return Err(Fatal);
+        };
+        emitter.enter(index);
+        let result = catch_call(|| call(&self.lifecycle, instance, context));
+        emitter.leave();
+        result.or_else(|error| self.fail(index, error).and(Err(Fatal)))
     }
 
     /// Closes the tasks that do not go on in this worker. Returns the others, with their indexes.
@@ -262,11 +257,10 @@ impl<I> TaskSet<I> {
     }
 
     fn close(&mut self, index: usize, exit: &Exit) {
+        // A run with checkpoints has taken its last one by now.
+        let saves = *exit == Exit::Stop && self.executor.worker.checkpoints.is_none();
+        let saved = if saves { self.save(index) } else { Ok(()) };
         let Some(mut instance) = self.all[index].instance.take() else { return };
-        let saved = match exit {
-            Exit::Stop => self.save(&instance, self.all[index].context.id),
-            _ => Ok(()),
-        };
         let close = self.lifecycle.close;
         let closed = catch_call(move || close(&mut instance));
         if let Err(error) = saved.and(closed) {

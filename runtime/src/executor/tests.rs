@@ -75,6 +75,7 @@ impl Rig {
             is_successor,
             ended: Default::default(),
             states_to_restore: Lock::default(),
+            checkpoints: None,
             orders: Lock::new(CurrentOrders { orders: Arc::new(Orders::default()), exit: None }),
             reporter: Reporter::new(socket),
             timer: Arc::new(TimerThread::start().unwrap()),

@@ -27,6 +27,7 @@ pub fn samples() -> Vec<Vec<u8>> {
         keys::TRANSPORT => "shm",
         keys::WAIT => "sleep",
         keys::HOSTS => "~",
+        keys::GUARANTEE => "exactly-once\ntopology.state.dir: state",
         keys::ON_LOSS => "end",
         keys::ON_SIGTERM => "leave",
         _ => "1",

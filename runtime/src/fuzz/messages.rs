@@ -52,6 +52,7 @@ fn sample_state() -> ReplicatedState {
         workers: Default::default(),
         rounds: Default::default(),
         recovery: Default::default(),
+        checkpoints: Default::default(),
         closing: None,
     };
     ReplicatedState { term: 1, revision: 2, uptime: Duration::from_secs(3), run }

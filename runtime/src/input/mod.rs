@@ -22,13 +22,15 @@ pub(crate) struct InLane {
     /// How many calls have been made for the next message. A pack takes a call for each of its
     /// tuples, and a broadcast one for each task, so a burst can end in the middle of either.
     pub(crate) calls_made: usize,
+    /// True from a checkpoint's marker until the executor has taken that checkpoint.
+    pub(crate) is_blocked: bool,
     /// True while the lane is in `Readers::deferred`.
     is_deferred: bool,
 }
 
 impl InLane {
     pub(crate) fn new(reader: Reader, first_task: TaskId) -> Self {
-        Self { reader, first_task, marker: 0, calls_made: 0, is_deferred: false }
+        Self { reader, first_task, marker: 0, calls_made: 0, is_blocked: false, is_deferred: false }
     }
 }
 
@@ -123,6 +125,17 @@ impl InLanes {
         self.readers.lanes.iter().all(|lane| lane.marker == round)
     }
 
+    /// Reads on past a checkpoint's markers. Nobody rings for what has arrived meanwhile.
+    pub(crate) fn unblock(&mut self) {
+        self.owes_close_look = true;
+        for (index, lane) in self.readers.lanes.iter_mut().enumerate() {
+            lane.is_blocked = false;
+            if let Some(active) = &mut self.active {
+                active.activate(index);
+            }
+        }
+    }
+
     #[cold]
     pub(crate) fn set_error(&mut self, cause: String) {
         self.readers.error.get_or_insert(cause);
@@ -139,6 +152,9 @@ impl Readers {
     fn is_ready(&mut self, index: usize, look: Look) -> bool {
         let another_assembles = self.assembling != index && self.is_assembling();
         let lane = &mut self.lanes[index];
+        if lane.is_blocked {
+            return false;
+        }
         lane.reader.defer_large(another_assembles);
         let ready = lane.reader.ready(look);
         if lane.reader.is_assembling() {

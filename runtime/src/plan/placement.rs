@@ -21,7 +21,7 @@ pub(crate) struct Executor {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Placement {
-    /// Counts the rebalances.
+    /// Counts the rebalances and the rollbacks.
     pub(crate) version: u32,
     pub(crate) workers: usize,
     /// Sorted by their first tasks.

@@ -30,6 +30,8 @@ pub(crate) struct Settings {
     pub(crate) state_dir: Option<PathBuf>,
     /// The components whose saved state may be dropped if no task takes it.
     pub(crate) state_discard: Vec<String>,
+    /// The time between two checkpoints. This is `None` unless the run is exactly once.
+    pub(crate) checkpoint_interval: Option<Duration>,
     pub(crate) stop_timeout: Duration,
     pub(crate) max_restarts: u32,
     pub(crate) stuck_after: Duration,
@@ -92,6 +94,8 @@ impl Settings {
         }
         let on_loss = config.choice(keys::ON_LOSS, &[("continue", false), ("end", true)])?;
         let on_sigterm = config.choice(keys::ON_SIGTERM, &[("stop", false), ("leave", true)])?;
+        let checkpoint_interval = Self::checkpoint_interval(config)?;
+        let has_ackers = config.number(keys::ACKERS, 0..=limits::EXECUTORS)? != Some(0);
         let components = graph.components.iter().map(|c| ComponentSettings::new(c, config));
         Ok(Self {
             config: config.clone(),
@@ -103,7 +107,8 @@ impl Settings {
             receiver_buffers: config.power_of_two(keys::RECEIVER_BUFFER, 1 << 15)?.unwrap_or(8),
             transfer_batches: config.number(keys::TRANSFER_BUFFER, 1..=1 << 20)?.unwrap_or(32),
             max_tuple: Self::max_tuple(config)?,
-            acking: config.number(keys::ACKERS, 0..=limits::EXECUTORS)? != Some(0),
+            acking: has_ackers && checkpoint_interval.is_none(),
+            checkpoint_interval,
             state_dir: config.get(keys::STATE_DIR)?,
             state_discard: config.names(keys::STATE_DISCARD)?,
             stop_timeout: config.seconds(keys::STOP_TIMEOUT)?.unwrap_or(Duration::from_secs(30)),
@@ -114,6 +119,23 @@ impl Settings {
             metrics_address: config.read(keys::METRICS_ADDRESS, listening_address)?,
             components: components.collect::<Result<_, _>>()?,
         })
+    }
+
+    pub(crate) fn is_exactly_once(config: &Config) -> Result<bool, ConfigError> {
+        let guarantees = [("at-least-once", false), ("exactly-once", true)];
+        Ok(config.choice(keys::GUARANTEE, &guarantees)?.unwrap_or(false))
+    }
+
+    fn checkpoint_interval(config: &Config) -> Result<Option<Duration>, ConfigError> {
+        if !Self::is_exactly_once(config)? {
+            return Ok(None);
+        }
+        if config.value(keys::STATE_DIR).is_none() {
+            let rule = format!("checkpoints need a directory, so set {} too", keys::STATE_DIR);
+            return Err(config.refuse(keys::GUARANTEE, rule));
+        }
+        let millis = config.number(keys::CHECKPOINT_INTERVAL, 1..=1 << 30)?.unwrap_or(1000);
+        Ok(Some(Duration::from_millis(millis as u64)))
     }
 
     pub(crate) fn max_tuple(config: &Config) -> Result<usize, ConfigError> {

@@ -3,11 +3,14 @@
 //! They travel over the control socket, so their field and variant names are a format that released
 //! `eyewall` commands depend on. Add to them, and rename nothing.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, ffi::OsString, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{ControlError, RunError, status::Status};
+
+/// How long a client waits for a checkpoint that it has asked for.
+pub(crate) const CHECKPOINT_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
@@ -22,6 +25,8 @@ pub(crate) enum Request {
     Terminate,
     Abort,
     Rebalance(Rebalance),
+    /// Answered once a new checkpoint is complete, and has been copied to this absolute path.
+    Checkpoint(Option<OsString>),
 }
 
 /// What a `Control` asks for, in this process or over the socket.
@@ -32,9 +37,12 @@ pub(crate) enum Command {
 }
 
 impl Command {
-    /// Returns whether the response comes only after a drain.
+    /// Returns whether the response comes only after a drain or a checkpoint.
     pub(crate) fn is_slow(&self) -> bool {
-        matches!(self, Self::StopAndWait(_) | Self::Ask(Request::Rebalance(_)))
+        matches!(
+            self,
+            Self::StopAndWait(_) | Self::Ask(Request::Rebalance(_) | Request::Checkpoint(_))
+        )
     }
 }
 

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     admin::{Outcome, Request, Response},
+    checkpoint::CheckpointsRecord,
     worker::{Exit, Report, Setup, ToWorker},
 };
 use crate::{
@@ -116,6 +117,7 @@ pub(crate) struct RunRecord {
     pub(crate) workers: WorkersRecord,
     pub(crate) rounds: RoundsRecord,
     pub(crate) recovery: RecoveryRecord,
+    pub(crate) checkpoints: CheckpointsRecord,
     /// Set once the workers have been told to exit.
     pub(crate) closing: Option<ClosingRecord>,
 }

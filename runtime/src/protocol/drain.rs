@@ -14,4 +14,7 @@ pub enum Drain {
     /// finished and half their time is up. Only for a flush. This is not the end of the
     /// input: a bolt whose tick will ack them in time should ignore it.
     Stalled,
+    /// A checkpoint is about to be taken, so whatever the bolt holds and does not save must be
+    /// emitted or written out now. Only for a flush. This is not the end of the input.
+    Checkpoint,
 }

@@ -1,6 +1,7 @@
 //! The control messages: between a supervisor and its workers, between supervisors, and from clients.
 
 mod admin;
+mod checkpoint;
 mod cluster;
 mod codec;
 mod drain;
@@ -10,7 +11,10 @@ mod stats;
 mod worker;
 
 pub use admin::Rebalance;
-pub(crate) use admin::{Command, Outcome, Request, Response};
+pub(crate) use admin::{CHECKPOINT_TIMEOUT, Command, Outcome, Request, Response};
+pub(crate) use checkpoint::{
+    CheckpointSetup, CheckpointsRecord, CompleteCheckpoint, FileSummary, Manifest, TaskFiles,
+};
 pub(crate) use cluster::{
     ClosingRecord, Finishing, HostCommand, Join, Message, Packet, ProcessExit, RecoveryRecord,
     ReplicatedState, RoundsRecord, RunRecord, Token, WorkerEvent, WorkerId, WorkersRecord,

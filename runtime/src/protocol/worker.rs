@@ -10,7 +10,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::stats::Stats;
+use super::{
+    checkpoint::{CheckpointSetup, TaskFiles},
+    stats::Stats,
+};
 use crate::{
     Config, Drain, RunError,
     ids::{ComponentId, ExecutorId, TaskId},
@@ -58,6 +61,8 @@ pub(crate) struct Wiring {
     pub(crate) ended: BTreeSet<TaskId>,
     /// The state to restore, from the last stop or from the process that a task has left.
     pub(crate) imports: BTreeMap<TaskId, ByteBuf>,
+    /// This is `None` unless the run is exactly once.
+    pub(crate) checkpoints: Option<CheckpointSetup>,
     pub(crate) orders: Orders,
 }
 
@@ -73,6 +78,8 @@ pub(crate) struct Orders {
     pub(crate) round: Option<Round>,
     /// For each spout, how often its pending roots have been failed because of a death.
     pub(crate) deaths: BTreeMap<ComponentId, u64>,
+    /// The number of the last complete checkpoint, or zero.
+    pub(crate) committed: u64,
 }
 
 impl Orders {
@@ -91,6 +98,19 @@ pub(crate) struct Round {
     pub(crate) action: Action,
 }
 
+impl Round {
+    /// `serial` must be higher than that of every earlier round.
+    pub(crate) fn new(serial: u64, action: Action) -> Self {
+        Self { number: serial << 1 | u64::from(matches!(action, Action::Checkpoint(_))), action }
+    }
+
+    /// Returns whether the round with this number is a checkpoint. A marker has to say so itself,
+    /// because it can reach a bolt before the orders do.
+    pub(crate) fn is_checkpoint(number: u64) -> bool {
+        number & 1 == 1
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Action {
     Flush(Drain),
@@ -100,6 +120,11 @@ pub(crate) enum Action {
     Barrier {
         moving: Vec<TaskId>,
     },
+    /// Take the checkpoint with this number. A lane that has delivered the marker is not read until
+    /// all have.
+    Checkpoint(u64),
+    /// Nothing. When this has passed, every task has been told that the last checkpoint is complete.
+    Commit(Drain),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -146,6 +171,12 @@ pub(crate) enum Report {
     Saved {
         task: TaskId,
         state: Option<ByteBuf>,
+    },
+    /// The executor's snapshots for this checkpoint are on disk, or could not be written.
+    Stored {
+        executor: ExecutorId,
+        checkpoint: u64,
+        files: Result<TaskFiles, RunError>,
     },
     Failed(RunError),
     Stats(Stats),

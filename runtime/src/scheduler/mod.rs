@@ -2,6 +2,7 @@
 //!
 //! By default a thread has one executor. With `topology.worker.threads` it has several.
 
+mod gate;
 mod idle;
 mod step;
 mod thread;

@@ -9,7 +9,10 @@ use std::{
 
 use eyewall_ring::{Doorbell, Interest, Look, Wait};
 
-use super::step::{Executor, Step};
+use super::{
+    gate::Gate,
+    step::{Executor, Step},
+};
 use crate::{
     acking::Acker,
     graph::Rank,
@@ -29,6 +32,7 @@ pub(crate) struct Scheduler {
     slots: OnceCell<Vec<Slot>>,
     ackers: RefCell<Vec<WatchedAcker>>,
     last_close_look: Cell<Instant>,
+    pub(crate) gate: Gate,
 }
 
 /// The acker of a spout's executor on this thread.
@@ -53,6 +57,7 @@ impl Scheduler {
             slots: OnceCell::new(),
             ackers: RefCell::default(),
             last_close_look: Cell::new(Instant::now()),
+            gate: Gate::default(),
         })
     }
 

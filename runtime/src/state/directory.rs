@@ -61,9 +61,9 @@ impl Drop for Directory {
 }
 
 /// Makes the missing directories of `path`, and syncs their entries so that they outlast a power cut.
-fn make_directories(path: &Path) -> io::Result<()> {
+pub(crate) fn make_directories_with_mode(path: &Path, mode: u32) -> io::Result<()> {
     let missing: Vec<_> = path.ancestors().take_while(|ancestor| !ancestor.exists()).collect();
-    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    DirBuilder::new().recursive(true).mode(mode).create(path)?;
     for parent in missing.into_iter().filter_map(Path::parent) {
         match sync_directory(parent) {
             // A directory may allow new entries and yet not be readable, which a sync needs.
@@ -74,7 +74,20 @@ fn make_directories(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-pub(super) fn sync_directory(path: &Path) -> io::Result<()> {
+/// Makes the missing directories of `path`, for their owner alone.
+pub(super) fn make_directories(path: &Path) -> io::Result<()> {
+    make_directories_with_mode(path, 0o700)
+}
+
+/// Fails if this host cannot see the directory that the leader has locked.
+pub(crate) fn check_shared(path: &Path) -> Result<(), RunError> {
+    fs::metadata(path.join(LOCK)).map(drop).map_err(|error| {
+        let rule = "for checkpoints, all hosts must have the same directory under this path";
+        error_at(path, format!("a worker cannot see it ({error}); {rule}"))
+    })
+}
+
+pub(crate) fn sync_directory(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 
@@ -122,6 +135,6 @@ impl Listing {
     }
 }
 
-pub(super) fn error_at(path: &Path, cause: impl Display) -> RunError {
+pub(crate) fn error_at(path: &Path, cause: impl Display) -> RunError {
     RunError::State { path: path.display().to_string(), cause: cause.to_string() }
 }

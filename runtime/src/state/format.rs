@@ -55,6 +55,12 @@ impl<'a> StateFile<'a> {
         let (task_count, state) = split_u32(rest)?;
         Ok(Self { task_count, state })
     }
+
+    /// Returns the task count and the start of the state from the start of a file, unchecked.
+    pub(super) fn peek(start: &'a [u8]) -> Option<Self> {
+        let (task_count, state) = split_u32(start.get(HEADER_BYTES - 4..)?).ok()?;
+        Some(Self { task_count, state })
+    }
 }
 
 fn split_u32(bytes: &[u8]) -> Result<(u32, &[u8]), FormatError> {

@@ -2,17 +2,20 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
+    fs::{self, File},
+    io::Read,
     path::{self, Path, PathBuf},
 };
 
 use serde_bytes::ByteBuf;
 
 use super::{
+    checkpoint,
     directory::{Directory, Listing, error_at, read_file},
     format::StateFile,
     journal::{self, FileSet},
-    names::{STATE, parse_stem, task_stem, topology_dir},
+    names::{MANIFEST, STATE, parse_checkpoint_dir, parse_stem, task_stem, topology_dir},
+    snapshot::{SnapshotReader, TaskIndex, is_snapshot},
     task_file,
 };
 use crate::{
@@ -35,6 +38,10 @@ pub(crate) struct Store {
     directory: Directory,
     /// The files that were there at the start, less those that the user said to discard.
     restorable: SavedTasks,
+    /// The earlier task count of each component whose keyed state is split anew.
+    split_from: BTreeMap<String, u32>,
+    /// True while the directory has state files, restorable or not.
+    has_files: bool,
 }
 
 impl Store {
@@ -53,16 +60,31 @@ impl Store {
         let directory = Directory::lock(&topology_dir(&root, topology))?;
         journal::recover(directory.path())?;
         let mut restorable = saved_tasks(directory.path())?;
-        if restorable.is_empty() {
+        let has_files = !restorable.is_empty();
+        let last_checkpoint = checkpoint::list(directory.path())?.pop();
+        if let Some(number) = last_checkpoint.filter(|_| settings.checkpoint_interval.is_none()) {
+            let cause = format!(
+                "it holds checkpoint {number}, which this run would ignore; set {} to exactly-once, \
+                 or remove the directory to start afresh",
+                keys::GUARANTEE
+            );
+            return Err(error_at(directory.path(), cause));
+        }
+        if !has_files && last_checkpoint.is_none() {
             check_for_misplaced_state(&root, directory.path(), placement)?;
         }
 
         let mut unclaimed = Vec::new();
+        let mut split_from = BTreeMap::new();
         for (component, indexes) in restorable.clone() {
             let may_discard = settings.state_discard.contains(&component);
             let reason = match task_count(placement, &component) {
                 None => "which this topology does not have".to_owned(),
                 Some(count) => {
+                    if let Some(old) = splittable(directory.path(), &component, &indexes, count)? {
+                        split_from.insert(component, old);
+                        continue;
+                    }
                     // Otherwise `read` checks the count, and each file is read only once.
                     let must_look =
                         may_discard || indexes.iter().any(|&index| index >= count as usize);
@@ -84,7 +106,21 @@ impl Store {
         if !unclaimed.is_empty() {
             return Err(error_at(directory.path(), explain_unclaimed(&unclaimed)));
         }
-        Ok(Some(Self { root, topology: topology.to_owned(), directory, restorable }))
+        let topology = topology.to_owned();
+        Ok(Some(Self { root, topology, directory, restorable, split_from, has_files }))
+    }
+
+    /// Returns the topology's directory.
+    pub(super) fn path(&self) -> &Path {
+        self.directory.path()
+    }
+
+    pub(super) fn has_files(&self) -> bool {
+        self.has_files
+    }
+
+    pub(super) fn renew_lock(&mut self) -> Result<(), RunError> {
+        self.directory.renew_lock()
     }
 
     /// Returns what a task saved at the last stop, if anything.
@@ -94,6 +130,18 @@ impl Store {
         task: TaskId,
     ) -> Result<Option<ByteBuf>, RunError> {
         let task = TaskPosition::of(placement, task);
+        let Some(&count) = self.split_from.get(task.component) else { return self.read_own(&task) };
+        // The task picks its keys from the snapshots of all the earlier tasks that had any of them.
+        let own = TaskIndex { index: task.index as u32, count: task.count };
+        let mut snapshots = ByteBuf::new();
+        for index in (0..count).filter(|&index| own.overlaps(TaskIndex { index, count })) {
+            let earlier = TaskPosition { component: task.component, index: index as usize, count };
+            snapshots.extend(self.read_own(&earlier)?.unwrap_or_default());
+        }
+        Ok((!snapshots.is_empty()).then_some(snapshots))
+    }
+
+    fn read_own(&self, task: &TaskPosition<'_>) -> Result<Option<ByteBuf>, RunError> {
         if !self.restorable.get(task.component).is_some_and(|saved| saved.contains(&task.index)) {
             return Ok(None);
         }
@@ -144,7 +192,9 @@ impl Store {
 
     fn commit(&mut self, files: &FileSet<'_>) -> Result<(), RunError> {
         self.directory.renew_lock()?;
-        journal::replace(self.directory.path(), files)
+        journal::replace(self.directory.path(), files)?;
+        self.has_files = !files.is_empty();
+        Ok(())
     }
 }
 
@@ -190,14 +240,14 @@ impl<'a> TaskPosition<'a> {
     }
 }
 
-fn task_count(placement: &Placement, component: &str) -> Option<u32> {
+pub(super) fn task_count(placement: &Placement, component: &str) -> Option<u32> {
     let (_, tasks) = placement.directory.iter().find(|(name, _)| &**name == component)?;
     Some(tasks.end - tasks.start)
 }
 
 /// Lists the state files in a directory. One whose name is no task's is an error, since whoever
 /// renamed it expects it to be restored.
-fn saved_tasks(directory: &Path) -> Result<SavedTasks, RunError> {
+pub(super) fn saved_tasks(directory: &Path) -> Result<SavedTasks, RunError> {
     let mut saved = SavedTasks::new();
     for stem in Listing::of(directory)?.stems(STATE) {
         let Some((component, index)) = parse_stem(stem) else {
@@ -230,7 +280,38 @@ fn fits(
     Ok(true)
 }
 
-fn explain_unclaimed(unclaimed: &[(String, String)]) -> String {
+/// Returns the task count that a component's files were saved with, if that is not `count` and they
+/// hold nothing but keyed state that can be split.
+fn splittable(
+    directory: &Path,
+    component: &str,
+    indexes: &BTreeSet<usize>,
+    count: u32,
+) -> Result<Option<u32>, RunError> {
+    let mut old_count = None;
+    for &index in indexes {
+        let path = directory.join(task_stem(component, index) + STATE);
+        // The start of a file is enough to rule most out. Damage is left to `read`.
+        let mut start = Vec::new();
+        let read = File::open(&path).and_then(|file| file.take(64).read_to_end(&mut start));
+        read.map_err(|error| error_at(&path, error))?;
+        let start = StateFile::peek(&start);
+        if !start.is_some_and(|file| file.task_count != count && is_snapshot(file.state)) {
+            return Ok(None);
+        }
+        let bytes = read_file(&path)?;
+        let Ok(file) = StateFile::decode(&bytes) else { return Ok(None) };
+        let is_splittable = SnapshotReader::new(file.state)
+            .is_ok_and(|mut reader| reader.skip_to_end().is_ok() && reader.summary().is_splittable);
+        if !is_splittable {
+            return Ok(None);
+        }
+        old_count = Some(file.task_count);
+    }
+    Ok(old_count)
+}
+
+pub(super) fn explain_unclaimed(unclaimed: &[(String, String)]) -> String {
     let states: Vec<_> =
         unclaimed.iter().map(|(component, reason)| format!("{component:?}, {reason}")).collect();
     let components: Vec<_> = unclaimed.iter().map(|(component, _)| component).collect();
@@ -252,6 +333,16 @@ fn check_for_misplaced_state(
         !saved.is_empty()
             && saved.keys().all(|component| task_count(placement, component).is_some())
     };
+    let is_checkpoint = root.file_name().and_then(|name| parse_checkpoint_dir(name.to_str()?));
+    let holds_checkpoints = checkpoint::list(root).is_ok_and(|numbers| !numbers.is_empty());
+    if holds_checkpoints || is_checkpoint.is_some() && root.join(MANIFEST).exists() {
+        let cause = format!(
+            "checkpoints are looked for in {}; set {} to the directory that has the topology's",
+            own.display(),
+            keys::STATE_DIR
+        );
+        return Err(error_at(root, cause));
+    }
     if has_matching_state(root) {
         let cause = format!(
             "it holds state files, but they are looked for in {}; move them there, or set {} one level higher",

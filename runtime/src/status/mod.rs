@@ -3,12 +3,14 @@
 //! As JSON it is what `eyewall status --json` prints. There, a duration is a number of seconds and
 //! its field's name ends in `_secs`. Fields may be added, and none will be taken away.
 
+mod checkpoints;
 mod counts;
 mod latency;
 mod seconds;
 
 use std::{collections::BTreeMap, fmt, net::SocketAddr, ops::Range, time::Duration};
 
+pub use checkpoints::{CheckpointStatus, LastCheckpoint};
 pub use counts::Counts;
 pub use latency::{Bucket, Latency};
 use serde::{Deserialize, Serialize};
@@ -33,6 +35,9 @@ pub struct Status {
     /// The hosts whose supervisors have not joined the run, or have lost their connection.
     #[serde(default)]
     pub unreachable_hosts: Vec<String>,
+    /// Its checkpoints, if it runs exactly once.
+    #[serde(default)]
+    pub checkpoints: Option<CheckpointStatus>,
     /// Its spouts and bolts, in the order in which they were declared.
     pub components: Vec<ComponentStatus>,
     /// Its workers, by number.
@@ -58,10 +63,10 @@ impl Status {
         executors.fold(Latency::default(), |sum, executor| sum + &executor.latency)
     }
 
-    /// Returns a sentence for each problem: a loss, a host that is unreachable, a worker that is
-    /// down or silent, or a task that is stuck. It is empty if all is well.
+    /// Returns a sentence for each problem: a loss, a failed checkpoint, a host that is unreachable,
+    /// a worker that is down or silent, or a task that is stuck. It is empty if all is well.
     ///
-    /// With a `host`, the problems of other hosts are left out. A loss concerns every host.
+    /// With a `host`, the problems of other hosts are left out. The first two concern every host.
     pub fn problems(&self, host: Option<&str>) -> Vec<String> {
         let is_meant = |worker: &WorkerStatus| host.is_none_or(|host| host == worker.host);
         let mut problems = Vec::new();
@@ -70,6 +75,9 @@ impl Status {
         }
         if let Some(loss) = &self.lost {
             problems.push(format!("the results are incomplete: {loss}"));
+        }
+        if let Some(cause) = self.checkpoints.as_ref().and_then(|it| it.failure.as_ref()) {
+            problems.push(format!("the latest checkpoint has failed: {cause}"));
         }
         for name in self.unreachable_hosts.iter().filter(|&name| host.is_none_or(|it| it == name)) {
             problems.push(format!("the supervisor of the host {name:?} does not answer"));

@@ -51,7 +51,8 @@ impl Driver {
         let now = Instant::now();
         let mut storage = None;
         let machine: Box<dyn StateMachine> = if settings.hosts.own == 0 {
-            storage = Storage::open(&settings, topology.name(), deployment.placement(), &inbox)?;
+            storage =
+                Storage::open(&settings, topology.name(), deployment.placement(), token, &inbox)?;
             Box::new(Coordinator::new(deployment, token, random()?, now))
         } else {
             Box::new(Follower::new(deployment, token, now))

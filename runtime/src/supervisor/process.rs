@@ -70,6 +70,8 @@ pub(super) struct Process {
 struct Shared {
     /// `None` for a worker that is threads, and once the process has been reaped.
     child: Lock<Option<Child>>,
+    /// The main thread of a worker that is threads.
+    thread: Lock<Option<JoinHandle<io::Result<()>>>>,
     sockets: Lock<Sockets>,
     outbox: Outbox,
     /// Why the writer has given up, if that was not the worker's fault. The reader reports it.
@@ -162,7 +164,9 @@ impl Shared {
                 let (ours, theirs) = UnixStream::pair()?;
                 let topology = topology.clone();
                 let serve = move || worker::serve(&topology, theirs, || ());
-                std::thread::Builder::new().name("eyewall-worker".into()).spawn(serve)?;
+                let thread =
+                    std::thread::Builder::new().name("eyewall-worker".into()).spawn(serve)?;
+                *self.thread.lock() = Some(thread);
                 self.sockets.lock().stream = Some(Arc::new(ours));
                 return Ok(None);
             }
@@ -289,6 +293,9 @@ impl Shared {
             self.kill();
             exit.recv()
         });
+        // Threads that were cut off are still closing their tasks, which takes a bounded time.
+        let thread = self.thread.lock().take();
+        drop(thread.map(JoinHandle::join));
         exit.unwrap_or_else(|_| self.reap())
     }
 }

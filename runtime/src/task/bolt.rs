@@ -1,7 +1,7 @@
 //! The trait of a component that takes tuples in.
 
 use super::output::Output;
-use crate::{Drain, Result, Tuple};
+use crate::{Drain, Result, States, Tuple};
 
 /// A step that takes tuples in, and may emit others.
 ///
@@ -63,7 +63,9 @@ pub trait Bolt: Send + 'static {
         Ok(())
     }
 
-    /// Returns the bolt's state, for the next start after a stop or for a move to another worker.
+    /// Returns the bolt's state, for a checkpoint, for the next start after a stop, or for a move to
+    /// another worker. The bolt waits meanwhile, so large state belongs in a
+    /// [`KeyedState`](crate::KeyedState).
     fn save(&self) -> Result<Option<Vec<u8>>> {
         Ok(None)
     }
@@ -73,7 +75,30 @@ pub trait Bolt: Send + 'static {
         cannot_restore()
     }
 
-    /// Called once before the bolt is dropped, however the run ends, unless this task has failed.
+    /// Lists the bolt's [keyed states](crate::KeyedState), which the runtime then saves and restores.
+    /// It is called often, and must list the same ones each time. They are restored before
+    /// [`restore`](Self::restore) is called.
+    fn keyed_state(&mut self, states: &mut States) {}
+
+    /// The first phase of a checkpoint, after a flush and before the bolt's state is taken. A sink
+    /// makes what it has written durable here, without showing it yet, and notes in its state how to
+    /// show it. The checkpoint may still fail.
+    fn prepare_checkpoint(&mut self, checkpoint: u64) -> Result {
+        Ok(())
+    }
+
+    /// The second phase: this checkpoint is complete, so a sink shows what it has prepared for it and
+    /// for all before it. Numbers may be skipped.
+    ///
+    /// The first call comes before any tuple, and names the checkpoint that the task was restored
+    /// from, or 0. The sink may have shown some of that already. Whatever it had written after that
+    /// checkpoint, it must discard.
+    fn commit_checkpoint(&mut self, checkpoint: u64) -> Result {
+        Ok(())
+    }
+
+    /// Called once before the bolt is dropped, however the run ends, unless this task has failed or
+    /// its worker is killed to go back to a checkpoint.
     fn close(&mut self) -> Result {
         Ok(())
     }

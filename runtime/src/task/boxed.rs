@@ -4,7 +4,7 @@ use super::{
     bolt::{Bolt, Flush},
     output::Output,
 };
-use crate::{Drain, Result, Tuple};
+use crate::{Drain, Result, States, Tuple};
 
 /// Lets a program choose a bolt while it runs, as a `Box<dyn Bolt<In = A, Out = B>>`.
 #[deny(clippy::missing_trait_methods, reason = "a default would hide the boxed bolt's own method")]
@@ -39,6 +39,18 @@ impl<B: Bolt + ?Sized> Bolt for Box<B> {
 
     fn restore(&mut self, state: &[u8]) -> Result {
         B::restore(self, state)
+    }
+
+    fn keyed_state(&mut self, states: &mut States) {
+        B::keyed_state(self, states);
+    }
+
+    fn prepare_checkpoint(&mut self, checkpoint: u64) -> Result {
+        B::prepare_checkpoint(self, checkpoint)
+    }
+
+    fn commit_checkpoint(&mut self, checkpoint: u64) -> Result {
+        B::commit_checkpoint(self, checkpoint)
     }
 
     fn close(&mut self) -> Result {

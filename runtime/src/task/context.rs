@@ -9,7 +9,7 @@ use std::{
 
 use crate::{
     Config, Counter, Gauge, MetricError, StreamInfo, TaskId, graph::Graph, ids::TaskRanges,
-    metrics::TaskMetrics, sync::Lock, sync::TaskWaker,
+    metrics::TaskMetrics, plan::Settings, sync::Lock, sync::TaskWaker,
 };
 
 /// A resource that outlasts the rebuilds of a task, and must be told when the task ends for good.
@@ -79,6 +79,11 @@ impl Context {
     /// Returns the topology's configuration, with this component's overrides.
     pub fn config(&self) -> &Config {
         &self.config
+    }
+
+    /// Returns whether the run takes checkpoints, because `topology.guarantee` is `exactly-once`.
+    pub fn is_exactly_once(&self) -> bool {
+        Settings::is_exactly_once(&self.config).unwrap_or(false)
     }
 
     /// Wakes this task from any thread: a spout gets a call of `next`, a bolt one of `wake`. It can

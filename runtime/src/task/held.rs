@@ -10,19 +10,22 @@ use crate::{record::Edge, sync::TaskWaker};
 ///
 /// It holds none of the tuple's data. It may visit other threads, but must be settled through the
 /// task that kept it. An untracked input has no spout to tell, so failing it only counts it.
+///
+/// In a run with checkpoints, a task must settle all that it keeps by the end of each
+/// [flush](crate::Bolt::flush).
 #[derive(Debug)]
 #[must_use = "dropping a kept input fails it"]
 pub struct Held {
     pub(super) edges: SmallVec<[Edge; 1]>,
-    /// Where to report being dropped. This is `None` if the input is untracked or settled.
+    /// Where to report being dropped. This is `None` if the input is settled, or nobody would care.
     pub(super) task: Option<Arc<TaskWaker>>,
     /// This is false if there was no input left to keep.
     pub(super) holds_input: bool,
 }
 
 impl Held {
-    pub(super) fn new(edges: SmallVec<[Edge; 1]>, task: &Arc<TaskWaker>) -> Self {
-        Self { task: (!edges.is_empty()).then(|| task.clone()), edges, holds_input: true }
+    pub(super) fn new(edges: SmallVec<[Edge; 1]>, task: Option<Arc<TaskWaker>>) -> Self {
+        Self { task, edges, holds_input: true }
     }
 
     pub(super) fn empty() -> Self {

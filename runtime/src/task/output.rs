@@ -21,6 +21,8 @@ pub struct Output<T: Tuple + ?Sized> {
     wakers: Vec<Arc<TaskWaker>>,
     /// The indexes of the executor's tasks that have paused their input.
     paused: Vec<usize>,
+    /// How many inputs each task keeps. It is empty unless the run takes checkpoints.
+    pub(crate) kept: Vec<u64>,
 }
 
 /// Where the tuple that is being executed came from.
@@ -55,7 +57,7 @@ impl<T: Tuple + ?Sized> Output<T> {
         sources: Vec<SourceStream>,
         wakers: Vec<Arc<TaskWaker>>,
     ) -> Self {
-        Self { streams, input: None, sources, wakers, paused: Vec::new() }
+        Self { streams, input: None, sources, wakers, paused: Vec::new(), kept: Vec::new() }
     }
 
     /// Returns whether any of the executor's tasks has paused its input.
@@ -124,7 +126,8 @@ impl<T: Tuple + ?Sized> Output<T> {
     }
 
     /// Fails the tuple that is being executed, and with it every tree that it belongs to. The task
-    /// goes on. An untracked tuple has nobody to tell, and is only counted.
+    /// goes on. An untracked tuple has nobody to tell, and is only counted. In a run with checkpoints
+    /// the next one is not taken, and all tasks go back to the last.
     pub fn fail(&mut self) {
         if self.input.is_some() {
             self.emitter().fail_input();
@@ -142,7 +145,21 @@ impl<T: Tuple + ?Sized> Output<T> {
         if self.input.is_none() || emitter.input_state() != InputState::Open {
             return Held::empty();
         }
-        Held::new(emitter.keep_input(), &self.wakers[emitter.task()])
+        let edges = emitter.keep_input();
+        let count = self.kept.get_mut(emitter.task());
+        let must_be_settled = !edges.is_empty() || count.is_some();
+        if let Some(count) = count {
+            *count += 1;
+        }
+        Held::new(edges, must_be_settled.then(|| self.wakers[emitter.task()].clone()))
+    }
+
+    fn settle(&mut self, input: &mut Held) {
+        if input.task.take().is_some()
+            && let Some(count) = self.kept.get_mut(self.streams.emitter.task())
+        {
+            *count = count.saturating_sub(1);
+        }
     }
 
     /// Takes no more tuples until [`resume_input`](Self::resume_input), so that senders wait. Ticks
@@ -169,14 +186,14 @@ impl Held {
     /// Acks the input. Emit what is to be anchored to it first.
     pub fn ack<T: Tuple + ?Sized>(mut self, out: &mut Output<T>) {
         out.emitter().ack_kept(&self.edges);
-        self.task = None;
+        out.settle(&mut self);
     }
 
     /// Fails the input, and with it every tree that it belongs to.
     pub fn fail<T: Tuple + ?Sized>(mut self, out: &mut Output<T>) {
         out.emitter().record_failed(u64::from(self.holds_input));
         out.emitter().report(AckKind::Fail, self.roots());
-        self.task = None;
+        out.settle(&mut self);
     }
 
     /// Restarts the timeout of the input's trees.

@@ -69,8 +69,11 @@ pub trait Spout: Sized + Send + 'static {
         Ok(())
     }
 
-    /// Returns the spout's state, for the next start after a stop or for a move to another worker.
-    /// No message is pending by then.
+    /// Returns the spout's state, for a checkpoint, for the next start after a stop, or for a move to
+    /// another worker. No message is pending by then.
+    ///
+    /// To run exactly once, a spout must always return its position, and after `restore` emit what
+    /// it had not emitted by then.
     fn save(&self) -> Result<Option<Vec<u8>>> {
         Ok(None)
     }
@@ -80,7 +83,22 @@ pub trait Spout: Sized + Send + 'static {
         cannot_restore()
     }
 
-    /// Called once before the spout is dropped, however the run ends, unless this task has failed.
+    /// Called just before [`save`](Self::save) for a checkpoint, which may still fail.
+    fn prepare_checkpoint(&mut self, checkpoint: u64) -> Result {
+        Ok(())
+    }
+
+    /// This checkpoint is complete, so the source may forget what was emitted before it. In a run
+    /// with checkpoints, `ack` comes at once and does not mean that.
+    ///
+    /// The first call comes before `next`, and names the checkpoint that the task was restored from,
+    /// or 0. Numbers may be skipped.
+    fn commit_checkpoint(&mut self, checkpoint: u64) -> Result {
+        Ok(())
+    }
+
+    /// Called once before the spout is dropped, however the run ends, unless this task has failed or
+    /// its worker is killed to go back to a checkpoint.
     fn close(&mut self) -> Result {
         Ok(())
     }

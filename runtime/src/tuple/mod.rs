@@ -51,6 +51,8 @@ mod scalar;
 mod serde;
 mod type_name;
 
+pub(crate) use type_name::short_name;
+
 use std::borrow::Cow;
 
 pub(crate) use self::private::Private;

@@ -8,7 +8,7 @@ const PUNCTUATION: [char; 9] = ['<', '>', '(', ')', '[', ']', ',', ';', '&'];
 const DEFAULT_PARAMETERS: [&str; 2] = ["Global", "RandomState"];
 
 /// Returns a type's name without module paths, lifetimes and default parameters.
-pub(super) fn short_name<T: ?Sized>() -> String {
+pub(crate) fn short_name<T: ?Sized>() -> String {
     normalize(std::any::type_name::<T>())
 }
 

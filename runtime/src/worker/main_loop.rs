@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     RunError, Topology,
-    executor::{CurrentOrders, WorkerContext},
+    executor::{CurrentOrders, WorkerCheckpoints, WorkerContext},
     plan::{Plan, Settings, plan_threads},
     protocol::{self, Exit, Hello, Report, Reporter, Setup, Stats, ToWorker, Wiring},
     scheduler::TimerThread,
@@ -216,6 +216,8 @@ impl Worker {
         let awaited = plan.tcp_peers(self.number).filter(|_| wiring.is_successor);
         self.awaited = Some(awaited.collect());
         let imports = wiring.imports.into_iter().map(|(task, state)| (task, state.into_vec()));
+        let checkpoints =
+            wiring.checkpoints.map(|it| WorkerCheckpoints::new(it, self.reporter.clone()));
         let context = WorkerContext {
             graph: graph.clone(),
             ranks: graph.ranks(),
@@ -225,6 +227,7 @@ impl Worker {
             is_successor: wiring.is_successor,
             ended: wiring.ended,
             states_to_restore: Lock::new(imports.collect()),
+            checkpoints: checkpoints.transpose()?.map(Arc::new),
             orders: Lock::new(CurrentOrders { orders: Arc::new(wiring.orders), exit: None }),
             reporter: self.reporter.clone(),
             timer: self.timer.clone(),

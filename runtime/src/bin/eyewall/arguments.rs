@@ -72,6 +72,20 @@ pub enum Command {
         #[command(flatten)]
         changes: Changes,
     },
+    /// Take a checkpoint now, and wait until it is complete
+    Checkpoint {
+        #[command(flatten)]
+        topology: TopologyName,
+        /// Keep a copy here, for a run with this as its topology.state.dir
+        #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
+        directory: Option<OsString>,
+    },
+    /// List and verify the checkpoints and the saved state in a directory
+    State {
+        /// A topology.state.dir, or one topology's directory in it
+        #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
+        directory: OsString,
+    },
     /// List the shared-memory channels that have names
     Channels,
     /// Show a shared-memory channel's parties and how far each receiver lags

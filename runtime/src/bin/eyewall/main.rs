@@ -8,6 +8,7 @@ mod graph;
 #[cfg(feature = "keys")]
 mod keys;
 mod run;
+mod state;
 mod status;
 mod table;
 mod text;
@@ -23,7 +24,7 @@ use std::{
 use arguments::{Arguments, Command};
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
-use eyewall_runtime::{BoxError, Control, ControlError, Result, RunError};
+use eyewall_runtime::{BoxError, Control, ControlError, Result, RunError, StoredState};
 
 const USAGE_ERROR: u8 = 2;
 
@@ -61,6 +62,15 @@ fn run(command: Command) -> Result {
         Command::Kill { topology, wait } => Ok(kill(&Control::connect(&topology.name)?, wait)?),
         Command::Rebalance { topology, changes } => {
             Ok(Control::connect(&topology.name)?.rebalance(changes.into())?)
+        }
+        Command::Checkpoint { topology, directory } => {
+            let copy_to = directory.as_ref().map(Path::new);
+            print(&state::checkpoint(&Control::connect(&topology.name)?, copy_to)?)
+        }
+        Command::State { directory } => {
+            let states = StoredState::list(&directory)?;
+            let printed = print(&state::describe(&states));
+            state::verdict(Path::new(&directory), &states).and(printed)
         }
         Command::Channels => print(&channels::list(&eyewall_shm::list()?)),
         Command::Channel { name, json, tail, group } => {

@@ -12,7 +12,7 @@ use crate::{
         Column::{Left, Right},
         Table,
     },
-    text::{age, bytes, count, escape, latency, or_dash, task_range},
+    text::{age, bytes, count, escape, latency, or_dash, rounded_bytes, task_range},
 };
 
 pub fn list(listings: &[Listing]) -> String {
@@ -72,6 +72,20 @@ pub fn headline(status: &Status) -> String {
     )
 }
 
+/// The line on checkpoints, if the topology takes any.
+pub fn checkpoints(status: &Status) -> Option<String> {
+    let checkpoints = status.checkpoints.as_ref()?;
+    let last = checkpoints.last.map_or("none yet".to_owned(), |last| {
+        let took = last.duration.map(|duration| format!(", took {}", latency(Some(duration))));
+        let (age, size) = (age(last.age), rounded_bytes(last.bytes));
+        format!("{}, {age} old, {size}{}", last.number, took.unwrap_or_default())
+    });
+    Some(format!(
+        "checkpoint: {last}; failed: {}; recoveries: {}",
+        checkpoints.failed, checkpoints.recoveries
+    ))
+}
+
 /// A line for each problem that the health check would report.
 pub fn problems(status: &Status) -> Vec<String> {
     status.problems(None).iter().map(|problem| format!("problem: {}", escape(problem))).collect()
@@ -95,7 +109,8 @@ pub fn held_threads(status: &Status) -> Vec<String> {
 /// All that `eyewall status` prints. Tables without rows are left out.
 pub fn tables(status: &Status) -> String {
     let mut text = headline(status) + "\n";
-    for line in problems(status).into_iter().chain(held_threads(status)) {
+    for line in checkpoints(status).into_iter().chain(problems(status)).chain(held_threads(status))
+    {
         text += &format!("{line}\n");
     }
     for section in [workers, networks, executors, shared_threads, task_counts, user_metrics, lanes]

@@ -80,6 +80,11 @@ pub fn bytes(size: u64) -> String {
     format!("{} {}", size >> (10 * unit), ["B", "KiB", "MiB", "GiB"][unit as usize])
 }
 
+/// Formats a size with three digits.
+pub fn rounded_bytes(size: u64) -> String {
+    scaled(size as f64, &[" B", " kB", " MB", " GB", " TB"])
+}
+
 pub fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }

@@ -35,6 +35,8 @@ pub(super) fn describe(event: &Event) -> String {
         Event::Link { host, connected } => format!("the link to {host}, connected: {connected}"),
         Event::StateLoaded(id, result) => format!("the state of {id:?}: {result:?}"),
         Event::StateStored(result) => format!("the end of storing: {result:?}"),
+        Event::CheckpointCommitted(result) => format!("the end of a commit: {result:?}"),
+        Event::CheckpointCopied(result) => format!("the end of a copy: {result:?}"),
         Event::Failed(error) => error.to_string(),
     }
 }

@@ -1,11 +1,12 @@
 //! A seeded simulation of a whole cluster.
 //!
 //! The real coordinator and followers run against model workers, links and a disk. A seed fixes the
-//! topology, the order of all events, and a script of requests and faults. `observer` and `oracle`
-//! have the checks.
+//! topology, the order of all events, and a script of requests and faults. `observer`, `oracle` and
+//! `checkpoints` have the checks.
 //!
 //! `EYEWALL_SEEDS=17..18` replays one seed and prints every event, and a wider range searches.
 
+mod checkpoints;
 mod log;
 mod observer;
 mod operator;

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
+    checkpoints::Checkpoints,
     oracle::{Fact, Oracle, RunId, Violation},
     parts::Supervisor,
     scenario::Scenario,
     script::{Fault, Stage},
+    worker::disk_error,
 };
 use crate::{
     RunError,
@@ -141,6 +143,7 @@ impl Observer {
         supervisor: &mut Supervisor,
         output: &Output,
         scenario: &Scenario,
+        checkpoints: &Checkpoints,
     ) -> Result<(), Violation> {
         match output {
             Output::Command(_, command) if host == LEADER => self.see_command(command),
@@ -155,7 +158,9 @@ impl Observer {
                 return Err(format!("request {id} was answered twice"));
             }
             Output::Store(command) => return self.check_store(command, scenario),
-            Output::End(outcome) => return self.check_end(host, supervisor, outcome, scenario),
+            Output::End(outcome) => {
+                return self.check_end(host, supervisor, outcome, scenario, checkpoints);
+            }
             _ => {}
         }
         Ok(())
@@ -170,13 +175,17 @@ impl Observer {
             HostCommand::Tell(ToWorker::Wire(wiring)) => {
                 if self.stage == Stage::Barrier {
                     self.stage = Stage::Handover;
+                } else if wiring.checkpoints.is_some() && wiring.placement.version > 0 {
+                    self.stage = Stage::Rollback;
                 }
                 self.placement = Some(wiring.placement.clone());
             }
             HostCommand::Tell(ToWorker::Orders(orders)) => {
                 self.stage = match orders.round.as_ref().map(|round| &round.action) {
                     Some(Action::Barrier { .. }) => Stage::Barrier,
+                    Some(Action::Checkpoint(_)) => Stage::Checkpoint,
                     Some(Action::Finish(_)) => Stage::LastCalls,
+                    Some(Action::Commit(_)) => Stage::LastCommit,
                     _ if orders.active && !orders.halted => Stage::Running,
                     _ => self.stage,
                 };
@@ -195,11 +204,11 @@ impl Observer {
     ) -> Result<(), Violation> {
         let oracle = self.oracle(self.run);
         match command {
-            StoreCommand::Load { .. } => return Ok(()),
             StoreCommand::Replace { saved, .. } if scenario.tasks_save => {
                 oracle.check_saved(saved)?
             }
             StoreCommand::Replace { .. } | StoreCommand::Clear => {}
+            _ => return Ok(()),
         }
         oracle.check_success("the saved state was changed", &scenario.deployments[LEADER])
     }
@@ -210,6 +219,7 @@ impl Observer {
         supervisor: &Supervisor,
         outcome: &Outcome,
         scenario: &Scenario,
+        checkpoints: &Checkpoints,
     ) -> Result<(), Violation> {
         if let Some(id) = supervisor.unanswered.first() {
             return Err(format!("request {id} was never answered"));
@@ -229,11 +239,15 @@ impl Observer {
         *self.summary.endings.entry(ending).or_default() += 1;
 
         let may_fail = self.has_had_fault || self.stop_may_time_out;
+        let deployment = &scenario.deployments[LEADER];
         match outcome {
             Ok(_) if ending == "left" => Ok(()),
-            Ok(_) => {
-                let deployment = &scenario.deployments[LEADER];
-                self.oracle(self.run).check_success("the run ended well", deployment)
+            Ok(_) if deployment.is_exactly_once() => {
+                checkpoints.check_success(&deployment.placement, ending == "finished")
+            }
+            Ok(_) => self.oracle(self.run).check_success("the run ended well", deployment),
+            Err(error) if deployment.is_exactly_once() && is_loss(error) => {
+                Err(format!("a run with checkpoints lost something: {error}"))
             }
             Err(error) if supervisor.has_changed_state => {
                 Err(format!("the saved state was changed by a run that failed: {error}"))
@@ -247,4 +261,8 @@ impl Observer {
             Err(_) => Ok(()),
         }
     }
+}
+
+fn is_loss(error: &RunError) -> bool {
+    matches!(error, RunError::Lost { .. } | RunError::State { .. }) && *error != disk_error()
 }

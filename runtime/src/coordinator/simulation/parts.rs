@@ -8,14 +8,14 @@ use std::{
 use fastrand::Rng;
 
 use super::{
+    checkpoints::Checkpoints,
     oracle::{self, RunId, Violation},
     scenario::Scenario,
-    worker::ModelWorker,
+    worker::{ModelWorker, disk_error},
 };
 use crate::{
-    RunError,
     coordinator::{
-        Coordinator, Event, Follower, RequestId, StateMachine, StoreCommand, TaskStates,
+        Coordinator, Event, Follower, Loaded, RequestId, StateMachine, StoreCommand, TaskStates,
         cluster::LEADER,
     },
     protocol::{HostCommand, Packet, ProcessExit, Token, WorkerEvent, WorkerId},
@@ -172,6 +172,7 @@ pub(super) struct Disk {
     pub(super) commands: VecDeque<StoreCommand>,
     pub(super) stalls: u32,
     pub(super) fails_next: bool,
+    pub(super) checkpoints: Checkpoints,
     states: TaskStates,
 }
 
@@ -183,25 +184,39 @@ impl Disk {
         Self { states, ..Self::default() }
     }
 
-    pub(super) fn execute(&mut self, command: StoreCommand) -> Event {
-        let error = RunError::State { path: "simulated".into(), cause: "the disk failed".into() };
-        let fails = std::mem::take(&mut self.fails_next);
-        match command {
-            StoreCommand::Load { worker, .. } if fails => Event::StateLoaded(worker, Err(error)),
-            _ if fails => Event::StateStored(Err(error)),
+    pub(super) fn execute(
+        &mut self,
+        command: StoreCommand,
+        scenario: &Scenario,
+    ) -> Result<Event, Violation> {
+        let deployment = &scenario.deployments[LEADER];
+        let result = if std::mem::take(&mut self.fails_next) { Err(disk_error()) } else { Ok(()) };
+        Ok(match command {
             StoreCommand::Load { worker, tasks, .. } => {
                 let read = |task| Some((task, self.states.get(&task)?.clone()));
-                Event::StateLoaded(worker, Ok(tasks.into_iter().filter_map(read).collect()))
+                let loaded = Loaded {
+                    states: tasks.into_iter().filter_map(read).collect(),
+                    checkpoints: deployment.is_exactly_once().then(|| self.checkpoints.setup()),
+                    ..Loaded::default()
+                };
+                Event::StateLoaded(worker, result.map(|()| loaded))
             }
             StoreCommand::Replace { saved, unchanged, .. } => {
-                self.states.retain(|task, _| unchanged.contains(task));
-                self.states.extend(saved.into_iter().filter_map(|(task, it)| Some((task, it?))));
-                Event::StateStored(Ok(()))
+                Event::StateStored(result.map(|()| {
+                    self.states.retain(|task, _| unchanged.contains(task));
+                    self.states
+                        .extend(saved.into_iter().filter_map(|(task, it)| Some((task, it?))));
+                }))
             }
-            StoreCommand::Clear => {
-                self.states.clear();
-                Event::StateStored(Ok(()))
+            StoreCommand::Clear => Event::StateStored(result.map(|()| self.states.clear())),
+            StoreCommand::Commit(manifest) => {
+                if result.is_ok() {
+                    self.checkpoints.commit(manifest, &deployment.placement)?;
+                }
+                Event::CheckpointCommitted(result)
             }
-        }
+            StoreCommand::Discard { .. } => Event::Timeout,
+            StoreCommand::Copy { .. } => Event::CheckpointCopied(result),
+        })
     }
 }

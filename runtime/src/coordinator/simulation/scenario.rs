@@ -43,6 +43,9 @@ impl Scenario {
             .set("supervisor.on.sigterm", if rng.bool() { "leave" } else { "stop" });
         if rng.u8(..4) > 0 {
             config = config.set("topology.state.dir", "simulated");
+            if rng.u8(..5) < 2 {
+                config = config.set("topology.guarantee", "exactly-once");
+            }
         }
 
         let deploy = |host| {

@@ -58,17 +58,25 @@ pub(super) enum Stage {
     Barrier,
     /// Workers hand their tasks over after a barrier.
     Handover,
+    Checkpoint,
+    /// The workers are starting again from a checkpoint.
+    Rollback,
     LastCalls,
+    /// The tasks are being told of the last checkpoint.
+    LastCommit,
     Closing,
 }
 
 impl Stage {
-    pub(super) const ALL: [Self; 6] = [
+    pub(super) const ALL: [Self; 9] = [
         Self::Starting,
         Self::Running,
         Self::Barrier,
         Self::Handover,
+        Self::Checkpoint,
+        Self::Rollback,
         Self::LastCalls,
+        Self::LastCommit,
         Self::Closing,
     ];
 }
@@ -114,11 +122,12 @@ pub(super) fn random_script(rng: &mut Rng) -> VecDeque<(u32, Act)> {
 }
 
 fn random_request(rng: &mut Rng) -> Request {
-    match rng.u8(..12) {
+    match rng.u8(..14) {
         0 => Request::Status,
         1 => Request::HostStatus,
         2 => Request::SetActive(rng.bool()),
         3 => Request::Terminate,
+        4 | 5 => Request::Checkpoint(rng.bool().then(|| "copy".into())),
         _ => {
             let component = rng.choice(COMPONENTS).unwrap();
             let rebalance = Rebalance::new()

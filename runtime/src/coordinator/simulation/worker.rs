@@ -4,14 +4,22 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::{
+    checkpoints::{Attempt, Checkpoints, Progress},
     oracle::{self, Oracle, RunId, Violation},
     scenario::Scenario,
 };
 use crate::{
+    RunError,
     ids::{ExecutorId, TaskId},
     plan::Placement,
-    protocol::{Action, Exit, Hello, Orders, Quiet, Report, Round, Stats, ToWorker, Wiring},
+    protocol::{
+        Action, Exit, FileSummary, Hello, Orders, Quiet, Report, Round, Stats, ToWorker, Wiring,
+    },
 };
+
+pub(super) fn disk_error() -> RunError {
+    RunError::State { path: "simulated".into(), cause: "the disk failed".into() }
+}
 
 /// A round's marker, which an executor sends to the others.
 #[derive(Clone, Copy)]
@@ -26,6 +34,9 @@ pub(super) struct Marker {
 pub(super) struct Surroundings<'a> {
     pub(super) scenario: &'a Scenario,
     pub(super) oracle: &'a mut Oracle,
+    pub(super) checkpoints: &'a mut Checkpoints,
+    /// True if the next write is to fail.
+    pub(super) disk_fails: &'a mut bool,
     pub(super) input_has_ended: bool,
     pub(super) sent_marker: Option<Marker>,
 }
@@ -45,6 +56,8 @@ struct Executor {
     sent_marker: u64,
     marked: u64,
     reported: Option<Quiet>,
+    /// A checkpoint, and the snapshots for it that have not been written yet.
+    unwritten: Option<(u64, Vec<(TaskId, Progress)>)>,
 }
 
 pub(super) struct ModelWorker {
@@ -212,8 +225,18 @@ impl<'a> ExecutorStep<'a, '_> {
     fn take(&mut self) -> Result<bool, Violation> {
         let orders = &self.wiring.orders;
         if !self.executor.is_open {
-            self.open();
+            self.open()?;
             return Ok(true);
+        }
+        if let Some(setup) = &self.wiring.checkpoints {
+            for task in self.task_ids() {
+                self.progress(task)?;
+                self.around.checkpoints.tell(task, orders.committed)?;
+            }
+            if let Some((checkpoint, snapshots)) = self.executor.unwritten.take() {
+                self.write(setup.token, checkpoint, &snapshots);
+                return Ok(true);
+            }
         }
         if let Some(round) = orders.round.as_ref().filter(|it| it.number > self.executor.marked)
             && self.take_part(round)?
@@ -225,7 +248,7 @@ impl<'a> ExecutorStep<'a, '_> {
         }
         if orders.active && !orders.halted {
             if std::mem::take(&mut self.executor.has_work) {
-                self.work();
+                self.work()?;
             }
             if self.is_spout() && self.around.input_has_ended {
                 for (_, task) in self.tasks.range_mut(self.task_ids()) {
@@ -236,9 +259,56 @@ impl<'a> ExecutorStep<'a, '_> {
         Ok(self.is_spout() && self.report_quiescence(orders))
     }
 
-    fn open(&mut self) {
+    fn attempt(&self) -> Attempt {
+        (self.run, self.placement().version)
+    }
+
+    /// Returns a task's progress, if the run takes checkpoints.
+    fn progress(&mut self, task: TaskId) -> Result<Option<&mut Progress>, Violation> {
+        let attempt = self.attempt();
+        let progress =
+            self.wiring.checkpoints.as_ref().map(|_| self.around.checkpoints.task(attempt, task));
+        progress.transpose()
+    }
+
+    fn write(&mut self, token: u64, checkpoint: u64, snapshots: &[(TaskId, Progress)]) {
+        let mut files = Err(disk_error());
+        if !std::mem::take(self.around.disk_fails) {
+            for &(task, progress) in snapshots {
+                self.around.checkpoints.write((token, checkpoint), self.attempt(), task, progress);
+            }
+            files = Ok(self.task_ids().map(|task| (task, FileSummary::default())).collect());
+        }
+        self.reports.push_back(Report::Stored { executor: self.id, checkpoint, files });
+    }
+
+    fn take_snapshots(&mut self, checkpoint: u64) -> Result<(), Violation> {
+        let mut snapshots = Vec::new();
+        for task in self.task_ids() {
+            snapshots.extend(self.progress(task)?.map(|progress| (task, *progress)));
+        }
+        self.executor.unwritten = Some((checkpoint, snapshots));
+        Ok(())
+    }
+
+    fn last_call(&mut self, task: TaskId) -> Result<(), Violation> {
+        let Some(progress) = self.progress(task)? else {
+            return self.around.oracle.last_call(task);
+        };
+        if std::mem::replace(&mut progress.had_last_call, true) {
+            return Err(format!("task {task} got its last call twice"));
+        }
+        Ok(())
+    }
+
+    fn open(&mut self) -> Result<(), Violation> {
         let deployment = &self.around.scenario.deployments[0];
         for id in self.task_ids() {
+            if let Some(setup) = &self.wiring.checkpoints {
+                let count = self.around.checkpoints.open(self.attempt(), id, setup)?;
+                let ended = self.wiring.ended.contains(&id);
+                self.tasks.insert(id, Task { count, ended, has_pending: false });
+            }
             self.tasks.entry(id).or_insert_with(|| {
                 let count = self.wiring.imports.get(&id).map_or(0, oracle::decode);
                 let ended = self.wiring.ended.contains(&id);
@@ -251,15 +321,23 @@ impl<'a> ExecutorStep<'a, '_> {
         self.executor.is_open = true;
         self.executor.has_work = true;
         self.reports.push_back(Report::Ready);
+        Ok(())
     }
 
-    fn work(&mut self) {
-        let leaves_pending = self.is_spout() && self.around.scenario.bolts_keep;
+    fn work(&mut self) -> Result<(), Violation> {
+        let takes_checkpoints = self.wiring.checkpoints.is_some();
+        let leaves_pending =
+            self.is_spout() && self.around.scenario.bolts_keep && !takes_checkpoints;
+        let attempt = self.attempt();
         for (&id, task) in self.tasks.range_mut(self.task_ids()).filter(|(_, task)| !task.ended) {
             task.count += 1;
             task.has_pending = leaves_pending;
             self.around.oracle.work(id);
+            if takes_checkpoints {
+                self.around.checkpoints.task(attempt, id)?.count = task.count;
+            }
         }
+        Ok(())
     }
 
     fn report_quiescence(&mut self, orders: &Orders) -> bool {
@@ -290,22 +368,25 @@ impl<'a> ExecutorStep<'a, '_> {
         }
 
         if !self.is_spout() && !matches!(round.action, Action::Barrier { .. }) {
-            self.work();
+            self.work()?;
         }
-        for (&id, task) in self.tasks.range_mut(self.task_ids()) {
+        if let Action::Checkpoint(checkpoint) = round.action {
+            self.take_snapshots(checkpoint)?;
+        }
+        for id in self.task_ids() {
+            let task = self.tasks.get_mut(&id).expect("the executor is open");
             match &round.action {
                 Action::Flush(_) => task.has_pending = false,
                 Action::Finish(_) if own > 0 => {
-                    if !task.ended {
-                        self.around.oracle.last_call(id)?;
-                        task.ended = true;
+                    if !std::mem::replace(&mut task.ended, true) {
+                        self.last_call(id)?;
                     }
                     self.around.oracle.pass_finish_round(id, round.number);
                 }
                 Action::Barrier { moving } if moving.contains(&id) => {
                     self.reports.push_back(save(id, task, self.around.scenario));
                 }
-                Action::Finish(_) | Action::Barrier { .. } => {}
+                _ => {}
             }
         }
         self.executor.marked = round.number;

@@ -169,7 +169,7 @@ impl World {
             Step::Deliver { follower, to } => self.deliver(follower, to)?,
             Step::Disk => {
                 let command = self.disk.commands.pop_front().unwrap();
-                let event = self.disk.execute(command);
+                let event = self.disk.execute(command, &self.scenario)?;
                 let leader = self.supervisors[LEADER].as_mut().unwrap();
                 leader.has_changed_state |= matches!(event, Event::StateStored(Ok(())));
                 self.dispatch(LEADER, event)?;
@@ -212,6 +212,8 @@ impl World {
         let mut around = Surroundings {
             scenario: &self.scenario,
             oracle: self.observer.oracle(process.model.run),
+            checkpoints: &mut self.disk.checkpoints,
+            disk_fails: &mut self.disk.fails_next,
             input_has_ended: self.input_has_ended,
             sent_marker: None,
         };
@@ -251,7 +253,13 @@ impl World {
         supervisor.machine.handle(event, self.now);
         supervisor.deadline = supervisor.machine.deadline();
         while let Some(output) = supervisor.machine.poll_output() {
-            self.observer.see_output(host, supervisor, &output, &self.scenario)?;
+            self.observer.see_output(
+                host,
+                supervisor,
+                &output,
+                &self.scenario,
+                &self.disk.checkpoints,
+            )?;
             match output {
                 Output::Command(id, command) => supervisor.execute(id, command)?,
                 Output::Send { host: to, packet } => {
@@ -281,8 +289,9 @@ impl World {
         if host == LEADER {
             // The disk may or may not complete what it had begun.
             if let Some(command) = self.disk.commands.pop_front().filter(|_| self.rng.bool()) {
-                self.disk.execute(command);
+                self.disk.execute(command, &self.scenario)?;
             }
+            self.disk.checkpoints.change_leader();
             self.disk.commands.clear();
         }
         for follower in (1..self.links.len()).filter(|&it| host == LEADER || host == it) {
@@ -376,10 +385,11 @@ impl World {
                 self.schedule(Repair::Resume { worker });
             }
             (Fault::FailTask, _) => {
-                let error = RunError::Worker { worker: worker.number, cause: "failed".into() };
+                let task = deployment.placement.name_of(1);
+                let error = RunError::Task { task, cause: "failed".into() };
                 process.model.reports.push_back(Report::Failed(error));
             }
-            (Fault::DropTuple, Some(task)) => {
+            (Fault::DropTuple, Some(task)) if !deployment.is_exactly_once() => {
                 self.observer.oracle(process.model.run).drop_tuple();
                 process
                     .model

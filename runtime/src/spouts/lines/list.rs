@@ -41,6 +41,20 @@ impl Source {
     }
 }
 
+/// Refuses sources that would have to be read again, and cannot be.
+pub(super) fn check_rereadable(sources: &[Source], times: usize, saves_position: bool) -> Result {
+    if let Some(source) = sources.iter().find(|source| source.is_consumed_by_reading()) {
+        let name = source.name();
+        if times > 1 {
+            return Err(format!("cannot read {name} {times} times; save it to a file first").into());
+        }
+        if saves_position {
+            return Err(format!("cannot save a position in {name}; save it to a file first").into());
+        }
+    }
+    Ok(())
+}
+
 /// Reads all `sources` in order, `times` over, going on from the `saved` positions if there are any.
 pub(super) fn read(
     sources: &[Source],
@@ -48,16 +62,15 @@ pub(super) fn read(
     saved: Option<Positions>,
     sender: &mut BlockSender,
 ) -> Result {
-    if let Some(source) = sources.iter().find(|source| source.is_consumed_by_reading()) {
-        let name = source.name();
-        if times > 1 {
-            return Err(format!("cannot read {name} {times} times; save it to a file first").into());
-        }
-        if sender.saves_position {
-            return Err(format!("cannot save a position in {name}; save it to a file first").into());
-        }
-    }
+    check_rereadable(sources, times, sender.saves_position)?;
     let mut positions = match_to_sources(saved.unwrap_or_default(), sources)?;
+    if positions.passes >= times.max(1) {
+        let pass = positions.passes + 1;
+        return Err(format!(
+            "it saved a position in pass {pass} of its files, but has only {times} now"
+        )
+        .into());
+    }
     let mut buffer = vec![0; READ_BYTES];
     while positions.passes < times && !sources.is_empty() {
         if sender.saves_position {

@@ -89,7 +89,7 @@ impl Lines {
     ///
     /// # Errors
     ///
-    /// If one of this task's files is missing.
+    /// If one of this task's files is missing, or is a pipe in a run with checkpoints.
     pub fn open(paths: impl IntoIterator<Item: AsRef<Path>>, task: &Context) -> Result<Self> {
         let mut sources = Vec::new();
         for path in share_of(paths, task) {
@@ -104,7 +104,7 @@ impl Lines {
     ///
     /// # Errors
     ///
-    /// If the configuration's `topology.max.tuple.bytes` is wrong.
+    /// If the configuration's `topology.max.tuple.bytes` is wrong, or the run takes checkpoints.
     pub fn stdin(task: &Context) -> Result<Self> {
         Self::new(Input::List(share_of([Source::Stdin], task).collect()), task)
     }
@@ -130,6 +130,10 @@ impl Lines {
     }
 
     fn new(input: Input, task: &Context) -> Result<Self> {
+        let saves_position = task.is_exactly_once();
+        if let Input::List(sources) = &input {
+            list::check_rereadable(sources, 1, saves_position)?;
+        }
         let (feeder, messages) = feed(BLOCKS_AHEAD);
         let max_line = Settings::max_tuple(task.config())?;
         let sender =
@@ -143,7 +147,7 @@ impl Lines {
             replay: None,
             emitted: 0,
             on_invalid: OnInvalid::Fail,
-            saves_position: false,
+            saves_position,
             positions: None,
             restored: VecDeque::new(),
         })
@@ -168,6 +172,7 @@ impl Lines {
 
     /// [Saves](Spout::save) the position in each file, so that after a stop, or a move to another
     /// worker, the spout goes on with the next line. A stop needs `topology.state.dir` for that.
+    /// In a run with checkpoints it always does.
     ///
     /// The task fails if the input is standard input or a pipe, or if what it had read of a file has
     /// changed since.

@@ -32,6 +32,7 @@ impl Frame {
     /// The headline, the problems and the warnings, which is all that one status can show.
     pub fn summary(status: &Status) -> Self {
         let mut lines = vec![(Style::Normal, status::headline(status))];
+        lines.extend(status::checkpoints(status).map(|line| (Style::Normal, line)));
         for line in status::problems(status).into_iter().chain(status::held_threads(status)) {
             lines.push((Style::Problem, line));
         }

@@ -1,0 +1,54 @@
+//! Decides whether a run with checkpoints goes back to the last one after a failure, and how soon.
+
+use std::time::{Duration, Instant};
+
+use super::workers::{STABLE_UPTIME, backoff};
+use crate::{RunError, protocol::ProcessExit};
+
+pub(super) enum Failure {
+    Death { worker: usize, exit: ProcessExit },
+    Task(RunError),
+}
+
+#[derive(Default)]
+pub(super) struct Rollbacks {
+    in_a_row: u32,
+    /// When the last rollback began, and the checkpoint that was the last complete one then.
+    last: Option<(Instant, u64)>,
+}
+
+impl Rollbacks {
+    /// Returns how long to wait before the workers are started again. Fails if there have been too
+    /// many failures in a row.
+    pub(super) fn admit(
+        &mut self,
+        failure: &Failure,
+        committed: u64,
+        max_restarts: u32,
+        now: Instant,
+    ) -> Result<Duration, RunError> {
+        // A completed checkpoint does not excuse a task's own failure. The tuple that causes that
+        // may come again each time, just after a checkpoint.
+        let was_killed = matches!(failure, Failure::Death { exit, .. } if exit.killed);
+        let has_recovered = self.last.is_none_or(|(began, then)| {
+            now - began >= STABLE_UPTIME || (was_killed && committed > then)
+        });
+        self.in_a_row = if has_recovered { 1 } else { self.in_a_row + 1 };
+        self.last = Some((now, committed));
+
+        let cause = match failure {
+            Failure::Task(error) if self.in_a_row > max_restarts => return Err(error.clone()),
+            &Failure::Death { worker, ref exit } if self.in_a_row > max_restarts => {
+                let cause = exit.cause.clone();
+                return Err(RunError::CrashLoop { worker, deaths: self.in_a_row, cause });
+            }
+            Failure::Task(error) => error.to_string(),
+            Failure::Death { worker, exit } => format!("worker {worker} {}", exit.cause),
+        };
+        match committed {
+            0 => tracing::warn!("{cause}; all tasks start again, as no checkpoint is complete"),
+            _ => tracing::warn!("{cause}; all tasks go back to checkpoint {committed}"),
+        }
+        Ok(backoff(self.in_a_row))
+    }
+}

@@ -1,0 +1,65 @@
+//! The borrowed forms by which a key can be looked up.
+
+use std::{borrow::Borrow, hash::Hash};
+
+/// A value that stands for a key of type `K` in a [`KeyedState`](crate::KeyedState), so that a
+/// lookup need not allocate.
+///
+/// A `&str` stands for a `String`, a `&[u8]` for a `Vec<u8>`, a reference for what it refers to, a
+/// number for itself, and a tuple for a tuple: `("eu", 7)` for a `(String, u64)`. It must hash as
+/// its key does.
+// The functions take no `self`, since a glob import would let them hide `str::matches` and the like.
+pub trait AsKey<K>: Hash {
+    /// Returns whether `this` stands for `key`.
+    fn matches(this: &Self, key: &K) -> bool;
+
+    /// Makes the key, for an entry that is new.
+    fn into_key(this: Self) -> K;
+}
+
+impl<Q: ToOwned + Hash + Eq + ?Sized> AsKey<Q::Owned> for &Q {
+    #[inline]
+    fn matches(this: &Self, key: &Q::Owned) -> bool {
+        *this == key.borrow()
+    }
+
+    fn into_key(this: Self) -> Q::Owned {
+        this.to_owned()
+    }
+}
+
+macro_rules! by_value {
+    ($($key:ty),*) => {$(
+        impl AsKey<$key> for $key {
+            #[inline]
+            fn matches(this: &Self, key: &$key) -> bool {
+                this == key
+            }
+
+            #[inline]
+            fn into_key(this: Self) -> $key {
+                this
+            }
+        }
+    )*};
+}
+
+by_value!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, bool, char);
+by_value!(String, Vec<u8>);
+
+macro_rules! tuples {
+    ($(($($part:ident $key:ident $index:tt),+))*) => {$(
+        impl<$($part: AsKey<$key>, $key),+> AsKey<($($key,)+)> for ($($part,)+) {
+            #[inline]
+            fn matches(this: &Self, key: &($($key,)+)) -> bool {
+                $($part::matches(&this.$index, &key.$index))&&+
+            }
+
+            fn into_key(this: Self) -> ($($key,)+) {
+                ($($part::into_key(this.$index),)+)
+            }
+        }
+    )*};
+}
+
+tuples!((A K 0, B L 1) (A K 0, B L 1, C M 2) (A K 0, B L 1, C M 2, D N 3));

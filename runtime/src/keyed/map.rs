@@ -1,0 +1,262 @@
+//! The map itself.
+
+use std::{
+    fmt,
+    hash::{BuildHasher, Hash},
+};
+
+use hashbrown::{DefaultHashBuilder, HashTable};
+use serde::Serialize;
+
+use super::{key::AsKey, scan::Scan};
+use crate::KeyPart;
+
+/// A map of this many entries is cut into shards before it grows again. Growing then takes a short
+/// time and little spare memory, however large the map is.
+const LARGEST_UNSHARDED: usize = 1 << 15;
+const SHARDS: usize = 256;
+
+/// A hash map that the runtime saves and restores, and splits anew when a run starts with another
+/// number of tasks. A bolt keeps it in a field, and lists it in
+/// [`keyed_state`](crate::Bolt::keyed_state).
+///
+/// ```
+/// use eyewall_runtime::*;
+///
+/// #[derive(Default)]
+/// struct Count(KeyedState<String, u64>);
+///
+/// impl Bolt for Count {
+///     type In = str;
+///     type Out = ();
+///
+///     fn execute(&mut self, word: &str, _: &mut Output<()>) -> Result {
+///         *self.0.get_or_default(word) += 1;
+///         Ok(())
+///     }
+///
+///     fn keyed_state(&mut self, states: &mut States) {
+///         states.add("counts", &mut self.0);
+///     }
+/// }
+/// ```
+///
+/// To be split, its keys must be those of the bolt's [fields grouping](crate::Grouping::fields).
+/// Keys and values are stored through serde, as MessagePack.
+///
+/// A checkpoint is written while the bolt goes on. So change a value only through a `&mut` from this
+/// map, and use [`clear`](Self::clear) or [`drain`](Self::drain) rather than replace the map.
+pub struct KeyedState<K, V> {
+    /// There is one, or there are `SHARDS`.
+    pub(super) shards: Vec<HashTable<(K, V)>>,
+    hasher: DefaultHashBuilder,
+    /// The snapshot that is under way.
+    pub(super) scan: Option<Box<Scan>>,
+}
+
+/// Where an entry is.
+#[derive(Clone, Copy)]
+struct Place {
+    shard: usize,
+    bucket: usize,
+}
+
+impl<K, V> Default for KeyedState<K, V> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<K, V> KeyedState<K, V> {
+    /// Returns an empty map.
+    pub fn new() -> Self {
+        Self { shards: vec![HashTable::new()], hasher: DefaultHashBuilder::default(), scan: None }
+    }
+
+    /// Returns the number of entries.
+    pub fn len(&self) -> usize {
+        self.shards.iter().map(HashTable::len).sum()
+    }
+
+    /// Returns whether there are no entries.
+    pub fn is_empty(&self) -> bool {
+        self.shards.iter().all(HashTable::is_empty)
+    }
+
+    /// Returns the entries, in no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+        self.shards.iter().flatten().map(|(key, value)| (key, value))
+    }
+
+    /// Returns the value of a key.
+    #[inline]
+    pub fn get(&self, key: impl AsKey<K>) -> Option<&V> {
+        let hash = self.hasher.hash_one(&key);
+        let entry =
+            self.shards[self.shard_of(hash)].find(hash, |(other, _)| AsKey::matches(&key, other));
+        entry.map(|(_, value)| value)
+    }
+
+    /// Returns whether a key has a value.
+    #[inline]
+    pub fn contains_key(&self, key: impl AsKey<K>) -> bool {
+        self.get(key).is_some()
+    }
+
+    /// A table uses the lowest bits of a hash and the highest seven, so these are free.
+    #[inline]
+    fn shard_of(&self, hash: u64) -> usize {
+        (hash >> 48) as usize & (self.shards.len() - 1)
+    }
+
+    #[inline]
+    fn value_at(&mut self, Place { shard, bucket }: Place) -> &mut V {
+        &mut self.shards[shard].get_bucket_mut(bucket).expect("the entry was just found").1
+    }
+}
+
+impl<K: Hash + KeyPart + Serialize, V: Serialize> KeyedState<K, V> {
+    /// Returns the value of a key, to be changed.
+    #[inline]
+    pub fn get_mut(&mut self, key: impl AsKey<K>) -> Option<&mut V> {
+        let place = self.find_to_change(self.hasher.hash_one(&key), &key)?;
+        Some(self.value_at(place))
+    }
+
+    /// Returns the value of a key, after inserting the default if it has none.
+    #[inline]
+    pub fn get_or_default(&mut self, key: impl AsKey<K>) -> &mut V
+    where
+        V: Default,
+    {
+        self.get_or_insert_with(key, V::default)
+    }
+
+    /// Returns the value of a key, after inserting the result of `make` if it has none.
+    #[inline]
+    pub fn get_or_insert_with(&mut self, key: impl AsKey<K>, make: impl FnOnce() -> V) -> &mut V {
+        let hash = self.hasher.hash_one(&key);
+        match self.find_to_change(hash, &key) {
+            Some(place) => self.value_at(place),
+            None => self.insert_new(hash, AsKey::into_key(key), make()),
+        }
+    }
+
+    /// Sets the value of a key, and returns the one that it had.
+    pub fn insert(&mut self, key: impl AsKey<K>, value: V) -> Option<V> {
+        let hash = self.hasher.hash_one(&key);
+        match self.find_to_change(hash, &key) {
+            Some(place) => Some(std::mem::replace(self.value_at(place), value)),
+            None => {
+                self.insert_new(hash, AsKey::into_key(key), value);
+                None
+            }
+        }
+    }
+
+    /// Removes a key, and returns its value.
+    pub fn remove(&mut self, key: impl AsKey<K>) -> Option<V> {
+        let Place { shard, bucket } = self.find_to_change(self.hasher.hash_one(&key), &key)?;
+        let ((_, value), _) = self.shards[shard].get_bucket_entry(bucket).ok()?.remove();
+        Some(value)
+    }
+
+    /// Shows `keep` every entry, which it may change, and removes those for which it returns false.
+    pub fn retain(&mut self, mut keep: impl FnMut(&K, &mut V) -> bool) {
+        self.complete_scan();
+        for shard in &mut self.shards {
+            shard.retain(|(key, value)| keep(key, value));
+        }
+    }
+
+    /// Removes all entries and returns them, in no particular order.
+    pub fn drain(&mut self) -> impl Iterator<Item = (K, V)> + use<K, V> {
+        self.complete_scan();
+        std::mem::replace(&mut self.shards, vec![HashTable::new()]).into_iter().flatten()
+    }
+
+    /// Removes all entries.
+    pub fn clear(&mut self) {
+        drop(self.drain());
+    }
+
+    /// Finds an entry, and lets a snapshot save it before it changes.
+    #[inline]
+    fn find_to_change(&mut self, hash: u64, key: &impl AsKey<K>) -> Option<Place> {
+        let shard = self.shard_of(hash);
+        let bucket =
+            self.shards[shard].find_bucket_index(hash, |(other, _)| AsKey::matches(key, other))?;
+        if self.scan.is_some() {
+            self.save_before_change(Place { shard, bucket });
+        }
+        Some(Place { shard, bucket })
+    }
+
+    #[cold]
+    fn save_before_change(&mut self, Place { shard, bucket }: Place) {
+        if let Some(scan) = &mut self.scan {
+            scan.save_bucket(&self.shards, shard, bucket);
+        }
+    }
+
+    /// Inserts an entry of a snapshot. Returns false if the key has a value already.
+    pub(super) fn insert_restored(&mut self, key: K, value: V) -> bool
+    where
+        K: Eq,
+    {
+        let hash = self.hasher.hash_one(&key);
+        let shard = &self.shards[self.shard_of(hash)];
+        let is_new = shard.find(hash, |(other, _)| *other == key).is_none();
+        if is_new {
+            self.insert_new(hash, key, value);
+        }
+        is_new
+    }
+
+    #[inline(never)]
+    fn insert_new(&mut self, hash: u64, key: K, value: V) -> &mut V {
+        let table = &self.shards[self.shard_of(hash)];
+        // A table moves its entries only when it inserts with no spare capacity.
+        if table.len() == table.capacity() {
+            self.prepare_to_grow(self.shard_of(hash));
+        }
+        let shard = self.shard_of(hash);
+        let rehash = |(key, _): &(K, V)| self.hasher.hash_one(key);
+        let entry = self.shards[shard].insert_unique(hash, (key, value), rehash);
+        if let Some(scan) = &mut self.scan {
+            scan.claim(shard, entry.bucket_index());
+        }
+        &mut entry.into_mut().1
+    }
+
+    #[cold]
+    fn prepare_to_grow(&mut self, shard: usize) {
+        if let Some(scan) = &mut self.scan {
+            scan.save_shard(&self.shards, shard);
+        }
+        if let [only] = &mut self.shards[..]
+            && only.len() >= LARGEST_UNSHARDED
+        {
+            let entries = std::mem::take(only);
+            self.shards.resize_with(SHARDS, HashTable::new);
+            for (key, value) in entries {
+                self.insert_new(self.hasher.hash_one(&key), key, value);
+            }
+        }
+    }
+
+    /// Encodes all that a snapshot still needs, after which the map may change in any way.
+    pub(super) fn complete_scan(&mut self) {
+        if let Some(scan) = &mut self.scan {
+            for shard in 0..self.shards.len() {
+                scan.save_shard(&self.shards, shard);
+            }
+        }
+    }
+}
+
+impl<K: fmt::Debug, V: fmt::Debug> fmt::Debug for KeyedState<K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}

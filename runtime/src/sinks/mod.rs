@@ -1,0 +1,5 @@
+//! Ready-made bolts that write a topology's results out.
+
+mod files;
+
+pub use files::FileSink;

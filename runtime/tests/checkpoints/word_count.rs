@@ -1,0 +1,94 @@
+//! The example's totals are exact although its workers and the whole program are killed.
+
+use std::{
+    fs::{self, File},
+    process::{Child, Command, Stdio},
+};
+
+use eyewall_runtime::{Control, status::Status};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+
+use crate::support::{example, wait_until};
+
+const REPEAT: u64 = 300;
+
+/// Kills the program when the test ends, however it does.
+struct Program(Child);
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+impl Program {
+    /// Waits until the program has completed a further checkpoint. Returns `None` if it ends first.
+    fn next_checkpoint(&mut self) -> Option<Status> {
+        let (mut before, mut status) = (None, None);
+        wait_until("a checkpoint is complete", || {
+            let listings = Control::list().unwrap();
+            let own = listings.iter().find(|listing| listing.pid == Some(self.0.id()));
+            status = own.and_then(|listing| listing.control().status().ok());
+            let completed = status.as_ref().map(|it| it.checkpoints.as_ref().unwrap().completed);
+            before = before.or(completed);
+            completed > before || self.0.try_wait().unwrap().is_some()
+        });
+        status
+    }
+}
+
+#[test]
+fn totals_are_exact_although_workers_and_the_whole_program_are_killed() {
+    for (seed, options) in (0..).zip([&["--acks"][..], &["--transport", "tcp", "--combine"]]) {
+        let folder = tempfile::tempdir().unwrap();
+        let line = |number: u64| format!("all w{} w{}\n", number % 10, number % 10);
+        fs::write(folder.path().join("text"), (0..1000).map(line).collect::<String>()).unwrap();
+        let launch = || {
+            let mut command = Command::new(example("word_count"));
+            command.current_dir(folder.path()).args(options).stdin(Stdio::null());
+            command.args(["--workers", "3", "--repeat", &REPEAT.to_string(), "text"]);
+            for setting in [
+                "topology.guarantee=exactly-once",
+                "topology.state.dir=state",
+                "topology.state.checkpoint.interval.ms=1",
+                "topology.executor.receive.buffer.size=256",
+                "supervisor.slots.ports=[0, 0, 0]",
+            ] {
+                command.args(["-c", setting]);
+            }
+            Program(
+                command.stdout(File::create(folder.path().join("out")).unwrap()).spawn().unwrap(),
+            )
+        };
+
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut program = launch();
+        let mut kills = 0;
+        while kills < 9
+            && let Some(status) = program.next_checkpoint()
+        {
+            kills += 1;
+            if kills % 3 == 0 {
+                drop(program);
+                program = launch();
+            } else if let Some(pid) = random.choice(&status.workers).unwrap().pid {
+                let _ = kill(Pid::from_raw(pid as i32), Signal::SIGKILL);
+            }
+        }
+        assert!(kills >= 3, "the input ended after {kills} kills");
+
+        let mut expected = format!("{}\tall\n", 1000 * REPEAT);
+        expected.extend((0..10).map(|word| format!("{}\tw{word}\n", 200 * REPEAT)));
+        // A kill just before the exit is no different from running the finished program again.
+        for _ in 0..2 {
+            wait_until("the program ends", || program.0.try_wait().unwrap().is_some());
+            assert!(program.0.wait().unwrap().success());
+            assert_eq!(fs::read_to_string(folder.path().join("out")).unwrap(), expected);
+            program = launch();
+        }
+    }
+}
