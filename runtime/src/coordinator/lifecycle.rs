@@ -166,7 +166,6 @@ impl Lifecycle {
         }
         // A process joins a leader only once. So this follower is new, and the workers of its
         // predecessor have died with it.
-        self.run.workers.forget_retired(|id| self.run.deployment.host_of(id.number) == host);
         for number in 0..self.run.workers.count() {
             // A death can call a rebalance off, which removes the last workers.
             let has_process =
@@ -175,6 +174,8 @@ impl Lifecycle {
                 self.handle_exit(number, died_with_supervisor());
             }
         }
+        // This comes last, since a rollback for the first of those deaths retires the others.
+        self.run.workers.forget_retired(|id| self.run.deployment.host_of(id.number) == host);
     }
 
     /// Leaves `Phase::Joining`. This begins a new run, or goes on with the one that the followers
