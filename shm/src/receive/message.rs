@@ -112,35 +112,37 @@ impl<T: ?Sized> Deref for Message<'_, T> {
 impl<T: ?Sized> Drop for Message<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        if thread::panicking() && !self.was_lent_in_panic {
-            return;
-        }
         // SAFETY: this is the last use of `record`.
         unsafe {
-            match &mut self.release {
-                None => ManuallyDrop::drop(&mut self.record),
-                Some(release) => release.run(&mut self.record, self.sequence),
+            if self.release.is_none() && !thread::panicking() {
+                ManuallyDrop::drop(&mut self.record);
+            } else {
+                self.release_in_other_cases();
             }
         }
     }
 }
 
-impl Release<'_> {
-    /// This takes the record by reference, because a move would slow down plain messages too.
+impl<T: ?Sized> Message<'_, T> {
+    /// This is kept out of line, so that the destructor stays small enough to be inlined.
     ///
     /// # Safety
     ///
-    /// `record` must not be used again.
+    /// `self.record` must not be used again.
     #[inline(never)]
-    unsafe fn run(&mut self, record: &mut ManuallyDrop<lane::Message<'_>>, sequence: u64) {
-        // SAFETY: the caller does not use it again.
-        let record = unsafe { ManuallyDrop::take(record) };
-        if !self.ends_record {
-            return self.cursor.release_one(record, sequence);
+    unsafe fn release_in_other_cases(&mut self) {
+        if thread::panicking() && !self.was_lent_in_panic {
+            return;
         }
-        self.cursor.release_rest(record);
-        if self.is_in_arena {
-            self.cursor.announce_arena_space();
+        // SAFETY: the caller does not use it again.
+        let record = unsafe { ManuallyDrop::take(&mut self.record) };
+        let Some(release) = &mut self.release else { return drop(record) };
+        if !release.ends_record {
+            return release.cursor.release_one(record, self.sequence);
+        }
+        release.cursor.release_rest(record);
+        if release.is_in_arena {
+            release.cursor.announce_arena_space();
         }
     }
 }
