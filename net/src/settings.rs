@@ -205,6 +205,45 @@ impl Settings {
     }
 }
 
+/// Defines the methods that the builders of endpoints and of sessions share. The builder must keep
+/// its [`Settings`] in a field called `settings`.
+macro_rules! connection_setters {
+    () => {
+        /// What application this is, in any number of bytes. A connection from another is refused.
+        pub fn identity(mut self, identity: impl AsRef<[u8]>) -> Self {
+            self.settings.identity = identity.as_ref().to_vec();
+            self
+        }
+
+        /// A secret that the other side must prove it has. It is never sent or logged. Make it 16 random
+        /// bytes or more: whoever sees a plain handshake can test guesses against it.
+        pub fn secret(mut self, secret: impl AsRef<[u8]>) -> Self {
+            self.settings.secret = secret.as_ref().to_vec();
+            self
+        }
+
+        /// Puts every connection under mutual TLS.
+        #[cfg(feature = "tls")]
+        pub fn tls(mut self, tls: $crate::Tls) -> Self {
+            self.settings.tls = Some(tls);
+            self
+        }
+
+        /// Allows plain text beyond loopback, where whoever is on the path can read and change it.
+        pub fn insecure(mut self, insecure: bool) -> Self {
+            self.settings.insecure = insecure;
+            self
+        }
+
+        /// Demands a driver, whatever `EYEWALL_NET_DRIVER` says.
+        pub fn driver(mut self, driver: $crate::Driver) -> Self {
+            self.settings.driver = Some(driver);
+            self
+        }
+    };
+}
+pub(crate) use connection_setters;
+
 /// Parses an address to dial. A host name can be checked for loopback only after its look-up.
 pub(crate) fn check_dial(text: &str, keeps_to_loopback: bool) -> Result<Address, Error> {
     match Address::parse(text)? {

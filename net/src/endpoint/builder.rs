@@ -5,7 +5,11 @@ use std::{fmt, net::SocketAddr, sync::Arc, time::Duration};
 use eyewall_ring::Wait;
 
 use super::handle::Endpoint;
-use crate::{Driver, Engine, Error, Event, engine::EngineOwner, settings::Settings};
+use crate::{
+    Engine, Error, Event,
+    engine::EngineOwner,
+    settings::{Settings, connection_setters},
+};
 
 /// Makes an [`Endpoint`].
 ///
@@ -44,37 +48,7 @@ impl Builder {
         self
     }
 
-    /// What application this is, in any number of bytes. A peer with another identity is refused.
-    pub fn identity(mut self, identity: impl AsRef<[u8]>) -> Self {
-        self.settings.identity = identity.as_ref().to_vec();
-        self
-    }
-
-    /// A secret that each peer must prove it has. It is never sent or logged. Make it 16 random
-    /// bytes or more: whoever sees a plain handshake can test guesses against it.
-    pub fn secret(mut self, secret: impl AsRef<[u8]>) -> Self {
-        self.settings.secret = secret.as_ref().to_vec();
-        self
-    }
-
-    /// Puts every connection under mutual TLS.
-    #[cfg(feature = "tls")]
-    pub fn tls(mut self, tls: crate::Tls) -> Self {
-        self.settings.tls = Some(tls);
-        self
-    }
-
-    /// Allows plain text beyond loopback, where whoever is on the path can read and change it.
-    pub fn insecure(mut self, insecure: bool) -> Self {
-        self.settings.insecure = insecure;
-        self
-    }
-
-    /// Demands a driver, whatever `EYEWALL_NET_DRIVER` says.
-    pub fn driver(mut self, driver: Driver) -> Self {
-        self.settings.driver = Some(driver);
-        self
-    }
+    connection_setters!();
 
     /// How the endpoint's own thread waits. Each lane's builder says how its user does, and the
     /// time-out of [`Engine::turn`] how a driven engine does.

@@ -5,9 +5,8 @@ use std::{fmt, sync::Arc, time::Duration};
 use eyewall_ring::Wait;
 
 use crate::{
-    Driver,
     protocol::SERVER_NAME,
-    settings::{Pattern, Role, SessionSettings, Settings},
+    settings::{Pattern, Role, SessionSettings, Settings, connection_setters},
 };
 
 /// This is twice that of peers, because heartbeats are all that an idle session costs.
@@ -29,7 +28,7 @@ const SILENCE_TIMEOUT: Duration = Duration::from_secs(20);
 #[derive(Clone)]
 #[must_use]
 pub struct Builder {
-    endpoint: Settings,
+    settings: Settings,
     session: SessionSettings,
 }
 
@@ -37,12 +36,12 @@ impl Builder {
     /// The default settings.
     pub fn new() -> Self {
         // Sessions tell the application what it needs, so events are only logged.
-        let endpoint = Settings {
+        let settings = Settings {
             on_event: Some(Arc::new(drop)),
             silence_timeout: SILENCE_TIMEOUT,
             ..Settings::new(SERVER_NAME)
         };
-        Self { endpoint, session: SessionSettings::default() }
+        Self { settings, session: SessionSettings::default() }
     }
 
     /// For a server: the size of each session's two lanes, a power of two from 4 KiB to 1 GiB. The
@@ -101,46 +100,17 @@ impl Builder {
         self
     }
 
-    /// As [for an endpoint](crate::Builder::identity).
-    pub fn identity(mut self, identity: impl AsRef<[u8]>) -> Self {
-        self.endpoint.identity = identity.as_ref().to_vec();
-        self
-    }
-
-    /// As [for an endpoint](crate::Builder::secret).
-    pub fn secret(mut self, secret: impl AsRef<[u8]>) -> Self {
-        self.endpoint.secret = secret.as_ref().to_vec();
-        self
-    }
-
-    /// As [for an endpoint](crate::Builder::tls).
-    #[cfg(feature = "tls")]
-    pub fn tls(mut self, tls: crate::Tls) -> Self {
-        self.endpoint.tls = Some(tls);
-        self
-    }
-
-    /// As [for an endpoint](crate::Builder::insecure).
-    pub fn insecure(mut self, insecure: bool) -> Self {
-        self.endpoint.insecure = insecure;
-        self
-    }
-
-    /// As [for an endpoint](crate::Builder::driver).
-    pub fn driver(mut self, driver: Driver) -> Self {
-        self.endpoint.driver = Some(driver);
-        self
-    }
+    connection_setters!();
 
     /// As [for an endpoint](crate::Builder::silence_timeout), but the default is 20 s.
     pub fn silence_timeout(mut self, timeout: Duration) -> Self {
-        self.endpoint.silence_timeout = timeout;
+        self.settings.silence_timeout = timeout;
         self
     }
 
     /// How the engine's thread waits, and how the calls that block do.
     pub fn wait(mut self, wait: Wait) -> Self {
-        self.endpoint.wait = wait;
+        self.settings.wait = wait;
         self
     }
 
@@ -154,15 +124,15 @@ impl Builder {
     }
 
     pub(crate) fn wait_strategy(&self) -> Wait {
-        self.endpoint.wait
+        self.settings.wait
     }
 
     pub(super) fn into_server(self) -> Settings {
-        Settings { role: Role::Server(self.session), ..self.endpoint }
+        Settings { role: Role::Server(self.session), ..self.settings }
     }
 
     pub(super) fn into_client(self) -> Settings {
-        Settings { name: "client".into(), role: Role::Client(self.session), ..self.endpoint }
+        Settings { name: "client".into(), role: Role::Client(self.session), ..self.settings }
     }
 }
 

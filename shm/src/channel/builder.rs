@@ -6,11 +6,9 @@ use std::{
     time::Duration,
 };
 
-use eyewall_ring::Wait;
-
 use super::{
     handle::Channel,
-    settings::{Settings, Types},
+    settings::{Settings, Types, party_setters},
     shape::Shape,
 };
 use crate::{
@@ -79,20 +77,7 @@ impl Builder {
         self
     }
 
-    /// How this party's ends wait. Other parties may choose otherwise.
-    #[must_use]
-    pub fn wait(mut self, wait: Wait) -> Self {
-        self.settings.wait = wait;
-        self
-    }
-
-    /// Shares a named channel with the members of a group, given by name or number, and trusts
-    /// them. Without this its mode is 0600, and another user's file is refused.
-    #[must_use]
-    pub fn group(mut self, group: impl Into<String>) -> Self {
-        self.settings.group = Some(group.into());
-        self
-    }
+    party_setters!();
 
     /// The name by which parties recognise the message type, such as `"Quote v2"`: up to 208 bytes.
     /// Without this it is the type's Rust name, less its modules.

@@ -7,5 +7,5 @@ mod shape;
 
 pub use builder::Builder;
 pub use handle::Channel;
-pub(crate) use settings::{Settings, Types, find_group};
+pub(crate) use settings::{Settings, Types, find_group, party_setters};
 pub use shape::Shape;

@@ -160,6 +160,28 @@ impl Settings {
     }
 }
 
+/// Defines the methods that the builders of channels and of services share. The builder must keep
+/// its [`Settings`] in a field called `settings`.
+macro_rules! party_setters {
+    () => {
+        /// How this party's ends wait. Other parties may choose otherwise.
+        #[must_use]
+        pub fn wait(mut self, wait: $crate::Wait) -> Self {
+            self.settings.wait = wait;
+            self
+        }
+
+        /// Shares a named channel or service with the members of a group, given by name or number,
+        /// and trusts them. Without this its mode is 0600, and another user's file is refused.
+        #[must_use]
+        pub fn group(mut self, group: impl Into<String>) -> Self {
+            self.settings.group = Some(group.into());
+            self
+        }
+    };
+}
+pub(crate) use party_setters;
+
 /// Returns the id of the group with this name or number, if one is given.
 pub(crate) fn find_group(group: Option<&str>) -> Result<Option<u32>, Error> {
     let Some(group) = group else { return Ok(None) };

@@ -7,7 +7,7 @@ use eyewall_ring::Wait;
 use super::{client::Client, server::Server};
 use crate::{
     Error,
-    channel::{Settings, Shape, Types},
+    channel::{Settings, Shape, Types, party_setters},
     record::Payload,
     segment::{Segment, named},
 };
@@ -38,19 +38,7 @@ impl Builder {
         self
     }
 
-    /// How this party's ends wait. Other parties may choose otherwise.
-    #[must_use]
-    pub fn wait(mut self, wait: Wait) -> Self {
-        self.settings.wait = wait;
-        self
-    }
-
-    /// Shares a named service with a group, as [`group`](crate::Builder::group) does a channel.
-    #[must_use]
-    pub fn group(mut self, group: impl Into<String>) -> Self {
-        self.settings.group = Some(group.into());
-        self
-    }
+    party_setters!();
 
     /// The names by which parties recognise the two types, as for a channel's
     /// [`type_name`](crate::Builder::type_name).

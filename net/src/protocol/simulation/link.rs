@@ -9,7 +9,10 @@ use std::{
 
 use fastrand::Rng;
 
-use crate::{ids::Token, protocol::Wire};
+use crate::{
+    ids::Token,
+    protocol::{Failure, Protocol, Wire},
+};
 
 /// The address of every simulated endpoint. Nothing is ever sent to it.
 pub(super) const ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 1);
@@ -71,8 +74,24 @@ impl Link {
         }
     }
 
-    /// Some of what is on its way to `side`: with faults, any amount.
+    /// Gives the `protocol` of `side` some of what is on its way to it.
     pub(super) fn deliver(
+        &mut self,
+        side: Side,
+        protocol: &mut Protocol,
+        random: &mut Rng,
+        now: Instant,
+        with_faults: bool,
+    ) {
+        match self.take_arriving(side, random, now, with_faults) {
+            Some((token, Ok(bytes))) => protocol.handle_bytes(token, &bytes, now),
+            Some((token, Err(kind))) => protocol.handle_failure(token, Failure::Broken(kind), now),
+            None => {}
+        }
+    }
+
+    /// Some of what is on its way to `side`: with faults, any amount.
+    fn take_arriving(
         &mut self,
         side: Side,
         random: &mut Rng,

@@ -21,7 +21,7 @@ use self::{
     link::{ADDRESS, Link, Side},
     user::{Ledger, User},
 };
-use super::{Failure, Output, Protocol};
+use super::{Output, Protocol};
 use crate::{Event, address::Address, counters::AtomicCounters, ids::Name, settings::Settings};
 
 const NAMES: [&str; 2] = ["a", "b"];
@@ -103,13 +103,7 @@ impl World {
                 protocol.transmit(self.now, look, &mut self.link.wire(side));
                 assert!(counters.peak_in_flight.get() <= protocol.config.transfer_limit as u64);
             }
-            550..900 => match self.link.deliver(side, &mut self.random, self.now, with_faults) {
-                Some((token, Ok(bytes))) => protocol.handle_bytes(token, &bytes, self.now),
-                Some((token, Err(kind))) => {
-                    protocol.handle_failure(token, Failure::Broken(kind), self.now)
-                }
-                None => {}
-            },
+            550..900 => self.link.deliver(side, protocol, &mut self.random, self.now, with_faults),
             900..990 => {
                 self.now += Duration::from_micros(self.random.u64(..8000));
                 protocol.handle_time(self.now);

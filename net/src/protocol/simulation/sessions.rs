@@ -18,7 +18,7 @@ use super::{
 use crate::{
     SessionEnd,
     address::Address,
-    protocol::{Failure, NewSession, Output, Protocol, SERVER_NAME, Status},
+    protocol::{NewSession, Output, Protocol, SERVER_NAME, Status},
     settings::{Role, SessionSettings, Settings},
 };
 
@@ -138,13 +138,7 @@ impl World {
                 let look = if self.random.bool() { Look::Batches } else { Look::Everything };
                 protocol.transmit(self.now, look, &mut self.link.wire(side));
             }
-            550..900 => match self.link.deliver(side, &mut self.random, self.now, with_faults) {
-                Some((token, Ok(bytes))) => protocol.handle_bytes(token, &bytes, self.now),
-                Some((token, Err(kind))) => {
-                    protocol.handle_failure(token, Failure::Broken(kind), self.now)
-                }
-                None => {}
-            },
+            550..900 => self.link.deliver(side, protocol, &mut self.random, self.now, with_faults),
             900..990 => {
                 self.now += Duration::from_micros(self.random.u64(..8000));
                 protocol.handle_time(self.now);
