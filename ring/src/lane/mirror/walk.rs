@@ -42,7 +42,11 @@ impl Walk {
                 break;
             }
             match header.kind() {
-                Kind::Message => self.begin_message(0),
+                Kind::Message => {
+                    // SAFETY: the caller may read up to `end`, and this record is whole.
+                    unsafe { self.pass_run(storage, header, until, end) };
+                    continue;
+                }
                 Kind::Padding => {}
                 Kind::Large if header.len() == size_of::<u64>() => {
                     // SAFETY: the payload is one aligned word, and the record ends by `end`.
@@ -59,6 +63,31 @@ impl Walk {
             self.position += size as u64;
         }
         Ok(())
+    }
+
+    /// Passes the whole message at `position`, which has this `header`, and those after it in the lap
+    /// that have the same length. Their places do not depend on their headers, so the processor can
+    /// read many at once.
+    ///
+    /// # Safety
+    ///
+    /// As for `advance`.
+    #[inline]
+    unsafe fn pass_run(&mut self, storage: &Storage, header: Header, until: u64, end: u64) {
+        let size = record::size(header.len()) as u64;
+        let end = end.min(self.position + storage.rest_of_lap(self.position) as u64);
+        let until = until.min(end - size + 1);
+        let mut position = self.position + size;
+        let mut messages = 1;
+        // SAFETY: `position` is aligned, and a record of `size` bytes there ends by `end`.
+        while position < until && unsafe { storage.header(position) }.message_len() == header.len()
+        {
+            position += size;
+            messages += 1;
+        }
+        self.position = position;
+        self.messages += messages;
+        self.missing = 0;
     }
 
     #[inline]
