@@ -31,6 +31,8 @@ use crate::{
 pub struct Publisher {
     sessions: Multiplexer,
     subscriptions: Vec<Subscription>,
+    /// One call reads at most so many messages for each subscriber.
+    read_limit: usize,
 }
 
 impl Publisher {
@@ -51,7 +53,10 @@ impl Publisher {
     pub fn bind_with(address: impl fmt::Display, settings: Builder) -> Result<Self, Error> {
         let interest = Interest::DATA | Interest::SPACE;
         let sessions = Multiplexer::bind(address, settings.pattern(Pattern::Topics), interest)?;
-        Ok(Self { sessions, subscriptions: Vec::new() })
+        // Sessions take turns, and a lane holds far fewer messages than bytes. So a call that reaches
+        // this limit has read all that had arrived when it began.
+        let read_limit = sessions.capacity;
+        Ok(Self { sessions, subscriptions: Vec::new(), read_limit })
     }
 
     /// The address that it listens on.
@@ -223,9 +228,8 @@ impl Publisher {
                 Step::Message(session) => {
                     self.read_message(session);
                     messages += 1;
-                    // Sessions take turns, and a lane holds far fewer messages than bytes. So all
-                    // that had arrived has been read, and a subscriber is sending without end.
-                    if messages > self.subscriptions.len() * self.sessions.capacity {
+                    if messages > self.subscriptions.len() * self.read_limit {
+                        // A subscriber is sending without end. Nobody else will ring for the rest.
                         self.sessions.waiter().doorbell.ring();
                         break;
                     }
@@ -255,6 +259,47 @@ impl Publisher {
         if !is_allowed {
             self.sessions.expel(session, "a message that a subscriber may not send");
             self.subscriptions.remove(index);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        pin::pin,
+        sync::{Arc, mpsc},
+        task::{Context, Wake, Waker},
+    };
+
+    use super::*;
+    use crate::pubsub::{Subscriber, WhenFull};
+
+    struct Signal(mpsc::Sender<()>);
+
+    impl Wake for Signal {
+        fn wake(self: Arc<Self>) {
+            let _ = self.0.send(());
+        }
+    }
+
+    /// No network is sure to outrun a publisher, so a low limit stands in for a subscriber that does.
+    #[test]
+    fn a_flood_of_subscriptions_ends_a_call_and_the_rest_still_wakes_the_publisher() {
+        let patience = Duration::from_secs(30);
+        let mut publisher = Publisher::bind("127.0.0.1:0").unwrap();
+        publisher.read_limit = 2;
+        let mut subscriber = Subscriber::connect(publisher.local_addr(), WhenFull::Wait).unwrap();
+        for prefix in 0..60 {
+            subscriber.subscribe(&[prefix], patience).unwrap();
+        }
+        assert_eq!(publisher.subscribers(&[0]), 1);
+        assert_eq!(publisher.subscribers(&[59]), 0);
+
+        let (signal, wake_ups) = mpsc::channel();
+        let waker = Waker::from(Arc::new(Signal(signal)));
+        let mut waiting = pin!(publisher.wait_for_subscribers_async(&[59], 1));
+        while waiting.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() {
+            wake_ups.try_recv().expect("the publisher sleeps on messages that it has not read");
         }
     }
 }
