@@ -126,11 +126,12 @@ impl Multiplexer {
         (reader.take().expect("the last step found a message"), outlet, handle)
     }
 
-    /// Consumes the message that the last step announced, or a later one of its batch, and returns its
-    /// tag. This saves a step for each message.
+    /// Consumes the message that the last step announced and the rest of its batch, and gives their
+    /// tags. This saves a step for each message.
     #[inline]
-    pub(crate) fn take_tag(&mut self, id: SessionId) -> Option<u32> {
-        self.members.get_mut(id.index)?.reader.take().map(|message| message.tag())
+    pub(crate) fn take_tags(&mut self, id: SessionId) -> impl Iterator<Item = u32> {
+        let reader = &mut self.members[id.index].reader;
+        std::iter::from_fn(|| reader.take().map(|message| message.tag()))
     }
 
     pub(crate) fn send(

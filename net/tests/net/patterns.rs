@@ -27,6 +27,7 @@ on_both_drivers! {
     a_deferred_request_cannot_be_answered_through_another_server,
     a_distributor_hands_back_its_unfinished_jobs,
     a_job_goes_only_to_a_worker_with_room,
+    unfinished_batches_of_jobs_and_of_receipts_arrive_without_another_call,
     the_jobs_of_a_worker_that_left_or_died_go_to_another,
     a_subscription_is_in_force_when_subscribe_returns,
     a_waited_for_subscriber_holds_the_publisher_back_until_its_session_ends,
@@ -209,6 +210,27 @@ fn a_distributor_hands_back_its_unfinished_jobs(rig: Rig) {
     worker.recv().unwrap().finish();
     worker.handle().flush(LONG_WAIT).unwrap();
     assert_eq!(distributor.into_unfinished(), [b"left"]);
+}
+
+fn unfinished_batches_of_jobs_and_of_receipts_arrive_without_another_call(rig: Rig) {
+    const ROOM: u32 = 1000;
+    let mut distributor = Distributor::bind_with(rig.any_port(), rig.sessions()).unwrap();
+    let mut worker = Worker::connect_with(distributor.local_addr(), ROOM, rig.sessions()).unwrap();
+    // Of these counts, at least one ends with a job that is only committed.
+    for count in [ROOM - 2, ROOM - 1, ROOM] {
+        for number in 0..count {
+            distributor.send_timeout(&number.to_le_bytes(), LONG_WAIT).unwrap();
+        }
+        if count == ROOM {
+            assert_eq!(distributor.try_send(b"one too many"), Err(SendError::Full));
+        }
+        for number in 0..count {
+            let job = worker.recv_timeout(LONG_WAIT).unwrap();
+            assert_eq!(*job, number.to_le_bytes());
+            job.finish();
+        }
+        distributor.drain(LONG_WAIT).unwrap();
+    }
 }
 
 fn a_job_goes_only_to_a_worker_with_room(rig: Rig) {

@@ -40,12 +40,10 @@ impl Assignments {
         self.bytes.extend(job);
     }
 
-    /// Forgets the oldest job. Returns false if there is none.
-    #[inline]
-    pub(super) fn finish_oldest(&mut self) -> bool {
-        let Some(job) = self.jobs.pop_front() else { return false };
-        self.bytes.drain(..job.len as usize);
-        true
+    /// Forgets the `count` oldest jobs. There must be that many.
+    pub(super) fn finish_oldest(&mut self, count: usize) {
+        let bytes: usize = self.jobs.drain(..count).map(|job| job.len as usize).sum();
+        self.bytes.drain(..bytes);
     }
 
     pub(super) fn into_orphans(self) -> impl Iterator<Item = Orphan> {

@@ -19,6 +19,12 @@ use crate::{
     settings::Pattern,
 };
 
+/// While many jobs are unfinished, a send that finds room need not look for the workers' news. For
+/// each so many unfinished jobs, one more send in a row skips that look. The news is then late by a
+/// small part of the time that the workers need for the jobs that they have.
+const JOBS_FOR_A_SKIP: usize = 256;
+const MAX_SKIPS: usize = 64;
+
 /// Gives jobs to the [`Worker`](super::Worker)s that connect to it, in turn among those with room.
 ///
 /// It learns what workers have done, and passes on what they left, only during its own calls. So when
@@ -35,6 +41,8 @@ pub struct Distributor {
     /// These go out before any new job is taken, which bounds them.
     orphans: VecDeque<Orphan>,
     unfinished: usize,
+    /// How many more sends may go without a look for news.
+    skips_left: usize,
 }
 
 #[derive(Debug)]
@@ -68,6 +76,7 @@ impl Distributor {
             with_room: VecDeque::new(),
             orphans: VecDeque::new(),
             unfinished: 0,
+            skips_left: 0,
         })
     }
 
@@ -76,7 +85,7 @@ impl Distributor {
         self.sessions.listener.local_addr()
     }
 
-    /// How many jobs were sent and, as of the last call, not finished.
+    /// How many jobs were sent and are not known to be finished.
     pub fn unfinished(&self) -> usize {
         self.unfinished
     }
@@ -205,11 +214,16 @@ impl Distributor {
         if job.len() > limit {
             return Some(Err(SendError::TooLarge { len: job.len(), limit }));
         }
-        if let Err(gone) = self.update() {
-            return Some(Err(SendError::Gone(gone)));
-        }
-        if !self.orphans.is_empty() || !self.assign(job, 0) {
-            return None;
+        if self.skips_left > 0 && self.assign(job, 0) {
+            self.skips_left -= 1;
+        } else {
+            if let Err(gone) = self.update() {
+                return Some(Err(SendError::Gone(gone)));
+            }
+            if !self.orphans.is_empty() || !self.assign(job, 0) {
+                return None;
+            }
+            self.skips_left = (self.unfinished / JOBS_FOR_A_SKIP).min(MAX_SKIPS);
         }
         self.unfinished += 1;
         Some(Ok(()))
@@ -223,15 +237,11 @@ impl Distributor {
     }
 
     /// Takes in the workers' news, and passes on the jobs that have lost their worker.
-    #[inline]
     fn update(&mut self) -> Result<(), Gone> {
+        self.skips_left = 0;
         while let Some(step) = self.sessions.step() {
             match step {
-                Step::Message(session) => {
-                    while let Some(tag) = self.sessions.take_tag(session) {
-                        self.handle_message(session, tag);
-                    }
-                }
+                Step::Message(session) => self.read_messages(session),
                 Step::Opened(session) => self.add_worker(session),
                 Step::Ended(session, _) => self.remove_worker(session),
                 Step::Stopped => return Err(Gone::Died),
@@ -246,19 +256,27 @@ impl Distributor {
         Ok(())
     }
 
-    #[inline]
-    fn handle_message(&mut self, session: SessionId, tag: u32) {
+    /// Reads one batch of a worker's messages.
+    fn read_messages(&mut self, session: SessionId) {
         let worker = self.workers[session.index].as_mut().expect("each session has a worker");
         let had_room = worker.jobs.len() < worker.room;
-        if tag == FINISHED && worker.jobs.finish_oldest() {
-            self.unfinished -= 1;
-        } else if worker.room == 0 && (1..=MAX_ROOM).contains(&tag) {
-            worker.room = tag as usize;
-        } else {
+        let mut finished = 0;
+        let is_allowed = self.sessions.take_tags(session).all(|tag| {
+            if tag == FINISHED && finished < worker.jobs.len() {
+                finished += 1;
+            } else if worker.room == 0 && (1..=MAX_ROOM).contains(&tag) {
+                worker.room = tag as usize;
+            } else {
+                return false;
+            }
+            true
+        });
+        worker.jobs.finish_oldest(finished);
+        self.unfinished -= finished;
+        if !is_allowed {
             self.sessions.expel(session, "a message that a worker may not send");
-            return self.remove_worker(session);
-        }
-        if !had_room {
+            self.remove_worker(session);
+        } else if !had_room && worker.jobs.len() < worker.room {
             self.with_room.push_back(session.index);
         }
     }
@@ -296,7 +314,12 @@ impl Distributor {
             {
                 slot.copy_from_slice(job);
                 slot.set_tag(earlier_attempts);
-                slot.publish();
+                // A job that waits behind many others can go with a batch, which is sent within a nap.
+                if self.skips_left > 0 && worker.jobs.len() >= JOBS_FOR_A_SKIP {
+                    slot.commit();
+                } else {
+                    slot.publish();
+                }
                 worker.jobs.push(job, earlier_attempts);
                 is_assigned = true;
             }

@@ -18,11 +18,22 @@ use crate::{
     settings::{Pattern, require},
 };
 
+/// A worker publishes its receipts in batches of at most this part of its room. The rest of its room
+/// keeps it busy meanwhile, and an unfinished batch is sent within a nap.
+const BATCHES_IN_ROOM: u32 = 16;
+
 /// Takes jobs from a [`Distributor`](super::Distributor), one after another. When it is dropped or its
 /// process dies, its unfinished jobs go to other workers. The [module](super) has an example.
 #[derive(Debug)]
 pub struct Worker {
     session: Session,
+    batch: ReceiptBatch,
+}
+
+#[derive(Debug)]
+struct ReceiptBatch {
+    len: u32,
+    limit: u32,
 }
 
 /// A job's bytes, borrowed from the lane. If it is dropped without [`finish`](Self::finish), the same
@@ -35,6 +46,7 @@ pub struct Job<'a> {
     message: Option<Message<'a>>,
     /// The room for the news that the job is finished, so that `finish` never waits.
     receipt: Option<Slot<'a>>,
+    batch: &'a mut ReceiptBatch,
 }
 
 impl Job<'_> {
@@ -50,7 +62,13 @@ impl Job<'_> {
         self.message = None;
         if let Some(mut receipt) = self.receipt.take() {
             receipt.set_tag(FINISHED);
-            receipt.publish();
+            self.batch.len += 1;
+            if self.batch.len < self.batch.limit {
+                receipt.commit();
+            } else {
+                self.batch.len = 0;
+                receipt.publish();
+            }
         }
     }
 }
@@ -131,7 +149,7 @@ impl Worker {
             slot.set_tag(room);
             slot.publish();
         }
-        Self { session }
+        Self { session, batch: ReceiptBatch { len: 0, limit: room / BATCHES_IN_ROOM } }
     }
 
     /// Tells about the session.
@@ -149,7 +167,11 @@ impl Worker {
         let Session { writer, reader, .. } = &mut self.session;
         writer.check_reader().map_err(recv_error)?;
         let receipt = writer.try_reserve(0).map_err(recv_error)?;
-        Ok(Job { message: Some(reader.try_recv()?), receipt: Some(receipt) })
+        Ok(Job {
+            message: Some(reader.try_recv()?),
+            receipt: Some(receipt),
+            batch: &mut self.batch,
+        })
     }
 
     /// The next job, waiting for it.
@@ -164,7 +186,7 @@ impl Worker {
         let Session { writer, reader, .. } = &mut self.session;
         writer.check_reader().map_err(recv_error)?;
         let receipt = writer.reserve(0).map_err(recv_error)?;
-        Ok(Job { message: Some(reader.recv()?), receipt: Some(receipt) })
+        Ok(Job { message: Some(reader.recv()?), receipt: Some(receipt), batch: &mut self.batch })
     }
 
     /// The next job, waiting no longer than `timeout`.
@@ -178,7 +200,7 @@ impl Worker {
         writer.check_reader().map_err(recv_error)?;
         let receipt = writer.reserve_timeout(0, timeout).map_err(recv_error)?;
         let message = reader.recv_timeout(timeout.saturating_sub(started.elapsed()))?;
-        Ok(Job { message: Some(message), receipt: Some(receipt) })
+        Ok(Job { message: Some(message), receipt: Some(receipt), batch: &mut self.batch })
     }
 
     /// The next job, from async code.
@@ -194,7 +216,11 @@ impl Worker {
         let Session { writer, reader, .. } = &mut self.session;
         writer.check_reader().map_err(recv_error)?;
         let receipt = writer.reserve_async(0).await.map_err(recv_error)?;
-        Ok(Job { message: Some(reader.recv_async().await?), receipt: Some(receipt) })
+        Ok(Job {
+            message: Some(reader.recv_async().await?),
+            receipt: Some(receipt),
+            batch: &mut self.batch,
+        })
     }
 
     /// Hands the unfinished jobs back, and waits until the distributor has heard of the finished ones.
