@@ -137,7 +137,7 @@ impl<B: Bolt> Role for BoltExecutor<B> {
         if !is_frozen && !self.is_backed_up() && self.run_timers_and_wakes(now)? {
             input_begins = Instant::now();
         }
-        self.execute_input(input_begins, look)?;
+        let calls = self.execute_input(input_begins, look)?;
 
         let mut retry_at = None;
         if let Some(round) = &orders.round
@@ -149,7 +149,9 @@ impl<B: Bolt> Role for BoltExecutor<B> {
             retry_at = Some(Instant::now() + FLUSH_RETRY);
         }
 
-        let has_more = self.takes_input() && self.lanes.poll(Look::Batches);
+        let has_more = !self.burst.hands_over_after(calls)
+            && self.takes_input()
+            && self.lanes.poll(Look::Batches);
         let step =
             streams::end_step(&mut self.out.streams, &self.tasks.executor, now, has_more, retry_at);
         self.check_lanes()?;
@@ -234,14 +236,16 @@ impl<B: Bolt> BoltExecutor<B> {
         }
     }
 
-    /// Gives each lane that has messages one burst, unless the executor is interrupted.
-    fn execute_input(&mut self, now: Instant, look: Look) -> Result<(), Fatal> {
+    /// Gives each lane that has messages one burst, unless the executor is interrupted. Returns how
+    /// many calls that took.
+    fn execute_input(&mut self, now: Instant, look: Look) -> Result<u32, Fatal> {
         if !self.takes_input() || !self.lanes.poll(look) {
-            return Ok(());
+            return Ok(0);
         }
         let began = self.tasks.executor.metrics.unblocked_time(now);
         let mut last_ended = began;
         let mut longest_burst = 0;
+        let mut all_calls = 0;
         while let Some(calls) = self.run_burst()? {
             let context = &self.tasks.executor;
             let ended = context.metrics.unblocked_time(Instant::now());
@@ -249,12 +253,13 @@ impl<B: Bolt> BoltExecutor<B> {
             context.metrics.latency.record(mean, calls.into());
             last_ended = ended;
             longest_burst = longest_burst.max(calls);
+            all_calls += calls;
             if context.interrupts.is_raised() || !self.takes_input() {
                 break;
             }
         }
         self.burst.adapt(last_ended.saturating_sub(began), longest_burst);
-        Ok(())
+        Ok(all_calls)
     }
 
     /// Runs a burst on the next ready lane, if there is one. Returns how many calls it made.

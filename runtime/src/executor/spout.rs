@@ -363,7 +363,7 @@ impl<S: Spout> SpoutExecutor<S> {
 
     /// Calls a task's `next` while it emits, and returns how many calls that were.
     fn run_burst(&mut self, index: usize) -> Result<u32, Fatal> {
-        let max_calls = self.burst.size();
+        let max_calls = self.burst.size_for_spout(self.schedules[index].was_idle);
         let interrupts = self.tasks.executor.interrupts.clone();
         let metrics = self.tasks.executor.metrics.clone();
         let result = self.call(index, |spout, out| {

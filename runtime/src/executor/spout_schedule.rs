@@ -15,6 +15,8 @@ pub(super) struct SpoutSchedule {
     next_call: NextCall,
     /// True if an ack ends the current wait.
     waits_for_ack: bool,
+    /// True if the task's last answer was not `Next::Emitted`.
+    pub(super) was_idle: bool,
     poll_interval: Duration,
 }
 
@@ -61,7 +63,8 @@ impl SpoutSchedule {
     pub(super) fn handle_answer(&mut self, answer: Next, calls: u32, can_be_woken: bool) {
         let after =
             |delay| Instant::now().checked_add(delay).map_or(NextCall::WhenWoken, NextCall::At);
-        let had_nothing = calls == 1 && answer == Next::Idle;
+        let had_nothing = self.was_idle && calls == 1 && answer == Next::Idle;
+        self.was_idle = answer != Next::Emitted;
         let doubled = if had_nothing { 2 * self.poll_interval } else { Duration::ZERO };
         self.poll_interval = doubled.clamp(FIRST_POLL, LONGEST_POLL);
         self.waits_for_ack = answer == Next::Idle;

@@ -401,7 +401,7 @@ impl Emitter {
 
     /// Makes every tuple that has been sent visible to its reader, as far as the lanes have room.
     pub(crate) fn flush(&mut self) {
-        self.packer.close_all(&mut self.lanes);
+        self.packer.flush(&mut self.lanes);
         self.lanes.flush();
     }
 

@@ -32,6 +32,9 @@ pub(crate) struct Packer {
     first_packs: Vec<u16>,
     /// The packs that may have tuples, each once.
     in_use: Vec<u16>,
+    /// True once a tuple has asked for a pack since the last flush. The first goes alone, because at
+    /// light load it is the only one.
+    has_had_tuple: bool,
 }
 
 struct Receiver {
@@ -59,7 +62,8 @@ impl Packer {
                 receivers.push(Receiver { target, is_in_use: false });
             }
         }
-        Self { packs: packs.into(), receivers, first_packs, in_use: Vec::with_capacity(tasks) }
+        let in_use = Vec::with_capacity(tasks);
+        Self { packs: packs.into(), receivers, first_packs, in_use, has_had_tuple: false }
     }
 
     /// Returns the index of the pack for the task with this index behind `lane`.
@@ -111,7 +115,8 @@ impl Packer {
         len: usize,
         fill: DynFill<'_>,
     ) {
-        if len > PackWriter::MAX_TUPLE {
+        let is_first = !std::mem::replace(&mut self.has_had_tuple, true);
+        if is_first || len > PackWriter::MAX_TUPLE {
             return self.send_alone(lanes, target, len, fill);
         }
         let index = usize::from(target.pack);
@@ -122,6 +127,15 @@ impl Packer {
         self.packs[index].sender = Tag(target.tag).sender();
         if let Err(error) = self.packs[index].push(len, fill) {
             lanes.defer_error(error.into());
+        }
+    }
+
+    /// Closes the packs at the end of a step.
+    #[inline]
+    pub(super) fn flush(&mut self, lanes: &mut OutLanes) {
+        self.has_had_tuple = false;
+        if !self.in_use.is_empty() {
+            self.close_all(lanes);
         }
     }
 
