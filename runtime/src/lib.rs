@@ -60,7 +60,8 @@
 //! | Write a bolt as a closure | [`TopologyBuilder::flat_map`], `map`, `filter` and `sink` |
 //! | Set parallelism, subscriptions and further outputs | [`Declarer`], [`Grouping`], [`Port`] |
 //! | Write a reliable spout, or feed one from a thread | [`spouts::Replay`], [`spouts::feed`] |
-//! | Keep tuples for a window or a slow call | [`Output::keep`], [`Bolt::tick`], [`Bolt::wake`] |
+//! | Count or join in windows of event time, or set timers | [`windows`], [`Declarer::timestamps`], [`Timers`] |
+//! | Keep tuples for a batch or a slow call | [`Output::keep`], [`Bolt::tick`], [`Bolt::wake`] |
 //! | Share a few threads among all executors | the key `topology.worker.threads`, [`Declarer::own_threads`] |
 //! | Aggregate before a keyed exchange | [`Declarer::combine`] |
 //! | Keep state from a stop to the next start | [`Bolt::save`], and the key `topology.state.dir` |
@@ -117,6 +118,7 @@ pub mod limits;
 mod metrics;
 mod output;
 mod plan;
+mod progress;
 mod protocol;
 mod record;
 mod routing;
@@ -132,9 +134,11 @@ mod supervisor;
 mod sync;
 mod task;
 pub mod testing;
+mod timers;
 mod topology;
 mod transport;
 pub mod tuple;
+pub mod windows;
 mod worker;
 
 pub use acking::Failure;
@@ -160,12 +164,14 @@ pub use graph::{BuildError, OnFailure, StreamInfo, SubscriberInfo};
 pub use ids::TaskId;
 pub use keyed::{AsKey, KeyedState, States};
 pub use metrics::{Counter, Gauge, MetricError};
+pub use progress::Timestamp;
 pub use protocol::{Drain, Rebalance};
 pub use routing::{Grouping, Key, KeyPart, Port, Targets};
 pub use state::{StoredComponent, StoredState};
 pub(crate) use status::Transport;
 pub use supervisor::Running;
 pub use task::{Bolt, Context, Emit, Flush, Held, Next, Output, Source, Spout, SpoutOutput};
+pub use timers::Timers;
 pub use topology::{
     BoltDeclarer, Declarer, IntoBolt, IntoSpout, SpoutDeclarer, Stream, Topology, TopologyBuilder,
 };

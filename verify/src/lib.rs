@@ -7,6 +7,8 @@ mod guides {
     struct Readme;
     #[doc = include_str!("../../docs/topologies.md")]
     struct Topologies;
+    #[doc = include_str!("../../docs/event-time.md")]
+    struct EventTime;
     #[doc = include_str!("../../docs/configuration.md")]
     struct Configuration;
     #[doc = include_str!("../../docs/metrics.md")]

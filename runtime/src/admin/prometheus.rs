@@ -10,13 +10,14 @@ use crate::status::{CheckpointStatus, Counts, Latency, State, Status, TaskStatus
 type Count = fn(&Counts) -> u64;
 
 /// The name, the help text, the value, and whether spouts and bolts have the counter, in that order.
-const TASK_COUNTERS: [(&str, &str, Count, [bool; 2]); 6] = [
+const TASK_COUNTERS: [(&str, &str, Count, [bool; 2]); 7] = [
     ("task_executed_total", "Tuples that a bolt has taken.", |c| c.executed, [false, true]),
     ("task_emitted_total", "Tuples emitted.", |c| c.emitted, [true, true]),
     ("task_acked_total", "A spout's messages that were acked.", |c| c.acked, [true, false]),
     ("task_failed_total", "Messages or inputs that failed.", |c| c.failed, [true, true]),
     ("task_timed_out_total", "A spout's messages that timed out.", |c| c.timed_out, [true, false]),
     ("task_rebuilds_total", "Times that the task was rebuilt.", |c| c.rebuilds, [true, true]),
+    ("task_late_total", "Tuples sent to a stream of late tuples.", |c| c.late, [true, true]),
 ];
 
 /// Renders only what runs on `host`, so that the series of all hosts add up.
@@ -86,6 +87,12 @@ fn render_tasks(page: &mut Page, status: &Status, is_here: impl Fn(usize) -> boo
     page.family("gauge", "task_pending", "A spout's messages that are neither acked nor failed.");
     for ((labels, _), task) in tasks.iter().filter(|((_, is_spout), _)| *is_spout) {
         page.sample(labels, task.counts.pending);
+    }
+    page.family("gauge", "task_watermark_seconds", "The watermark that the task passes on.");
+    for ((labels, _), task) in &tasks {
+        if let Some(watermark) = task.watermark {
+            page.sample(labels, watermark as f64 / 1000.0);
+        }
     }
     page.family("gauge", "task_stuck_seconds", "Time in one call, once that is too long; else 0.");
     for ((labels, _), task) in &tasks {

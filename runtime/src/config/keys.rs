@@ -33,6 +33,7 @@ keys! { TOPOLOGY_WIDE:
     STUCK_AFTER = "topology.task.stuck.secs",
     ON_LOSS = "topology.on.loss",
     ON_SIGTERM = "supervisor.on.sigterm",
+    IDLE_AFTER = "topology.watermark.idle.secs",
 }
 
 keys! { PER_COMPONENT:
@@ -45,6 +46,7 @@ keys! { PER_COMPONENT:
     MAX_PENDING = "topology.max.spout.pending",
     TICK = "topology.tick.tuple.freq.secs",
     MAX_PARALLELISM = "topology.max.task.parallelism",
+    MAX_DRIFT = "topology.watermark.max.drift.secs",
     SUBPROCESS_TIMEOUT = "topology.subprocess.timeout.secs",
     SUBPROCESS_MAX_RESTARTS = "topology.subprocess.max.restarts",
     SUBPROCESS_MAX_MESSAGE = "topology.subprocess.max.message.bytes",

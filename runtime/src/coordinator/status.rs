@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{deployment::Deployment, stats::StatsCollector};
 use crate::{
+    progress::Progress,
     protocol::{CheckpointsRecord, Hello, RunRecord, TaskStats},
     status::{
         CheckpointStatus, ComponentStatus, ExecutorStatus, InputStatus, LaneStatus, LastCheckpoint,
@@ -68,6 +69,7 @@ impl StatusSources<'_> {
 
     fn components(&self) -> Vec<ComponentStatus> {
         let components = &self.deployment.graph.components;
+        let progress = |task| self.stats.task(task).map(|it| it.progress).unwrap_or_default();
         let mut statuses = Vec::new();
         for (component, (name, tasks)) in
             components.iter().zip(&*self.deployment.placement.directory)
@@ -82,6 +84,7 @@ impl StatusSources<'_> {
                 is_spout: component.is_spout,
                 tasks: tasks.clone(),
                 inputs: inputs.collect(),
+                watermark: Progress::merge(tasks.clone().map(progress)).finite_watermark(),
             });
         }
         statuses
@@ -123,12 +126,13 @@ impl StatusSources<'_> {
         let mut statuses = Vec::new();
         for (index, executor) in placement.executors.iter().enumerate() {
             for task in executor.tasks.clone() {
-                let TaskStats { counts, counters, gauges, errors } =
+                let TaskStats { counts, progress, counters, gauges, errors } =
                     self.stats.task(task).cloned().unwrap_or_default();
                 statuses.push(TaskStatus {
                     name: placement.name_of(task),
                     executor: index,
                     counts,
+                    watermark: progress.finite_watermark(),
                     counters,
                     gauges,
                     errors,

@@ -18,9 +18,10 @@ use super::{
     streams,
     tasks::{Task, TaskSet},
     ticker::Ticker,
+    watermarks::InputTime,
 };
 use crate::{
-    Bolt, Context, Drain, Flush, Output, Result, RunError,
+    Bolt, Context, Drain, Flush, Output, Result, RunError, Timestamp,
     input::InLanes,
     output::OutLanes,
     protocol::{Action, Exit, Report, Round},
@@ -51,6 +52,8 @@ struct BoltExecutor<B: Bolt> {
     ticker: Ticker,
     alarm: Alarm,
     checkpointer: Option<Checkpointer>,
+    /// This is `None` if the component has no part in event time.
+    time: Option<Box<InputTime>>,
     /// True if a task may have been woken and has not had its call yet.
     is_woken: bool,
     /// The number of the last round that the executor has done its part in.
@@ -100,6 +103,7 @@ impl<B: Bolt> ExecutorFactory for BoltFactory<B> {
         let tasks = bolts.into_iter().map(|bolt| bolt.task).collect();
 
         Box::new(BoltExecutor {
+            time: InputTime::new(&context, &lanes).map(Box::new),
             lanes: context.in_lanes(&mut lanes),
             inputs,
             out,
@@ -134,12 +138,24 @@ impl<B: Bolt> Role for BoltExecutor<B> {
         // Nothing may be sent behind a barrier's marker.
         let is_frozen = orders.barrier() == Some(self.finished_round) || self.is_held();
         let mut input_begins = now;
-        if !is_frozen && !self.is_backed_up() && self.run_timers_and_wakes(now)? {
+        let may_call = !is_frozen && !self.is_backed_up();
+        let has_called = may_call && self.run_timers_and_wakes(now)?;
+        if has_called {
             input_begins = Instant::now();
         }
         let calls = self.execute_input(input_begins, look)?;
 
         let mut retry_at = None;
+        // No watermark may follow a task's last call.
+        if self.time.is_some() && may_call && !self.tasks.all.iter().all(|task| task.ended) {
+            retry_at = self.advance_time(now, has_called)?;
+        }
+        if let Some(time) = &mut self.time {
+            let awaits_markers =
+                orders.round.as_ref().is_some_and(|round| round.number > self.finished_round);
+            let let_go_at = time.limit_drift(&mut self.lanes, awaits_markers, now);
+            retry_at = retry_at.into_iter().chain(let_go_at).min();
+        }
         if let Some(round) = &orders.round
             && round.number > self.finished_round
             && !self.is_backed_up()
@@ -207,6 +223,7 @@ impl<B: Bolt> BoltExecutor<B> {
         let may_call =
             self.is_woken || self.ticker.is_due(now) || self.tasks.next_rebuild.is_some();
         self.tasks.rebuild(now, self.out.emitter())?;
+        self.tasks.ring_alarms(now, self.is_woken);
         if std::mem::take(&mut self.is_woken) {
             for index in 0..self.tasks.len() {
                 if self.tasks.all[index].context.waker.take_wake() {
@@ -221,7 +238,7 @@ impl<B: Bolt> BoltExecutor<B> {
             }
             self.ticker.advance();
         }
-        self.alarm.set(now, [self.ticker.next, self.tasks.next_rebuild]);
+        self.alarm.set(now, [self.ticker.next, self.tasks.next_rebuild, self.tasks.next_wake]);
         Ok(may_call)
     }
 
@@ -273,9 +290,13 @@ impl<B: Bolt> BoltExecutor<B> {
             max_calls: self.burst.size(),
             calls: 0,
             dropped_by: None,
+            has_progress: false,
         };
         let result = catch_call(|| burst.run(lane));
-        let Burst { calls, mut dropped_by, .. } = burst;
+        let Burst { calls, mut dropped_by, has_progress, .. } = burst;
+        if has_progress && let Some(time) = &mut self.time {
+            time.has_news = true;
+        }
         self.out.input = None;
         if let Err(error) = end_call(self.out.emitter(), result) {
             let index = self.out.emitter().task();
@@ -321,6 +342,62 @@ impl<B: Bolt> BoltExecutor<B> {
         }
     }
 
+    /// Tells the tasks of the watermarks that have arrived, and passes on their answers. Returns when
+    /// this must be done again.
+    fn advance_time(&mut self, now: Instant, has_called: bool) -> Result<Option<Instant>, Fatal> {
+        let Some(time) = &mut self.time else { return Ok(None) };
+        time.merge_lanes(self.lanes.all());
+        let mut is_asking_again = has_called;
+        let mut retry_at = None;
+        if time.needs_flush() {
+            let is_done = self.flush(Drain::EndOfInput)?;
+            self.time().has_flushed = is_done;
+            retry_at = (!is_done).then(|| Instant::now() + FLUSH_RETRY);
+            is_asking_again = true;
+        }
+        for index in 0..self.tasks.len() {
+            let mut is_asked_again = is_asking_again;
+            while let current = self.tasks.all[index].context.watermark()
+                && let Some(watermark) = self.time().next_watermark(index, current, is_asked_again)
+            {
+                self.tell_watermark(index, watermark)?;
+                is_asked_again = false;
+            }
+        }
+        let Some(time) = &mut self.time else { return Ok(None) };
+        time.update_sender();
+        let send_at = time.sender.send_if_due(&mut self.out.streams, now);
+        Ok(retry_at.into_iter().chain(send_at).min())
+    }
+
+    /// Lets the windows downstream close before they get the marker that is about to be sent.
+    fn send_latest_progress(&mut self) {
+        if let Some(time) = &mut self.time {
+            time.sender.send_news(&mut self.out.streams);
+        }
+    }
+
+    fn time(&mut self) -> &mut InputTime {
+        self.time.as_mut().expect("the executor is in event time")
+    }
+
+    fn tell_watermark(&mut self, index: usize, watermark: Timestamp) -> Result<(), Fatal> {
+        self.tasks.all[index].context.metrics.time.watermark.set(watermark);
+        let answer = self.call(index, |bolt, out| bolt.watermark(watermark, out))?;
+        if let Some(time) = &mut self.time {
+            time.record_answer(index, watermark, answer);
+        }
+        Ok(())
+    }
+
+    /// Makes sure that a task has been told the last watermark before its last call.
+    fn tell_end_of_time(&mut self, index: usize) -> Result<(), Fatal> {
+        if self.time.as_ref().is_none_or(|time| !time.has_ended_for(index)) {
+            self.tell_watermark(index, Timestamp::MAX)?;
+        }
+        Ok(())
+    }
+
     /// Acts on a round whose markers have all come. Returns false if a task's flush is pending.
     fn take_part_in_round(&mut self, round: &Round) -> Result<bool, Fatal> {
         match round.action {
@@ -336,6 +413,9 @@ impl<B: Bolt> BoltExecutor<B> {
                     return Ok(false);
                 }
                 for index in 0..self.tasks.len() {
+                    if why == Drain::EndOfInput {
+                        self.tell_end_of_time(index)?;
+                    }
                     self.call(index, |bolt, out| bolt.finish(why, out))?;
                     self.tasks.all[index].ended = true;
                 }
@@ -345,6 +425,7 @@ impl<B: Bolt> BoltExecutor<B> {
             Action::Commit(_) => {}
         }
         self.finished_round = round.number;
+        self.send_latest_progress();
         self.out.streams.flush_all();
         self.check_lanes()?;
         // The report goes before the marker. If this worker dies in between, the supervisor must
@@ -370,6 +451,7 @@ impl<B: Bolt> BoltExecutor<B> {
                     .fail(index, CallError::Fatal(RunError::NotExactlyOnce { task, cause }))?;
             }
         }
+        self.send_latest_progress();
         if let Some(checkpointer) = &mut self.checkpointer {
             checkpointer.take(checkpoint, round, &mut self.tasks, &mut self.out.streams)?;
         }

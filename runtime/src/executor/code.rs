@@ -13,6 +13,8 @@ pub(crate) struct ComponentCode {
     /// One for each output stream.
     pub(crate) routers: Vec<MakeRouter>,
     pub(crate) inputs: Vec<InputCode>,
+    /// A `TimestampFn<T>` for the default stream's `T`, if the component assigns timestamps.
+    pub(crate) timestamp: Option<Box<dyn Any + Send + Sync>>,
 }
 
 /// The users' code for one of a bolt's inputs.

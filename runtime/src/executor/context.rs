@@ -10,7 +10,7 @@ use eyewall_ring::lane::{Reader, Writer};
 
 use crate::{
     RunError, TaskId,
-    graph::{Component, Graph, Rank},
+    graph::{Component, Graph, Rank, TimeRoles},
     ids::ExecutorId,
     input::{InLane, InLanes},
     metrics::{ExecutorMetrics, TaskMetrics},
@@ -26,6 +26,7 @@ pub(crate) struct WorkerContext {
     pub(crate) graph: Arc<Graph>,
     /// The rank of each component.
     pub(crate) ranks: Vec<Rank>,
+    pub(crate) time_roles: TimeRoles,
     pub(crate) settings: Arc<Settings>,
     pub(crate) placement: Placement,
     pub(crate) incarnation: u8,

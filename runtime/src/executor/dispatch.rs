@@ -39,12 +39,23 @@ pub(super) struct Burst<'a, B: Bolt> {
     pub(super) calls: u32,
     /// The index of a task that was waiting to be rebuilt when an untracked tuple came for it.
     pub(super) dropped_by: Option<usize>,
+    /// True if the lane has delivered a watermark.
+    pub(super) has_progress: bool,
 }
 
 impl<B: Bolt> Burst<'_, B> {
     /// Executes tuples until the lane's batch or the burst ends, or the executor is interrupted.
     pub(super) fn run(&mut self, lane: &mut InLane) -> Result {
-        let InLane { reader, first_task, marker, calls_made, is_blocked, .. } = lane;
+        let InLane {
+            reader,
+            first_task,
+            marker,
+            calls_made,
+            is_blocked,
+            progress,
+            has_heartbeat,
+            ..
+        } = lane;
         loop {
             let Some(message) = reader.take() else { return Ok(()) };
             let tag = Tag(message.tag());
@@ -56,6 +67,11 @@ impl<B: Bolt> Burst<'_, B> {
                     if *is_blocked {
                         return Ok(());
                     }
+                }
+                (Some(Envelope::Progress { progress: new, is_heartbeat }), _) => {
+                    *progress = new;
+                    *has_heartbeat |= is_heartbeat;
+                    self.has_progress = true;
                 }
                 (Some(Envelope::Tuple { edges, tuple }), Some(input)) if !input.is_broadcast => {
                     self.begin(*first_task, tag, tag.target(), edges);
@@ -170,7 +186,7 @@ impl<B: Bolt> Burst<'_, B> {
                 }
                 tasks
             }
-            Some(Envelope::Marker(_)) | None => 0,
+            Some(Envelope::Marker(_) | Envelope::Progress { .. }) | None => 0,
         };
         let message = ManuallyDrop::into_inner(message);
         if *calls_made < calls_needed {

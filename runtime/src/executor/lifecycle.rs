@@ -7,7 +7,7 @@ use super::{
     context::WorkerContext,
 };
 use crate::{
-    Bolt, Context, Result, RunError, Spout, States,
+    Bolt, Context, Result, RunError, Spout, States, Timestamp,
     keyed::{RestoreError, Restorer, TaskSnapshot, has_keyed_state},
     output::EmitError,
     state::{self, Checkpoint, SnapshotReader, TaskIndex},
@@ -67,6 +67,10 @@ pub(super) fn index_of(task: &Context) -> TaskIndex {
     TaskIndex { index: task.task_index() as u32, count: task.task_count() as u32 }
 }
 
+fn assigns_timestamps(task: &Context) -> bool {
+    task.graph.components[task.component].time.disorder.is_some()
+}
+
 impl<I> Lifecycle<I> {
     fn has_keyed_state(&self, instance: &mut I) -> Result<bool> {
         has_keyed_state(&mut |states| (self.keyed_state)(instance, states))
@@ -80,8 +84,15 @@ impl<I> Lifecycle<I> {
         was_split: bool,
     ) -> Result<Option<TaskSnapshot>> {
         let saved = state::check_size((self.save)(instance)?)?;
+        // Time alone must not make a task look saved, if it may have other state.
+        let is_whole = saved.is_some() || task.graph.components[task.component].replaceable;
+        let saves_time = match assigns_timestamps(task) {
+            true => is_whole || self.has_keyed_state(instance)?,
+            false => task.watermark() > Timestamp::MIN && self.has_keyed_state(instance)?,
+        };
+        let time = saves_time.then(|| task.metrics.time.save());
         let list = &mut |states: &mut States<'_>| (self.keyed_state)(instance, states);
-        Ok(TaskSnapshot::begin(index_of(task), saved, was_split, list))
+        Ok(TaskSnapshot::begin(index_of(task), saved, was_split, time, list))
     }
 
     /// Returns all of the task's state, for a stop or a move in a run without checkpoints.
@@ -91,7 +102,7 @@ impl<I> Lifecycle<I> {
         task: &Context,
         was_split: bool,
     ) -> Result<Option<Vec<u8>>> {
-        if !self.has_keyed_state(instance)? {
+        if !self.has_keyed_state(instance)? && !assigns_timestamps(task) {
             return state::check_size((self.save)(instance)?);
         }
         let snapshot = self.begin_snapshot(instance, task, was_split)?;
@@ -114,7 +125,9 @@ impl<I> Lifecycle<I> {
 
         let read = || {
             Ok(match (imported, checkpoint) {
-                (Some(bytes), _) if is_keyed && state::is_snapshot(&bytes) => {
+                (Some(bytes), _)
+                    if (is_keyed || assigns_timestamps(task)) && state::is_snapshot(&bytes) =>
+                {
                     self.read_snapshots(instance, task, worker, |restorer| {
                         read_imported(restorer, &bytes, task, worker)
                     })
@@ -155,6 +168,9 @@ impl<I> Lifecycle<I> {
         let list = &mut |states: &mut States<'_>| (self.keyed_state)(instance, states);
         let mut restorer = Restorer::new(task.component(), index_of(task), may_discard, list);
         read(&mut restorer)?;
+        if let Some(time) = restorer.time {
+            task.metrics.time.restore(time);
+        }
         Ok(Restored { saved: restorer.saved, was_split: restorer.was_split })
     }
 

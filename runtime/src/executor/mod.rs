@@ -11,8 +11,10 @@ mod checkpointer;
 mod code;
 mod context;
 mod dispatch;
+mod drift;
 mod lifecycle;
 mod machine;
+mod progress;
 mod role;
 mod spout;
 mod spout_calls;
@@ -22,6 +24,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 mod ticker;
+mod watermarks;
 
 pub(crate) use bolt::BoltFactory;
 pub(crate) use call::panic_message;

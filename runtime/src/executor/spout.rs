@@ -16,6 +16,7 @@ use super::{
     code::{ExecutorFactory, ExecutorParts},
     context::ExecutorContext,
     lifecycle::Lifecycle,
+    progress::ProgressSender,
     role::{Fatal, ParkedTasks, Role, StepInput},
     spout_calls::{call_next, deliver},
     spout_schedule::SpoutSchedule,
@@ -28,6 +29,7 @@ use crate::{
     acking::{Acker, Outcome, PendingRoots, RingSlab, Window},
     metrics::nanos,
     output::OutLanes,
+    progress::{Activity, Progress},
     protocol::{Action, Exit, Orders, Quiet, Report, Round},
     scheduler::{Alarm, Step},
     sync::Reason,
@@ -54,6 +56,8 @@ struct SpoutExecutor<S: Spout> {
     ticker: Ticker,
     alarm: Alarm,
     checkpointer: Option<Checkpointer>,
+    /// This is `None` if the component has no part in event time.
+    progress: Option<ProgressSender>,
     next_sweep: Option<Instant>,
     /// The task that goes first in the next step. They take turns, because the first may leave the
     /// others no room.
@@ -117,6 +121,7 @@ impl<S: Spout> ExecutorFactory for SpoutFactory<S> {
             checkpointer,
             ticker: Ticker::new(settings.tick),
             alarm: context.worker.timer.alarm(context.interrupts.clone()),
+            progress: ProgressSender::new(&context),
             next_sweep: None,
             first_in_turn: 0,
             // This is read before the executor reports that it is ready, so that the roots which it
@@ -151,6 +156,7 @@ impl<S: Spout> Role for SpoutExecutor<S> {
         if raised.has(Reason::Orders) {
             self.fail_roots_after_death(orders);
         }
+        self.tasks.ring_alarms(now, raised.has(Reason::Wake));
         if raised.has(Reason::Wake) {
             for (task, schedule) in self.tasks.all.iter().zip(&mut self.schedules) {
                 if task.context.waker.take_wake() {
@@ -179,21 +185,31 @@ impl<S: Spout> Role for SpoutExecutor<S> {
         // Nothing may be sent behind a barrier's marker.
         let is_frozen = orders.barrier().is_some() || self.is_held();
         let may_emit = orders.active && !orders.halted && !is_frozen;
+        let mut deadline = None;
         if !is_frozen {
+            let reports_progress = self.progress.is_some()
+                && !orders.halted
+                && !self.out.streams.emitter.lanes.is_backed_up();
+            let is_free_to_emit = reports_progress && may_emit && self.all_have_room();
             self.call_tasks(now, orders.active, may_emit)?;
             if let Some(checkpointer) = &self.checkpointer {
                 checkpointer.check_input_stays_ended(&self.tasks)?;
+            }
+            if reports_progress {
+                deadline = self.advance_time(now, is_free_to_emit);
             }
             if self.acker().needs_sweeps() {
                 let period = PendingRoots::sweep_period(self.tasks.executor.settings().timeout);
                 self.next_sweep.get_or_insert(now + period);
             }
-            self.alarm.set(now, [self.ticker.next, self.tasks.next_rebuild, self.next_sweep]);
+            self.alarm.set(
+                now,
+                [self.ticker.next, self.tasks.next_rebuild, self.tasks.next_wake, self.next_sweep],
+            );
             self.report_if_quiet(orders);
         }
 
         let mut has_more = !is_frozen && self.acker().has_outcomes();
-        let mut deadline = None;
         for index in (0..self.tasks.len()).filter(|&index| may_emit && self.can_emit(index)) {
             has_more |= self.schedules[index].is_due(now);
             deadline = deadline.into_iter().chain(self.schedules[index].deadline()).min();
@@ -255,6 +271,10 @@ impl<S: Spout> SpoutExecutor<S> {
             && !task.ended
             && !self.out.streams.emitter.lanes.is_backed_up()
             && self.acker().has_room(index)
+    }
+
+    fn all_have_room(&self) -> bool {
+        (0..self.tasks.len()).all(|index| self.can_emit(index) || self.tasks.all[index].ended)
     }
 
     fn fail_roots_after_death(&mut self, orders: &Orders) {
@@ -376,6 +396,26 @@ impl<S: Spout> SpoutExecutor<S> {
         Ok(calls)
     }
 
+    /// Sends the tasks' progress in event time. Returns when this must be done again.
+    fn advance_time(&mut self, now: Instant, is_free_to_emit: bool) -> Option<Instant> {
+        let sender = self.progress.as_mut()?;
+        sender.make_heartbeat(now, is_free_to_emit);
+        for (index, task) in self.tasks.all.iter().enumerate() {
+            // A message that is pending may still fail, and be emitted again.
+            let has_finished = task.ended && self.out.pending[index].is_empty();
+            let activity = if has_finished { Activity::Finished } else { Activity::Active };
+            sender.update(index, Progress { activity, ..Progress::default() });
+        }
+        sender.send_if_due(&mut self.out.streams, now)
+    }
+
+    /// Lets the windows downstream close before they get the marker that is about to be sent.
+    fn send_latest_progress(&mut self) {
+        if let Some(sender) = &mut self.progress {
+            sender.send_news(&mut self.out.streams);
+        }
+    }
+
     /// Fails the roots whose time is up, and asks for a flush if kept tuples hold a task up.
     fn sweep(&mut self) {
         let mut acker = self.out.acker.borrow_mut();
@@ -413,6 +453,7 @@ impl<S: Spout> SpoutExecutor<S> {
             }
         }
         self.finished_round = round.number;
+        self.send_latest_progress();
         match &mut self.checkpointer {
             Some(it) => it.take(checkpoint, round, &mut self.tasks, &mut self.out.streams),
             None => Ok(()),
@@ -427,6 +468,7 @@ impl<S: Spout> SpoutExecutor<S> {
             return self.take_checkpoint(checkpoint, round);
         }
         if std::mem::replace(&mut self.started_round, round.number) != round.number {
+            self.send_latest_progress();
             self.out.streams.send_marker(round.number);
         }
         if self.acker().lanes.all_marked(round.number) {

@@ -5,11 +5,12 @@ use std::{any::Any, time::Instant};
 use super::{code::ExecutorParts, context::ExecutorContext};
 use crate::{
     Tuple,
+    graph::LATE_STREAM,
     ids::ExecutorId,
     metrics::Waiting,
     output::{
-        ACK_RANK, Emitter, EmitterConfig, OutLane, OutLanes, PackedLane, Packer, Router, Streams,
-        Subscriber, SubscriberExecutor,
+        ACK_RANK, Emitter, EmitterConfig, LatenessJudge, OutLane, OutLanes, PackedLane, Packer,
+        Router, Streams, Subscriber, SubscriberExecutor, TimestampFn,
     },
     protocol::Report,
     scheduler::Step,
@@ -24,15 +25,33 @@ pub(super) fn build<T: Tuple + ?Sized>(parts: &mut ExecutorParts<'_>) -> Streams
     let receivers: Vec<_> = parts.lanes.writers.iter().map(|(to, _)| *to).collect();
     let mut emitter = build_emitter(parts);
     let context = &parts.context;
-    let make_routers = &parts.code[context.executor().component].routers;
+    let component = context.component();
+    let code = &parts.code[context.executor().component];
+    let make_router = |stream: usize, emitter: &mut Emitter| {
+        code.routers[stream](subscribers(parts, stream, &receivers), emitter)
+    };
+    let mut make_typed_router = |stream| {
+        let router: Box<dyn Any> = make_router(stream, &mut emitter);
+        *router.downcast::<Router<T>>().expect("the stream has the type of the default one")
+    };
 
-    let default: Box<dyn Any> = make_routers[0](subscribers(parts, 0, &receivers), &mut emitter);
-    let default = default.downcast::<Router<T>>().expect("the first stream is the default");
-    let mut streams = Streams::new(emitter, *default);
-    for (stream, output) in context.component().outputs.iter().enumerate().skip(1) {
-        let subscribers = subscribers(parts, stream, &receivers);
-        let router = make_routers[stream](subscribers, &mut streams.emitter);
-        streams.add_port(output.name, router);
+    let mut default = make_typed_router(0);
+    let mut late_stream = None;
+    if let Some((timestamp, disorder)) = code.timestamp.as_ref().zip(component.time.disorder) {
+        late_stream = component.outputs.iter().position(|output| output.name == LATE_STREAM);
+        let late = late_stream.expect("timestamps come with a late stream");
+        let timestamp: &TimestampFn<T> = timestamp.downcast_ref().expect("streams are typed");
+        let is_taken = !subscribers(parts, late, &receivers).is_empty();
+        let warn_as = (!is_taken).then(|| component.name.clone());
+        let judge = LatenessJudge { timestamp: timestamp.clone(), disorder, warn_as };
+        default = Router::timed(judge, default, make_typed_router(late));
+    }
+    let mut streams = Streams::new(emitter, default);
+    for (stream, output) in component.outputs.iter().enumerate().skip(1) {
+        if late_stream != Some(stream) {
+            let router = make_router(stream, &mut streams.emitter);
+            streams.add_port(output.name, router);
+        }
     }
     streams
 }

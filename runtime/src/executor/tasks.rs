@@ -66,6 +66,8 @@ pub(super) struct TaskSet<I> {
     lifecycle: Arc<Lifecycle<I>>,
     pub(super) all: Vec<Task<I>>,
     pub(super) next_rebuild: Option<Instant>,
+    /// When the first task is to be woken. A past time stands for one that is not known yet.
+    pub(super) next_wake: Option<Instant>,
     /// True while a failure ends the run whatever the component's policy.
     pub(super) failures_are_fatal: bool,
 }
@@ -79,7 +81,14 @@ impl<I> TaskSet<I> {
         for task in &all {
             task.context.waker.attach(executor.interrupts.clone());
         }
-        Self { executor, lifecycle, all, next_rebuild: None, failures_are_fatal: false }
+        Self {
+            executor,
+            lifecycle,
+            all,
+            next_rebuild: None,
+            next_wake: Some(Instant::now()),
+            failures_are_fatal: false,
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -134,6 +143,16 @@ impl<I> TaskSet<I> {
             self.schedule_rebuilds();
         }
         Ok(())
+    }
+
+    /// Wakes the tasks whose alarms are due. `is_woken` says whether any may have set a new one.
+    pub(super) fn ring_alarms(&mut self, now: Instant, is_woken: bool) {
+        let wakers = self.all.iter().map(|task| &task.context.waker);
+        let has_changed =
+            is_woken && wakers.clone().filter(|it| it.take_alarm_change()).count() > 0;
+        if has_changed || self.next_wake.is_some_and(|due| due <= now) {
+            self.next_wake = wakers.filter_map(|waker| waker.ring_alarms(now)).min();
+        }
     }
 
     fn schedule_rebuilds(&mut self) {

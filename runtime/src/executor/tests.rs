@@ -69,6 +69,7 @@ impl Rig {
         let worker = WorkerContext {
             graph: topology.graph.clone(),
             ranks: topology.graph.ranks(),
+            time_roles: topology.graph.time_roles(),
             placement: Placement::new(&topology.graph, &settings),
             settings: Arc::new(settings),
             incarnation: 0,
@@ -125,6 +126,7 @@ impl Rig {
             match Envelope::open(Tag(message.tag()), &message).unwrap() {
                 Envelope::Tuple { tuple, .. } => texts.push(text(tuple)),
                 Envelope::Pack(pack) => texts.extend(pack.tuples(0).flatten().map(text)),
+                Envelope::Progress { progress, .. } => texts.push(format!("{progress:?}")),
                 Envelope::Marker(round) => texts.push(format!("marker {round}")),
             }
         }

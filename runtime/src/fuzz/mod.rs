@@ -17,6 +17,9 @@ pub fn envelope(bytes: &[u8]) -> bool {
     let Some((tag, message)) = bytes.split_first_chunk() else { return false };
     match Envelope::open(Tag(u32::from_le_bytes(*tag)), message) {
         Some(Envelope::Marker(round)) => assert_eq!(round.to_le_bytes(), message),
+        Some(Envelope::Progress { progress, .. }) => {
+            assert_eq!(progress.watermark.to_le_bytes(), message);
+        }
         Some(Envelope::Tuple { edges, tuple }) => {
             let count = (edges.len() as u64).to_le_bytes();
             let edges = edges.iter().flat_map(|edge| {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::shape::{Component, Graph, OnFailure};
+use super::shape::{Component, Domain, Graph, OnFailure};
 use crate::{ids::ComponentId, limits, routing::DIRECT};
 
 /// Why a topology cannot be built.
@@ -88,6 +88,14 @@ pub enum BuildError {
         /// The component's name.
         component: String,
     },
+    /// A component's windows or timestamps cannot work as they were declared.
+    #[error("the windows or timestamps of {component:?} cannot work: {cause}")]
+    BadTime {
+        /// The component's name.
+        component: String,
+        /// What is wrong with them.
+        cause: String,
+    },
     /// The topology is past one of the [`limits`].
     #[error("{name:?} has {count} {what}; the limit is {limit}")]
     TooMany {
@@ -128,6 +136,7 @@ pub(crate) fn check(graph: &Graph) -> Result<(), BuildError> {
     if !graph.components.iter().any(|component| component.is_spout) {
         return Err(BuildError::NoSpout);
     }
+    check_watermarks(graph)?;
     let tasks = graph.components.iter().map(|component| component.declared_counts().1).sum();
     check_count(&graph.name, "tasks", tasks, limits::TASKS)
 }
@@ -167,6 +176,22 @@ fn check_component(component: &Component) -> Result<(), BuildError> {
     } else {
         Ok(())
     }
+}
+
+/// Refuses windows in event time that no watermark would ever close.
+fn check_watermarks(graph: &Graph) -> Result<(), BuildError> {
+    let is_timed = graph.time_roles().is_timed;
+    for bolt in graph.components.iter().filter(|it| it.time.windows == Some(Domain::Event)) {
+        if let Some(input) = bolt.inputs.iter().find(|input| !is_timed[input.source]) {
+            let source = &graph.components[input.source].name;
+            let cause = format!(
+                "its input from {source:?} has no watermarks; declare `timestamps` on that \
+                 component or on one upstream of it"
+            );
+            return Err(BuildError::BadTime { component: bolt.name.to_string(), cause });
+        }
+    }
+    Ok(())
 }
 
 fn check_direct(graph: &Graph, source: ComponentId) -> Result<(), BuildError> {

@@ -18,6 +18,9 @@ impl Graph {
             for count in [component.executors, component.tasks] {
                 add(&count.map(|count| count.to_string()).unwrap_or_default());
             }
+            if let Some(disorder) = component.time.disorder {
+                add(&format!("disorder {disorder}"));
+            }
             add(&component.outputs.len().to_string());
             for output in &component.outputs {
                 add(output.name);
@@ -53,6 +56,7 @@ mod tests {
             overrides: Config::new(),
             on_failure: OnFailure::EndRun,
             replaceable: false,
+            time: Default::default(),
             outputs: vec![OutputStream {
                 name: "default",
                 tuple: TypeId::of::<u64>(),
@@ -75,13 +79,14 @@ mod tests {
 
     #[test]
     fn topologies_that_differ_have_different_identities() {
-        let changes: [fn(&mut Graph); 10] = [
+        let changes: [fn(&mut Graph); 11] = [
             |_| {},
             |graph| graph.name.push('2'),
             |graph| graph.version.push('2'),
             |graph| graph.components[1].name = "c".into(),
             |graph| graph.components[1].executors = Some(2),
             |graph| graph.components[1].tasks = None,
+            |graph| graph.components[1].time.disorder = Some(5),
             |graph| graph.components[0].outputs[0].name = "side",
             |graph| graph.components[0].outputs[0].schema = "i64".into(),
             |graph| graph.components[1].inputs[0].stream = 1,

@@ -2,7 +2,7 @@
 
 use std::{any::TypeId, fmt, sync::Arc};
 
-use crate::{Config, ids::ComponentId};
+use crate::{Config, ids::ComponentId, progress::Timestamp};
 
 /// The length of the longest path from a spout to a component. Tuples only flow to higher ranks.
 pub(crate) type Rank = u32;
@@ -21,9 +21,28 @@ pub(crate) struct Component {
     pub(crate) overrides: Config,
     pub(crate) on_failure: OnFailure,
     pub(crate) replaceable: bool,
+    pub(crate) time: TimeUse,
     /// The first is the default stream.
     pub(crate) outputs: Vec<OutputStream>,
     pub(crate) inputs: Vec<Input>,
+}
+
+/// The stream for the late tuples of a component that assigns timestamps.
+pub(crate) const LATE_STREAM: &str = "$late";
+
+/// What a component does with time.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct TimeUse {
+    /// The allowed disorder, if it assigns timestamps to its default stream.
+    pub(crate) disorder: Option<Timestamp>,
+    /// The time that its windows are in, if it is a window bolt.
+    pub(crate) windows: Option<Domain>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Domain {
+    Event,
+    Processing,
 }
 
 pub(crate) struct OutputStream {

@@ -7,7 +7,7 @@ use eyewall_ring::{
     lane::{Reader, RecvError},
 };
 
-use crate::TaskId;
+use crate::{TaskId, progress::Progress};
 
 /// The cause of the error for a message that cannot be parsed.
 pub(crate) const MALFORMED: &str = "a message has a tag or a length that no executor writes";
@@ -19,18 +19,34 @@ pub(crate) struct InLane {
     pub(crate) first_task: TaskId,
     /// The number of the last round whose marker has arrived.
     pub(crate) marker: u64,
+    /// What its writer last said about event time.
+    pub(crate) progress: Progress,
+    /// True if a heartbeat has arrived and has not been passed on.
+    pub(crate) has_heartbeat: bool,
     /// How many calls have been made for the next message. A pack takes a call for each of its
     /// tuples, and a broadcast one for each task, so a burst can end in the middle of either.
     pub(crate) calls_made: usize,
     /// True from a checkpoint's marker until the executor has taken that checkpoint.
     pub(crate) is_blocked: bool,
+    /// True while the lane is too far ahead of the others in event time to be read.
+    is_ahead: bool,
     /// True while the lane is in `Readers::deferred`.
     is_deferred: bool,
 }
 
 impl InLane {
     pub(crate) fn new(reader: Reader, first_task: TaskId) -> Self {
-        Self { reader, first_task, marker: 0, calls_made: 0, is_blocked: false, is_deferred: false }
+        Self {
+            reader,
+            first_task,
+            marker: 0,
+            progress: Progress::default(),
+            has_heartbeat: false,
+            calls_made: 0,
+            is_blocked: false,
+            is_ahead: false,
+            is_deferred: false,
+        }
     }
 }
 
@@ -120,6 +136,10 @@ impl InLanes {
         Some(&mut self.readers.lanes[self.ready.pop_front()?])
     }
 
+    pub(crate) fn all(&mut self) -> &mut [InLane] {
+        &mut self.readers.lanes
+    }
+
     /// Returns whether every lane has delivered the marker of `round`.
     pub(crate) fn all_marked(&self, round: u64) -> bool {
         self.readers.lanes.iter().all(|lane| lane.marker == round)
@@ -134,6 +154,23 @@ impl InLanes {
                 active.activate(index);
             }
         }
+    }
+
+    /// Stops reading the lanes that `is_ahead` picks, and reads the others again.
+    /// Returns whether it picked any.
+    pub(crate) fn hold_back(&mut self, is_ahead: impl Fn(&InLane) -> bool) -> bool {
+        let mut holds_any = false;
+        for (index, lane) in self.readers.lanes.iter_mut().enumerate() {
+            let holds = is_ahead(lane);
+            holds_any |= holds;
+            if std::mem::replace(&mut lane.is_ahead, holds) && !holds {
+                self.owes_close_look = true;
+                if let Some(active) = &mut self.active {
+                    active.activate(index);
+                }
+            }
+        }
+        holds_any
     }
 
     #[cold]
@@ -152,7 +189,7 @@ impl Readers {
     fn is_ready(&mut self, index: usize, look: Look) -> bool {
         let another_assembles = self.assembling != index && self.is_assembling();
         let lane = &mut self.lanes[index];
-        if lane.is_blocked {
+        if lane.is_blocked || lane.is_ahead {
             return false;
         }
         lane.reader.defer_large(another_assembles);

@@ -5,6 +5,7 @@ use std::io::Read;
 use super::states::{ListStates, Restore, States, Visitor};
 use crate::{
     config::keys,
+    progress::SavedTime,
     state::{Block, MapHeader, ReadError, SnapshotReader, TaskIndex},
 };
 
@@ -30,6 +31,7 @@ pub(crate) struct Restorer<'a> {
     pub(crate) saved: Option<Vec<u8>>,
     /// True if the state has been shared out among another number of tasks, now or before.
     pub(crate) was_split: bool,
+    pub(crate) time: Option<SavedTime>,
 }
 
 impl<'a> Restorer<'a> {
@@ -39,7 +41,16 @@ impl<'a> Restorer<'a> {
         may_discard: bool,
         list: ListStates<'a>,
     ) -> Self {
-        Self { component, task, may_discard, list, seen: Vec::new(), saved: None, was_split: false }
+        Self {
+            component,
+            task,
+            may_discard,
+            list,
+            seen: Vec::new(),
+            saved: None,
+            was_split: false,
+            time: None,
+        }
     }
 
     /// Takes all blocks of one snapshot.
@@ -66,6 +77,7 @@ impl<'a> Restorer<'a> {
                 }
                 Block::End(trailer) => {
                     self.was_split |= is_split || trailer.was_split;
+                    self.time = self.time.into_iter().chain(trailer.time).reduce(SavedTime::merge);
                     return Ok(());
                 }
             }

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::states::{ListStates, Progress, States, Visitor};
 use crate::{
     Result,
+    progress::SavedTime,
     state::{Block, MapHeader, SnapshotWriter, TaskIndex, Trailer},
 };
 
@@ -27,13 +28,14 @@ impl TaskSnapshot {
         task: TaskIndex,
         saved: Option<Vec<u8>>,
         was_split: bool,
+        time: Option<SavedTime>,
         list: ListStates<'_>,
     ) -> Option<Self> {
         let mut waiting = VecDeque::new();
         list(&mut States(Visitor::Save(&mut |name, map| waiting.push_back(map.begin(name, task)))));
-        let has_state = saved.is_some() || !waiting.is_empty();
+        let has_state = saved.is_some() || time.is_some() || !waiting.is_empty();
         let is_splittable = saved.as_ref().is_none_or(Vec::is_empty);
-        let trailer = Trailer { is_splittable, was_split };
+        let trailer = Trailer { is_splittable, was_split, time };
         has_state.then_some(Self { task, saved, waiting, current: None, trailer })
     }
 

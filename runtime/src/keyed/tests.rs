@@ -13,7 +13,7 @@ use crate::{
 const ONLY: TaskIndex = TaskIndex { index: 0, count: 1 };
 
 fn save(task: TaskIndex, was_split: bool, list: ListStates<'_>) -> crate::Result<Vec<u8>> {
-    TaskSnapshot::begin(task, None, was_split, list).unwrap().into_bytes(list)
+    TaskSnapshot::begin(task, None, was_split, None, list).unwrap().into_bytes(list)
 }
 
 fn restore(snapshots: &[Vec<u8>], task: TaskIndex, list: ListStates<'_>) -> Result<bool, String> {
@@ -58,7 +58,8 @@ fn a_snapshot_holds_the_map_as_it_began_whatever_is_done_to_it_meanwhile() {
             change(&mut map, &mut model, key, random.u64(..) | 3);
         }
         let expected = model.clone();
-        let snapshot = TaskSnapshot::begin(ONLY, None, false, &mut |it| it.add("m", &mut map));
+        let snapshot =
+            TaskSnapshot::begin(ONLY, None, false, None, &mut |it| it.add("m", &mut map));
         let mut snapshot = snapshot.unwrap();
         let mut writer = SnapshotWriter::new(Vec::new(), ONLY).unwrap();
         for step in 0.. {
@@ -164,7 +165,7 @@ fn a_changed_type_is_an_error_that_names_it_unless_there_is_a_migration() {
 #[test]
 fn a_map_that_is_replaced_during_a_snapshot_fails_it() {
     let mut map = KeyedState::<u32, u64>::new();
-    let snapshot = TaskSnapshot::begin(ONLY, None, false, &mut |it| it.add("m", &mut map));
+    let snapshot = TaskSnapshot::begin(ONLY, None, false, None, &mut |it| it.add("m", &mut map));
     map = KeyedState::new();
     let error = snapshot.unwrap().into_bytes(&mut |it| it.add("m", &mut map)).unwrap_err();
     assert!(error.to_string().contains("replaced during a checkpoint"), "{error}");

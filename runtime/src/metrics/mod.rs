@@ -5,6 +5,7 @@ mod errors;
 mod executor;
 mod histogram;
 mod task;
+mod time;
 mod user;
 
 pub(crate) use cell::{Cell, nanos};

@@ -1,6 +1,6 @@
 //! The counts of one task.
 
-use super::{Cell, errors::RecentErrors, user::UserMetrics};
+use super::{Cell, errors::RecentErrors, time::TaskTime, user::UserMetrics};
 use crate::{protocol::TaskStats, status::Counts};
 
 /// Aligned so that tasks on different threads share no cache line.
@@ -14,6 +14,8 @@ pub(crate) struct TaskMetrics {
     pub(crate) timed_out: Cell,
     pub(crate) pending: Cell,
     pub(crate) rebuilds: Cell,
+    pub(crate) late: Cell,
+    pub(crate) time: TaskTime,
     pub(crate) user: UserMetrics,
     pub(crate) errors: RecentErrors,
 }
@@ -28,9 +30,11 @@ impl TaskMetrics {
             timed_out: self.timed_out.get(),
             pending: self.pending.get(),
             rebuilds: self.rebuilds.get(),
+            late: self.late.get(),
         };
         TaskStats {
             counts,
+            progress: self.time.shown(),
             counters: self.user.counters(),
             gauges: self.user.gauges(),
             errors: self.errors.read(),

@@ -110,6 +110,12 @@ impl Emitter {
         self.lanes.metrics.set_busy_elsewhere(self.task, is_busy);
     }
 
+    /// Returns the metrics of the task that is being called.
+    #[inline]
+    pub(super) fn task_metrics(&self) -> &TaskMetrics {
+        &self.task_metrics[self.task]
+    }
+
     pub(crate) fn record_failed(&self, inputs: u64) {
         self.task_metrics[self.task].failed.add(inputs);
     }
@@ -336,6 +342,11 @@ impl Emitter {
     #[inline]
     pub(crate) fn input_state(&self) -> InputState {
         self.input
+    }
+
+    #[inline]
+    pub(crate) fn has_anchors(&self) -> bool {
+        !self.anchors.is_empty()
     }
 
     /// Acks the tuple that was being executed. If it was kept, this reports only the new edges.

@@ -13,7 +13,7 @@ use super::{
     target::{DynFill, Fill, Target, copy, once},
 };
 use crate::{
-    TupleError,
+    Timestamp, TupleError,
     graph::Rank,
     metrics::{ExecutorMetrics, Waiting},
     record::{AlignedBuffer, Tag},
@@ -348,6 +348,17 @@ impl OutLanes {
         let marker = round.to_le_bytes();
         for lane in 0..self.lanes.len() as u16 {
             self.send_slowly(Target::new(lane, Tag::MARKER), marker.len(), &mut copy(&marker));
+        }
+        self.flush();
+    }
+
+    /// Puts a watermark behind all that has been sent, in every lane to a bolt.
+    pub(super) fn send_watermark(&mut self, tag: u32, watermark: Timestamp) {
+        let bytes = watermark.to_le_bytes();
+        for lane in 0..self.lanes.len() as u16 {
+            if self.lanes[usize::from(lane)].reader_rank != ACK_RANK {
+                self.send_slowly(Target::new(lane, tag), bytes.len(), &mut copy(&bytes));
+            }
         }
         self.flush();
     }

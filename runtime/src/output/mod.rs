@@ -14,6 +14,7 @@ mod router;
 mod streams;
 mod subscription;
 mod target;
+mod timestamps;
 
 pub(crate) use emitter::{Emitter, EmitterConfig, InputState};
 pub(crate) use error::EmitError;
@@ -22,3 +23,4 @@ pub(crate) use packer::{PackedLane, Packer};
 pub(crate) use router::{MakeRouter, Router};
 pub(crate) use streams::Streams;
 pub(crate) use subscription::{Subscriber, SubscriberExecutor};
+pub(crate) use timestamps::{LatenessJudge, TimestampFn};

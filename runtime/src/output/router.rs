@@ -6,6 +6,7 @@ use super::{
     emitter::Emitter,
     subscription::{Choice, Subscriber, Subscription, aligned, combine, send_partials},
     target::{Fill, Target, copy},
+    timestamps::LatenessJudge,
 };
 use crate::{
     TaskId, Tuple,
@@ -35,6 +36,45 @@ pub(crate) struct Router<T: Tuple + ?Sized> {
     chosen: Vec<Target>,
     /// Holds a tuple that cannot be built in its lane.
     scratch: AlignedBuffer,
+    /// If this is set, the router has no subscriptions of its own, and only its slow paths look here.
+    timed: Option<Box<TimedRouters<T>>>,
+}
+
+/// The two ways that a tuple can go from a stream that assigns timestamps.
+struct TimedRouters<T: Tuple + ?Sized> {
+    judge: LatenessJudge<T>,
+    on_time: Router<T>,
+    late: Router<T>,
+}
+
+impl<T: Tuple + ?Sized> TimedRouters<T> {
+    /// Returns `None` if the tuple is refused.
+    #[inline(always)]
+    fn choose(&mut self, emitter: &mut Emitter, tuple: &T::View<'_>) -> Option<&mut Router<T>> {
+        Some(if self.judge.is_late(emitter, tuple)? { &mut self.late } else { &mut self.on_time })
+    }
+
+    #[inline(never)]
+    fn route(&mut self, emitter: &mut Emitter, tuple: &T::View<'_>, size: usize) {
+        if let Some(router) = self.choose(emitter, tuple) {
+            router.route(emitter, tuple, size);
+        }
+    }
+
+    /// Sends a tuple to `task` if it is on time. A late one goes by its own stream's groupings.
+    fn route_direct(&mut self, emitter: &mut Emitter, task: TaskId, bytes: &[u8]) {
+        let tuple = match T::read(bytes) {
+            Ok(tuple) => tuple,
+            Err(error) => return emitter.refuse(error),
+        };
+        match self.judge.is_late(emitter, &tuple) {
+            Some(true) => self.late.emit(emitter, &tuple),
+            Some(false) if self.on_time.choose_direct(emitter, task, bytes.len()) => {
+                send_copies::<T>(emitter, &self.on_time.chosen, bytes);
+            }
+            _ => {}
+        }
+    }
 }
 
 /// The fast path for a stream whose only subscription is a fields grouping to tasks that have packs.
@@ -74,17 +114,34 @@ impl<T: Tuple + ?Sized> Router<T> {
         Self::new(Subscription::unnamed(Choice::Capture, targets), Vec::new())
     }
 
+    /// Returns a router that hands each tuple to one of two others, as `judge` decides.
+    pub(crate) fn timed(judge: LatenessJudge<T>, on_time: Self, late: Self) -> Self {
+        let timed = Some(Box::new(TimedRouters { judge, on_time, late }));
+        Self { timed, ..Self::new(Subscription::unnamed(Choice::All, Vec::new()), Vec::new()) }
+    }
+
     fn new(first: Subscription<T>, others: Vec<Subscription<T>>) -> Self {
         let packed_fields = PackedFields::new(&first).filter(|_| others.is_empty());
-        Self { packed_fields, first, others, chosen: Vec::new(), scratch: AlignedBuffer::default() }
+        Self {
+            packed_fields,
+            first,
+            others,
+            chosen: Vec::new(),
+            scratch: AlignedBuffer::default(),
+            timed: None,
+        }
     }
 
     #[inline(always)]
     pub(crate) fn emit(&mut self, emitter: &mut Emitter, tuple: &T::View<'_>) {
         let size = T::size(tuple);
-        if !emitter.admit(size) {
-            return;
+        if emitter.admit(size) {
+            self.route(emitter, tuple, size);
         }
+    }
+
+    #[inline(always)]
+    fn route(&mut self, emitter: &mut Emitter, tuple: &T::View<'_>, size: usize) {
         let target = if let Some(route) = &self.packed_fields
             && let Some((task_bits, packs)) = emitter.open_packs(route.packs.clone())
         {
@@ -115,6 +172,9 @@ impl<T: Tuple + ?Sized> Router<T> {
 
     #[inline(never)]
     fn emit_to_each(&mut self, emitter: &mut Emitter, tuple: &T::View<'_>, size: usize) {
+        if let Some(timed) = &mut self.timed {
+            return timed.route(emitter, tuple, size);
+        }
         self.choose(emitter, tuple);
         self.send_to_chosen(emitter, size, |bytes: &mut [u8]| T::write(tuple, bytes));
     }
@@ -126,6 +186,12 @@ impl<T: Tuple + ?Sized> Router<T> {
         tuple: &T::View<'_>,
         tasks: &mut Vec<TaskId>,
     ) {
+        if let Some(timed) = &mut self.timed {
+            if let Some(router) = timed.choose(emitter, tuple) {
+                router.emit_and_list(emitter, tuple, tasks);
+            }
+            return;
+        }
         let size = T::size(tuple);
         if !emitter.admit(size) {
             return;
@@ -186,6 +252,7 @@ impl<T: Tuple + ?Sized> Router<T> {
         let range = scratch.grow(size);
         let bytes = scratch.get_mut(range);
         match fill(bytes).and_then(|()| T::read(bytes)) {
+            Ok(tuple) if let Some(timed) = &mut self.timed => timed.route(emitter, &tuple, size),
             Ok(tuple) => {
                 self.choose(emitter, &tuple);
                 send_copies::<T>(emitter, &self.chosen, bytes);
@@ -204,15 +271,30 @@ impl<T: Tuple + ?Sized> Router<T> {
         size: usize,
         fill: impl Fill,
     ) {
+        if let Some(timed) = &mut self.timed {
+            let range = self.scratch.grow(size);
+            let bytes = self.scratch.get_mut(range);
+            match fill(bytes) {
+                Ok(()) => timed.route_direct(emitter, task, bytes),
+                Err(error) => emitter.refuse(error),
+            }
+            self.scratch.clear();
+        } else if self.choose_direct(emitter, task, size) {
+            self.send_to_chosen(emitter, size, fill);
+        }
+    }
+
+    /// Chooses the targets in `task`, and returns whether a tuple of this size is admitted for them.
+    fn choose_direct(&mut self, emitter: &mut Emitter, task: TaskId, size: usize) -> bool {
         let subscriptions = std::iter::once(&self.first).chain(&self.others);
         self.chosen.clear();
         self.chosen
             .extend(subscriptions.filter_map(|subscription| subscription.direct_target(task)));
         if self.chosen.is_empty() {
             emitter.refuse(format!("task {task} has no direct subscription to this stream"));
-        } else if emitter.admit(size) {
-            self.send_to_chosen(emitter, size, fill);
+            return false;
         }
+        emitter.admit(size)
     }
 }
 
@@ -224,11 +306,18 @@ fn send_copies<T: Tuple + ?Sized>(emitter: &mut Emitter, targets: &[Target], byt
 
 impl<T: Tuple + ?Sized> AnyRouter for Router<T> {
     fn combines(&self) -> bool {
+        if let Some(timed) = &self.timed {
+            return timed.on_time.combines() || timed.late.combines();
+        }
         let mut subscriptions = std::iter::once(&self.first).chain(&self.others);
         subscriptions.any(|subscription| matches!(subscription.choice, Choice::Combining(_)))
     }
 
     fn flush_combiners(&mut self, emitter: &mut Emitter, only_urgent: bool) -> bool {
+        if let Some(timed) = &mut self.timed {
+            let any_left = timed.on_time.flush_combiners(emitter, only_urgent);
+            return timed.late.flush_combiners(emitter, only_urgent) || any_left;
+        }
         let mut any_left = false;
         for subscription in std::iter::once(&mut self.first).chain(&mut self.others) {
             let Choice::Combining(combiner) = &mut subscription.choice else { continue };

@@ -9,7 +9,7 @@ use super::{
     emitter::Emitter,
     router::{AnyRouter, Router},
 };
-use crate::{Port, Tuple, routing::PortMap};
+use crate::{Port, Tuple, progress::Progress, record::Tag, routing::PortMap};
 
 /// The longest that a partial result waits in a combiner, give or take one step.
 const MAX_COMBINING_DELAY: Duration = Duration::from_millis(50);
@@ -81,6 +81,19 @@ impl<T: Tuple + ?Sized> Streams<T> {
         self.emitter.flush_acks();
         self.emitter.flush();
         self.emitter.lanes.empty_overflow();
+    }
+
+    /// Returns how long a tuple may wait in a combiner, if there are any.
+    pub(crate) fn combining_delay(&self) -> Option<Duration> {
+        self.combines.then_some(MAX_COMBINING_DELAY)
+    }
+
+    /// Puts a watermark behind all that has been emitted.
+    pub(crate) fn send_progress(&mut self, progress: Progress, is_heartbeat: bool) {
+        self.flush_combiners(false);
+        let Emitter { packer, lanes, .. } = &mut self.emitter;
+        packer.close_all(lanes);
+        lanes.send_watermark(Tag::progress(progress.activity, is_heartbeat), progress.watermark);
     }
 
     /// Puts a round's marker behind all that has been emitted, in every lane.

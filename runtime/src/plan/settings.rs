@@ -35,6 +35,8 @@ pub(crate) struct Settings {
     pub(crate) stop_timeout: Duration,
     pub(crate) max_restarts: u32,
     pub(crate) stuck_after: Duration,
+    /// How long a source may have no tuples before watermarks go on without it.
+    pub(crate) idle_after: Option<Duration>,
     /// True if the first loss of state or of untracked tuples ends the run at once.
     pub(crate) ends_on_loss: bool,
     /// True if SIGTERM makes this host leave the run, and does not stop the topology.
@@ -71,6 +73,8 @@ pub(crate) struct ComponentSettings {
     pub(crate) timeout: Option<Duration>,
     pub(crate) max_pending: usize,
     pub(crate) tick: Option<Duration>,
+    /// How far ahead of a bolt's watermark a lane may be and still be read.
+    pub(crate) max_drift: Option<Duration>,
 }
 
 impl Settings {
@@ -114,6 +118,7 @@ impl Settings {
             stop_timeout: config.seconds(keys::STOP_TIMEOUT)?.unwrap_or(Duration::from_secs(30)),
             max_restarts: config.number(keys::MAX_RESTARTS, 0..=1 << 30)?.unwrap_or(10) as u32,
             stuck_after: config.seconds(keys::STUCK_AFTER)?.unwrap_or(Duration::from_secs(30)),
+            idle_after: config.seconds(keys::IDLE_AFTER)?,
             ends_on_loss: on_loss.unwrap_or(false),
             leaves_on_sigterm: on_sigterm.unwrap_or(false),
             metrics_address: config.read(keys::METRICS_ADDRESS, listening_address)?,
@@ -200,6 +205,7 @@ impl ComponentSettings {
             wait: config.choice(keys::WAIT, &waits)?.unwrap_or_default(),
             timeout: config.get(keys::TIMEOUTS_ENABLED)?.unwrap_or(true).then_some(timeout),
             max_pending: config.number(keys::MAX_PENDING, 1..=1 << 24)?.unwrap_or(16384),
+            max_drift: config.seconds(keys::MAX_DRIFT)?,
             tick: ticks_from.seconds(keys::TICK)?,
             config: Arc::new(config),
         })

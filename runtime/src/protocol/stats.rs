@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ids::TaskId,
+    progress::Progress,
     status::{Counts, Latency, NetworkStatus, TaskError},
 };
 
@@ -20,6 +21,8 @@ pub(crate) struct Stats {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct TaskStats {
     pub(crate) counts: Counts,
+    #[serde(default)]
+    pub(crate) progress: Progress,
     pub(crate) counters: BTreeMap<String, u64>,
     pub(crate) gauges: BTreeMap<String, f64>,
     #[serde(default)]

@@ -1,6 +1,7 @@
 //! Splits a message of a data lane into its parts.
 
 use super::{Edge, Pack, Tag};
+use crate::progress::{Progress, Timestamp};
 
 /// The contents of a message on a data lane.
 pub(crate) enum Envelope<'a> {
@@ -10,6 +11,8 @@ pub(crate) enum Envelope<'a> {
     Pack(Pack<'a>),
     /// The marker of the round with this number.
     Marker(u64),
+    /// The sender's progress in event time.
+    Progress { progress: Progress, is_heartbeat: bool },
 }
 
 impl<'a> Envelope<'a> {
@@ -26,11 +29,19 @@ impl<'a> Envelope<'a> {
             }
             _ => {
                 return match message.try_into() {
+                    Ok(watermark) if tag.is_progress() => Self::open_progress(tag, watermark),
                     Ok(round) => Some(Self::Marker(u64::from_le_bytes(round))),
                     Err(_) => Pack::open(message).map(Self::Pack),
                 };
             }
         };
         Some(Self::Tuple { edges: edges.as_chunks().0, tuple })
+    }
+
+    #[inline(always)]
+    fn open_progress(tag: Tag, watermark: [u8; 8]) -> Option<Self> {
+        let watermark = Timestamp::from_le_bytes(watermark);
+        let progress = Progress { watermark, activity: tag.activity()? };
+        Some(Self::Progress { progress, is_heartbeat: tag.is_heartbeat() })
     }
 }

@@ -1,6 +1,6 @@
 //! The format of the messages that executors put in their lanes.
 //!
-//! A message on a data lane is a tuple, a pack of tuples or a round's marker; see [`Envelope`]. A
+//! A message on a data lane is a tuple, a pack, a round's marker or a watermark; see [`Envelope`]. A
 //! message on an ack lane is one [`Edge`], tagged with its [`AckKind`], or a marker. All numbers
 //! are little-endian.
 

@@ -1,5 +1,7 @@
 //! The tag of a message on a data lane.
 
+use crate::progress::Activity;
+
 /// Says what a message is and whom it is for. From the top bit down it holds the kind (2 bits), the
 /// bolt's input (6), and the indexes of the sending and the receiving task in their executors (12
 /// each).
@@ -20,6 +22,28 @@ impl Tag {
     pub(crate) const MARKER: u32 = 3 << 30;
     /// The message is a pack. It shares its kind with a marker, and is always longer than one.
     pub(crate) const PACK: u32 = Self::MARKER;
+
+    /// The message is a watermark, which takes exactly 8 bytes like a marker.
+    const PROGRESS: u32 = Self::MARKER | 1 << 23;
+    const HEARTBEAT: u32 = 1 << 14;
+
+    /// Returns the tag of a watermark. Its activity and heartbeat take the place of the sending task.
+    pub(crate) fn progress(activity: Activity, is_heartbeat: bool) -> u32 {
+        Self::PROGRESS | (activity as u32) << 12 | if is_heartbeat { Self::HEARTBEAT } else { 0 }
+    }
+
+    /// Returns whether a message of 8 bytes that has a marker's kind is a watermark.
+    pub(super) fn is_progress(self) -> bool {
+        self.0 & Self::PROGRESS == Self::PROGRESS
+    }
+
+    pub(super) fn activity(self) -> Option<Activity> {
+        Activity::from_code(self.source() & 3)
+    }
+
+    pub(super) fn is_heartbeat(self) -> bool {
+        self.0 & Self::HEARTBEAT != 0
+    }
 
     /// Returns the bits that address one input of one task.
     pub(crate) fn to_task(input: usize, target: usize) -> u32 {

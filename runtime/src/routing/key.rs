@@ -112,6 +112,13 @@ impl<const N: usize> KeyPart for [u8; N] {
     }
 }
 
+impl KeyPart for () {
+    #[inline]
+    fn add_to(&self, key: Key) -> Key {
+        key
+    }
+}
+
 impl<T: KeyPart + ?Sized> KeyPart for &T {
     #[inline(always)]
     fn add_to(&self, key: Key) -> Key {

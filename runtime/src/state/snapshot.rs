@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Key, limits,
+    progress::SavedTime,
     protocol::{self, FileSummary},
 };
 
@@ -74,6 +75,9 @@ pub(crate) struct Trailer {
     pub(crate) is_splittable: bool,
     /// True if the state was once shared out among another number of tasks.
     pub(crate) was_split: bool,
+    /// This is there if the task is in event time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) time: Option<SavedTime>,
 }
 
 /// Why a snapshot cannot be read, in words that follow "it".

@@ -20,6 +20,9 @@ pub struct Counts {
     pub pending: u64,
     /// How often the task was rebuilt.
     pub rebuilds: u64,
+    /// Tuples that it has sent to a stream of late tuples.
+    #[serde(default)]
+    pub late: u64,
 }
 
 impl std::ops::Add for Counts {
@@ -34,6 +37,7 @@ impl std::ops::Add for Counts {
             timed_out: self.timed_out + other.timed_out,
             pending: self.pending + other.pending,
             rebuilds: self.rebuilds + other.rebuilds,
+            late: self.late + other.late,
         }
     }
 }

@@ -15,7 +15,7 @@ pub use counts::Counts;
 pub use latency::{Bucket, Latency};
 use serde::{Deserialize, Serialize};
 
-use crate::TaskId;
+use crate::{TaskId, Timestamp};
 
 /// A topology at one moment: who runs where, and what they have done.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -151,6 +151,10 @@ pub struct ComponentStatus {
     pub tasks: Range<TaskId>,
     /// The streams that it subscribes to.
     pub inputs: Vec<InputStatus>,
+    /// The watermark that its tasks pass on together, in which idle and finished ones hold nothing
+    /// back. It is `None` if the component is not in event time, or has no watermark yet.
+    #[serde(default, rename = "watermark_ms")]
+    pub watermark: Option<Timestamp>,
 }
 
 /// A bolt's subscription to one stream.
@@ -239,6 +243,9 @@ pub struct TaskStatus {
     pub executor: usize,
     /// What it has done in the process that it is in now.
     pub counts: Counts,
+    /// The watermark that it passes on, if it has one.
+    #[serde(default, rename = "watermark_ms")]
+    pub watermark: Option<Timestamp>,
     /// Its own [counters](crate::Context::counter), by name.
     pub counters: BTreeMap<String, u64>,
     /// Its own [gauges](crate::Context::gauge), by name.

@@ -1,8 +1,10 @@
 //! What other threads can tell one task: that it should wake, or that an input was dropped.
 
 use std::{
+    collections::BTreeSet,
     sync::Arc,
     task::{Wake, Waker},
+    time::Instant,
 };
 
 use crate::sync::{AtomicBool, Interrupts, Latch, Lock, Ordering, Reason};
@@ -15,6 +17,9 @@ pub(crate) struct TaskWaker {
     executor: Lock<Option<Arc<Interrupts>>>,
     dropped: Lock<DroppedInputs>,
     any_dropped: Latch,
+    /// The times at which the task has asked to be woken.
+    alarms: Lock<BTreeSet<Instant>>,
+    alarms_changed: Latch,
 }
 
 /// Kept inputs that were dropped without an ack, and must therefore fail.
@@ -46,6 +51,28 @@ impl TaskWaker {
     /// Returns whether the task was woken since the last call.
     pub(crate) fn take_wake(&self) -> bool {
         self.woken.take()
+    }
+
+    pub(crate) fn wake_at(&self, time: Instant) {
+        self.alarms.lock().insert(time);
+        if self.alarms_changed.set() {
+            self.interrupt_executor();
+        }
+    }
+
+    /// Returns whether `wake_at` was called since the last call.
+    pub(crate) fn take_alarm_change(&self) -> bool {
+        self.alarms_changed.take()
+    }
+
+    /// Wakes the task if one of its alarms is due, and returns the time of the next.
+    pub(crate) fn ring_alarms(self: &Arc<Self>, now: Instant) -> Option<Instant> {
+        let mut alarms = self.alarms.lock();
+        while alarms.first().is_some_and(|&first| first <= now) {
+            alarms.pop_first();
+            self.wake_by_ref();
+        }
+        alarms.first().copied()
     }
 
     /// Records that one kept input, which belongs to the trees of these roots, was dropped.

@@ -1,7 +1,7 @@
 //! The trait of a component that takes tuples in.
 
 use super::output::Output;
-use crate::{Drain, Result, States, Tuple};
+use crate::{Drain, Result, States, Timestamp, Tuple};
 
 /// A step that takes tuples in, and may emit others.
 ///
@@ -49,6 +49,20 @@ pub trait Bolt: Send + 'static {
     /// Called after the task's [waker](crate::Context::waker) was woken, once or many times.
     fn wake(&mut self, out: &mut Output<Self::Out>) -> Result {
         Ok(())
+    }
+
+    /// Called when the watermark of its input has risen: no further tuple will be older than that.
+    /// It is `Timestamp::MAX` once the input has ended, and a stop leaves it where it is.
+    ///
+    /// It returns the watermark to pass on, which follows whatever it emits here. A bolt that delays
+    /// tuples returns no more than the timestamp of the oldest, and is then called again after each
+    /// tick and wake.
+    fn watermark(
+        &mut self,
+        watermark: Timestamp,
+        out: &mut Output<Self::Out>,
+    ) -> Result<Timestamp> {
+        Ok(watermark)
     }
 
     /// Asks the bolt to settle the tuples that it keeps. Every bolt upstream has been asked, and

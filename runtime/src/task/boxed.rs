@@ -4,7 +4,7 @@ use super::{
     bolt::{Bolt, Flush},
     output::Output,
 };
-use crate::{Drain, Result, States, Tuple};
+use crate::{Drain, Result, States, Timestamp, Tuple};
 
 /// Lets a program choose a bolt while it runs, as a `Box<dyn Bolt<In = A, Out = B>>`.
 #[deny(clippy::missing_trait_methods, reason = "a default would hide the boxed bolt's own method")]
@@ -23,6 +23,10 @@ impl<B: Bolt + ?Sized> Bolt for Box<B> {
 
     fn wake(&mut self, out: &mut Output<B::Out>) -> Result {
         B::wake(self, out)
+    }
+
+    fn watermark(&mut self, watermark: Timestamp, out: &mut Output<B::Out>) -> Result<Timestamp> {
+        B::watermark(self, watermark, out)
     }
 
     fn flush(&mut self, why: Drain, out: &mut Output<B::Out>) -> Result<Flush> {

@@ -5,11 +5,12 @@ use std::{
     ops::Range,
     sync::{Arc, Weak},
     task::Waker,
+    time::Instant,
 };
 
 use crate::{
-    Config, Counter, Gauge, MetricError, StreamInfo, TaskId, graph::Graph, ids::TaskRanges,
-    metrics::TaskMetrics, plan::Settings, sync::Lock, sync::TaskWaker,
+    Config, Counter, Gauge, MetricError, StreamInfo, TaskId, Timestamp, graph::Graph,
+    ids::TaskRanges, metrics::TaskMetrics, plan::Settings, sync::Lock, sync::TaskWaker,
 };
 
 /// A resource that outlasts the rebuilds of a task, and must be told when the task ends for good.
@@ -90,6 +91,18 @@ impl Context {
     /// be used to poll a future.
     pub fn waker(&self) -> Waker {
         self.waker.waker()
+    }
+
+    /// Wakes this task as its [waker](Self::waker) does, once `time` has come.
+    pub fn wake_at(&self, time: Instant) {
+        self.waker.wake_at(time);
+    }
+
+    /// Returns the [watermark](crate::Bolt::watermark) of a bolt's input, or `Timestamp::MIN` if it
+    /// has none yet. It is saved and restored with the bolt's keyed state.
+    #[inline]
+    pub fn watermark(&self) -> Timestamp {
+        self.metrics.time.watermark.get()
     }
 
     /// Returns this task's counter with this name, creating it at the first call. It shows in the

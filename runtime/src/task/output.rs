@@ -125,6 +125,12 @@ impl<T: Tuple + ?Sized> Output<T> {
         Some(Source { component, task: first_task + tag.source(), stream: name })
     }
 
+    /// Returns whether the tuple that is being executed is part of a tree, and so may be replayed.
+    #[inline]
+    pub fn is_tracked(&self) -> bool {
+        self.streams.emitter.has_anchors()
+    }
+
     /// Fails the tuple that is being executed, and with it every tree that it belongs to. The task
     /// goes on. An untracked tuple has nobody to tell, and is only counted. In a run with checkpoints
     /// the next one is not taken, and all tasks go back to the last.

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     BuildError, Config, Context, OnFailure, Result, Tuple,
     executor::{BoltFactory, ComponentCode, ExecutorFactory, SpoutFactory},
-    graph::{self, Component, Graph, OutputStream},
+    graph::{self, Component, Graph, OutputStream, TimeUse},
     output::Router,
 };
 
@@ -81,6 +81,7 @@ impl TopologyBuilder {
             factory: Box::new(factory),
             routers: vec![Router::<T>::boxed],
             inputs: Vec::new(),
+            timestamp: None,
         });
         let components = &mut draft.graph().components;
         components.push(Component {
@@ -91,6 +92,7 @@ impl TopologyBuilder {
             overrides: Config::new(),
             on_failure: OnFailure::default(),
             replaceable,
+            time: TimeUse::default(),
             outputs: vec![OutputStream::new::<T>("default")],
             inputs: Vec::new(),
         });

@@ -44,8 +44,8 @@ use crate::{
 ///
 /// Its methods panic once the topology has been built.
 pub struct Declarer<C, T: ?Sized> {
-    draft: Rc<RefCell<Draft>>,
-    id: ComponentId,
+    pub(super) draft: Rc<RefCell<Draft>>,
+    pub(super) id: ComponentId,
     types: PhantomData<fn(C, &T)>,
 }
 
@@ -59,7 +59,7 @@ impl<C, T: Tuple + ?Sized> Declarer<C, T> {
         Self { draft, id, types: PhantomData }
     }
 
-    fn edit(self, edit: impl FnOnce(&mut Component)) -> Self {
+    pub(super) fn edit(self, edit: impl FnOnce(&mut Component)) -> Self {
         edit(&mut self.draft.borrow_mut().graph().components[self.id]);
         self
     }

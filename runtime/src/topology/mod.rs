@@ -7,6 +7,7 @@ mod declarer;
 mod draft;
 mod opened;
 mod stream;
+mod time;
 
 pub use builder::TopologyBuilder;
 pub use built::Topology;

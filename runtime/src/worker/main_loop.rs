@@ -221,6 +221,7 @@ impl Worker {
         let context = WorkerContext {
             graph: graph.clone(),
             ranks: graph.ranks(),
+            time_roles: graph.time_roles(),
             settings: self.settings.clone(),
             placement: plan.placement,
             incarnation: wiring.incarnation,

@@ -24,15 +24,23 @@ worker  executor  task  component    emitted
 }
 
 #[test]
-fn windowed_join_pairs_what_it_can_and_acks_everything() {
+fn windowed_join_pairs_what_it_can_and_names_the_rest() {
     let line = |id: usize| match id % 5 {
         0 => format!("order {id}: unmatched"),
         _ => format!("order {id}: {} for {} cents", ["tea", "rope", "lamp"][id % 3], 150 * id),
     };
     let Ended { stdout, stderr, .. } = run("windowed_join", "", b"");
-    assert_eq!(stderr, "20 orders and 16 payments were acked\n");
+    assert_eq!(stderr, "20 orders and 16 payments were read\n");
     assert_eq!(stdout.lines().count(), 20);
     assert!((1..=20).map(line).all(|line| stdout.lines().any(|printed| printed == line)));
+}
+
+#[test]
+fn rolling_top_words_ranks_every_window_that_holds_the_words() {
+    let text = b"b a c\nc b d c\n";
+    let arguments = "--top 3 --window 7200 --every 3600 readings.csv";
+    let Ended { stdout, stderr, .. } = run("rolling_top_words", arguments, text);
+    assert_eq!(stdout, "3600\tc 3\tb 2\ta 1\n7200\tc 3\tb 2\ta 1\n", "{stderr}");
 }
 
 #[test]

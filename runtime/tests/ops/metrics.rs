@@ -77,6 +77,36 @@ fn the_endpoint_has_exact_counts_under_stable_names() {
 }
 
 #[test]
+fn watermarks_and_late_tuples_show_everywhere() {
+    let name = unique("late");
+    let topology = build(&name, |topology| {
+        let source = topology.spout("times", |_| {
+            let mut times = [9000, 1000, 2000].into_iter();
+            spout::<i64>(move |_, out| {
+                times.by_ref().for_each(|time| out.emit(time));
+                Ok(Next::Idle)
+            })
+        });
+        let times = source.timestamps(std::time::Duration::from_millis(500), |&time| time).stream();
+        topology.sink("end", &times, |_| Ok(()));
+    });
+    let running = topology.start_local(with_metrics(over(Transport::Shm))).unwrap();
+    status_when(&running, "the watermark has come through", |status| {
+        status.components.iter().all(|component| component.watermark == Some(8500))
+    });
+
+    let samples = samples(&get(&running, "/metrics").1, &name);
+    assert_eq!(samples[r#"task_watermark_seconds{component="end",task="1"}"#], 8.5);
+    assert_eq!(samples[r#"task_late_total{component="times",task="2"}"#], 2.0);
+    assert_eq!(json(&name)["components"][1]["watermark_ms"], 8500);
+    for arguments in [&["status", &name][..], &["top", &name, "-n", "1", "-d", "0.1"]] {
+        let text = eyewall(arguments);
+        let is_row = |line: &str| line.starts_with("times") && line.contains(" 8500 ");
+        assert!(text.lines().any(|line| is_row(line) && line.ends_with(" 2")), "{text}");
+    }
+}
+
+#[test]
 fn a_stuck_task_is_reported_until_its_call_returns() {
     let name = unique("stuck");
     let gate = Gate::default();

@@ -1,6 +1,10 @@
 //! `eyewall list` and `eyewall status`.
 
-use std::{collections::BTreeMap, thread};
+use std::{
+    collections::BTreeMap,
+    thread,
+    time::{Duration, SystemTime},
+};
 
 use eyewall_runtime::{
     ControlError, Listing,
@@ -113,7 +117,8 @@ pub fn tables(status: &Status) -> String {
     {
         text += &format!("{line}\n");
     }
-    for section in [workers, networks, executors, shared_threads, task_counts, user_metrics, lanes]
+    for section in
+        [workers, networks, executors, shared_threads, task_counts, event_time, user_metrics, lanes]
     {
         if let Some(table) = section(status) {
             text += &format!("\n{table}");
@@ -227,6 +232,28 @@ fn task_counts(status: &Status) -> Option<String> {
             &counts.pending,
             &counts.rebuilds,
         ]);
+    }
+    table.unless_empty()
+}
+
+/// A row for each component that has a watermark or has had late tuples.
+pub fn event_time(status: &Status) -> Option<String> {
+    let mut table =
+        Table::new([Left("COMPONENT"), Right("WATERMARK"), Right("BEHIND CLOCK"), Right("LATE")]);
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    for component in &status.components {
+        let late = status.counts(&component.name).late;
+        if component.watermark.is_some() || late > 0 {
+            let since_epoch = component.watermark.and_then(|millis| millis.try_into().ok());
+            let behind =
+                since_epoch.and_then(|millis| now.checked_sub(Duration::from_millis(millis)));
+            table.row([
+                &component.name,
+                &or_dash(component.watermark),
+                &or_dash(behind.map(age)),
+                &late,
+            ]);
+        }
     }
     table.unless_empty()
 }

@@ -47,10 +47,12 @@ impl Frame {
         let activities = interval.activities();
         let Self { mut lines } = Self::summary(interval.now);
         lines.push((Style::Normal, format!("bottleneck: {}", bottleneck::find(&activities))));
-        lines.push((Style::Normal, String::new()));
-        for (index, row) in table(&activities).lines().enumerate() {
-            let style = if index == 0 { Style::Headings } else { Style::Normal };
-            lines.push((style, row.to_owned()));
+        for table in [table(&activities)].into_iter().chain(status::event_time(interval.now)) {
+            lines.push((Style::Normal, String::new()));
+            for (index, row) in table.lines().enumerate() {
+                let style = if index == 0 { Style::Headings } else { Style::Normal };
+                lines.push((style, row.to_owned()));
+            }
         }
         Self { lines }
     }

@@ -1,0 +1,14 @@
+//! What a window bolt makes of its tuples: an aggregate, or the tuples themselves.
+
+use super::{pane::Merge, shape::Window};
+use crate::{Output, Result, Tuple};
+
+type EmitFn<K, A, U> = dyn Fn(&K, Window, &A, &mut Output<U>) -> Result + Send + Sync;
+
+/// The functions on a window's contents `A`. Only `add` is called for each tuple, so only it keeps
+/// its own type.
+pub(super) struct Functions<K: ?Sized, A, U: Tuple + ?Sized, Add> {
+    pub(super) add: Add,
+    pub(super) merge: Box<Merge<A>>,
+    pub(super) emit: Box<EmitFn<K, A, U>>,
+}

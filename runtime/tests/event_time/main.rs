@@ -1,0 +1,12 @@
+//! Event time: watermarks, timers and windows.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod batch;
+mod clickstream;
+mod random;
+mod rig;
+mod timers;
+mod watermarks;
+mod windows;
