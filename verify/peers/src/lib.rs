@@ -1,6 +1,11 @@
-//! The benchmark's output format, which `eyewall-peers` writes and `agree` and `publish` read.
+//! The benchmark's output format, which `eyewall-peers` writes and `agree` and `publish` read, and the
+//! text that its programs count words in.
+
+mod zipf;
 
 use std::fmt;
+
+pub use zipf::generate_text;
 
 /// The first line of the output.
 pub const HEADER: &str = "workload\tours\tpeer\ttheirs\tratio\ttarget\tverdict\tour range\t\

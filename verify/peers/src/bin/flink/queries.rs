@@ -1,0 +1,256 @@
+//! Our side of each query, written as a user would write it. `Queries.java` has the same plans.
+
+use std::{
+    cmp::Ordering,
+    fmt::Write,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use eyewall_runtime::{
+    Bolt, Drain, Grouping, Key, KeyedState, Output, Result, SpoutDeclarer, States, Stream,
+    Topology, TopologyBuilder, Tuple,
+    sinks::FileSink,
+    tuple::Owned,
+    windows::{Keyed, Window, Windows},
+};
+
+use crate::{
+    events::PARALLELISM,
+    records::{
+        BidAuctions, Bidders, Bids, Candidate, CategoryTen, LocalPersons, Names, Ranked, Sellers,
+        TextLines, Timed,
+    },
+    source::{Decoder, Source},
+};
+
+const DISORDER: Duration = Duration::from_secs(4);
+const TEN_SECONDS: Duration = Duration::from_secs(10);
+const SLIDE: Duration = Duration::from_secs(2);
+
+/// Builds the query with this name, which writes its rows into the directory `rows`.
+pub fn topology(name: &str, events: &Path, rows: PathBuf) -> Result<Topology> {
+    let mut query = Query { topology: Topology::builder(name), events };
+    let stream = match name {
+        "q3" => query.local_sellers(),
+        "q5" => query.hot_auctions(),
+        "q7" => query.highest_bids(),
+        "q8" => query.new_sellers(),
+        "q11" => query.sessions(),
+        "words" => query.word_count(),
+        _ => return Err(format!("no query is named {name:?}").into()),
+    };
+    let sink = query.topology.bolt("rows", move |task| FileSink::open(&rows, task));
+    sink.own_threads().shuffle(&stream);
+    Ok(query.topology.build()?)
+}
+
+struct Query<'a> {
+    topology: TopologyBuilder,
+    events: &'a Path,
+}
+
+impl Query<'_> {
+    fn source<D: Decoder>(&mut self) -> SpoutDeclarer<Source<D>> {
+        let events = self.events.to_owned();
+        self.topology.spout(D::FILE, move |task| Source::open(&events, task)).executors(PARALLELISM)
+    }
+
+    fn timed_source<D: Decoder<Out = Timed>>(&mut self) -> Keyed<Timed, u64> {
+        let stream = self.source::<D>().timestamps(DISORDER, |&(time, _)| time).stream();
+        Keyed::event_time(&stream, |(_, key)| key, |&(time, _)| time)
+    }
+
+    fn local_sellers(&mut self) -> Stream<str> {
+        let persons = self.source::<LocalPersons>().stream();
+        let auctions = self.source::<CategoryTen>().stream();
+        let by_seller = Grouping::fields(|&(seller, _): &(u64, u64)| Key::of(seller));
+        let join = self.topology.bolt("join", |_| JoinSellers::default()).executors(PARALLELISM);
+        join.fields(&persons, |person| Key::of(person.0))
+            .subscribe_with(&auctions, by_seller, JoinSellers::add_auction)
+            .stream()
+    }
+
+    fn hot_auctions(&mut self) -> Stream<str> {
+        let bids = self.timed_source::<BidAuctions>();
+        let sliding = Windows::sliding(TEN_SECONDS, SLIDE);
+        let emit = |&auction: &u64, window: Window, count, out: &mut Output<(i64, Ranked)>| {
+            out.emit((window.end - 1, (window.end.cast_unsigned(), auction, count)));
+            Ok(())
+        };
+        let counts = self.topology.window_count("count", &bids, sliding, emit);
+        let counts = counts.executors(PARALLELISM).stream();
+        let hottest = self.topology.window_aggregate(
+            "hottest",
+            &Keyed::event_time(&counts, |(time, _)| time, |&(time, _)| time),
+            Windows::tumbling(SLIDE),
+            |best, &(_, count)| keep_highest(best, count),
+            merge_highest,
+            |_, _, best, out: &mut Output<str>| {
+                for (end, auction, count) in best {
+                    out.emit(&format!("{end}\t{auction}\t{count}"));
+                }
+                Ok(())
+            },
+        );
+        hottest.executors(PARALLELISM).stream()
+    }
+
+    fn highest_bids(&mut self) -> Stream<str> {
+        let bids = self.source::<Bids>().timestamps(DISORDER, |bid| bid.0).stream();
+        let of_shards =
+            self.highest("shards", &bids, |window, bid, out: &mut Output<Candidate>| {
+                out.emit((window.end - 1, 0, bid));
+            });
+        self.highest(
+            "all",
+            &of_shards,
+            |window, (auction, bidder, price), out: &mut Output<str>| {
+                out.emit(&format!("{}\t{auction}\t{bidder}\t{price}", window.end));
+            },
+        )
+    }
+
+    fn highest<U: Tuple + ?Sized>(
+        &mut self,
+        name: &str,
+        bids: &Stream<Candidate>,
+        emit: impl Fn(Window, Ranked, &mut Output<U>) + Send + Sync + 'static,
+    ) -> Stream<U> {
+        let highest = self.topology.window_aggregate(
+            name,
+            &Keyed::event_time(bids, |bid| &bid.1, |bid| bid.0),
+            Windows::tumbling(TEN_SECONDS),
+            |best, bid| keep_highest(best, bid.2),
+            merge_highest,
+            move |_, window, best, out| {
+                best.iter().for_each(|&bid| emit(window, bid, out));
+                Ok(())
+            },
+        );
+        highest.executors(PARALLELISM).stream()
+    }
+
+    fn new_sellers(&mut self) -> Stream<str> {
+        let persons = self.source::<Names>().timestamps(DISORDER, |it| it.0).stream();
+        let sellers = self.timed_source::<Sellers>();
+        let join = self.topology.window_join(
+            "join",
+            &Keyed::event_time(&persons, |it| &it.1, |it| it.0),
+            &sellers,
+            Windows::tumbling(TEN_SECONDS),
+            |id, window, persons, auctions, out: &mut Output<str>| {
+                if let ([(_, _, name)], [_, ..]) = (persons, auctions) {
+                    out.emit(&format!("{id}\t{name}\t{}", window.start));
+                }
+                Ok(())
+            },
+        );
+        join.executors(PARALLELISM).stream()
+    }
+
+    fn sessions(&mut self) -> Stream<str> {
+        let bids = self.timed_source::<Bidders>();
+        let emit = |bidder: &u64, window: Window, count, out: &mut Output<str>| {
+            out.emit(&format!("{bidder}\t{count}\t{}\t{}", window.start, window.end));
+            Ok(())
+        };
+        let sessions =
+            self.topology.window_count("count", &bids, Windows::session(TEN_SECONDS), emit);
+        sessions.executors(PARALLELISM).stream()
+    }
+
+    fn word_count(&mut self) -> Stream<str> {
+        let lines = self.source::<TextLines>().stream();
+        let split = self.topology.flat_map("split", &lines, |line, out: &mut Output<str>| {
+            line.split_ascii_whitespace().for_each(|word| out.emit(word));
+            Ok(())
+        });
+        let words = split.executors(PARALLELISM).stream();
+        let count = self.topology.bolt("count", |_| CountWords::default()).executors(PARALLELISM);
+        count.fields(&words, |word| Key::of(word)).stream()
+    }
+}
+
+fn keep_highest(best: &mut Vec<Ranked>, candidate: Ranked) {
+    match best.first().map_or(Ordering::Greater, |first| candidate.2.cmp(&first.2)) {
+        Ordering::Less => {}
+        Ordering::Equal => best.push(candidate),
+        Ordering::Greater => {
+            best.clear();
+            best.push(candidate);
+        }
+    }
+}
+
+#[expect(clippy::ptr_arg, reason = "a merge takes two aggregates of one type")]
+fn merge_highest(best: &mut Vec<Ranked>, other: &Vec<Ranked>) {
+    other.iter().for_each(|&candidate| keep_highest(best, candidate));
+}
+
+/// Keeps each seller for good, and the auctions that come before their seller.
+#[derive(Default)]
+struct JoinSellers {
+    sellers: KeyedState<u64, Owned<str>>,
+    waiting: KeyedState<u64, Vec<u64>>,
+    /// It is kept for its allocation.
+    row: String,
+}
+
+impl JoinSellers {
+    fn add_auction(&mut self, (seller, auction): (u64, u64), out: &mut Output<str>) -> Result {
+        match self.sellers.get(seller) {
+            Some(seller) => {
+                self.row.clear();
+                write!(self.row, "{}\t{auction}", seller.get())?;
+                out.emit(&self.row);
+            }
+            None => self.waiting.get_or_default(seller).push(auction),
+        }
+        Ok(())
+    }
+}
+
+impl Bolt for JoinSellers {
+    type In = <LocalPersons as Decoder>::Out;
+    type Out = str;
+
+    fn execute(&mut self, person: (u64, &str, &str, &str), out: &mut Output<str>) -> Result {
+        let (id, name, city, state) = person;
+        self.row.clear();
+        self.row.extend([name, "\t", city, "\t", state]);
+        let seller = self.row.as_str();
+        for auction in self.waiting.remove(id).unwrap_or_default() {
+            out.emit(&format!("{seller}\t{auction}"));
+        }
+        self.sellers.insert(id, Owned::new(&seller)?);
+        Ok(())
+    }
+
+    fn keyed_state(&mut self, states: &mut States) {
+        states.add("sellers", &mut self.sellers);
+        states.add("waiting", &mut self.waiting);
+    }
+}
+
+#[derive(Default)]
+struct CountWords(KeyedState<String, u64>);
+
+impl Bolt for CountWords {
+    type In = str;
+    type Out = str;
+
+    fn execute(&mut self, word: &str, _: &mut Output<str>) -> Result {
+        *self.0.get_or_default(word) += 1;
+        Ok(())
+    }
+
+    fn finish(&mut self, _: Drain, out: &mut Output<str>) -> Result {
+        self.0.iter().for_each(|(word, count)| out.emit(&format!("{word}\t{count}")));
+        Ok(())
+    }
+
+    fn keyed_state(&mut self, states: &mut States) {
+        states.add("counts", &mut self.0);
+    }
+}

@@ -1,0 +1,115 @@
+//! Our spout for the files of records. It does what `RecordSource.java` does.
+
+use std::{
+    fs::File, marker::PhantomData, os::unix::fs::FileExt, path::Path, sync::OnceLock, time::Instant,
+};
+
+use eyewall_runtime::{Context, Next, Result, Spout, SpoutOutput, Tuple};
+
+const BUFFER_BYTES: usize = 256 << 10;
+const LONGEST_RECORD: usize = 1024;
+
+/// When the first spout of this process was activated.
+pub static STARTED: OnceLock<Instant> = OnceLock::new();
+
+/// The bytes from the start of a record on.
+pub struct Record<'a>(&'a [u8]);
+
+impl<'a> Record<'a> {
+    pub fn number(&mut self) -> u64 {
+        let (bytes, rest) = self.0.split_first_chunk().expect("a record is whole");
+        self.0 = rest;
+        u64::from_le_bytes(*bytes)
+    }
+
+    pub fn time(&mut self) -> i64 {
+        self.number().cast_signed()
+    }
+
+    pub fn bytes(&mut self) -> &'a [u8] {
+        let (bytes, rest) = self.0[1..].split_at(self.0[0].into());
+        self.0 = rest;
+        bytes
+    }
+
+    pub fn text(&mut self) -> Result<&'a str> {
+        Ok(str::from_utf8(self.bytes())?)
+    }
+}
+
+/// Takes one record, and returns what the query needs of it, if anything.
+pub trait Decoder: Send + 'static {
+    const FILE: &str;
+    type Out: Tuple + ?Sized;
+
+    fn decode<'a>(record: &mut Record<'a>) -> Result<Option<<Self::Out as Tuple>::View<'a>>>;
+}
+
+pub struct Source<D> {
+    file: File,
+    buffer: Box<[u8]>,
+    /// The part of the buffer that has not been decoded.
+    start: usize,
+    end: usize,
+    /// The offset in the file of the buffer's first byte.
+    offset: u64,
+    is_at_end: bool,
+    decoder: PhantomData<D>,
+}
+
+impl<D: Decoder> Source<D> {
+    pub fn open(events: &Path, task: &Context) -> Result<Self> {
+        Ok(Self {
+            file: File::open(events.join(format!("{}.{}", D::FILE, task.task_index())))?,
+            buffer: vec![0; BUFFER_BYTES].into(),
+            start: 0,
+            end: 0,
+            offset: 0,
+            is_at_end: false,
+            decoder: PhantomData,
+        })
+    }
+
+    #[cold]
+    fn refill(&mut self) -> Result {
+        self.offset += self.start as u64;
+        self.start = 0;
+        self.end = self.file.read_at(&mut self.buffer, self.offset)?;
+        self.is_at_end = self.offset + self.end as u64 == self.file.metadata()?.len();
+        Ok(())
+    }
+}
+
+impl<D: Decoder> Spout for Source<D> {
+    type Out = D::Out;
+    type Id = ();
+
+    fn activate(&mut self) -> Result {
+        STARTED.get_or_init(Instant::now);
+        Ok(())
+    }
+
+    fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next> {
+        while self.end - self.start < LONGEST_RECORD && !self.is_at_end {
+            self.refill()?;
+        }
+        if self.start == self.end {
+            return Ok(Next::Finished);
+        }
+        let mut record = Record(&self.buffer[self.start..self.end]);
+        if let Some(tuple) = D::decode(&mut record)? {
+            out.emit(tuple);
+        }
+        self.start = self.end - record.0.len();
+        Ok(Next::Emitted)
+    }
+
+    fn save(&self) -> Result<Option<Vec<u8>>> {
+        Ok(Some((self.offset + self.start as u64).to_le_bytes().into()))
+    }
+
+    fn restore(&mut self, state: &[u8]) -> Result {
+        self.offset = u64::from_le_bytes(state.try_into()?);
+        Ok(())
+    }
+}
