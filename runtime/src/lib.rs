@@ -95,6 +95,10 @@
 extern crate self as eyewall_runtime;
 
 mod acking;
+// It is public only for `eyewall top`, and is no part of the API.
+#[cfg(feature = "metrics")]
+#[doc(hidden)]
+pub mod activity;
 mod admin;
 mod config;
 mod coordinator;

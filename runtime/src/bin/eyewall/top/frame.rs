@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use eyewall_runtime::{ControlError, status::Status};
-
-use super::{
-    activity::{Activity, Interval},
-    bottleneck,
+use eyewall_runtime::{
+    ControlError,
+    activity::{Activity, Interval, bottleneck},
+    status::Status,
 };
+
 use crate::{
     status,
     table::{
@@ -46,7 +46,8 @@ impl Frame {
     pub fn new(interval: &Interval<'_>) -> Self {
         let activities = interval.activities();
         let Self { mut lines } = Self::summary(interval.now);
-        lines.push((Style::Normal, format!("bottleneck: {}", bottleneck::find(&activities))));
+        let bottleneck = bottleneck::find(&activities).to_string();
+        lines.push((Style::Normal, format!("bottleneck: {}", escape(&bottleneck))));
         for table in [table(&activities)].into_iter().chain(status::event_time(interval.now)) {
             lines.push((Style::Normal, String::new()));
             for (index, row) in table.lines().enumerate() {

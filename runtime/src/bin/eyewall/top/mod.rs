@@ -1,7 +1,5 @@
 //! `eyewall top`.
 
-mod activity;
-mod bottleneck;
 mod frame;
 mod screen;
 
@@ -13,10 +11,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use eyewall_runtime::{Control, ControlError, Result, status::Status};
+use eyewall_runtime::{Control, ControlError, Result, activity::Interval, status::Status};
 
 use self::{
-    activity::Interval,
     frame::Frame,
     screen::{Input, Screen},
 };

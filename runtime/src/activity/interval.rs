@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use eyewall_runtime::status::{ComponentStatus, Counts, ExecutorStatus, Latency, Status};
+use crate::status::{ComponentStatus, Counts, ExecutorStatus, Latency, Status};
 
 /// Two statuses of one run, and the time between them.
+#[derive(Debug)]
 pub struct Interval<'a> {
     pub before: &'a Status,
     pub now: &'a Status,
@@ -12,6 +13,7 @@ pub struct Interval<'a> {
 }
 
 /// What one component did in an interval. The rates are per second.
+#[derive(Debug)]
 pub struct Activity<'a> {
     pub component: &'a ComponentStatus,
     pub executors: usize,
@@ -26,7 +28,7 @@ pub struct Activity<'a> {
 }
 
 /// How hard one executor worked. Each field is a share from 0 to 1.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Load {
     /// The share of the time in which it was neither idle nor blocked.
     pub busy: f64,

@@ -2,10 +2,8 @@
 
 use std::fmt;
 
-use eyewall_runtime::status::ComponentStatus;
-
-use super::activity::{Activity, Load};
-use crate::text::{escape, percent};
+use super::interval::{Activity, Load};
+use crate::status::ComponentStatus;
 
 /// A component with at least this [pressure](Load::pressure) is saturated.
 const SATURATED: f64 = 0.75;
@@ -13,6 +11,8 @@ const SATURATED: f64 = 0.75;
 /// the time.
 const OFTEN_BLOCKED: f64 = 0.5;
 
+/// Its `Display` form has the names as they are, with any characters that a terminal would act on.
+#[derive(Debug)]
 pub enum Bottleneck<'a> {
     Component(&'a ComponentStatus, Load),
     /// The component waits for room although its subscribers have time to spare, as it does
@@ -55,12 +55,13 @@ pub fn find<'a>(activities: &[Activity<'a>]) -> Bottleneck<'a> {
 
 impl fmt::Display for Bottleneck<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let percent = |share: f64| format!("{:.0}%", 100.0 * share);
         match self {
             Self::Component(spout, load) if spout.is_spout => {
-                write!(f, "{} (a spout, busy {})", escape(&spout.name), percent(load.busy))
+                write!(f, "{} (a spout, busy {})", spout.name, percent(load.busy))
             }
             Self::Component(bolt, load) => {
-                let name = escape(&bolt.name);
+                let name = &bolt.name;
                 write!(
                     f,
                     "{name} (busy {}, queue {} full)",
@@ -69,7 +70,7 @@ impl fmt::Display for Bottleneck<'_> {
                 )
             }
             Self::LanesOf(component, load) => {
-                let name = escape(&component.name);
+                let name = &component.name;
                 write!(f, "the lanes out of {name} (blocked {})", percent(load.blocked))
             }
             Self::Unknown => f.write_str("unknown"),
