@@ -99,6 +99,7 @@ fn the_bottleneck_is_the_last_stage_that_is_not_itself_blocked() {
             output_rate: 0.0,
             failure_rate: 0.0,
             latency: Default::default(),
+            busy_executors: 0.0,
             load: load.map(|[busy, blocked, queue]| Load { busy, blocked, queue }),
         });
         match find(&all.collect::<Vec<_>>()) {

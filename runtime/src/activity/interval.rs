@@ -22,6 +22,8 @@ pub struct Activity<'a> {
     pub output_rate: f64,
     pub failure_rate: f64,
     pub latency: Latency,
+    /// The sum of its executors' busy shares.
+    pub busy_executors: f64,
     /// The load of the executor with the most pressure, since one hot key is enough to slow a
     /// topology down. It is `None` if every executor is new or unreachable.
     pub load: Option<Load>,
@@ -78,6 +80,7 @@ impl<'a> Interval<'a> {
             output_rate: self.rate(component, |counts| counts.emitted),
             failure_rate: self.rate(component, |counts| counts.failed),
             latency,
+            busy_executors: loads.iter().map(|load| load.busy).sum(),
             load: loads.into_iter().max_by(|a, b| a.pressure().total_cmp(&b.pressure())),
         }
     }
