@@ -6,6 +6,7 @@ mod chain;
 mod channels;
 mod footprint;
 mod latency;
+mod pystorm;
 mod text;
 mod timely;
 mod trial;
@@ -52,6 +53,7 @@ fn run(options: &Options, report: &mut Report) -> Result {
     word_count(&text, report)?;
     word_count_variants(&text, report)?;
     bare_tuples(report)?;
+    shell_bolt(report)?;
     light_load(report)?;
     word_count_latency(&text, report)?;
     footprints(&text, report)
@@ -132,6 +134,15 @@ fn bare_tuples(report: &mut Report) -> Result {
         unit,
         &mut || tuples::rate(true),
         &mut [("ours, no acks", AtLeast(0.4), &mut || tuples::rate(false))],
+    )
+}
+
+fn shell_bolt(report: &mut Report) -> Result {
+    report.compare(
+        "a pystorm bolt, acks",
+        "k tuples/s",
+        &mut pystorm::in_topology,
+        &mut [("the same script, reading a file", AtLeast(0.9), &mut pystorm::from_file)],
     )
 }
 
