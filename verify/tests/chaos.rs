@@ -1,4 +1,4 @@
-//! Short runs of `chaos`, with and without replay.
+//! Short runs of `chaos`, with and without replay, and exactly once.
 
 use std::process::Command;
 
@@ -22,6 +22,16 @@ fn nothing_is_lost_on_shared_threads() {
     let (passed, line) = chaos(&["--seconds", "4", "--seed", "2", "--threads", "2"]);
     assert!(passed && line.ends_with(" 0 lost, 0 corrupt"), "{line}");
     assert!(!line.starts_with("0 faults"), "{line}");
+}
+
+#[test]
+fn no_line_is_lost_or_doubled_with_checkpoints() {
+    for threads in [&[][..], &["--threads", "2"]] {
+        let (passed, line) =
+            chaos(&[&["--exactly-once", "--seconds", "4", "--seed", "3"], threads].concat());
+        assert!(passed && line.ends_with(" 0 lost, 0 doubled, 0 miscounted"), "{line}");
+        assert!(!line.starts_with("0 faults"), "{line}");
+    }
 }
 
 #[test]

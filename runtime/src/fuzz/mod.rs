@@ -3,6 +3,7 @@
 //! The bytes come from a seed in the tests, and from the fuzzer in `verify/fuzz`. Each function
 //! panics if a promise is broken, and says whether the bytes were accepted.
 
+pub mod checkpoint;
 pub mod config;
 pub mod control;
 pub mod messages;

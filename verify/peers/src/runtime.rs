@@ -4,6 +4,7 @@
 
 mod chain;
 mod channels;
+mod checkpoints;
 mod footprint;
 mod latency;
 mod pystorm;
@@ -28,6 +29,8 @@ pub const SUITE: Suite = Suite { name: "runtime", run, child: Some(child) };
 const WORDS: u64 = 3_000_000;
 /// How many words a run counts that has to last, for a rebalance or to show a leak.
 const MANY_WORDS: u64 = 20_000_000;
+/// How many words a run counts that has to span checkpoints.
+const SECONDS_OF_WORDS: u64 = 100_000_000;
 
 const WORD_RATE: &str = "M words/s";
 const CPU: &str = "% of a core";
@@ -41,6 +44,8 @@ fn child(arguments: &[String]) -> Result {
         "tuples" => tuples::child(&trial),
         "chain" => chain::child(&trial),
         "latency" => latency::child(&trial),
+        "exactly-once" => checkpoints::word_count(&trial),
+        "large-state" => checkpoints::large_state(&trial),
         "idle" => footprint::idle(&trial),
         "all-to-all" => footprint::all_to_all(&trial),
         other => Err(format!("no trial is named {other:?}").into()),
@@ -56,6 +61,7 @@ fn run(options: &Options, report: &mut Report) -> Result {
     shell_bolt(report)?;
     light_load(report)?;
     word_count_latency(&text, report)?;
+    checkpoint_costs(&text, report)?;
     footprints(&text, report)
 }
 
@@ -203,6 +209,46 @@ fn word_count_latency(text: &Text, report: &mut Report) -> Result {
         )?;
     }
     Ok(())
+}
+
+fn checkpoint_costs(text: &Text, report: &mut Report) -> Result {
+    let usual = on_shared_threads(&words::trial(text, SECONDS_OF_WORDS));
+    let exactly_once = usual.named("exactly-once");
+    report.compare(
+        "word count, checkpoints each second",
+        WORD_RATE,
+        &mut || words::rate(text, &exactly_once),
+        &mut [("ours, a plain map and no checkpoints", AtLeast(0.95), &mut || {
+            words::rate(text, &usual)
+        })],
+    )?;
+
+    let killed =
+        exactly_once.with("words", MANY_WORDS / 2).with("topology.workers", 3).with("kill", true);
+    for transport in ["shm", "TCP"] {
+        let trial = killed.with("topology.transport", transport);
+        let workload =
+            format!("checkpoints, from a kill until words flow, three workers, {transport}");
+        report.budget(&workload, "ms", &mut || words::run(text, &trial)?.get("recovery"), 500.0)?;
+    }
+
+    let large = Trial::new("large-state").with("keys", 10_000_000);
+    let name = |figure| format!("checkpoints of ten million keys, {figure}");
+    report.budget(&name("longest pause"), "ms", &mut || large.run()?.get("pause"), 100.0)?;
+    let restored = large.with("restore", true);
+    let excess = &mut || restored.run()?.get("excess");
+    report.budget(&name("peak memory over the state's"), "times", excess, 2.0)?;
+    let figures = ["checkpoint", "restore", "peak"];
+    report.compare_figures(
+        &[
+            Subject { workload: &name("time to take one"), unit: "ms", target: AtMost(12.0) },
+            Subject { workload: &name("time to restore one"), unit: "ms", target: AtMost(12.0) },
+            Subject { workload: &name("peak memory"), unit: "MiB", target: AtMost(12.0) },
+        ],
+        || restored.run()?.get_each(&figures),
+        "one million keys",
+        || restored.with("keys", 1_000_000).run()?.get_each(&figures),
+    )
 }
 
 fn footprints(text: &Text, report: &mut Report) -> Result {

@@ -43,6 +43,11 @@ impl Trial {
         trial
     }
 
+    /// Returns a trial of another program with the same settings.
+    pub fn named(&self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self.clone() }
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }

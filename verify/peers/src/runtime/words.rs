@@ -74,7 +74,7 @@ impl<I: Iterator<Item = &'static str> + Send + 'static> Spout for LinesInMemory<
     }
 }
 
-struct Split;
+pub struct Split;
 
 impl Bolt for Split {
     type In = str;

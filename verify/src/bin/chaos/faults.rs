@@ -1,7 +1,7 @@
 //! The faults. All are aimed at this program's own workers.
 
 use std::{
-    fmt, fs,
+    fs,
     net::TcpStream,
     os::fd::OwnedFd,
     thread::{self, Scope},
@@ -72,6 +72,17 @@ impl Faults {
         })
     }
 
+    /// Describes how many faults there were of each kind, with some `further` kinds.
+    pub fn describe(&self, further: &[(u64, &str)]) -> String {
+        let Self { kills, pauses, resets, rebalances, .. } = *self;
+        let own =
+            [(kills, "kills"), (pauses, "pauses"), (resets, "resets"), (rebalances, "rebalances")];
+        let kinds = || own.iter().chain(further);
+        let all: u64 = kinds().map(|(count, _)| count).sum();
+        let each: Vec<_> = kinds().map(|(count, kind)| format!("{count} {kind}")).collect();
+        format!("{all} faults ({})", each.join(", "))
+    }
+
     fn pause<'scope>(&mut self, worker: &'scope Worker, scope: &'scope Scope<'scope, '_>) {
         let pause = Duration::from_millis(self.random.u64(..100));
         self.pauses += u64::from(worker.signal(Signal::STOP));
@@ -93,17 +104,6 @@ impl Faults {
         BOLTS
             .iter()
             .fold(request, |request, bolt| request.executors(bolt, self.random.usize(1..=TASKS)))
-    }
-}
-
-impl fmt::Display for Faults {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kills, pauses, resets, rebalances, .. } = self;
-        let all = kills + pauses + resets + rebalances;
-        write!(
-            f,
-            "{all} faults ({kills} kills, {pauses} pauses, {resets} resets, {rebalances} rebalances)"
-        )
     }
 }
 
