@@ -166,7 +166,7 @@ pub use error::{BoxError, ControlError, Result, RunError};
 pub use eyewall_derive::Tuple;
 pub use graph::{BuildError, OnFailure, StreamInfo, SubscriberInfo};
 pub use ids::TaskId;
-pub use keyed::{AsKey, KeyedState, States};
+pub use keyed::{AsKey, KeyedState, KeyedStates};
 pub use metrics::{Counter, Gauge, MetricError};
 pub use progress::Timestamp;
 pub use protocol::{Drain, Rebalance};

@@ -7,7 +7,7 @@ use super::{
     context::WorkerContext,
 };
 use crate::{
-    Bolt, Context, Result, RunError, Spout, States, Timestamp,
+    Bolt, Context, KeyedStates, Result, RunError, Spout, Timestamp,
     keyed::{RestoreError, Restorer, TaskSnapshot, has_keyed_state},
     output::EmitError,
     state::{self, Checkpoint, SnapshotReader, TaskIndex},
@@ -20,9 +20,10 @@ pub(super) struct Lifecycle<I> {
     pub(super) open: Open<I>,
     pub(super) save: fn(&I) -> Result<Option<Vec<u8>>>,
     restore: fn(&mut I, &[u8]) -> Result,
-    pub(super) keyed_state: fn(&mut I, &mut States<'_>),
+    pub(super) keyed_state: fn(&mut I, &mut KeyedStates<'_>),
     pub(super) prepare_checkpoint: fn(&mut I, u64) -> Result,
     pub(super) commit_checkpoint: fn(&mut I, u64) -> Result,
+    recover: fn(&mut I, u64) -> Result,
     pub(super) close: fn(&mut I) -> Result,
 }
 
@@ -35,6 +36,7 @@ impl<B: Bolt> Lifecycle<B> {
             keyed_state: B::keyed_state,
             prepare_checkpoint: B::prepare_checkpoint,
             commit_checkpoint: B::commit_checkpoint,
+            recover: B::recover,
             close: B::close,
         }
     }
@@ -49,6 +51,7 @@ impl<S: Spout> Lifecycle<S> {
             keyed_state: |_, _| {},
             prepare_checkpoint: S::prepare_checkpoint,
             commit_checkpoint: S::commit_checkpoint,
+            recover: S::recover,
             close: S::close,
         }
     }
@@ -91,7 +94,7 @@ impl<I> Lifecycle<I> {
             false => task.watermark() > Timestamp::MIN && self.has_keyed_state(instance)?,
         };
         let time = saves_time.then(|| task.metrics.time.save());
-        let list = &mut |states: &mut States<'_>| (self.keyed_state)(instance, states);
+        let list = &mut |states: &mut KeyedStates<'_>| (self.keyed_state)(instance, states);
         Ok(TaskSnapshot::begin(index_of(task), saved, was_split, time, list))
     }
 
@@ -106,7 +109,7 @@ impl<I> Lifecycle<I> {
             return state::check_size((self.save)(instance)?);
         }
         let snapshot = self.begin_snapshot(instance, task, was_split)?;
-        let list = &mut |states: &mut States<'_>| (self.keyed_state)(instance, states);
+        let list = &mut |states: &mut KeyedStates<'_>| (self.keyed_state)(instance, states);
         state::check_size(snapshot.map(|snapshot| snapshot.into_bytes(list)).transpose()?)
     }
 
@@ -152,7 +155,7 @@ impl<I> Lifecycle<I> {
                 self.check_recoverable(instance, task, worker)?;
             }
             let number = checkpoint.map_or(0, |checkpoint| checkpoint.manifest.number);
-            catch_call(|| (self.commit_checkpoint)(instance, number))?;
+            catch_call(|| (self.recover)(instance, number))?;
         }
         Ok(restored)
     }
@@ -165,7 +168,7 @@ impl<I> Lifecycle<I> {
         read: impl FnOnce(&mut Restorer<'_>) -> Result<(), RunError>,
     ) -> Result<Restored, RunError> {
         let may_discard = worker.settings.state_discard.iter().any(|name| name == task.component());
-        let list = &mut |states: &mut States<'_>| (self.keyed_state)(instance, states);
+        let list = &mut |states: &mut KeyedStates<'_>| (self.keyed_state)(instance, states);
         let mut restorer = Restorer::new(task.component(), index_of(task), may_discard, list);
         read(&mut restorer)?;
         if let Some(time) = restorer.time {

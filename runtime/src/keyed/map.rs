@@ -35,7 +35,7 @@ const SHARDS: usize = 256;
 ///         Ok(())
 ///     }
 ///
-///     fn keyed_state(&mut self, states: &mut States) {
+///     fn keyed_state(&mut self, states: &mut KeyedStates) {
 ///         states.add("counts", &mut self.0);
 ///     }
 /// }

@@ -13,5 +13,5 @@ pub use key::AsKey;
 pub use map::KeyedState;
 pub(crate) use restore::{RestoreError, Restorer};
 pub(crate) use save::TaskSnapshot;
-pub use states::States;
+pub use states::KeyedStates;
 pub(crate) use states::has_keyed_state;

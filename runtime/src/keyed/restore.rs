@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use super::states::{ListStates, Restore, States, Visitor};
+use super::states::{KeyedStates, ListStates, Restore, Visitor};
 use crate::{
     config::keys,
     progress::SavedTime,
@@ -87,7 +87,7 @@ impl<'a> Restorer<'a> {
     /// Calls `visit` with the state that takes the map of this name, if there is one.
     fn visit<R>(&mut self, wanted: &str, visit: impl Fn(&mut dyn Restore) -> R) -> Option<R> {
         let mut result = None;
-        (self.list)(&mut States(Visitor::Restore(&mut |name, map| {
+        (self.list)(&mut KeyedStates(Visitor::Restore(&mut |name, map| {
             if name == wanted {
                 result = Some(visit(map));
             }
@@ -113,7 +113,7 @@ impl<'a> Restorer<'a> {
             None => {
                 return Err(RestoreError::Refused(format!(
                     "{component:?} no longer lists the keyed state {name:?}, a {}; take it over \
-                     with `States::migrate`, or drop it by setting {} to [{component:?}]",
+                     with `KeyedStates::migrate`, or drop it by setting {} to [{component:?}]",
                     type_of(stored),
                     keys::STATE_DISCARD
                 )));
@@ -146,7 +146,7 @@ impl<'a> Restorer<'a> {
     fn explain_changed_type(&self, stored: &MapHeader, cause: &str) -> RestoreError {
         RestoreError::Refused(format!(
             "the keyed state {:?} of {:?} was saved as a {} and cannot be restored ({cause}); to \
-             change its type, give it a new name and convert it with `States::migrate`",
+             change its type, give it a new name and convert it with `KeyedStates::migrate`",
             stored.name,
             self.component,
             type_of(stored)

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::states::{ListStates, Progress, States, Visitor};
+use super::states::{KeyedStates, ListStates, Progress, Visitor};
 use crate::{
     Result,
     progress::SavedTime,
@@ -32,7 +32,9 @@ impl TaskSnapshot {
         list: ListStates<'_>,
     ) -> Option<Self> {
         let mut waiting = VecDeque::new();
-        list(&mut States(Visitor::Save(&mut |name, map| waiting.push_back(map.begin(name, task)))));
+        list(&mut KeyedStates(Visitor::Save(&mut |name, map| {
+            waiting.push_back(map.begin(name, task))
+        })));
         let has_state = saved.is_some() || time.is_some() || !waiting.is_empty();
         let is_splittable = saved.as_ref().is_none_or(Vec::is_empty);
         let trailer = Trailer { is_splittable, was_split, time };
@@ -59,7 +61,7 @@ impl TaskSnapshot {
 
     fn next_entries(&mut self, wanted: &str, list: ListStates<'_>) -> Result<Option<Vec<u8>>> {
         let mut progress = None;
-        list(&mut States(Visitor::Save(&mut |name, map| {
+        list(&mut KeyedStates(Visitor::Save(&mut |name, map| {
             if name == wanted {
                 progress = Some(map.advance());
             }

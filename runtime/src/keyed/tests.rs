@@ -154,7 +154,7 @@ fn a_changed_type_is_an_error_that_names_it_unless_there_is_a_migration() {
         assert!(parts.iter().all(|part| error.contains(part)), "{error}");
     }
 
-    let mut list = |states: &mut States<'_>| {
+    let mut list = |states: &mut KeyedStates<'_>| {
         states.add("totals", &mut totals);
         states.migrate("stats", &mut totals, |old: Stats| old.visits + old.bytes);
     };

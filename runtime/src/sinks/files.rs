@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use crate::{Bolt, Context, Drain, Flush, Key, KeyedState, Output, Result, States, state};
+use crate::{Bolt, Context, Drain, Flush, Key, KeyedState, KeyedStates, Output, Result, state};
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// How long to wait for the lock on a part. A worker that was killed holds it until it has gone.
@@ -54,7 +54,6 @@ pub struct FileSink {
     /// numbers that are its own keys, so this can be split among any number of tasks.
     lengths: KeyedState<u64, u64>,
     last_number: u64,
-    has_recovered: bool,
 }
 
 struct Part {
@@ -95,7 +94,6 @@ impl FileSink {
             rolled: Vec::new(),
             lengths: KeyedState::new(),
             last_number: 0,
-            has_recovered: false,
         })
     }
 
@@ -187,7 +185,7 @@ impl FileSink {
 
     /// Publishes what the restored checkpoint holds, and removes what was written after it. A part
     /// that it lists and that is no longer hidden was published before the crash.
-    fn recover(&mut self) -> Result {
+    fn recover_parts(&mut self) -> Result {
         let hidden = self.hidden_parts().map_err(cannot("list", &self.directory))?;
         for number in hidden {
             let path = self.hidden_path(number);
@@ -283,7 +281,7 @@ impl Bolt for FileSink {
         self.roll()
     }
 
-    fn keyed_state(&mut self, states: &mut States) {
+    fn keyed_state(&mut self, states: &mut KeyedStates) {
         states.add("unpublished parts", &mut self.lengths);
     }
 
@@ -296,11 +294,12 @@ impl Bolt for FileSink {
     }
 
     fn commit_checkpoint(&mut self, checkpoint: u64) -> Result {
-        if !std::mem::replace(&mut self.has_recovered, true) {
-            return self.recover();
-        }
         let is_complete = |part: &RolledPart| part.checkpoint.is_some_and(|it| it <= checkpoint);
         self.publish(self.rolled.partition_point(is_complete))
+    }
+
+    fn recover(&mut self, _: u64) -> Result {
+        self.recover_parts()
     }
 }
 

@@ -1,7 +1,7 @@
 //! The trait of a component that takes tuples in.
 
 use super::output::Output;
-use crate::{Drain, Result, States, Timestamp, Tuple};
+use crate::{Drain, KeyedStates, Result, Timestamp, Tuple};
 
 /// A step that takes tuples in, and may emit others.
 ///
@@ -92,7 +92,7 @@ pub trait Bolt: Send + 'static {
     /// Lists the bolt's [keyed states](crate::KeyedState), which the runtime then saves and restores.
     /// It is called often, and must list the same ones each time. They are restored before
     /// [`restore`](Self::restore) is called.
-    fn keyed_state(&mut self, states: &mut States) {}
+    fn keyed_state(&mut self, states: &mut KeyedStates) {}
 
     /// The first phase of a checkpoint, after a flush and before the bolt's state is taken. A sink
     /// makes what it has written durable here, without showing it yet, and notes in its state how to
@@ -103,11 +103,14 @@ pub trait Bolt: Send + 'static {
 
     /// The second phase: this checkpoint is complete, so a sink shows what it has prepared for it and
     /// for all before it. Numbers may be skipped.
-    ///
-    /// The first call comes before any tuple, and names the checkpoint that the task was restored
-    /// from, or 0. The sink may have shown some of that already. Whatever it had written after that
-    /// checkpoint, it must discard.
     fn commit_checkpoint(&mut self, checkpoint: u64) -> Result {
+        Ok(())
+    }
+
+    /// Called once in a run with checkpoints, after the bolt's state is restored and before any
+    /// tuple, with the checkpoint that it was restored from, or 0. A sink shows what it had prepared
+    /// for that checkpoint, if it has not yet, and discards whatever it had written after it.
+    fn recover(&mut self, checkpoint: u64) -> Result {
         Ok(())
     }
 

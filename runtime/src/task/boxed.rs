@@ -4,7 +4,7 @@ use super::{
     bolt::{Bolt, Flush},
     output::Output,
 };
-use crate::{Drain, Result, States, Timestamp, Tuple};
+use crate::{Drain, KeyedStates, Result, Timestamp, Tuple};
 
 /// Lets a program choose a bolt while it runs, as a `Box<dyn Bolt<In = A, Out = B>>`.
 #[deny(clippy::missing_trait_methods, reason = "a default would hide the boxed bolt's own method")]
@@ -45,7 +45,7 @@ impl<B: Bolt + ?Sized> Bolt for Box<B> {
         B::restore(self, state)
     }
 
-    fn keyed_state(&mut self, states: &mut States) {
+    fn keyed_state(&mut self, states: &mut KeyedStates) {
         B::keyed_state(self, states);
     }
 
@@ -55,6 +55,10 @@ impl<B: Bolt + ?Sized> Bolt for Box<B> {
 
     fn commit_checkpoint(&mut self, checkpoint: u64) -> Result {
         B::commit_checkpoint(self, checkpoint)
+    }
+
+    fn recover(&mut self, checkpoint: u64) -> Result {
+        B::recover(self, checkpoint)
     }
 
     fn close(&mut self) -> Result {

@@ -89,11 +89,15 @@ pub trait Spout: Sized + Send + 'static {
     }
 
     /// This checkpoint is complete, so the source may forget what was emitted before it. In a run
-    /// with checkpoints, `ack` comes at once and does not mean that.
-    ///
-    /// The first call comes before `next`, and names the checkpoint that the task was restored from,
-    /// or 0. Numbers may be skipped.
+    /// with checkpoints, `ack` comes at once and does not mean that. Numbers may be skipped.
     fn commit_checkpoint(&mut self, checkpoint: u64) -> Result {
+        Ok(())
+    }
+
+    /// Called once in a run with checkpoints, after `restore` and before `next`, with the checkpoint
+    /// that the spout was restored from, or 0. After 0, a first checkpoint is taken before any
+    /// `next`, so a spout that fixes its starting position here keeps it through any crash.
+    fn recover(&mut self, checkpoint: u64) -> Result {
         Ok(())
     }
 

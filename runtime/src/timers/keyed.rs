@@ -5,7 +5,7 @@ use std::{collections::VecDeque, convert::Infallible, fmt, hash::Hash};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::schedule::{Schedule, Then};
-use crate::{AsKey, Context, KeyPart, States, Timestamp, graph::Domain};
+use crate::{AsKey, Context, KeyPart, KeyedStates, Timestamp, graph::Domain};
 
 /// A bolt's timers: at most one for each key and millisecond.
 ///
@@ -42,7 +42,7 @@ use crate::{AsKey, Context, KeyPart, States, Timestamp, graph::Domain};
 ///         Ok(watermark)
 ///     }
 ///
-///     fn keyed_state(&mut self, states: &mut States) {
+///     fn keyed_state(&mut self, states: &mut KeyedStates) {
 ///         states.add("deadlines", &mut self.deadlines);
 ///         self.timers.add_to(states, "timers");
 ///     }
@@ -75,7 +75,7 @@ impl<K: Clone + Hash + Eq + KeyPart + Serialize + DeserializeOwned> Timers<K> {
     }
 
     /// Has the timers saved under this name. Call it in [`keyed_state`](crate::Bolt::keyed_state).
-    pub fn add_to(&mut self, states: &mut States, name: &str) {
+    pub fn add_to(&mut self, states: &mut KeyedStates, name: &str) {
         self.schedule.add_to(states, name);
     }
 

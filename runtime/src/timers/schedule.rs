@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, hash::Hash};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::clock::Clock;
-use crate::{AsKey, Context, KeyPart, KeyedState, States, Timestamp, graph::Domain};
+use crate::{AsKey, Context, KeyPart, KeyedState, KeyedStates, Timestamp, graph::Domain};
 
 pub(crate) trait StateKey:
     Clone + Hash + Eq + KeyPart + Serialize + DeserializeOwned
@@ -42,7 +42,7 @@ impl<K: StateKey, V: StateValue> Schedule<K, V> {
         Self { entries: KeyedState::new(), queue: None, clock: Clock::new(task, domain) }
     }
 
-    pub(crate) fn add_to(&mut self, states: &mut States, name: &str) {
+    pub(crate) fn add_to(&mut self, states: &mut KeyedStates, name: &str) {
         states.add(name, &mut self.entries);
     }
 

@@ -10,7 +10,7 @@ use super::{
     shape::{Shape, Sliding, TimeShape},
 };
 use crate::{
-    Bolt, Context, Drain, Output, Port, Result, States, Timestamp, Tuple,
+    Bolt, Context, Drain, KeyedStates, Output, Port, Result, Timestamp, Tuple,
     graph::Domain,
     limits,
     timers::{Schedule, StateValue, Then},
@@ -257,7 +257,7 @@ where
         self.close_windows(why == Drain::EndOfInput, out)
     }
 
-    fn keyed_state(&mut self, states: &mut States) {
+    fn keyed_state(&mut self, states: &mut KeyedStates) {
         match &mut self.open {
             OpenWindows::ByTime(_, schedule) => schedule.add_to(states, &self.state_name),
             OpenWindows::ByCount(_, schedule) => schedule.add_to(states, &self.state_name),

@@ -91,7 +91,7 @@ impl Bolt for Sum {
         Ok(())
     }
 
-    fn keyed_state(&mut self, states: &mut States) {
+    fn keyed_state(&mut self, states: &mut KeyedStates) {
         states.add("sums", &mut self.sums);
     }
 }

@@ -168,7 +168,7 @@ fn a_changed_type_names_the_component_the_type_and_the_file_unless_it_is_migrate
             Ok(())
         }
 
-        fn keyed_state(&mut self, states: &mut States) {
+        fn keyed_state(&mut self, states: &mut KeyedStates) {
             if self.1 {
                 states.add("halves", &mut self.0);
                 states.migrate("sums", &mut self.0, |sum: u64| sum as f64 / 2.0);

@@ -191,7 +191,7 @@ impl Bolt for Reminders {
         Ok(watermark)
     }
 
-    fn keyed_state(&mut self, states: &mut States) {
+    fn keyed_state(&mut self, states: &mut KeyedStates) {
         self.timers.add_to(states, "reminders");
     }
 }

@@ -45,7 +45,7 @@ impl Bolt for Alarms {
         Ok(())
     }
 
-    fn keyed_state(&mut self, states: &mut States) {
+    fn keyed_state(&mut self, states: &mut KeyedStates) {
         self.timers.add_to(states, "alarms");
     }
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use eyewall_runtime::{
-    Bolt, Drain, Grouping, Key, KeyedState, Output, Result, SpoutDeclarer, States, Stream,
+    Bolt, Drain, Grouping, Key, KeyedState, KeyedStates, Output, Result, SpoutDeclarer, Stream,
     Topology, TopologyBuilder, Tuple,
     sinks::FileSink,
     tuple::Owned,
@@ -227,7 +227,7 @@ impl Bolt for JoinSellers {
         Ok(())
     }
 
-    fn keyed_state(&mut self, states: &mut States) {
+    fn keyed_state(&mut self, states: &mut KeyedStates) {
         states.add("sellers", &mut self.sellers);
         states.add("waiting", &mut self.waiting);
     }
@@ -250,7 +250,7 @@ impl Bolt for CountWords {
         Ok(())
     }
 
-    fn keyed_state(&mut self, states: &mut States) {
+    fn keyed_state(&mut self, states: &mut KeyedStates) {
         states.add("counts", &mut self.0);
     }
 }

@@ -3,7 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use eyewall_runtime::{
-    Bolt, Key, KeyedState, Output, Result, States, Topology, sinks::FileSink, spouts::Lines,
+    Bolt, Key, KeyedState, KeyedStates, Output, Result, Topology, sinks::FileSink, spouts::Lines,
 };
 
 use crate::topology::TASKS;
@@ -58,7 +58,7 @@ impl Bolt for Rank {
         Ok(())
     }
 
-    fn keyed_state(&mut self, states: &mut States) {
+    fn keyed_state(&mut self, states: &mut KeyedStates) {
         states.add("counts", &mut self.0);
     }
 }
