@@ -77,7 +77,7 @@
 //! | Feature | Adds |
 //! | --- | --- |
 //! | `cli` (the only default) | The `eyewall` command. It turns on `metrics` and `shell`, which `eyewall run` needs |
-//! | `metrics` | `/metrics` for Prometheus and `/health`, at `topology.metrics.address` |
+//! | `metrics` | `/metrics` for Prometheus, `/health` and a web page, at `topology.metrics.address` |
 //! | `tls` | Mutual TLS between hosts, with the keys in `topology.tls.dir` |
 //! | `keys` | The command `eyewall keys`, which makes them |
 //! | `shell` | The module `shell`: spouts and bolts in other languages |
