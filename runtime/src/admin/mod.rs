@@ -1,10 +1,12 @@
-//! How a running topology is watched and steered: `Control`, the control socket and the metrics
-//! endpoint.
+//! How a running topology is watched and steered: `Control`, the control socket, the metrics
+//! endpoint and the web page.
 
 mod client;
 mod control;
 #[cfg(feature = "metrics")]
 pub(crate) mod http;
+#[cfg(feature = "metrics")]
+mod page;
 #[cfg(feature = "metrics")]
 mod prometheus;
 mod server;
@@ -39,7 +41,9 @@ impl AdminServers {
             let host = settings.hosts.list[settings.hosts.own].name.clone();
             let served = serve_metrics(address, host, control.clone());
             let (address, server) = served.map_err(RunError::while_trying_to(&doing))?;
-            tracing::info!("{name:?} serves http://{address}/metrics and /health");
+            tracing::info!(
+                "{name:?} serves http://{address}/metrics and /health, and its page at http://{address}/"
+            );
             metrics_address = Some(address);
             servers.push(server);
         }

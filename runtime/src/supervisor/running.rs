@@ -90,7 +90,7 @@ impl Running {
         &self.id
     }
 
-    /// Where it serves metrics and the health check, if `topology.metrics.address` is set.
+    /// Where it serves metrics, the health check and the page, if `topology.metrics.address` is set.
     pub fn metrics_address(&self) -> Option<SocketAddr> {
         self.metrics_address
     }

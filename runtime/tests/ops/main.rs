@@ -7,6 +7,7 @@ mod hosts;
 mod keys;
 mod metrics;
 mod names;
+mod page;
 mod rig;
 mod socket;
 #[path = "../support/mod.rs"]

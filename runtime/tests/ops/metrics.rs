@@ -166,7 +166,7 @@ fn bad_requests_are_refused_and_the_port_is_freed_when_the_run_ends() {
     assert_contains(&http(&running, b"POST /metrics HTTP/1.1\r\n\r\n"), "HTTP/1.1 405");
     assert!(!http(&running, format!("GET /{}", "a".repeat(1 << 20)).as_bytes()).contains("200 OK"));
     assert!(http(&running, b"HEAD /health HTTP/1.0\r\n\r\n").ends_with("close\r\n\r\n"));
-    assert_eq!([get(&running, "/").0, get(&running, "/health?verbose").0], [404, 200]);
+    assert_eq!([get(&running, "/nothing").0, get(&running, "/health?verbose").0], [404, 200]);
 
     let address = running.metrics_address().unwrap();
     let config = light_load(Config::new()).set("topology.metrics.address", address.to_string());

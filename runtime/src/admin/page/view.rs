@@ -11,7 +11,7 @@ use crate::{
         Activity, Interval,
         bottleneck::{self, Bottleneck},
     },
-    status::{Latency, Status},
+    status::{Latency, State, Status},
 };
 
 /// One point of the charts. The rates are those of all spouts together.
@@ -41,7 +41,13 @@ fn percentiles(latency: &Latency) -> Option<Percentiles> {
 /// `time` is the end of the interval, in seconds since the Unix epoch.
 pub(super) fn describe(interval: &Interval<'_>, time: f64) -> (Json, Point) {
     let status = interval.now;
-    let activities = interval.activities();
+    let mut activities = interval.activities();
+    // An executor that has not begun to count its idle time would look busy.
+    if interval.before.state == State::Starting {
+        for activity in &mut activities {
+            activity.load = None;
+        }
+    }
     let bottleneck = bottleneck::find(&activities);
     let bottleneck_name = match bottleneck {
         Bottleneck::Component(component, _) | Bottleneck::LanesOf(component, _) => {
@@ -58,7 +64,7 @@ pub(super) fn describe(interval: &Interval<'_>, time: f64) -> (Json, Point) {
         "bottleneck": {"component": bottleneck_name, "text": bottleneck.to_string()},
         "components": Json::from_iter(activities.iter().map(|it| component(it, status))),
         "workers": Json::from_iter((0..status.workers.len()).map(|number| worker(number, status))),
-        "checkpoints": Json::Null,
+        "checkpoints": status.checkpoints,
     });
     (view, point(&activities, time))
 }
@@ -80,8 +86,8 @@ fn component(activity: &Activity<'_>, status: &Status) -> Json {
         "load": activity.load.map(|it| json!({"busy": it.busy, "blocked": it.blocked, "queue": it.queue})),
         "time_per_tuple": has_executed.then(|| activity.busy_executors / activity.input_rate),
         "latency": percentiles(&activity.latency),
-        "watermark_ms": Json::Null,
-        "late": 0,
+        "watermark_ms": component.watermark,
+        "late": counts.late,
     })
 }
 

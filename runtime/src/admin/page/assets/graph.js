@@ -16,6 +16,10 @@ const HIGH_LOAD = 0.75;
 
 /** The least width of a node that still has room for a name on two lines. */
 const NARROWEST = 96;
+/** The most room between two layers. */
+const WIDEST_STEP = 200;
+/** The most room that the label of an edge takes. */
+const LABEL = { width: 104, height: 15 };
 
 /**
  * @typedef {object} Style
@@ -83,12 +87,8 @@ export class Graph {
       return svg("path", { class: "edge", d: curve(route, style) }, title);
     });
     canvas.append(svg("svg", { width, height, "aria-hidden": "true" }, arrowhead(), ...paths));
-    for (const [index, route] of style.size === "roomy" ? layout.routes.entries() : []) {
-      const [from, to] = [pointOf(route[0], 1, style), pointOf(route[1], -1, style)];
-      const label = html("bdi", "edge-label", edges[index].label);
-      label.title = edges[index].label;
-      moveTo(label, (from.x + to.x) / 2, (from.y + to.y) / 2);
-      canvas.append(label);
+    if (style.size === "roomy") {
+      canvas.append(...labelEdges(edges, layout.routes, style));
     }
 
     this.#nodes = components.map(({ name, is_spout }, index) => {
@@ -107,7 +107,10 @@ export class Graph {
     });
     canvas.append(...this.#nodes);
     const legend = "Each node has its tuples a second, and a bar for how full its queue is.";
-    this.#container.replaceChildren(style.size === "roomy" ? "" : html("div", "quiet", legend), canvas);
+    this.#container.replaceChildren(
+      style.size === "roomy" ? "" : html("div", "quiet", legend),
+      canvas,
+    );
     this.#size = style.size;
   }
 }
@@ -144,8 +147,13 @@ function chooseLayout(count, edges, room) {
     if (style.size === "narrow") {
       const fitting = Math.floor((room - 2 * MARGIN + step) / layout.layers) - step;
       style.width = Math.max(NARROWEST, Math.min(style.width, fitting));
+    } else if (!isDownward && layout.layers > 1) {
+      // Spare width makes the edges less steep, and easier to follow.
+      const spare = room - 2 * MARGIN - layout.layers * style.width;
+      style.step = Math.max(step, Math.min(WIDEST_STEP, Math.floor(spare / (layout.layers - 1))));
     }
-    const along = layout.layers * ((isDownward ? height : style.width) + step) - step + 2 * MARGIN;
+    const depth = (isDownward ? height : style.width) + style.step;
+    const along = layout.layers * depth - style.step + 2 * MARGIN;
     const across = layout.extent + 2 * MARGIN;
     const size = isDownward ? { width: across, height: along } : { width: along, height: across };
     // Scrolling sideways is by far the greater nuisance.
@@ -183,6 +191,33 @@ function curve(route, style) {
   return segments.join(" ");
 }
 
+/**
+ * Returns a label for the last bend of each edge. One that would cover another is moved down.
+ * @param {{ label: string }[]} edges
+ * @param {Slot[][]} routes
+ * @param {Style} style
+ */
+function labelEdges(edges, routes, style) {
+  /** @type {{ x: number, y: number }[]} */
+  const taken = [];
+  return edges.map((edge, index) => {
+    const [before, last] = routes[index].slice(-2);
+    const [from, to] = [pointOf(before, 1, style), pointOf(last, -1, style)];
+    const place = { x: (from.x + to.x) / 2, y: (from.y + to.y) / 2 };
+    /** @param {{ x: number, y: number }} other */
+    const meets = ({ x, y }) =>
+      Math.abs(x - place.x) < LABEL.width && Math.abs(y - place.y) < LABEL.height;
+    while (taken.some(meets)) {
+      place.y += LABEL.height;
+    }
+    taken.push(place);
+    const label = html("bdi", "edge-label", edge.label);
+    label.title = edge.label;
+    moveTo(label, place.x, place.y);
+    return label;
+  });
+}
+
 function arrowhead() {
   const size = { markerWidth: 8, markerHeight: 8, markerUnits: "userSpaceOnUse" };
   const head = svg("path", { d: "M 0 0 L 8 4 L 0 8 Z" });
@@ -208,7 +243,9 @@ function describe(component, size) {
   const [taken, emitted] = [amount(component.input_rate), amount(component.output_rate)];
   const heading = html("div", "row", html("bdi", "name", component.name));
   if (failure_rate > 0) {
-    heading.append(html("span", "bad", size === "roomy" ? `${amount(failure_rate)}/s fail` : "fails"));
+    heading.append(
+      html("span", "bad", size === "roomy" ? `${amount(failure_rate)}/s fail` : "fails"),
+    );
   } else if (executors > 1 && size !== "narrow") {
     heading.append(html("span", "quiet", `×${executors}`));
   }

@@ -105,18 +105,17 @@ export function listCheckpoints({ checkpoints }) {
 
 /** @param {View} view */
 export function listWatermarks({ components }) {
-  const rows = components.flatMap(({ name, watermark_ms, late }) =>
-    watermark_ms === null ? [] : [{ name, watermark: watermark_ms, late }],
-  );
-  const newest = Math.max(...rows.map((row) => row.watermark));
+  const rows = components.filter((it) => it.watermark_ms !== null || it.late > 0);
+  const times = rows.flatMap((it) => it.watermark_ms ?? []).filter(Number.isSafeInteger);
+  const newest = Math.max(...times);
   list("watermarks", {
     rows,
     columns: {
       Component: (it) => it.name,
-      Watermark: (it) => eventTime(it.watermark),
-      "Behind the newest": ({ watermark }) =>
-        Number.isSafeInteger(newest - watermark) ? duration((newest - watermark) / 1000) : "–",
-      Late: (it) => amount(it.late),
+      Watermark: (it) => (it.watermark_ms === null ? "–" : eventTime(it.watermark_ms)),
+      Behind: ({ watermark_ms: time }) =>
+        time !== null && times.includes(time) ? duration((newest - time) / 1000) : "–",
+      "Late tuples": (it) => amount(it.late),
     },
     texts: ["Component", "Watermark"],
     empty: "None: no component has a watermark.",
@@ -130,7 +129,7 @@ export function listErrors(errors) {
     columns: {
       Time: (it) => clock(it.time),
       Where: (it) => it.source,
-      Times: (it) => it.count,
+      Seen: (it) => it.count,
       Error: (it) => it.message,
     },
     texts: ["Time", "Where", "Error"],

@@ -1,4 +1,5 @@
-// What `page/data.json` holds. `view.rs` writes it. Times are in seconds, and rates are per second.
+// What `page/data.json` holds. `sampler.rs`, `view.rs` and `errors.rs` write it.
+// Times are in seconds, and rates are per second.
 
 export interface Data {
   view: View | null;
