@@ -8,6 +8,8 @@ use super::{
 };
 use crate::{
     BuildError, Declarer, Grouping, Port, Stream, Topology,
+    config::keys,
+    plan,
     shell::{Details, GroupingFields, JsonTuple, ShellBolt, ShellSpout},
 };
 
@@ -19,6 +21,7 @@ pub(super) fn build(definition: &Definition) -> Result<Topology> {
     let missing_name = || definition.place.refuse("a Flux file needs `name`");
     let mut topology = Topology::builder(definition.name.clone().ok_or_else(missing_name)?);
     check_streams(definition)?;
+    check_guarantee(definition)?;
 
     let mut streams = Streams::new();
     let mut bolts = Vec::new();
@@ -91,13 +94,26 @@ fn check_streams(definition: &Definition) -> Result {
     }
 }
 
+fn check_guarantee(definition: &Definition) -> Result {
+    let is_exactly_once = plan::Settings::is_exactly_once(&definition.settings.config)?;
+    match definition.components.iter().find(|component| component.is_spout) {
+        Some(Component { place, id, .. }) if is_exactly_once => Err(place.refuse(format!(
+            "the spout {id:?} cannot run exactly once, since the multi-language protocol can neither \
+             rewind a child nor save its state; set {} to at-least-once",
+            keys::GUARANTEE
+        ))),
+        _ => Ok(()),
+    }
+}
+
 /// Declares all but a component's inputs, and adds its outputs to `streams`.
 fn declare<'a, C>(
     mut declarer: Declarer<C, Json>,
     component: &'a Component,
     streams: &mut Streams<'a>,
 ) -> Declarer<C, Json> {
-    // As in Storm, a child is expected to carry on after a restart.
+    // As in Storm, a child is expected to carry on after a restart. That is no promise that it has
+    // no state, which is why `check_guarantee` is needed.
     declarer = declarer.replaceable().executors(component.executors);
     declarer = declarer.merge_config(component.settings.config.clone());
     if let Some(tasks) = component.tasks {

@@ -4,30 +4,24 @@ use std::{
     ffi::OsStr,
     fmt,
     process::Command,
-    thread,
     time::{Duration, Instant},
 };
 
 use serde_json::json;
-use smallvec::SmallVec;
 
 use super::{
-    child::{CHECK_PERIOD, Child, Death, Handled},
+    child::{CHECK_PERIOD, Child, Death, Grace, Handled},
+    exchange::Exchange,
     handshake::Details,
-    inputs::Inputs,
-    launcher::{self, HEARTBEAT_PERIOD, Launcher},
+    launcher::{self, Launcher},
     message::Action,
-    outputs::Outputs,
     pipeline::{Pipeline, Tick},
     tuple::{JsonTuple, join_names},
     watcher::WakeUp,
+    watermark::WatermarkHold,
 };
-use crate::{Bolt, Context, Drain, Flush, Held, Output, Result, Source};
+use crate::{Bolt, Context, Drain, Flush, Output, Result, Source, Timestamp};
 
-/// With this many tuples ahead of the child, its output is read after naps and not as it comes.
-const STREAMING_BACKLOG: usize = 32;
-/// How long one call keeps answering a child that waits for task ids after each emit.
-const LONGEST_EXCHANGE: Duration = Duration::from_millis(1);
 /// The most ticks that a drain adds, to have the child settle what it keeps.
 const MAX_EXTRA_TICKS: u32 = 100;
 /// How long a drain waits for a child that has never acked, and so perhaps never does.
@@ -43,18 +37,25 @@ type Out = Output<JsonTuple<'static>>;
 /// The child is given some milliseconds of tuples ahead, and may emit, ack and fail at any time. If it
 /// dies, the tuples that it has not settled fail and another child is started. If any of those were
 /// untracked, the run goes on but ends with an error.
+///
+/// A checkpoint cannot hold what a child has in memory. A topology that runs exactly once therefore
+/// refuses the bolt unless it is declared [replaceable](crate::Declarer::replaceable), which is true
+/// only of a child that remembers nothing of the tuples that it has acked.
 pub struct ShellBolt {
     launcher: Launcher,
     /// This is `None` between a death and the restart, and after the last call.
     child: Option<Child>,
     sources: Vec<SourceStream>,
-    work: Work,
+    exchange: Exchange,
     /// The time of the last call that read the clock.
     now: Instant,
     has_input_since_tick: bool,
     extra_ticks: u32,
+    watermark_hold: WatermarkHold,
     /// How many untracked tuples were with children that died.
     lost: usize,
+    /// What went wrong as the last child ended, if the results are incomplete because of it.
+    bad_end: Option<String>,
 }
 
 /// One of the streams that the bolt subscribes to.
@@ -65,21 +66,6 @@ struct SourceStream {
     json: String,
     /// The fields that the child was told of, as a tuple holds them.
     names: String,
-}
-
-/// The part of a bolt that its child's actions change.
-struct Work {
-    inputs: Inputs,
-    outputs: Outputs,
-    pipeline: Pipeline,
-    /// True once the child has acked or failed anything, even a tick.
-    settles: bool,
-    /// True if the child has acked an input since this was last cleared.
-    has_acked: bool,
-    /// True if the child has been answered with task ids since this was last cleared.
-    was_answered: bool,
-    /// About when an input last came or was settled.
-    changed_at: Instant,
 }
 
 impl ShellBolt {
@@ -111,18 +97,10 @@ impl ShellBolt {
         let mut launcher = Launcher::new(command, details, task, task.waker())?;
         let mut child = launcher.launch_first()?;
         let now = Instant::now();
-        let mut work = Work {
-            inputs: Inputs::new(launcher.settings.message_timeout),
-            outputs: Outputs::new(task),
-            pipeline: Pipeline::new(now),
-            settles: false,
-            has_acked: false,
-            was_answered: false,
-            changed_at: now,
-        };
+        let mut exchange = Exchange::new(task, &launcher.settings, now);
 
         // Most libraries run the user's initialization after the handshake, and then answer this.
-        work.pipeline.send_batch(work.inputs.new_id(), now, &mut child.outbox);
+        exchange.pipeline.send_batch(exchange.inputs.new_id(), now, &mut child.outbox);
         let mut has_acted = false;
         while !has_acted {
             child.send()?;
@@ -140,11 +118,13 @@ impl ShellBolt {
             launcher,
             child: Some(child),
             sources: Vec::new(),
-            work,
+            exchange,
             now,
             has_input_since_tick: false,
             extra_ticks: 0,
+            watermark_hold: WatermarkHold::new(),
             lost: 0,
+            bad_end: None,
         })
     }
 
@@ -175,23 +155,23 @@ impl ShellBolt {
             }
         }
         if let Some(child) = &mut self.child {
-            let when = self.work.exchange(child, self.now, out)?;
-            if std::mem::take(&mut self.work.has_acked) {
+            let when = self.exchange.run(child, self.now, out)?;
+            if std::mem::take(&mut self.exchange.has_acked) {
                 self.launcher.note_progress();
             }
-            match child.check(self.work.pipeline.awaits_answer()) {
+            match child.check(self.exchange.pipeline.awaits_answer()) {
                 Some(death) => self.handle_death(&death, out)?,
                 None => child.wake(when),
             }
         }
-        self.work.inputs.make_room(self.now, out);
+        self.exchange.inputs.make_room(&self.exchange.pipeline, self.now, out);
         self.regulate(out);
         Ok(())
     }
 
     /// Pauses the input while the child has enough, so that the senders wait.
     fn regulate(&self, out: &mut Out) {
-        let Work { pipeline, inputs, .. } = &self.work;
+        let Exchange { pipeline, inputs, .. } = &self.exchange;
         let is_ready = self.child.as_ref().is_some_and(Child::has_shaken_hands);
         if is_ready && !pipeline.is_full() && !inputs.is_full() {
             out.resume_input();
@@ -203,21 +183,44 @@ impl ShellBolt {
 
     fn handle_death(&mut self, death: &Death, out: &mut Out) -> Result {
         self.child = None;
-        self.lost += self.work.inputs.untracked();
-        self.work.inputs.fail_all(out);
-        self.work.pipeline = Pipeline::new(self.now);
+        // No spout replays single tuples then, so all tasks must go back to a checkpoint.
+        if self.launcher.task.is_exactly_once() {
+            return Err(death.explain("").into());
+        }
+        self.lost += self.exchange.inputs.untracked();
+        self.exchange.inputs.fail_all(out);
+        self.exchange.pipeline = Pipeline::new(self.now);
         self.launcher.schedule_restart(death)?;
-        let (restart_at, waker) = (self.launcher.restart_at, self.launcher.task.waker());
-        thread::Builder::new().name("eyewall-restart".into()).spawn(move || {
-            thread::sleep(restart_at.saturating_duration_since(Instant::now()));
-            waker.wake();
-        })?;
+        self.launcher.task.wake_at(self.launcher.restart_at);
         Ok(())
+    }
+
+    /// Says what the child still kept when it ended.
+    fn report_unsettled(&mut self) {
+        let Exchange { inputs, settles, .. } = &self.exchange;
+        let count = inputs.len();
+        if count == 0 {
+            return;
+        }
+        let text = format!("its child has ended without acking or failing {count} tuples");
+        if !settles {
+            // It may have kept them for a batch, or it may just never ack.
+            self.warn(&text);
+        } else if inputs.untracked() > 0 {
+            self.bad_end.get_or_insert(text + ", which no spout replays");
+        } else {
+            self.launcher.task.report_error(text);
+        }
+    }
+
+    fn warn(&self, text: &str) {
+        let task = &self.launcher.task;
+        tracing::warn!("{:?} task {}: {text}", task.component(), task.task_id());
     }
 
     /// Sends a tick, unless the child has yet to get through the last. Returns whether it did.
     fn send_tick(&mut self, is_awaited: bool) -> bool {
-        let Work { pipeline, inputs, .. } = &mut self.work;
+        let Exchange { pipeline, inputs, .. } = &mut self.exchange;
         let child = self.child.as_mut().filter(|child| child.has_shaken_hands());
         let (Some(child), Some(period)) = (child, self.launcher.settings.tick) else {
             return false;
@@ -234,78 +237,6 @@ impl ShellBolt {
         // The tuples of the next batch come after this tick.
         self.has_input_since_tick = pipeline.has_queued_tuples();
         true
-    }
-}
-
-impl Work {
-    /// Takes the child's output and gives it more input. Returns when to do so next.
-    fn exchange(&mut self, child: &mut Child, now: Instant, out: &mut Out) -> Result<WakeUp> {
-        self.was_answered = false;
-        loop {
-            let was_heard =
-                child.receive(|action, outbox| self.handle(action, outbox, now, out))?;
-            // A period that ends just before the watcher's would leave out every other heartbeat.
-            let needs_heartbeat = self.pipeline.idle_for(now) >= HEARTBEAT_PERIOD * 3 / 4;
-            if child.has_shaken_hands() && (self.pipeline.can_send_batch() || needs_heartbeat) {
-                self.send_batch(child);
-            }
-            child.send()?;
-            if !self.was_answered {
-                let is_streaming = was_heard && self.pipeline.backlog() >= STREAMING_BACKLOG;
-                return Ok(if is_streaming { WakeUp::AfterNap } else { WakeUp::OnOutput });
-            }
-            // Waiting here saves the child two wake-ups of other threads for each emit.
-            let goes_on = self.pipeline.awaits_answer() && now.elapsed() < LONGEST_EXCHANGE;
-            if !goes_on || !child.wait(LONGEST_EXCHANGE) {
-                return Ok(WakeUp::OnOutput);
-            }
-        }
-    }
-
-    fn send_batch(&mut self, child: &mut Child) {
-        let now = Instant::now();
-        if !self.pipeline.awaits_answer() {
-            child.expect_answer(now);
-        }
-        self.pipeline.send_batch(self.inputs.new_id(), now, &mut child.outbox);
-    }
-
-    fn handle(
-        &mut self,
-        action: Action<'_>,
-        outbox: &mut Vec<u8>,
-        now: Instant,
-        out: &mut Out,
-    ) -> Result<Handled> {
-        match action {
-            Action::Emit(emission) => {
-                let mut anchors = SmallVec::<[&Held; 4]>::new();
-                for id in emission.anchors() {
-                    anchors.extend(self.inputs.anchor(id)?);
-                }
-                let checked = self.outputs.check(&emission)?;
-                let emit = match checked.port() {
-                    Some(port) => out.to(port),
-                    None => out.to_default(),
-                };
-                checked.emit(emit.anchored(anchors), outbox);
-                self.was_answered |= emission.needs_task_ids;
-            }
-            Action::Ack(id) | Action::Fail(id) => {
-                self.settles = true;
-                if let Some(input) = self.inputs.take(id.get())? {
-                    self.changed_at = now;
-                    if matches!(action, Action::Ack(_)) {
-                        self.has_acked = true;
-                        input.ack(out);
-                    } else {
-                        input.fail(out);
-                    }
-                }
-            }
-            Action::Sync => self.pipeline.handle_sync(now),
-        }
-        Ok(Handled::Done)
     }
 }
 
@@ -327,26 +258,26 @@ impl Bolt for ShellBolt {
             )
             .into());
         }
-        let work = &mut self.work;
-        let id = work.inputs.add(out.keep(), self.now);
-        work.pipeline.push(id, json, task.into(), &tuple.values);
-        work.changed_at = self.now;
+        let exchange = &mut self.exchange;
+        let id = exchange.inputs.add(out.keep(), self.now);
+        exchange.pipeline.push(id, json, task.into(), &tuple.values);
+        exchange.changed_at = self.now;
         self.has_input_since_tick = true;
         self.extra_ticks = 0;
 
         // A child that has work will be heard from, and the tuple goes with the next batch then.
-        let is_urgent = !work.pipeline.awaits_answer() || work.pipeline.is_full();
+        let is_urgent = !exchange.pipeline.awaits_answer() || exchange.pipeline.is_full();
         if is_urgent
-            && work.pipeline.can_send_batch()
+            && exchange.pipeline.can_send_batch()
             && let Some(child) = self.child.as_mut().filter(|child| child.has_shaken_hands())
         {
-            work.send_batch(child);
+            exchange.send_batch(child);
             child.send()?;
             if child.has_unsent_input() {
                 child.wake(WakeUp::AfterNap);
             }
         }
-        work.inputs.make_room(self.now, out);
+        exchange.inputs.make_room(&exchange.pipeline, self.now, out);
         self.regulate(out);
         Ok(())
     }
@@ -360,13 +291,20 @@ impl Bolt for ShellBolt {
         self.serve(out)
     }
 
+    fn watermark(&mut self, watermark: Timestamp, _: &mut Out) -> Result<Timestamp> {
+        let Exchange { inputs, pipeline, .. } = &mut self.exchange;
+        // A child may still emit for a tuple just after it has acked it.
+        let oldest_id = inputs.oldest_id().into_iter().chain(pipeline.oldest_id()).min();
+        Ok(self.watermark_hold.advance(watermark, oldest_id, inputs.next_id()))
+    }
+
     fn flush(&mut self, why: Drain, out: &mut Out) -> Result<Flush> {
         // Every input is kept until the child acks it, so a spout is often at its limit.
         if why == Drain::Stalled {
             return Ok(Flush::Done);
         }
         self.serve(out)?;
-        let Work { pipeline, inputs, settles, changed_at, .. } = &self.work;
+        let Exchange { pipeline, inputs, settles, changed_at, .. } = &self.exchange;
         if pipeline.backlog() > 0 {
             return Ok(Flush::Pending);
         }
@@ -388,22 +326,22 @@ impl Bolt for ShellBolt {
 
     fn finish(&mut self, _: Drain, out: &mut Out) -> Result {
         // A child that is at work on a tick may still need task ids.
-        while let Some(child) = self.child.as_ref().filter(|_| self.work.pipeline.awaits_answer()) {
+        while let Some(child) =
+            self.child.as_ref().filter(|_| self.exchange.pipeline.awaits_answer())
+        {
             child.wait(CHECK_PERIOD);
             self.serve(out)?;
         }
         if let Some(child) = self.child.take() {
             let handle = |action: Action<'_>, outbox: &mut Vec<u8>| {
-                self.work.handle(action, outbox, self.now, out)
+                self.exchange.handle(action, outbox, self.now, out)
             };
-            child.dismiss(EXIT_TIMEOUT_AFTER_DRAIN, handle)?;
+            let death = child.dismiss(Grace::AfterEachEmit(EXIT_TIMEOUT_AFTER_DRAIN), handle)?;
+            // Libraries differ in the status that they exit with at the end of their input.
+            let crash = death.filter(|death| death.is_by_signal);
+            self.bad_end = crash.map(|death| death.explain(" after the end of its input"));
         }
-        if self.work.settles && self.work.inputs.len() > 0 {
-            let count = self.work.inputs.len();
-            let warning =
-                format_args!("its child has ended without acking or failing {count} tuples");
-            self.launcher.task.report_error(warning);
-        }
+        self.report_unsettled();
         out.set_busy(false);
         out.resume_input();
         Ok(())
@@ -411,16 +349,27 @@ impl Bolt for ShellBolt {
 
     fn close(&mut self) -> Result {
         if let Some(child) = self.child.take() {
-            child.dismiss(EXIT_TIMEOUT, |_, _| Ok(Handled::Done))?;
+            let mut discarded = 0_u64;
+            child.dismiss(Grace::InAll(EXIT_TIMEOUT), |action, _| {
+                discarded += u64::from(matches!(action, Action::Emit(_)));
+                Ok(Handled::Done)
+            })?;
+            if discarded > 0 {
+                self.warn(&format!(
+                    "discarding {discarded} tuples that its child emitted too late"
+                ));
+            }
         }
-        match self.lost {
-            0 => Ok(()),
-            lost => Err(format!(
-                "the results are incomplete: its child died with untracked tuples, which no spout \
-                 replays ({lost} in all)"
-            )
-            .into()),
-        }
+        let cause = match (self.lost, self.bad_end.take()) {
+            (0, None) => return Ok(()),
+            (0, Some(cause)) => cause,
+            (lost, _) => {
+                format!(
+                    "its child died with untracked tuples, which no spout replays ({lost} in all)"
+                )
+            }
+        };
+        Err(format!("the results are incomplete: {cause}").into())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    io::{ErrorKind, Write},
+    io::{self, ErrorKind},
     os::unix::process::ExitStatusExt,
     process::ExitStatus,
     thread,
@@ -10,13 +10,14 @@ use std::{
 };
 
 use nix::sys::signal::Signal;
-use serde_json::value::RawValue;
 use tempfile::TempDir;
 
 use super::{
     framing::{Deframer, ProtocolError, quote},
-    liveness::Liveness,
+    liveness::{Effort, Liveness},
     message::{Action, Message},
+    metrics,
+    outbox::Outbox,
     process::Process,
     settings::Settings,
     watcher::WakeUp,
@@ -27,6 +28,8 @@ use crate::{Context, Result, config::keys};
 const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 /// How often a silent child is looked at, while its task waits for it.
 pub(super) const CHECK_PERIOD: Duration = Duration::from_millis(50);
+/// How many different warnings are given about one child's messages.
+const MAX_WARNINGS: usize = 16;
 
 /// What a task does with an action of its child.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,6 +37,13 @@ pub(super) enum Handled {
     Done,
     /// The task cannot emit in this call. The action and all that follow wait for a later one.
     Later,
+}
+
+/// How long a child has to exit once its input has been closed.
+#[derive(Clone, Copy)]
+pub(super) enum Grace {
+    InAll(Duration),
+    AfterEachEmit(Duration),
 }
 
 /// How a child has ended.
@@ -44,6 +54,8 @@ pub(super) struct Death {
     last_words: Option<String>,
     /// True if it exited with status 0, and had not just reported an error.
     pub(super) is_clean: bool,
+    /// True if a signal ended it, and the signal was not this task's.
+    pub(super) is_by_signal: bool,
     /// How long after its start it was last heard from.
     pub(super) lifetime: Duration,
 }
@@ -53,11 +65,10 @@ pub(super) struct Child {
     /// The name of the task.
     label: String,
     process: Process,
-    _pid_directory: TempDir,
+    /// It is removed at the first `sync`, so that a worker that is killed does not leave it behind.
+    pid_directory: Option<TempDir>,
     deframer: Deframer,
-    /// What is yet to be written to the child, after the first `written` bytes.
-    pub(super) outbox: Vec<u8>,
-    written: usize,
+    pub(super) outbox: Outbox,
     /// The process id that the child answered the handshake with.
     pid: Option<i32>,
     liveness: Liveness,
@@ -69,7 +80,7 @@ pub(super) struct Child {
     /// The last error that the child reported, and when.
     last_error: Option<(String, Instant)>,
     has_synced_since_error: bool,
-    has_warned: bool,
+    warnings: Vec<String>,
 }
 
 impl Child {
@@ -85,10 +96,9 @@ impl Child {
             task: task.clone(),
             label,
             process,
-            _pid_directory: pid_directory,
+            pid_directory: Some(pid_directory),
             deframer: Deframer::new(settings.max_message),
-            outbox: Vec::new(),
-            written: 0,
+            outbox: Outbox::default(),
             pid: None,
             liveness: Liveness::new(settings.timeout, now),
             started_at: now,
@@ -98,7 +108,7 @@ impl Child {
             has_output_ended: false,
             last_error: None,
             has_synced_since_error: true,
-            has_warned: false,
+            warnings: Vec::new(),
         }
     }
 
@@ -107,11 +117,16 @@ impl Child {
     }
 
     pub(super) fn has_unsent_input(&self) -> bool {
-        self.written < self.outbox.len()
+        !self.outbox.is_empty()
     }
 
     pub(super) fn has_unread_input(&self) -> bool {
-        self.has_unsent_input() || self.process.has_unread_input()
+        self.has_unsent_input() || self.process.unread_input() > 0
+    }
+
+    /// Returns how many bytes of its input the child has read.
+    pub(super) fn total_read(&self) -> u64 {
+        self.outbox.total_sent().saturating_sub(self.process.unread_input())
     }
 
     /// Starts the time-out. Call it when the child is asked something and owed no answer before.
@@ -132,19 +147,16 @@ impl Child {
 
     /// Writes as much of the outbox as the pipe takes.
     pub(super) fn send(&mut self) -> Result {
-        match self.process.stdin.as_mut() {
-            None => self.written = self.outbox.len(),
-            Some(_) if self.written == self.outbox.len() => {}
-            Some(stdin) => match stdin.write(&self.outbox[self.written..]) {
-                Ok(len) => self.written += len,
-                Err(error) if is_temporary(error.kind()) => {}
-                Err(error) => return Err(format!("cannot write to its child: {error}").into()),
-            },
+        let sent = match &self.process.stdin {
+            Some(stdin) => self.outbox.send_to(stdin),
+            None => self.outbox.send_to(io::sink()),
+        };
+        match sent {
+            Err(error) if !is_temporary(error.kind()) => {
+                Err(format!("cannot write to its child: {error}").into())
+            }
+            _ => Ok(()),
         }
-        if self.written >= self.outbox.len() / 2 {
-            self.outbox.drain(..std::mem::take(&mut self.written));
-        }
-        Ok(())
     }
 
     /// Reads once, and gives `handle` each action with the outbox. Returns whether the child was
@@ -178,15 +190,18 @@ impl Child {
                     self.has_synced_since_error = false;
                 }
                 Message::Metric { name, value } => {
-                    let refusal = record_metric(&self.task, &name, value).err();
+                    let refusal = metrics::record(&self.task, &name, value).err();
                     warning = refusal.map(|why| format!("ignoring the metric {name:?}: {why}"));
                 }
                 Message::Unknown(command) => {
                     warning = Some(format!("ignoring the unknown command {command:?}"));
                 }
                 Message::Action(action) if self.pid.is_some() => {
-                    self.has_synced_since_error |= matches!(action, Action::Sync);
-                    if handle(action, &mut self.outbox)? == Handled::Later {
+                    if matches!(action, Action::Sync) {
+                        self.has_synced_since_error = true;
+                        self.pid_directory = None;
+                    }
+                    if handle(action, &mut self.outbox.bytes)? == Handled::Later {
                         self.deframer.put_back(place);
                         break;
                     }
@@ -196,9 +211,12 @@ impl Child {
                     return Err(ProtocolError::Malformed { quote: quote(bytes), cause }.into());
                 }
             }
-            if let Some(warning) = warning.filter(|_| !self.has_warned) {
-                self.has_warned = true;
+            if let Some(warning) = warning
+                && self.warnings.len() < MAX_WARNINGS
+                && !self.warnings.contains(&warning)
+            {
                 tracing::warn!("{}: {warning}", self.label);
+                self.warnings.push(warning);
             }
         }
         if was_heard {
@@ -225,7 +243,11 @@ impl Child {
             self.has_exited = self.process.has_exited();
         }
         let owes_answer = (owes_answer || self.pid.is_none()) && !self.has_exited;
-        if owes_answer && self.liveness.hangs(now, || self.process.processor_time(self.pid)) {
+        let measure = || Effort {
+            processor_time: self.process.processor_time(self.pid),
+            bytes_read: self.outbox.total_sent().saturating_sub(self.process.unread_input()),
+        };
+        if owes_answer && self.liveness.hangs(now, measure) {
             let (silence, key) = (self.liveness.silence(now), keys::SUBPROCESS_TIMEOUT);
             let cause = format!("did not answer for {silence:.1?} ({key}), and was killed");
             return Some(self.reap(Some(cause)));
@@ -233,27 +255,34 @@ impl Child {
         None
     }
 
-    /// Closes the child's input, which tells it to exit, and takes its actions until it has or the
-    /// time runs out.
+    /// Closes the child's input, which tells it to exit, and takes its actions until it has. Returns
+    /// `None` if the time ran out, and the child was killed.
     pub(super) fn dismiss(
         mut self,
-        timeout: Duration,
+        grace: Grace,
         mut handle: impl FnMut(Action<'_>, &mut Vec<u8>) -> Result<Handled>,
-    ) -> Result {
+    ) -> Result<Option<Death>> {
         self.process.stdin = None;
-        let began = Instant::now();
+        let (Grace::InAll(timeout) | Grace::AfterEachEmit(timeout)) = grace;
+        let mut since = Instant::now();
         loop {
-            self.receive(&mut handle)?;
+            let mut has_emitted = false;
+            self.receive(|action, outbox| {
+                has_emitted |= matches!(action, Action::Emit(_));
+                handle(action, outbox)
+            })?;
             self.send()?;
-            if self.check(false).is_some() {
-                return Ok(());
+            if let Some(death) = self.check(false) {
+                return Ok(Some(death));
             }
-            if began.elapsed() > timeout {
+            if has_emitted && matches!(grace, Grace::AfterEachEmit(_)) {
+                since = Instant::now();
+            } else if since.elapsed() > timeout {
                 let label = &self.label;
                 tracing::warn!(
                     "{label}: killing its child, {timeout:?} after the end of its input"
                 );
-                return Ok(());
+                return Ok(None);
             }
             self.wait(CHECK_PERIOD);
         }
@@ -271,6 +300,7 @@ impl Child {
             None => Some(format!("its standard error ended with: {}", stderr.join("\n"))),
         };
         Death {
+            is_by_signal: cause.is_none() && status.is_some_and(|status| status.signal().is_some()),
             cause: cause.unwrap_or_else(|| describe(status)),
             last_words,
             is_clean: is_success && self.has_synced_since_error,
@@ -283,7 +313,13 @@ impl Death {
     /// Stands for a child that could not be started again.
     pub(super) fn unborn(error: &dyn fmt::Display) -> Self {
         let cause = format!("could not be replaced: {error}");
-        Self { cause, last_words: None, is_clean: false, lifetime: Duration::ZERO }
+        Self {
+            cause,
+            last_words: None,
+            is_clean: false,
+            is_by_signal: false,
+            lifetime: Duration::ZERO,
+        }
     }
 
     /// Returns the cause, then `consequence`, and then the child's last words.
@@ -318,15 +354,4 @@ fn log(label: &str, text: &str, level: Option<u8>) {
         Some(4) => tracing::error!("{label}: {text}"),
         _ => tracing::info!("{label}: {text}"),
     }
-}
-
-/// Adds a whole number to a counter, or 1 if there is no value. Any other number sets a gauge.
-fn record_metric(task: &Context, name: &str, value: Option<&RawValue>) -> Result {
-    let json = value.map_or("1", RawValue::get);
-    match (json.parse(), json.parse()) {
-        (Ok(amount), _) => task.counter(name)?.add(amount),
-        (_, Ok(level)) => task.gauge(name)?.set(level),
-        _ => return Err("its `params` must be a number".into()),
-    }
-    Ok(())
 }

@@ -103,7 +103,7 @@ fn context(task: &Context, details: &Details) -> Json {
 }
 
 /// Every component has a default stream here, but in Storm only one that declares it.
-fn is_used(stream: &StreamInfo<'_>) -> bool {
+pub(super) fn is_used(stream: &StreamInfo<'_>) -> bool {
     stream.name != "default" || !stream.fields.is_empty() || !stream.subscribers.is_empty()
 }
 

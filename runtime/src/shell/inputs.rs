@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use hashbrown::HashMap;
 
-use super::{framing::quote, tuple::JsonTuple};
+use super::{framing::quote, pipeline::Pipeline, tuple::JsonTuple};
 use crate::{Held, Output, Result};
 
 /// The most inputs that are kept for one child.
@@ -25,6 +25,8 @@ pub(super) struct Inputs {
     unsettled: HashMap<u64, Input>,
     /// Every id so far is below this. It is even.
     next_id: u64,
+    /// No input with a lower id is unsettled.
+    settled_below: u64,
     /// Inputs up to this id may have been given up on.
     last_expired: u64,
     swept_at: Option<Instant>,
@@ -34,7 +36,14 @@ pub(super) struct Inputs {
 impl Inputs {
     pub(super) fn new(message_timeout: Duration) -> Self {
         let unsettled = HashMap::new();
-        Self { unsettled, next_id: 2, last_expired: 0, swept_at: None, message_timeout }
+        Self {
+            unsettled,
+            next_id: 2,
+            settled_below: 0,
+            last_expired: 0,
+            swept_at: None,
+            message_timeout,
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -47,6 +56,17 @@ impl Inputs {
 
     pub(super) fn untracked(&self) -> usize {
         self.unsettled.values().filter(|input| !input.held.is_tracked()).count()
+    }
+
+    pub(super) fn next_id(&self) -> u64 {
+        self.next_id
+    }
+
+    /// Returns the lowest id of an unsettled input.
+    pub(super) fn oldest_id(&mut self) -> Option<u64> {
+        let oldest = (self.settled_below..self.next_id).find(|id| self.unsettled.contains_key(id));
+        self.settled_below = oldest.unwrap_or(self.next_id);
+        oldest
     }
 
     /// Returns an id for a tick or a heartbeat, which there is nothing to keep of.
@@ -99,15 +119,17 @@ impl Inputs {
         }
     }
 
-    /// If the table is full, forgets the untracked inputs, which a child need not ack, and fails those
-    /// whose trees have timed out.
-    pub(super) fn make_room(&mut self, now: Instant, out: &mut Out) {
+    /// If the table is full, forgets the untracked inputs that the child has been through, since it
+    /// need not ack them, and fails those whose trees have timed out.
+    pub(super) fn make_room(&mut self, pipeline: &Pipeline, now: Instant, out: &mut Out) {
         if !self.is_full() || self.swept_at.is_some_and(|at| now - at < SWEEP_PERIOD) {
             return;
         }
-        self.unsettled.retain(|_, input| input.held.is_tracked());
+        let first_ahead = pipeline.oldest_id().unwrap_or(self.next_id);
+        self.unsettled.retain(|&id, input| id >= first_ahead || input.held.is_tracked());
         let timeout = self.message_timeout;
-        for (id, input) in self.unsettled.extract_if(|_, input| now - input.kept_at > timeout) {
+        let has_expired = |input: &Input| input.held.is_tracked() && now - input.kept_at > timeout;
+        for (id, input) in self.unsettled.extract_if(|_, input| has_expired(input)) {
             self.last_expired = self.last_expired.max(id);
             input.held.fail(out);
         }

@@ -95,8 +95,8 @@ impl Launcher {
         let process = Process::start(&self.program, label.clone(), self.waker.clone(), period)
             .map_err(|error| format!("cannot run {}: {error}", self.description))?;
         let mut child = Child::new(&self.task, label, &self.settings, process, pid_directory);
-        serde_json::to_writer(&mut child.outbox, &self.handshake)?;
-        child.outbox.extend_from_slice(END);
+        serde_json::to_writer(&mut child.outbox.bytes, &self.handshake)?;
+        child.outbox.bytes.extend_from_slice(END);
         child.send()?;
         Ok(child)
     }

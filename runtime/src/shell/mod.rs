@@ -35,12 +35,15 @@
 
 mod bolt;
 mod child;
+mod exchange;
 pub(crate) mod framing;
 mod handshake;
 mod inputs;
 mod launcher;
 mod liveness;
 pub(crate) mod message;
+mod metrics;
+mod outbox;
 mod outputs;
 mod pipeline;
 mod process;
@@ -48,6 +51,7 @@ mod settings;
 mod spout;
 mod tuple;
 mod watcher;
+mod watermark;
 
 pub use bolt::ShellBolt;
 #[cfg(feature = "cli")]

@@ -2,10 +2,11 @@
 
 use super::{
     framing::{END, quote},
+    handshake::is_used,
     message::Emission,
     tuple::{JsonTuple, join_names},
 };
-use crate::{Context, Emit, Port, Result, TaskId};
+use crate::{Context, Emit, Port, Result, StreamInfo, TaskId};
 
 pub(super) type JsonPort = Port<JsonTuple<'static>>;
 
@@ -40,8 +41,10 @@ pub(super) struct Checked<'a> {
 
 impl Outputs {
     pub(super) fn new(task: &Context) -> Self {
-        let own = task.streams().into_iter().filter(|stream| stream.component == task.component());
+        let is_own = |stream: &StreamInfo<'_>| stream.component == task.component();
+        let own = task.streams().into_iter().filter(is_own).filter(is_used);
         let mut streams = Vec::from_iter(own.map(|it| OutputStream::new(it.name, it.fields)));
+        // The last bolt of a topology may emit, although nothing is declared and nobody listens.
         if streams.is_empty() {
             streams.push(OutputStream::new("default", &[]));
         }

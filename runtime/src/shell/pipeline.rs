@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::framing::END;
+use super::{framing::END, outbox::Outbox};
 
 /// The child works on one batch while the answer to the other is on its way.
 const BATCHES_AHEAD: usize = 2;
@@ -22,6 +22,9 @@ const BATCH_TIME: Duration = Duration::from_millis(8);
 struct Batch {
     /// How many of its tuples a drain must wait for.
     tuples: usize,
+    first_id: Option<u64>,
+    /// Where its heartbeat begins in the child's input.
+    heartbeat_at: u64,
     is_tick: bool,
     sent_at: Instant,
 }
@@ -30,6 +33,7 @@ pub(super) struct Pipeline {
     /// The messages of the next batch.
     queued: Vec<u8>,
     queued_tuples: usize,
+    first_queued_id: Option<u64>,
     batch_tuples: usize,
     /// The batches that have been sent and not answered, oldest first.
     sent: VecDeque<Batch>,
@@ -38,8 +42,14 @@ pub(super) struct Pipeline {
 
 impl Pipeline {
     pub(super) fn new(now: Instant) -> Self {
-        let sent = VecDeque::new();
-        Self { queued: Vec::new(), queued_tuples: 0, batch_tuples: 1, sent, answered_at: now }
+        Self {
+            queued: Vec::new(),
+            queued_tuples: 0,
+            first_queued_id: None,
+            batch_tuples: 1,
+            sent: VecDeque::new(),
+            answered_at: now,
+        }
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -59,6 +69,11 @@ impl Pipeline {
         self.queued_tuples + self.sent.iter().map(|batch| batch.tuples).sum::<usize>()
     }
 
+    /// Returns the id of the first tuple that the child has yet to go through.
+    pub(super) fn oldest_id(&self) -> Option<u64> {
+        self.sent.iter().find_map(|batch| batch.first_id).or(self.first_queued_id)
+    }
+
     pub(super) fn idle_for(&self, now: Instant) -> Duration {
         if self.awaits_answer() { Duration::ZERO } else { now - self.answered_at }
     }
@@ -67,6 +82,7 @@ impl Pipeline {
     pub(super) fn push(&mut self, id: u64, source: &str, task: i64, values: &str) {
         write_tuple(&mut self.queued, id, source, task, values);
         self.queued_tuples += 1;
+        self.first_queued_id.get_or_insert(id);
     }
 
     pub(super) fn has_queued_tuples(&self) -> bool {
@@ -78,23 +94,45 @@ impl Pipeline {
     }
 
     /// Moves the next batch to the outbox, even if it is empty. `id` is that of its heartbeat.
-    pub(super) fn send_batch(&mut self, id: u64, now: Instant, outbox: &mut Vec<u8>) {
-        outbox.append(&mut self.queued);
-        write_heartbeat(outbox, id);
-        let tuples = std::mem::take(&mut self.queued_tuples);
-        self.sent.push_back(Batch { tuples, is_tick: false, sent_at: now });
+    pub(super) fn send_batch(&mut self, id: u64, now: Instant, outbox: &mut Outbox) {
+        outbox.bytes.append(&mut self.queued);
+        self.sent.push_back(Batch {
+            tuples: std::mem::take(&mut self.queued_tuples),
+            first_id: self.first_queued_id.take(),
+            heartbeat_at: outbox.position(),
+            is_tick: false,
+            sent_at: now,
+        });
+        write_heartbeat(&mut outbox.bytes, id);
     }
 
     /// Puts a tick and a heartbeat in the outbox, ahead of the next batch.
-    pub(super) fn send_tick(&mut self, tick: Tick, now: Instant, outbox: &mut Vec<u8>) {
+    pub(super) fn send_tick(&mut self, tick: Tick, now: Instant, outbox: &mut Outbox) {
         let values = format!("[{}]", tick.period.as_secs_f64());
-        write_tuple(outbox, tick.id, r#""comp":"__system","stream":"__tick""#, -1, &values);
-        write_heartbeat(outbox, tick.heartbeat_id);
-        self.sent.push_back(Batch { tuples: tick.is_awaited.into(), is_tick: true, sent_at: now });
+        write_tuple(
+            &mut outbox.bytes,
+            tick.id,
+            r#""comp":"__system","stream":"__tick""#,
+            -1,
+            &values,
+        );
+        self.sent.push_back(Batch {
+            tuples: tick.is_awaited.into(),
+            first_id: None,
+            heartbeat_at: outbox.position(),
+            is_tick: true,
+            sent_at: now,
+        });
+        write_heartbeat(&mut outbox.bytes, tick.heartbeat_id);
     }
 
-    /// A child may also send a `sync` unasked. That only lets one batch go early.
-    pub(super) fn handle_sync(&mut self, now: Instant) {
+    /// A child may also send a `sync` unasked, as pystorm does after each exception. So one counts
+    /// only if the oldest heartbeat is among the `total_read` bytes that the child has read. A batch
+    /// can then end early only once it has left the pipe, and no tuples pile up there.
+    pub(super) fn handle_sync(&mut self, total_read: u64, now: Instant) {
+        if self.sent.front().is_none_or(|batch| batch.heartbeat_at >= total_read) {
+            return;
+        }
         let Some(batch) = self.sent.pop_front() else { return };
         let taken = now.saturating_duration_since(batch.sent_at.max(self.answered_at));
         self.answered_at = now;
@@ -135,10 +173,10 @@ fn a_fast_child_is_given_thousands_of_tuples_ahead_and_a_slow_one_three() {
     let mut backlog_at = |time_for_a_tuple: Duration| {
         for _ in 0..40 {
             now += time_for_a_tuple * pipeline.sent.front().map_or(0, |batch| batch.tuples as u32);
-            pipeline.handle_sync(now);
+            pipeline.handle_sync(u64::MAX, now);
             while !pipeline.is_full() || pipeline.can_send_batch() {
                 match pipeline.is_full() {
-                    true => pipeline.send_batch(0, now, &mut Vec::new()),
+                    true => pipeline.send_batch(0, now, &mut Outbox::default()),
                     false => pipeline.push(0, "", 1, "[]"),
                 }
             }

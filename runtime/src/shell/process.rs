@@ -13,7 +13,7 @@ use std::{
 use eyewall_shm::__private::kill_with_parent;
 use nix::{
     fcntl::{FcntlArg, OFlag, fcntl},
-    poll::{PollFd, PollFlags, PollTimeout, poll},
+    poll::{PollFd, PollFlags, poll},
     sys::{
         signal::{Signal, killpg},
         wait::{Id, WaitPidFlag, WaitStatus, waitid},
@@ -127,9 +127,10 @@ impl Process {
         ready != Ok(0)
     }
 
-    pub(super) fn has_unread_input(&self) -> bool {
-        let input = PollFd::new(self.stdin_reader.as_fd(), PollFlags::POLLIN);
-        poll(&mut [input], PollTimeout::ZERO) != Ok(0)
+    /// Returns how many bytes wait in the pipe of the child's input.
+    pub(super) fn unread_input(&self) -> u64 {
+        // This does not fail on an open pipe.
+        rustix::io::ioctl_fionread(&self.stdin_reader).unwrap_or(0)
     }
 
     /// It does not reap the child, so that no other process can get the id of its group.

@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{
-    child::{CHECK_PERIOD, Child, Death, Handled},
+    child::{CHECK_PERIOD, Child, Death, Grace, Handled},
     framing::END,
     handshake::Details,
     launcher::{self, Launcher},
@@ -47,8 +47,8 @@ pub struct ShellSpout {
     is_child_active: bool,
     /// This is set while the child owes a `sync`.
     turn: Option<Turn>,
-    /// True once any child has ended a turn.
-    has_answered: bool,
+    /// How many turns its children have ended.
+    answers: u64,
     /// True if the child has emitted since `next` last returned.
     has_emitted: bool,
     has_input_ended: bool,
@@ -76,7 +76,8 @@ impl ShellSpout {
     ///
     /// # Errors
     ///
-    /// If the child cannot be started, or ends or hangs before it answers.
+    /// If the child cannot be started, or ends or hangs before it answers. Also if the topology runs
+    /// exactly once, since a child cannot be rewound.
     pub fn open(command: impl IntoIterator<Item: AsRef<OsStr>>, task: &Context) -> Result<Self> {
         Self::from_command(launcher::command(command)?, task)
     }
@@ -96,6 +97,13 @@ impl ShellSpout {
         details: &Details,
         task: &Context,
     ) -> Result<Self> {
+        if task.is_exactly_once() {
+            return Err(
+                "a shell spout cannot run exactly once, since the multi-language protocol \
+                 cannot rewind its child"
+                    .into(),
+            );
+        }
         // The child speaks only when it is asked, so the spout is polled and never woken.
         let mut launcher = Launcher::new(command, details, task, Waker::noop().clone())?;
         Ok(Self {
@@ -105,7 +113,7 @@ impl ShellSpout {
             outputs: Outputs::new(task),
             is_child_active: false,
             turn: None,
-            has_answered: false,
+            answers: 0,
             has_emitted: false,
             has_input_ended: false,
             lost: 0,
@@ -117,8 +125,8 @@ impl ShellSpout {
     fn take_turn(&mut self, command: &str, id: &str, mut out: Option<&mut Out>) -> Result {
         self.await_sync(out.as_deref_mut())?;
         let Some(child) = self.child.as_mut() else { return Ok(()) };
-        write!(child.outbox, r#"{{"command":"{command}","id":{id}}}"#)?;
-        child.outbox.extend_from_slice(END);
+        write!(child.outbox.bytes, r#"{{"command":"{command}","id":{id}}}"#)?;
+        child.outbox.bytes.extend_from_slice(END);
         child.expect_answer(Instant::now());
         child.send()?;
         child.wait(CHECK_PERIOD);
@@ -137,7 +145,7 @@ impl ShellSpout {
                 match (action, out.as_deref_mut()) {
                     (Action::Sync, _) => {
                         self.turn = None;
-                        self.has_answered = true;
+                        self.answers += 1;
                     }
                     (Action::Emit(emission), Some(out)) => {
                         emit(&emission, &mut self.outputs, self.generation, outbox, out)?;
@@ -177,7 +185,7 @@ impl ShellSpout {
         if self.has_input_ended {
             return Ok(());
         }
-        if !self.has_answered {
+        if self.answers == 0 {
             return Err(self.launcher.explain_failed_start(death).into());
         }
         self.generation += 1;
@@ -241,10 +249,12 @@ impl Spout for ShellSpout {
         if id.generation != self.generation {
             return Ok(());
         }
-        // The child may turn out to have exited before it could be told.
         self.await_sync(Some(out))?;
-        self.lost += u64::from(self.has_input_ended);
-        self.take_turn("fail", &id.json, Some(out))
+        let answers = self.answers;
+        self.take_turn("fail", &id.json, Some(out))?;
+        // The child may have exited before it was told, or instead of answering.
+        self.lost += u64::from(self.has_input_ended && self.answers == answers);
+        Ok(())
     }
 
     fn deactivate(&mut self) -> Result {
@@ -256,7 +266,7 @@ impl Spout for ShellSpout {
 
     fn close(&mut self) -> Result {
         if let Some(child) = self.child.take() {
-            child.dismiss(EXIT_TIMEOUT, |action, _| {
+            child.dismiss(Grace::InAll(EXIT_TIMEOUT), |action, _| {
                 self.lost += u64::from(matches!(action, Action::Emit(_)));
                 Ok(Handled::Done)
             })?;

@@ -85,6 +85,16 @@ impl JsonTuple<'_> {
             .map_err(|error| JsonError(format!("cannot read the field {field:?}: {error}")))
     }
 
+    /// Parses the value at a position, from 0. A tuple without field names has these too.
+    ///
+    /// # Errors
+    ///
+    /// If it has too few values, or that one is not a `T`.
+    pub fn get_at<'t, T: Deserialize<'t>>(&'t self, index: usize) -> Result<T, JsonError> {
+        let value = self.raw_at(index).and_then(serde_json::from_str);
+        value.map_err(|error| JsonError(format!("cannot read the value {index}: {error}")))
+    }
+
     /// Parses all its values, as a Rust tuple, a struct whose fields are in the same order, or a `Vec`.
     ///
     /// # Errors
@@ -115,8 +125,12 @@ impl JsonTuple<'_> {
             let fields = Vec::from_iter(self.fields());
             return Err(JsonError(format!("the tuple has no field {field:?}, only {fields:?}")));
         };
-        let value = serde_json::Deserializer::from_str(&self.values).deserialize_seq(Nth(index));
+        let value = self.raw_at(index);
         value.map_err(|error| JsonError(format!("cannot find the field {field:?}: {error}")))
+    }
+
+    fn raw_at(&self, index: usize) -> serde_json::Result<&str> {
+        serde_json::Deserializer::from_str(&self.values).deserialize_seq(Nth(index))
     }
 }
 
@@ -142,7 +156,7 @@ impl<'de> de::Visitor<'de> for Nth {
     type Value = &'de str;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a value for each field")
+        write!(f, "over {} values", self.0)
     }
 
     fn visit_seq<A: de::SeqAccess<'de>>(self, mut values: A) -> Result<&'de str, A::Error> {
@@ -256,6 +270,8 @@ fn a_mistake_names_the_field() {
     assert!(refusal(JsonTuple::new(["a"], "text")).contains("expected an array"));
     assert!(refusal(JsonTuple::new(["a\n"], [1])).contains("cannot name a field"));
     let tuple = JsonTuple::new(["a"], [1]).unwrap();
+    assert_eq!(tuple.get_at(0), Ok(1));
+    assert!(tuple.get_at::<u8>(1).unwrap_err().to_string().contains("the value 1"));
     let missing = tuple.get::<u8>("b").unwrap_err().to_string();
     assert_eq!(missing, r#"the tuple has no field "b", only ["a"]"#);
     assert!(tuple.get::<String>("a").unwrap_err().to_string().contains(r#"the field "a""#));

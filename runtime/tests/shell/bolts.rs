@@ -158,6 +158,55 @@ fn a_slow_child_holds_its_senders_back_and_counts_as_busy() {
 }
 
 #[test]
+fn syncs_that_come_unasked_let_no_tuples_pile_up_before_the_child() {
+    let log = Log::default();
+    let running = start(smallest_buffers(Config::new()), |topology| {
+        let numbers = numbers(topology, 0..u64::MAX, None);
+        let child = topology.bolt("child", shell_bolt("sleep 0.01; sync; sync; emit [0]; ack"));
+        topology.bolt("sink", collect(&log)).shuffle(&child.shuffle(&numbers).stream());
+    });
+    log.wait_for(60);
+    let counts = running.control().status().unwrap().counts("child");
+    assert!(counts.executed < counts.emitted + 20, "{counts:?}");
+}
+
+/// Fails at a tuple that comes after a watermark which it is older than.
+struct Punctual(Context);
+
+impl Bolt for Punctual {
+    type In = Json;
+    type Out = ();
+
+    fn execute(&mut self, tuple: JsonTuple<'_>, _: &mut Output<()>) -> Result {
+        let (time, watermark) = (tuple.get_at::<Timestamp>(0)?, self.0.watermark());
+        if time < watermark { Err(format!("{time} came after {watermark}").into()) } else { Ok(()) }
+    }
+}
+
+#[test]
+fn the_watermark_moves_on_but_never_overtakes_the_tuples_that_a_child_has() {
+    let running = start(smallest_buffers(Config::new()), |topology| {
+        let open = |_: &Context| {
+            let mut time = 0;
+            spout::<Json>(move |_, out| {
+                time += 1;
+                out.emit(JsonTuple::new(["time"], [time])?);
+                Ok(Next::Emitted)
+            })
+        };
+        let times = topology.spout("times", open);
+        let times = times.timestamps(Duration::ZERO, |tuple| tuple.get_at(0).unwrap()).stream();
+        let child = topology.bolt("child", shell_bolt(r#"pass "$values"; ack"#)).shuffle(&times);
+        topology.bolt("end", |task| Punctual(task.clone())).shuffle(&child.stream());
+    });
+    wait_until("the watermark has come through, or the run has failed", || {
+        let Ok(status) = running.control().status() else { return true };
+        status.components.iter().all(|component| component.watermark > Some(3000))
+    });
+    running.stop().unwrap();
+}
+
+#[test]
 fn a_rebalance_keeps_the_children() {
     let log = Log::default();
     let running = start(Config::new().set("topology.max.spout.pending", 8), |topology| {
@@ -180,7 +229,7 @@ fn errors_and_metrics_show_in_the_status_and_standard_error_never_blocks() {
     let body = r#"printf %0300000d 0 >&2
         send '{"command":"error","msg":"it went wrong"}'; send '{"command":"from the future"}'
         send '{"command":"metrics","name":"seen","params":2}'
-        send '{"command":"metrics","name":"lag","params":0.5}'; ack; ack"#;
+        send '{"command":"metrics","name":"lag","params":{"gauge":0.5}}'; ack; ack"#;
     let (status, _) = through(Config::new(), 2, body).unwrap();
     assert_eq!(errors(&status), ["it went wrong"; 2]);
     assert_eq!((status.tasks[0].counters["seen"], status.tasks[0].gauges["lag"]), (4, 0.5));

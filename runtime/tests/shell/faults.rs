@@ -102,6 +102,31 @@ fn untracked_tuples_that_die_with_a_child_make_the_run_end_with_an_error() {
 }
 
 #[test]
+fn a_child_that_ends_with_work_undone_makes_the_run_end_with_an_error() {
+    for (body, expected) in [
+        ("trap 'kill -9 $$' EXIT; ack", "was killed by SIGKILL after the end of its input"),
+        ("[ $values = [0] ] && ack", "has ended without acking or failing 2 tuples"),
+    ] {
+        let outcome = run(short_timeout(), |topology| {
+            let numbers = numbers(topology, 0..3, None);
+            topology.bolt("child", shell_bolt(body)).shuffle(&numbers);
+        });
+        let error = outcome.unwrap_err().to_string();
+        assert_contains(&error, &format!("the results are incomplete: its child {expected}"));
+    }
+}
+
+#[test]
+fn a_child_with_only_named_streams_cannot_emit_on_the_default_one() {
+    let outcome = run(Config::new(), |topology| {
+        let numbers = numbers(topology, 0..1, None);
+        let child = topology.bolt("child", shell_bolt("emit [1]; ack"));
+        child.port_fields(Port::<Json>::new("words"), ["word"]).shuffle(&numbers);
+    });
+    assert_contains(&outcome.unwrap_err().to_string(), r#""default", but has only ["words"]"#);
+}
+
+#[test]
 fn a_child_that_does_not_start_fails_the_start_with_the_reason() {
     let refusal = |script: &str| {
         let task = testing::context("child", short_timeout());

@@ -137,6 +137,11 @@ fn a_mistake_is_refused_with_its_file_and_line() {
         ("secs, 5]", "secs, never]", r#"19: topology.tick.tuple.freq.secs is "never""#),
         ("workers: 2", "workers: 0", "4: topology.workers is 0, but"),
         ("workers: 2", "worker: 2", r#"4: there is no key "topology.worker""#),
+        (
+            "workers: 2",
+            "guarantee: exactly-once",
+            r#"7: the spout "lines" cannot run exactly once"#,
+        ),
         ("name: words\n", "", "1: a Flux file needs `name`"),
         ("config:", "includes: [{file: no.yaml}]\nconfig:", r#"3: cannot find "no.yaml""#),
         ("    numTasks", "\tnumTasks", "2"),

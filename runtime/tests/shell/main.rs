@@ -2,6 +2,7 @@
 //! are in `verify/languages`.
 
 mod bolts;
+mod exactly_once;
 mod faults;
 mod flux;
 mod rig;

@@ -84,9 +84,13 @@ fn a_child_that_crashes_is_started_again_and_hears_nothing_of_older_messages() {
 
 #[test]
 fn a_message_that_fails_after_the_exit_makes_the_run_end_with_an_error() {
-    let body = r#"[ $command = next ] && emit [1] '"id":1' && exit 0"#;
-    let (running, _directory) = start_spout(body, &Log::default());
-    assert_contains(&finish(running).unwrap_err().to_string(), "the results are incomplete");
+    for body in [
+        r#"[ $command = next ] && emit [1] '"id":1' && exit 0"#,
+        r#"case $command$n in next0) n=1; emit [1] '"id":1';; fail*) exit 0;; esac"#,
+    ] {
+        let (running, _directory) = start_spout(body, &Log::default());
+        assert_contains(&finish(running).unwrap_err().to_string(), "the results are incomplete");
+    }
 }
 
 #[test]
