@@ -17,7 +17,8 @@ use eyewall_runtime::{
 
 use crate::Result;
 
-const LINES: u64 = 40_000;
+/// A shared machine changes Python's speed by half within seconds, so the runs of a pair are short.
+const LINES: u64 = 15_000;
 const SCRIPT: &str = include_str!("shout.py");
 const PYSTORM: &str = "pystorm==3.1.4";
 
