@@ -102,6 +102,15 @@ pub enum RunError {
         /// Why not, in words that follow its name.
         cause: String,
     },
+    /// A task of a run with checkpoints has failed in a way that going back to one would only hide,
+    /// as when its input has been truncated.
+    #[error("{task} failed, and going back to a checkpoint would not mend it: {cause}")]
+    Unrecoverable {
+        /// The task.
+        task: TaskName,
+        /// Its error.
+        cause: String,
+    },
     /// The run was aborted, by a second signal or by [`Control::abort`](crate::Control::abort).
     #[error("the run was aborted")]
     Aborted,
@@ -230,3 +239,8 @@ fn list(tasks: &[TaskName]) -> String {
     }
     names.join(", ")
 }
+
+/// Wraps a task's error, so that a run with checkpoints ends with [`RunError::Unrecoverable`].
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub(crate) struct Unrecoverable(pub(crate) Box<dyn std::error::Error + Send + Sync>);

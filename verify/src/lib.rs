@@ -9,6 +9,10 @@ mod guides {
     struct Topologies;
     #[doc = include_str!("../../docs/event-time.md")]
     struct EventTime;
+    #[doc = include_str!("../../docs/checkpoints.md")]
+    struct Checkpoints;
+    #[doc = include_str!("../../docs/files.md")]
+    struct Files;
     #[doc = include_str!("../../docs/configuration.md")]
     struct Configuration;
     #[doc = include_str!("../../docs/metrics.md")]

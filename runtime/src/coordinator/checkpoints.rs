@@ -93,6 +93,12 @@ impl Checkpoints {
         self.record.last.map_or(0, |last| last.number)
     }
 
+    /// Returns whether the spouts must wait for a first checkpoint, which fixes where they start. If
+    /// that one fails, they go ahead without it.
+    pub(super) fn awaits_first(&self) -> bool {
+        self.record.last.is_none() && self.record.failed == 0
+    }
+
     pub(super) fn input_had_ended(&self) -> bool {
         self.input_had_ended
     }
@@ -182,7 +188,7 @@ impl Checkpoints {
             }
             (None, _) => {
                 rounds.begin_next(goal, deployment);
-                let is_wanted = due <= now || !self.clients.is_empty();
+                let is_wanted = due <= now || !self.clients.is_empty() || self.awaits_first();
                 (is_wanted && rounds.record().finishing.is_none()).then_some(Purpose::Regular)
             }
         };

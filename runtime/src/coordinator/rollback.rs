@@ -27,11 +27,11 @@ impl Rollbacks {
         max_restarts: u32,
         now: Instant,
     ) -> Result<Duration, RunError> {
-        // A completed checkpoint does not excuse a task's own failure. The tuple that causes that
-        // may come again each time, just after a checkpoint.
+        // A completed checkpoint alone does not excuse a task's own failure. The tuple that causes
+        // that may come again each time, just after a checkpoint.
         let was_killed = matches!(failure, Failure::Death { exit, .. } if exit.killed);
         let has_recovered = self.last.is_none_or(|(began, then)| {
-            now - began >= STABLE_UPTIME || (was_killed && committed > then)
+            committed > then && (was_killed || now - began >= STABLE_UPTIME)
         });
         self.in_a_row = if has_recovered { 1 } else { self.in_a_row + 1 };
         self.last = Some((now, committed));
@@ -50,5 +50,26 @@ impl Rollbacks {
             _ => tracing::warn!("{cause}; all tasks go back to checkpoint {committed}"),
         }
         Ok(backoff(self.in_a_row))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slow_failures_end_the_run_only_if_no_checkpoint_completes_between_them() {
+        let failure = Failure::Task(RunError::Aborted);
+        let count_admitted = |checkpoint_of_turn: fn(u32) -> u64| {
+            let mut rollbacks = Rollbacks::default();
+            let start = Instant::now();
+            let is_admitted = |&turn: &u32| {
+                let now = start + turn * 2 * STABLE_UPTIME;
+                rollbacks.admit(&failure, checkpoint_of_turn(turn), 3, now).is_ok()
+            };
+            (0..10).take_while(is_admitted).count()
+        };
+        assert_eq!(count_admitted(|_| 1), 3);
+        assert_eq!(count_admitted(u64::from), 10);
     }
 }

@@ -382,8 +382,8 @@ impl Run {
     /// Tells the workers what they should be doing, if that has changed.
     pub(super) fn send_orders(&mut self, stopping: bool) {
         // After a rollback, every sink must have cleaned up before any task writes again.
-        let is_restoring =
-            self.deployment.is_exactly_once() && !self.workers.all_running(&self.deployment);
+        let is_restoring = self.deployment.is_exactly_once()
+            && (!self.workers.all_running(&self.deployment) || self.checkpoints.awaits_first());
         let active =
             self.has_started() && self.wanted_active != Some(false) && !stopping && !is_restoring;
         let orders = self.orders(active);

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     Bolt, Context, KeyedStates, Result, RunError, Spout, Timestamp,
+    error::Unrecoverable,
     keyed::{RestoreError, Restorer, TaskSnapshot, has_keyed_state},
     output::EmitError,
     state::{self, Checkpoint, SnapshotReader, TaskIndex},
@@ -87,6 +88,12 @@ impl<I> Lifecycle<I> {
         was_split: bool,
     ) -> Result<Option<TaskSnapshot>> {
         let saved = state::check_size((self.save)(instance)?)?;
+        if saved.is_none()
+            && task.is_exactly_once()
+            && task.graph.components[task.component].is_spout
+        {
+            return Err(Unrecoverable("its `save` has returned no position".into()).into());
+        }
         // Time alone must not make a task look saved, if it may have other state.
         let is_whole = saved.is_some() || task.graph.components[task.component].replaceable;
         let saves_time = match assigns_timestamps(task) {
@@ -171,6 +178,7 @@ impl<I> Lifecycle<I> {
         let list = &mut |states: &mut KeyedStates<'_>| (self.keyed_state)(instance, states);
         let mut restorer = Restorer::new(task.component(), index_of(task), may_discard, list);
         read(&mut restorer)?;
+        restorer.finish();
         if let Some(time) = restorer.time {
             task.metrics.time.restore(time);
         }

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     Context, OnFailure, Result, RunError, TaskId,
+    error::Unrecoverable,
     output::{EmitError, Emitter},
     protocol::{Exit, Report},
     status::TaskName,
@@ -164,12 +165,18 @@ impl<I> TaskSet<I> {
     pub(super) fn fail(&mut self, index: usize, error: CallError) -> Result<(), Fatal> {
         let task = self.name(index);
         // With checkpoints no task starts again alone. The coordinator takes all of them back.
+        let has_checkpoints = self.executor.worker.checkpoints.is_some();
         let may_rebuild = !self.failures_are_fatal
             && !matches!(error, CallError::Fatal(_))
-            && self.executor.worker.checkpoints.is_none()
+            && !has_checkpoints
             && self.executor.component().on_failure == OnFailure::Rebuild;
         let error = match error {
             CallError::Fatal(error) => error,
+            CallError::Failed(EmitError::Task(error))
+                if has_checkpoints && error.is::<Unrecoverable>() =>
+            {
+                RunError::Unrecoverable { task, cause: describe(&*error) }
+            }
             CallError::Failed(EmitError::Task(error)) => {
                 RunError::Task { task, cause: describe(&*error) }
             }

@@ -24,7 +24,7 @@ impl Maps {
     fn list(&mut self, states: &mut KeyedStates<'_>) {
         states.add("counts", &mut self.counts);
         states.add("lists", &mut self.lists);
-        states.migrate("old", &mut self.counts, |old: u8| old.into());
+        states.migrate("old", &mut self.counts, |_, old: u8| Ok(old.into()));
     }
 
     fn save(&mut self, saved: Option<Vec<u8>>) -> Vec<u8> {

@@ -2,6 +2,8 @@
 
 use std::{borrow::Borrow, hash::Hash};
 
+use crate::KeyPart;
+
 /// A value that stands for a key of type `K` in a [`KeyedState`](crate::KeyedState), so that a
 /// lookup need not allocate.
 ///
@@ -9,7 +11,7 @@ use std::{borrow::Borrow, hash::Hash};
 /// number for itself, and a tuple for a tuple: `("eu", 7)` for a `(String, u64)`. It must hash as
 /// its key does.
 // The functions take no `self`, since a glob import would let them hide `str::matches` and the like.
-pub trait AsKey<K>: Hash {
+pub trait AsKey<K>: Hash + KeyPart {
     /// Returns whether `this` stands for `key`.
     fn matches(this: &Self, key: &K) -> bool;
 
@@ -17,7 +19,7 @@ pub trait AsKey<K>: Hash {
     fn into_key(this: Self) -> K;
 }
 
-impl<Q: ToOwned + Hash + Eq + ?Sized> AsKey<Q::Owned> for &Q {
+impl<Q: ToOwned + Hash + Eq + KeyPart + ?Sized> AsKey<Q::Owned> for &Q {
     #[inline]
     fn matches(this: &Self, key: &Q::Owned) -> bool {
         *this == key.borrow()

@@ -3,13 +3,14 @@
 use std::{
     fmt,
     hash::{BuildHasher, Hash},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 use serde::Serialize;
 
 use super::{key::AsKey, scan::Scan};
-use crate::KeyPart;
+use crate::{Key, KeyPart, state::TaskIndex};
 
 /// A map of this many entries is cut into shards before it grows again. Growing then takes a short
 /// time and little spare memory, however large the map is.
@@ -52,6 +53,11 @@ pub struct KeyedState<K, V> {
     hasher: DefaultHashBuilder,
     /// The snapshot that is under way.
     pub(super) scan: Option<Box<Scan>>,
+    /// The task that has this map, if the map is its share of one that was split.
+    pub(super) owner: Option<TaskIndex>,
+    /// True once a key was looked for whose entry the split would have given to another task. It is
+    /// atomic only so that `get` can set it, and is read through `&mut self`.
+    pub(super) has_missed_foreign_key: AtomicBool,
 }
 
 /// Where an entry is.
@@ -70,7 +76,13 @@ impl<K, V> Default for KeyedState<K, V> {
 impl<K, V> KeyedState<K, V> {
     /// Returns an empty map.
     pub fn new() -> Self {
-        Self { shards: vec![HashTable::new()], hasher: DefaultHashBuilder::default(), scan: None }
+        Self {
+            shards: vec![HashTable::new()],
+            hasher: DefaultHashBuilder::default(),
+            scan: None,
+            owner: None,
+            has_missed_foreign_key: AtomicBool::new(false),
+        }
     }
 
     /// Returns the number of entries.
@@ -94,7 +106,18 @@ impl<K, V> KeyedState<K, V> {
         let hash = self.hasher.hash_one(&key);
         let entry =
             self.shards[self.shard_of(hash)].find(hash, |(other, _)| AsKey::matches(&key, other));
+        if entry.is_none() {
+            self.note_miss(&key);
+        }
         entry.map(|(_, value)| value)
+    }
+
+    #[inline]
+    fn note_miss(&self, key: &impl KeyPart) {
+        if self.owner.is_some_and(|owner| !owner.owns(Key::of(key))) {
+            // Relaxed: it publishes nothing, and is read only after this borrow has ended.
+            self.has_missed_foreign_key.store(true, Relaxed);
+        }
     }
 
     /// Returns whether a key has a value.
@@ -184,8 +207,12 @@ impl<K: Hash + KeyPart + Serialize, V: Serialize> KeyedState<K, V> {
     #[inline]
     fn find_to_change(&mut self, hash: u64, key: &impl AsKey<K>) -> Option<Place> {
         let shard = self.shard_of(hash);
-        let bucket =
-            self.shards[shard].find_bucket_index(hash, |(other, _)| AsKey::matches(key, other))?;
+        let found =
+            self.shards[shard].find_bucket_index(hash, |(other, _)| AsKey::matches(key, other));
+        let Some(bucket) = found else {
+            self.note_miss(key);
+            return None;
+        };
         if self.scan.is_some() {
             self.save_before_change(Place { shard, bucket });
         }

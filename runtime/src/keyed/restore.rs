@@ -84,6 +84,14 @@ impl<'a> Restorer<'a> {
         }
     }
 
+    /// Call this after the last snapshot.
+    pub(crate) fn finish(&mut self) {
+        let task = self.task;
+        if self.was_split {
+            (self.list)(&mut KeyedStates(Visitor::Restore(&mut |_, map| map.set_owner(task))));
+        }
+    }
+
     /// Calls `visit` with the state that takes the map of this name, if there is one.
     fn visit<R>(&mut self, wanted: &str, visit: impl Fn(&mut dyn Restore) -> R) -> Option<R> {
         let mut result = None;

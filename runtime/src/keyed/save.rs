@@ -61,12 +61,11 @@ impl TaskSnapshot {
 
     fn next_entries(&mut self, wanted: &str, list: ListStates<'_>) -> Result<Option<Vec<u8>>> {
         let mut progress = None;
-        list(&mut KeyedStates(Visitor::Save(&mut |name, map| {
-            if name == wanted {
-                progress = Some(map.advance());
-            }
+        list(&mut KeyedStates(Visitor::Save(&mut |_, map| {
+            progress = progress.take().or_else(|| map.advance(wanted).transpose());
         })));
-        match progress.ok_or("`keyed_state` no longer lists it")?? {
+        let replaced = "it was replaced during a checkpoint; use `clear` or `drain` instead";
+        match progress.ok_or(replaced)?? {
             Progress::Block(entries) => return Ok(Some(entries)),
             Progress::Done { has_foreign_keys: false } => {}
             // The task has been looking for entries that the split gave to another.

@@ -15,6 +15,8 @@ use crate::{Key, KeyPart, Result, state::TaskIndex};
 const BLOCK_BYTES: usize = 64 << 10;
 
 pub(super) struct Scan {
+    /// The name that the map had at the start. The bolt may swap it with another meanwhile.
+    pub(super) name: String,
     /// For each shard, a bit for every bucket that needs no more saving. It is empty once none does.
     saved: Vec<Vec<u64>>,
     /// The next bucket of the scan.
@@ -29,9 +31,10 @@ pub(super) struct Scan {
 }
 
 impl Scan {
-    pub(super) fn new<T>(shards: &[HashTable<T>], task: TaskIndex) -> Self {
+    pub(super) fn new<T>(name: &str, shards: &[HashTable<T>], task: TaskIndex) -> Self {
         let bits = |shard: &HashTable<T>| vec![0; shard.num_buckets().div_ceil(64)];
         Self {
+            name: name.to_owned(),
             saved: shards.iter().map(bits).collect(),
             shard: 0,
             bucket: 0,

@@ -33,7 +33,7 @@ impl KeyedStates<'_> {
         match &mut self.0 {
             Visitor::Save(visit) => visit(name, state),
             Visitor::Restore(visit) => {
-                let convert = |value: V| value;
+                let convert = |_: &K, value: V| Ok(value);
                 visit(name, &mut Target { state, convert, migrates: false, old: PhantomData });
             }
         }
@@ -41,6 +41,7 @@ impl KeyedStates<'_> {
 
     /// Restores what an earlier version of the program saved under `old_name` into `state`, and
     /// converts each value on the way. To change a state's type, give it a new name and add this.
+    /// An error from `convert` refuses the start.
     ///
     /// ```
     /// # use eyewall_runtime::*;
@@ -51,7 +52,7 @@ impl KeyedStates<'_> {
     /// #     fn execute(&mut self, _: &str, _: &mut Output<()>) -> Result { Ok(()) }
     /// fn keyed_state(&mut self, states: &mut KeyedStates) {
     ///     states.add("visits and revenue", &mut self.0);
-    ///     states.migrate("visits", &mut self.0, |visits: u64| (visits, 0.0));
+    ///     states.migrate("visits", &mut self.0, |_, visits: u64| Ok((visits, 0.0)));
     /// }
     /// # }
     /// ```
@@ -59,7 +60,7 @@ impl KeyedStates<'_> {
         &mut self,
         old_name: &str,
         state: &mut KeyedState<K, V>,
-        convert: impl FnMut(Old) -> V,
+        convert: impl FnMut(&K, Old) -> Result<V>,
     ) where
         K: Hash + Eq + KeyPart + Serialize + DeserializeOwned,
         V: Serialize,
@@ -100,27 +101,29 @@ pub(super) trait Save {
     /// Begins a snapshot of the map as it is now.
     fn begin(&mut self, name: &str, task: TaskIndex) -> MapHeader;
 
-    fn advance(&mut self) -> Result<Progress>;
+    /// Goes on with the snapshot. Returns `None` unless this map began it under that name.
+    fn advance(&mut self, name: &str) -> Result<Option<Progress>>;
 }
 
 impl<K: Hash + KeyPart + Serialize, V: Serialize> Save for KeyedState<K, V> {
     fn begin(&mut self, name: &str, task: TaskIndex) -> MapHeader {
-        self.scan = Some(Box::new(Scan::new(&self.shards, task)));
+        self.scan = Some(Box::new(Scan::new(name, &self.shards, task)));
         if self.len() <= SMALL_MAP {
             self.complete_scan();
         }
         header::<K, V>(name)
     }
 
-    fn advance(&mut self) -> Result<Progress> {
-        let replaced = "it was replaced during a checkpoint; use `clear` or `drain` instead";
-        let scan = self.scan.as_mut().ok_or(replaced)?;
+    fn advance(&mut self, name: &str) -> Result<Option<Progress>> {
+        let Some(scan) = self.scan.as_mut().filter(|scan| scan.name == name) else {
+            return Ok(None);
+        };
         if let Some(block) = scan.next_block(&self.shards)? {
-            return Ok(Progress::Block(block));
+            return Ok(Some(Progress::Block(block)));
         }
-        let has_foreign_keys = scan.has_foreign_keys;
+        let has_foreign_keys = scan.has_foreign_keys || *self.has_missed_foreign_key.get_mut();
         self.scan = None;
-        Ok(Progress::Done { has_foreign_keys })
+        Ok(Some(Progress::Done { has_foreign_keys }))
     }
 }
 
@@ -136,6 +139,9 @@ pub(super) trait Restore {
 
     /// Takes a block of entries. With an `owner`, it takes only the keys of that task.
     fn restore(&mut self, block: &[u8], owner: Option<TaskIndex>) -> Result;
+
+    /// Says that the map is the share of `owner` in one that was split.
+    fn set_owner(&mut self, owner: TaskIndex);
 }
 
 /// A map, and the way from the stored values to its own.
@@ -151,7 +157,7 @@ where
     K: Hash + Eq + KeyPart + Serialize + DeserializeOwned,
     V: Serialize,
     Old: DeserializeOwned,
-    F: FnMut(Old) -> V,
+    F: FnMut(&K, Old) -> Result<V>,
 {
     fn expected(&self, name: &str) -> Option<MapHeader> {
         // A program has to rename its old type to keep it beside the new one.
@@ -170,13 +176,18 @@ where
         while !entries.get_ref().is_empty() {
             let key = K::deserialize(&mut entries)?;
             let value = Old::deserialize(&mut entries)?;
-            if owner.is_none_or(|task| task.owns(Key::of(&key)))
-                && !self.state.insert_restored(key, (self.convert)(value))
-            {
-                return Err("two of the stored keys are equal".into());
+            if owner.is_none_or(|task| task.owns(Key::of(&key))) {
+                let value = (self.convert)(&key, value)?;
+                if !self.state.insert_restored(key, value) {
+                    return Err("two of the stored keys are equal".into());
+                }
             }
         }
         Ok(())
+    }
+
+    fn set_owner(&mut self, owner: TaskIndex) {
+        self.state.owner = Some(owner);
     }
 }
 

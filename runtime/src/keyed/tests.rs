@@ -24,6 +24,7 @@ fn restore(snapshots: &[Vec<u8>], task: TaskIndex, list: ListStates<'_>) -> Resu
             restorer.read(&mut reader).map_err(|error| error.to_string())?;
         }
     }
+    restorer.finish();
     Ok(restorer.was_split)
 }
 
@@ -156,7 +157,7 @@ fn a_changed_type_is_an_error_that_names_it_unless_there_is_a_migration() {
 
     let mut list = |states: &mut KeyedStates<'_>| {
         states.add("totals", &mut totals);
-        states.migrate("stats", &mut totals, |old: Stats| old.visits + old.bytes);
+        states.migrate("stats", &mut totals, |_, old: Stats| Ok(old.visits + old.bytes));
     };
     restore(&snapshots, ONLY, &mut list).unwrap();
     assert_eq!(totals.get(("eu", 7)), Some(&7));
@@ -169,4 +170,36 @@ fn a_map_that_is_replaced_during_a_snapshot_fails_it() {
     map = KeyedState::new();
     let error = snapshot.unwrap().into_bytes(&mut |it| it.add("m", &mut map)).unwrap_err();
     assert!(error.to_string().contains("replaced during a checkpoint"), "{error}");
+}
+
+#[test]
+fn after_a_split_a_lookup_of_another_tasks_key_fails_the_next_snapshot() {
+    let first = TaskIndex { index: 0, count: 2 };
+    let mut whole = KeyedState::<u32, u64>::new();
+    (0..100).for_each(|key| *whole.get_or_default(key) = 1);
+    let snapshots = [save(ONLY, false, &mut |it| it.add("m", &mut whole)).unwrap()];
+    for key in 90..110 {
+        let mut share = KeyedState::<u32, u64>::new();
+        restore(&snapshots, first, &mut |it| it.add("m", &mut share)).unwrap();
+        let is_its_own = first.owns(Key::of(key));
+        assert_eq!(share.contains_key(key), is_its_own && key < 100);
+        assert_eq!(save(first, true, &mut |it| it.add("m", &mut share)).is_ok(), is_its_own);
+    }
+}
+
+#[test]
+fn maps_that_are_swapped_during_a_snapshot_are_saved_as_they_were() {
+    type Pair = [KeyedState<u32, u64>; 2];
+    fn list(maps: &mut Pair, states: &mut KeyedStates<'_>) {
+        states.add("current", &mut maps[0]);
+        states.add("previous", &mut maps[1]);
+    }
+
+    let mut maps = Pair::default();
+    maps[0].insert(1, 1);
+    let snapshot = TaskSnapshot::begin(ONLY, None, false, None, &mut |it| list(&mut maps, it));
+    maps.swap(0, 1);
+    let snapshots = [snapshot.unwrap().into_bytes(&mut |it| list(&mut maps, it)).unwrap()];
+    restore(&snapshots, ONLY, &mut |it| list(&mut maps, it)).unwrap();
+    assert_eq!([maps[0].len(), maps[1].len()], [1, 0]);
 }

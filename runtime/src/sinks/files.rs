@@ -2,18 +2,16 @@
 
 use std::{
     fmt,
-    fs::{self, File, OpenOptions, TryLockError},
-    io::{self, BufWriter, Write},
-    path::{Path, PathBuf},
-    thread,
+    fs::File,
+    io::{BufWriter, Write},
+    path::Path,
     time::{Duration, Instant, SystemTime},
 };
 
-use crate::{Bolt, Context, Drain, Flush, Key, KeyedState, KeyedStates, Output, Result, state};
+use super::directory::{PartDirectory, SyncedPart, cannot};
+use crate::{Bolt, Context, Drain, Flush, Key, KeyedState, KeyedStates, Output, Result};
 
 const BUFFER_BYTES: usize = 64 << 10;
-/// How long to wait for the lock on a part. A worker that was killed holds it until it has gone.
-const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Writes each tuple as a line of a file, and publishes the files so that a reader sees each line
 /// exactly once, whatever crashes.
@@ -38,11 +36,10 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 /// is checked only at each [tick](crate::Declarer::tick), and a crash leaves it unpublished.
 ///
 /// It waits for the disk at each checkpoint, so give it [threads of its own](crate::Declarer::own_threads).
-/// Two topologies may share a directory only if their sinks have different names.
+/// Two topologies may share a directory only if their sinks have different names. In a run over
+/// several hosts, all hosts must share it.
 pub struct FileSink {
-    directory: PathBuf,
-    /// What the names of this component's parts begin with.
-    prefix: String,
+    directory: PartDirectory,
     task: Context,
     takes_checkpoints: bool,
     roll_bytes: u64,
@@ -50,9 +47,9 @@ pub struct FileSink {
     open: Option<Part>,
     /// The parts that have been rolled, oldest first, and wait to be published.
     rolled: Vec<RolledPart>,
-    /// The synced length of every part that is not yet published, by its number. A task uses only
-    /// numbers that are its own keys, so this can be split among any number of tasks.
-    lengths: KeyedState<u64, u64>,
+    /// Every part that is synced and not yet published, by its number. A task uses only numbers that
+    /// are its own keys, so this can be split among any number of tasks.
+    synced: KeyedState<u64, SyncedPart>,
     last_number: u64,
 }
 
@@ -77,22 +74,15 @@ impl FileSink {
     ///
     /// If the directory cannot be made.
     pub fn open(directory: impl AsRef<Path>, task: &Context) -> Result<Self> {
-        let directory = directory.as_ref();
-        let make = || {
-            let directory = std::path::absolute(directory)?;
-            state::make_directories_with_mode(&directory, 0o777)?;
-            Ok(directory)
-        };
         Ok(Self {
-            directory: make().map_err(cannot("make", directory))?,
-            prefix: state::file_name(task.component()) + "-",
+            directory: PartDirectory::open(directory.as_ref(), task)?,
             task: task.clone(),
             takes_checkpoints: task.is_exactly_once(),
             roll_bytes: 128 << 20,
             roll_after: Duration::from_secs(10),
             open: None,
             rolled: Vec::new(),
-            lengths: KeyedState::new(),
+            synced: KeyedState::new(),
             last_number: 0,
         })
     }
@@ -110,14 +100,6 @@ impl FileSink {
         Self { roll_after: age, ..self }
     }
 
-    fn published_path(&self, number: u64) -> PathBuf {
-        self.directory.join(format!("{}{number}", self.prefix))
-    }
-
-    fn hidden_path(&self, number: u64) -> PathBuf {
-        self.directory.join(format!(".{}{number}", self.prefix))
-    }
-
     fn owns(&self, number: u64) -> bool {
         Key::of(number).task_index(self.task.task_count()) == self.task.task_index()
     }
@@ -127,16 +109,11 @@ impl FileSink {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
         let mut number = now.max(self.last_number + 1);
         // The clock may have been set back since an earlier run.
-        let is_taken =
-            |number| self.published_path(number).exists() || self.hidden_path(number).exists();
-        while !self.owns(number) || is_taken(number) {
+        while !self.owns(number) || self.directory.has(number) {
             number += 1;
         }
         self.last_number = number;
-        let path = self.hidden_path(number);
-        let file = File::create_new(&path).map_err(cannot("create", &path))?;
-        lock(&file).map_err(cannot("lock", &path))?;
-        let file = BufWriter::with_capacity(BUFFER_BYTES, file);
+        let file = BufWriter::with_capacity(BUFFER_BYTES, self.directory.create(number)?);
         Ok(Part { number, file, len: 0, opened_at: Instant::now() })
     }
 
@@ -144,18 +121,14 @@ impl FileSink {
     fn sync_open_part(&mut self) -> Result {
         let Some(Part { number, file, len, .. }) = &mut self.open else { return Ok(()) };
         let (number, len) = (*number, *len);
-        if self.lengths.get(number) != Some(&len) {
+        if self.synced.get(number).is_none_or(|part| part.len != len) {
             let synced = file.flush().and_then(|()| file.get_ref().sync_data());
-            synced.map_err(cannot("write", &self.hidden_path(number)))?;
-            if self.lengths.insert(number, len).is_none() {
-                self.sync_directory()?;
+            synced.map_err(cannot("write", &self.directory.hidden_path(number)))?;
+            if self.synced.insert(number, self.directory.describe(len)).is_none() {
+                self.directory.sync()?;
             }
         }
         Ok(())
-    }
-
-    fn sync_directory(&self) -> Result {
-        Ok(state::sync_directory(&self.directory).map_err(cannot("sync", &self.directory))?)
     }
 
     #[cold]
@@ -175,73 +148,12 @@ impl FileSink {
     /// Publishes the oldest `count` of the rolled parts.
     fn publish(&mut self, count: usize) -> Result {
         for RolledPart { number, .. } in self.rolled.drain(..count).collect::<Vec<_>>() {
-            let path = self.hidden_path(number);
-            fs::rename(&path, self.published_path(number)).map_err(cannot("publish", &path))?;
-            self.lengths.remove(number);
+            self.directory.publish(number)?;
+            self.synced.remove(number);
         }
         // The next checkpoint no longer lists these parts, so their new names must last.
-        if count > 0 { self.sync_directory() } else { Ok(()) }
+        if count > 0 { self.directory.sync() } else { Ok(()) }
     }
-
-    /// Publishes what the restored checkpoint holds, and removes what was written after it. A part
-    /// that it lists and that is no longer hidden was published before the crash.
-    fn recover_parts(&mut self) -> Result {
-        let hidden = self.hidden_parts().map_err(cannot("list", &self.directory))?;
-        for number in hidden {
-            let path = self.hidden_path(number);
-            let len = self.lengths.get(number).copied();
-            cut_back(&path, len).map_err(cannot("recover", &path))?;
-            if len.is_some() {
-                self.rolled.push(RolledPart { number, checkpoint: None });
-            }
-        }
-        self.publish(self.rolled.len())?;
-        self.lengths.clear();
-        // The process that died may have renamed a part and not synced its name.
-        self.sync_directory()
-    }
-
-    /// Returns the numbers of this task's hidden parts, in ascending order.
-    fn hidden_parts(&self) -> io::Result<Vec<u64>> {
-        let prefix = format!(".{}", self.prefix);
-        let mut numbers = Vec::new();
-        for entry in fs::read_dir(&self.directory)? {
-            let path = entry?.path();
-            let name = path.file_name().and_then(|name| name.to_str());
-            let number = name.and_then(|name| name.strip_prefix(&prefix)?.parse().ok());
-            numbers.extend(number.filter(|&it| self.owns(it) && self.hidden_path(it) == path));
-        }
-        numbers.sort_unstable();
-        Ok(numbers)
-    }
-}
-
-/// Truncates a hidden part to the length that a checkpoint has for it, or removes it if there is none.
-fn cut_back(path: &Path, len: Option<u64>) -> io::Result<()> {
-    let file = OpenOptions::new().write(true).open(path)?;
-    lock(&file)?;
-    let Some(len) = len else { return fs::remove_file(path) };
-    if file.metadata()?.len() < len {
-        return Err(io::Error::other(format!("it has lost some of its {len} bytes")));
-    }
-    file.set_len(len)?;
-    file.sync_data()
-}
-
-fn lock(file: &File) -> io::Result<()> {
-    let deadline = Instant::now() + LOCK_TIMEOUT;
-    while Instant::now() < deadline {
-        match file.try_lock() {
-            Ok(()) => return Ok(()),
-            Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(5)),
-            Err(TryLockError::Error(error)) => return Err(error),
-        }
-    }
-    Err(io::Error::other("another run is writing it"))
-}
-
-fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> String {
-    move |error| format!("cannot {verb} {}: {error}", path.display())
 }
 
 impl Bolt for FileSink {
@@ -261,7 +173,7 @@ impl Bolt for FileSink {
         let written =
             part.file.write_all(line.as_bytes()).and_then(|()| part.file.write_all(b"\n"));
         if let Err(error) = written {
-            return Err(cannot("write", &self.hidden_path(number))(error).into());
+            return Err(cannot("write", &self.directory.hidden_path(number))(error).into());
         }
         if len >= self.roll_bytes { self.roll() } else { Ok(()) }
     }
@@ -282,7 +194,7 @@ impl Bolt for FileSink {
     }
 
     fn keyed_state(&mut self, states: &mut KeyedStates) {
-        states.add("unpublished parts", &mut self.lengths);
+        states.add("unpublished parts", &mut self.synced);
     }
 
     fn prepare_checkpoint(&mut self, checkpoint: u64) -> Result {
@@ -298,13 +210,27 @@ impl Bolt for FileSink {
         self.publish(self.rolled.partition_point(is_complete))
     }
 
+    /// Publishes what the restored checkpoint holds, and removes what was written after it. A part
+    /// that it lists and that is no longer hidden was published before the crash.
     fn recover(&mut self, _: u64) -> Result {
-        self.recover_parts()
+        for (&number, part) in self.synced.iter() {
+            self.directory.check_is_not_elsewhere(number, part)?;
+        }
+        for number in self.directory.hidden_parts()? {
+            if self.owns(number) {
+                self.directory.recover(number, self.synced.get(number))?;
+            }
+        }
+        self.synced.clear();
+        // The process that died may have renamed a part and not synced its name.
+        self.directory.sync()
     }
 }
 
 impl fmt::Debug for FileSink {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FileSink").field("directory", &self.directory).finish_non_exhaustive()
+        f.debug_struct("FileSink")
+            .field("directory", &self.directory.path())
+            .finish_non_exhaustive()
     }
 }

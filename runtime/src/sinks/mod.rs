@@ -1,5 +1,6 @@
 //! Ready-made bolts that write a topology's results out.
 
+mod directory;
 mod files;
 
 pub use files::FileSink;

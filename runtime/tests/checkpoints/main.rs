@@ -1,5 +1,6 @@
 //! Runs that are exactly once: recovery, refusals, storage, the file sink and the word count.
 
+mod lines;
 mod recovery;
 mod refusals;
 mod rig;

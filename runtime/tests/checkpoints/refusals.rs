@@ -86,7 +86,7 @@ fn state_that_no_task_would_take_is_refused_unless_it_is_to_be_discarded() {
     running.stop().unwrap();
 
     let error = run(rig.with_state(Config::new()), rig.sums(20, 2)).unwrap_err().to_string();
-    assert!(error.contains("holds checkpoint 1, which this run would ignore"), "{error}");
+    assert!(error.contains("holds checkpoint 2, which this run would ignore"), "{error}");
     let one_source = |topology: &mut TopologyBuilder| drop(rig.source(topology, 20));
     assert_refused(
         &rig,
@@ -97,4 +97,31 @@ fn state_that_no_task_would_take_is_refused_unless_it_is_to_be_discarded() {
     rig.pause_at(u64::MAX);
     let discard = Config::new().set("topology.state.discard", ["numbers", "sum"]);
     assert_eq!(run(rig.exactly_once(discard), one_source).unwrap().counts("numbers").emitted, 20);
+}
+
+#[test]
+fn a_spout_that_stops_returning_its_position_ends_the_run() {
+    struct Forgetful(bool);
+
+    impl Spout for Forgetful {
+        type Out = u64;
+        type Id = ();
+
+        fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next> {
+            out.emit(0);
+            self.0 = true;
+            Ok(Next::Finished)
+        }
+
+        fn save(&self) -> Result<Option<Vec<u8>>> {
+            Ok((!self.0).then(Vec::new))
+        }
+    }
+
+    let rig = Rig::new();
+    let declare = |topology: &mut TopologyBuilder| drop(topology.spout("in", |_| Forgetful(false)));
+    let error = run(rig.exactly_once(Config::new()), declare).unwrap_err();
+    assert!(
+        matches!(&error, RunError::Unrecoverable { cause, .. } if cause.contains("no position"))
+    );
 }

@@ -114,3 +114,22 @@ fn without_checkpoints_parts_appear_as_they_roll() {
     run(Config::new(), to_files(&rig, 15, 1, |sink| sink.roll_bytes(20))).unwrap();
     assert_eq!(parts(&rig), (below(15), 2, 0));
 }
+
+#[test]
+fn a_part_that_waits_in_another_directory_is_not_taken_for_published() {
+    let rig = Rig::new();
+    let moved = Rig::new();
+    rig.pause_at(10);
+    let config = rig.exactly_once(Config::new());
+    let running = start(config.clone(), to_files(&rig, 20, 1, |sink| sink));
+    wait_for_tuples(&running, "out", 10);
+    running.control().checkpoint().unwrap();
+    drop(running);
+
+    let part = fs::read_dir(rig.path().join("out")).unwrap().next().unwrap().unwrap();
+    let error = run(config.clone(), to_files(&moved, 20, 1, |sink| sink)).unwrap_err().to_string();
+    assert!(error.contains(part.path().to_str().unwrap()), "{error}");
+    fs::rename(part.path(), moved.path().join("out").join(part.file_name())).unwrap();
+    run(config, to_files(&moved, 20, 1, |sink| sink)).unwrap();
+    assert_eq!(parts(&moved), (below(20), 2, 0));
+}

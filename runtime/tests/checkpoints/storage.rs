@@ -33,17 +33,17 @@ fn a_checkpoint_that_cannot_be_stored_shows_as_a_problem_and_the_last_good_one_s
     let running = start(rig.exactly_once(Config::new()), rig.sums(400, 2));
     advance(&rig, &running, 100).unwrap();
     // The rename that completes the next checkpoint fails, since its name is taken.
-    fs::write(rig.state().join("checkpoint-2"), "").unwrap();
+    fs::write(rig.state().join("checkpoint-3"), "").unwrap();
     let error = advance(&rig, &running, 200).unwrap_err();
     assert!(matches!(error, ControlError::Checkpoint(RunError::State { .. })), "{error}");
-    fs::remove_file(rig.state().join("checkpoint-2")).unwrap();
+    fs::remove_file(rig.state().join("checkpoint-3")).unwrap();
 
     let status = running.control().status().unwrap();
     let problems = status.problems(None);
     assert!(problems.len() == 1 && problems[0].contains("checkpoint has failed"), "{problems:?}");
     let checkpoints = status.checkpoints.unwrap();
-    assert_eq!((checkpoints.last.unwrap().number, checkpoints.failed), (1, 1));
-    assert_eq!(stored_numbers(&rig.state()), [1]);
+    assert_eq!((checkpoints.last.unwrap().number, checkpoints.failed), (2, 1));
+    assert_eq!(stored_numbers(&rig.state()).last(), Some(&2));
 
     for to in [250, 300] {
         advance(&rig, &running, to).unwrap();
@@ -52,7 +52,7 @@ fn a_checkpoint_that_cannot_be_stored_shows_as_a_problem_and_the_last_good_one_s
     rig.pause_at(u64::MAX);
     finish(running).unwrap();
     rig.assert_sums(400, 1);
-    assert_eq!(names_in(&rig.state()), ["checkpoint-4", "checkpoint-5", "lock"]);
+    assert_eq!(names_in(&rig.state()), ["checkpoint-5", "checkpoint-6", "lock"]);
 }
 
 #[test]
@@ -67,14 +67,14 @@ fn damage_to_any_file_is_an_error_that_says_how_to_go_back() {
     drop(running);
     rig.pause_at(u64::MAX);
 
-    let last = rig.state().join("checkpoint-2");
+    let last = rig.state().join("checkpoint-3");
     let other_task = fs::read(last.join("sum.1.snapshot")).unwrap();
     for name in ["manifest", "numbers.1.snapshot", "sum.0.snapshot"] {
         let path = last.join(name);
         let whole = fs::read(&path).unwrap();
         let mut flipped = whole.clone();
         flipped[whole.len() / 2] ^= 1;
-        let earlier = fs::read(rig.state().join("checkpoint-1").join(name)).unwrap();
+        let earlier = fs::read(rig.state().join("checkpoint-2").join(name)).unwrap();
         let cut = whole[..whole.len() - 1].to_vec();
         let longer = [&whole[..], b"\n"].concat();
         let contents = [flipped, cut, longer, Vec::new(), earlier, other_task.clone()];
@@ -83,7 +83,7 @@ fn damage_to_any_file_is_an_error_that_says_how_to_go_back() {
             let error = run(config.clone(), rig.sums(300, 2)).unwrap_err();
             let text = error.to_string();
             assert!(
-                text.contains(name) && text.contains("to go back to checkpoint 1, move"),
+                text.contains(name) && text.contains("to go back to checkpoint 2, move"),
                 "{text}"
             );
             assert_eq!(StoredState::list(rig.state()).unwrap()[1].damage, Some(error));
@@ -108,7 +108,7 @@ fn a_run_starts_from_a_copy_and_no_copy_overwrites_state() {
         let error = running.control().checkpoint_to(directory.join("state")).unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
     }
-    assert_eq!(stored_numbers(&later.path().join("state")), [1]);
+    assert_eq!(stored_numbers(&later.path().join("state")), [2]);
     let status = run(later.exactly_once(Config::new()), later.sums(300, 3)).unwrap();
     assert_eq!(status.counts("sum").executed, 200);
     later.assert_sums(300, 1);
@@ -122,14 +122,12 @@ fn the_state_of_a_stop_without_checkpoints_is_taken_over() {
     wait_for_tuples(&running, "sum", 100);
     running.stop().unwrap();
 
-    // Until a checkpoint has replaced the files, every run starts from them.
-    drop(start(rig.exactly_once(Config::new()), rig.sums(300, 2)));
     assert_eq!(StoredState::list(rig.state()).unwrap()[0].checkpoint, None);
     rig.pause_at(u64::MAX);
     let status = run(rig.exactly_once(Config::new()), rig.sums(300, 3)).unwrap();
     assert_eq!(status.counts("sum").executed, 200);
     rig.assert_sums(300, 1);
-    assert_eq!(names_in(&rig.state()), ["checkpoint-1", "lock"]);
+    assert_eq!(names_in(&rig.state()), ["checkpoint-1", "checkpoint-2", "lock"]);
 }
 
 /// Copies the checkpoint of format 1 that is kept with the tests. `Rig::sums(300, 2)` took it at 100.
@@ -171,7 +169,7 @@ fn a_changed_type_names_the_component_the_type_and_the_file_unless_it_is_migrate
         fn keyed_state(&mut self, states: &mut KeyedStates) {
             if self.1 {
                 states.add("halves", &mut self.0);
-                states.migrate("sums", &mut self.0, |sum: u64| sum as f64 / 2.0);
+                states.migrate("sums", &mut self.0, |_, sum: u64| Ok(sum as f64 / 2.0));
             } else {
                 states.add("sums", &mut self.0);
             }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod channels;
+mod checkpoints;
 mod command;
 mod hosts;
 mod keys;

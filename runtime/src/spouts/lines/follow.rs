@@ -60,6 +60,12 @@ impl<'a> Follower<'a> {
         Self { patterns, allows_gaps, sender, files: Vec::new(), next_key: 0, has_changed: true }
     }
 
+    /// Returns the positions that a very first start begins at.
+    pub(super) fn first_positions(mut self) -> Result<Positions> {
+        self.update_files(Vec::new(), true)?;
+        Ok(self.positions())
+    }
+
     /// Follows the files from the `saved` positions, or else from their start, until `spout` is dropped.
     pub(super) fn run(mut self, saved: Option<Positions>, spout: &Weak<()>) -> Result {
         let is_first_start = saved.is_none();
@@ -99,8 +105,21 @@ impl<'a> Follower<'a> {
         Ok(())
     }
 
-    /// Brings the set of followed files up to date.
-    fn scan(&mut self, mut orphans: Vec<Orphan>, is_first_start: bool) -> Result {
+    /// Brings the set of followed files up to date, and tells the spout of any change.
+    fn scan(&mut self, orphans: Vec<Orphan>, is_first_start: bool) -> Result {
+        self.update_files(orphans, is_first_start)?;
+        if mem::take(&mut self.has_changed) {
+            self.sender.send_positions(self.positions())?;
+        }
+        Ok(())
+    }
+
+    fn positions(&self) -> Positions {
+        let by_file = self.files.iter().map(|it| (it.file.key, it.file.position())).collect();
+        Positions { passes: 0, by_file }
+    }
+
+    fn update_files(&mut self, mut orphans: Vec<Orphan>, is_first_start: bool) -> Result {
         let mut candidates = self.settled_candidates(&mut orphans)?;
         candidates.sort_by_cached_key(Candidate::age);
 
@@ -111,13 +130,7 @@ impl<'a> Follower<'a> {
             }
             self.add(candidate.file, false);
         }
-        self.close_vanished_files()?;
-
-        if mem::take(&mut self.has_changed) {
-            let by_file = self.files.iter().map(|it| (it.file.key, it.file.position())).collect();
-            self.sender.send_positions(Positions { passes: 0, by_file })?;
-        }
-        Ok(())
+        self.close_vanished_files()
     }
 
     /// Lists the candidates, and adds the files that have been truncated to `orphans`.

@@ -122,8 +122,8 @@ fn read_source(
 
     let size_at_start = metadata.len();
     let mut file = OpenFile::new(key, name.clone(), file, metadata);
-    if let Some(Position { cursor, fingerprint, .. }) = saved {
-        if !file.matches(&fingerprint)? {
+    if let Some(Position { cursor, fingerprint, size, .. }) = saved {
+        if size_at_start < size || !file.matches(&fingerprint)? {
             return Err(format!("{name} has changed since the position in it was saved").into());
         }
         if cursor.is_mid_line && size_at_start > cursor.offset {

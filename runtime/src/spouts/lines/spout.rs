@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{
     Context, Failure, Next, Port, Result, Spout, SpoutOutput,
+    error::Unrecoverable,
     plan::Settings,
     spouts::{Inlet, Replay, feed},
 };
@@ -223,7 +224,9 @@ impl Lines {
         }
 
         let mut message = None;
-        let next = self.messages.poll(|received| message = Some(received))?;
+        // After a rollback, the reader might not notice again that a file had lost lines.
+        let next =
+            self.messages.poll(|received| message = Some(received)).map_err(Unrecoverable)?;
         match message {
             Some(Message::Block(block)) => {
                 if let Some(positions) = &mut self.positions {
@@ -396,6 +399,18 @@ impl Spout for Lines {
         let SavedState { files, unacked } = SavedState::decode(state)?;
         self.positions = files;
         self.restored = unacked.into();
+        Ok(())
+    }
+
+    fn recover(&mut self, _: u64) -> Result {
+        // The first checkpoint must say which rotated files were there at the very first start.
+        // Otherwise a later start would leave out those that had been rotated since.
+        if let Some(Reader { input: Input::Follow(patterns), allows_gaps, sender, .. }) =
+            &mut self.reader
+            && self.positions.is_none()
+        {
+            self.positions = Some(Follower::new(patterns, *allows_gaps, sender).first_positions()?);
+        }
         Ok(())
     }
 }

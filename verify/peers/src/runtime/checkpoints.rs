@@ -203,12 +203,15 @@ impl Bolt for TimedCount {
         states.add("counts", &mut self.counts);
     }
 
-    fn prepare_checkpoint(&mut self, _: u64) -> Result {
-        self.longest_pause.get_or_insert_default();
+    fn prepare_checkpoint(&mut self, checkpoint: u64) -> Result {
+        // The first one is taken at the start, with no keys.
+        if checkpoint > 1 {
+            self.longest_pause.get_or_insert_default();
+        }
         Ok(())
     }
 
-    fn commit_checkpoint(&mut self, _: u64) -> Result {
+    fn recover(&mut self, _: u64) -> Result {
         self.keys.set(self.counts.len() as f64);
         Ok(())
     }

@@ -86,10 +86,14 @@ impl Audit {
 
     /// Call this after a stop, once all has been collected.
     pub fn check_nothing_is_hidden(&self) -> Result {
-        match fs::read_dir(&self.directory)?.next() {
-            Some(entry) => Err(format!("{} was left behind", entry?.path().display()).into()),
-            None => Ok(()),
+        for entry in fs::read_dir(&self.directory)? {
+            let entry = entry?;
+            let is_mark_of_host = entry.file_name().as_encoded_bytes().starts_with(b".out-on-");
+            if !is_mark_of_host {
+                return Err(format!("{} was left behind", entry.path().display()).into());
+            }
         }
+        Ok(())
     }
 
     pub fn verdict(&self, sent: u64) -> Verdict {
