@@ -164,12 +164,17 @@ fn an_alarm_that_goes_off_after_the_clock_was_read_is_not_lost() {
     let mut rig = Rig::new(config, false, |_| ());
     assert_eq!(rig.step(stale), IDLE);
     let deadline = stale + Duration::from_secs(60);
-    while !rig.machine.has_work(Look::Batches) {
-        assert!(Instant::now() < deadline, "the alarm never went off");
+    let mut output = Vec::new();
+    // The alarm also goes off once at the start, for any task that has asked to be woken.
+    while output.is_empty() {
+        assert!(Instant::now() < deadline, "the tick never came");
+        if rig.machine.has_work(Look::Batches) {
+            assert_eq!(rig.step(stale), IDLE);
+            output = rig.take_output(0);
+        }
         std::thread::yield_now();
     }
-    assert_eq!(rig.step(stale), IDLE);
-    assert_eq!(rig.take_output(0), ["tick"]);
+    assert_eq!(output, ["tick"]);
 }
 
 #[test]
