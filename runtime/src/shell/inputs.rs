@@ -29,6 +29,8 @@ pub(super) struct Inputs {
     settled_below: u64,
     /// Inputs up to this id may have been given up on.
     last_expired: u64,
+    /// True once a child has acked or failed an input.
+    is_any_settled: bool,
     swept_at: Option<Instant>,
     message_timeout: Duration,
 }
@@ -41,6 +43,7 @@ impl Inputs {
             next_id: 2,
             settled_below: 0,
             last_expired: 0,
+            is_any_settled: false,
             swept_at: None,
             message_timeout,
         }
@@ -85,7 +88,9 @@ impl Inputs {
     /// Takes out the input that the child acks or fails. It is `None` for a tick, and for an input
     /// that was settled before: pystorm does that after an exception.
     pub(super) fn take(&mut self, id: &str) -> Result<Option<Held>> {
-        Ok(self.unsettled.remove(&self.parse(id)?).map(|input| input.held))
+        let input = self.unsettled.remove(&self.parse(id)?);
+        self.is_any_settled |= input.is_some();
+        Ok(input.map(|input| input.held))
     }
 
     /// Returns the input that the child anchors a tuple to, unless it belongs to no tree.
@@ -119,17 +124,18 @@ impl Inputs {
         }
     }
 
-    /// If the table is full, forgets the untracked inputs that the child has been through, since it
-    /// need not ack them, and fails those whose trees have timed out.
+    /// If the table is full, fails the inputs that have timed out. If the child never acks, it also
+    /// forgets the untracked inputs that the child has been through.
     pub(super) fn make_room(&mut self, pipeline: &Pipeline, now: Instant, out: &mut Out) {
         if !self.is_full() || self.swept_at.is_some_and(|at| now - at < SWEEP_PERIOD) {
             return;
         }
-        let first_ahead = pipeline.oldest_id().unwrap_or(self.next_id);
-        self.unsettled.retain(|&id, input| id >= first_ahead || input.held.is_tracked());
+        if !self.is_any_settled {
+            let first_ahead = pipeline.oldest_id().unwrap_or(self.next_id);
+            self.unsettled.retain(|&id, input| id >= first_ahead || input.held.is_tracked());
+        }
         let timeout = self.message_timeout;
-        let has_expired = |input: &Input| input.held.is_tracked() && now - input.kept_at > timeout;
-        for (id, input) in self.unsettled.extract_if(|_, input| has_expired(input)) {
+        for (id, input) in self.unsettled.extract_if(|_, input| now - input.kept_at > timeout) {
             self.last_expired = self.last_expired.max(id);
             input.held.fail(out);
         }

@@ -58,7 +58,8 @@ impl Emission<'_> {
     pub(crate) fn anchors(&self) -> impl Iterator<Item = &str> {
         let json = self.anchors.map_or("", RawValue::get);
         let list = json.strip_prefix('[').and_then(|list| list.strip_suffix(']')).unwrap_or(json);
-        list.split(',').map(str::trim).filter(|id| !id.is_empty())
+        // `storm.js` sends `[null]` for a tuple with no anchor.
+        list.split(',').map(str::trim).filter(|id| !matches!(*id, "" | "null"))
     }
 }
 

@@ -130,6 +130,13 @@ fn a_drain_ticks_a_child_until_it_has_settled_its_batch() {
 }
 
 #[test]
+fn a_null_anchor_is_no_anchor() {
+    let (_, emitted) =
+        through(Config::new(), 2, r#"emit $values '"anchors":[null]'; ack"#).unwrap();
+    assert_eq!(emitted, singles(0..2));
+}
+
+#[test]
 fn a_child_that_never_acks_is_drained_too() {
     let log = Log::default();
     let status = run(Config::new(), |topology| {
