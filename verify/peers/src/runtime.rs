@@ -218,9 +218,14 @@ fn checkpoint_costs(text: &Text, report: &mut Report) -> Result {
         "word count, checkpoints each second",
         WORD_RATE,
         &mut || words::rate(text, &exactly_once),
-        &mut [("ours, a plain map and no checkpoints", AtLeast(0.95), &mut || {
-            words::rate(text, &usual)
-        })],
+        &mut [
+            ("ours, the same program without checkpoints", AtLeast(0.95), &mut || {
+                words::rate(text, &exactly_once.with("topology.guarantee", "at-least-once"))
+            }),
+            ("ours, a plain map in place of keyed state", Target::None, &mut || {
+                words::rate(text, &usual)
+            }),
+        ],
     )?;
 
     let killed =

@@ -23,12 +23,12 @@ use super::{
 };
 use crate::Result;
 
-/// Returns a new directory, and the trial's configuration with checkpoints into it.
+/// Returns a new directory, and a configuration with checkpoints into it, which the trial overrides.
 fn exactly_once(trial: &Trial) -> Result<(TempDir, Config)> {
     let directory = tempfile::tempdir()?;
     let path = directory.path().to_str().ok_or("the temporary directory's name is not text")?;
-    let config = trial.config()?.set("topology.guarantee", "exactly-once");
-    let config = config.set("topology.state.dir", path);
+    let config = Config::new().set("topology.guarantee", "exactly-once");
+    let config = config.set("topology.state.dir", path).merge(trial.config()?);
     Ok((directory, config))
 }
 
