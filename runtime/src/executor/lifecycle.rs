@@ -21,6 +21,7 @@ pub(super) struct Lifecycle<I> {
     pub(super) open: Open<I>,
     pub(super) save: fn(&I) -> Result<Option<Vec<u8>>>,
     restore: fn(&mut I, &[u8]) -> Result,
+    can_rescale: fn(&I) -> bool,
     pub(super) keyed_state: fn(&mut I, &mut KeyedStates<'_>),
     pub(super) prepare_checkpoint: fn(&mut I, u64) -> Result,
     pub(super) commit_checkpoint: fn(&mut I, u64) -> Result,
@@ -34,6 +35,7 @@ impl<B: Bolt> Lifecycle<B> {
             open,
             save: B::save,
             restore: B::restore,
+            can_rescale: |_| false,
             keyed_state: B::keyed_state,
             prepare_checkpoint: B::prepare_checkpoint,
             commit_checkpoint: B::commit_checkpoint,
@@ -49,6 +51,7 @@ impl<S: Spout> Lifecycle<S> {
             open,
             save: S::save,
             restore: S::restore,
+            can_rescale: S::can_rescale,
             keyed_state: |_, _| {},
             prepare_checkpoint: S::prepare_checkpoint,
             commit_checkpoint: S::commit_checkpoint,
@@ -61,8 +64,8 @@ impl<S: Spout> Lifecycle<S> {
 /// What a new instance was given.
 #[derive(Default)]
 pub(super) struct Restored {
-    /// What its `restore` is called with.
-    saved: Option<Vec<u8>>,
+    /// What its `restore` is called with, in turn.
+    saved: Vec<Vec<u8>>,
     /// True if its keyed state has been shared out among another number of tasks, now or before.
     pub(super) was_split: bool,
 }
@@ -78,6 +81,10 @@ fn assigns_timestamps(task: &Context) -> bool {
 impl<I> Lifecycle<I> {
     fn has_keyed_state(&self, instance: &mut I) -> Result<bool> {
         has_keyed_state(&mut |states| (self.keyed_state)(instance, states))
+    }
+
+    fn can_rescale(&self, instance: &I, task: &Context) -> bool {
+        task.is_exactly_once() && (self.can_rescale)(instance)
     }
 
     /// Fixes the task's state as it is now. Returns `None` if it has none.
@@ -102,7 +109,13 @@ impl<I> Lifecycle<I> {
         };
         let time = saves_time.then(|| task.metrics.time.save());
         let list = &mut |states: &mut KeyedStates<'_>| (self.keyed_state)(instance, states);
-        Ok(TaskSnapshot::begin(index_of(task), saved, was_split, time, list))
+        let mut snapshot = TaskSnapshot::begin(index_of(task), saved, was_split, time, list);
+        if let Some(snapshot) = &mut snapshot
+            && self.can_rescale(instance, task)
+        {
+            snapshot.allow_split();
+        }
+        Ok(snapshot)
     }
 
     /// Returns all of the task's state, for a stop or a move in a run without checkpoints.
@@ -143,22 +156,24 @@ impl<I> Lifecycle<I> {
                     })
                 }
                 (None, Some(checkpoint)) => {
+                    let can_rescale = self.can_rescale(instance, task);
                     self.read_snapshots(instance, task, worker, |restorer| {
+                        restorer.can_rescale = can_rescale;
                         read_checkpoint(restorer, checkpoint, task)
                     })
                 }
-                (saved, _) => Ok(Restored { saved, was_split: false }),
+                (saved, _) => Ok(Restored { saved: Vec::from_iter(saved), was_split: false }),
             })
         };
         let mut restored = catch_call(read)?.map_err(CallError::Fatal)?;
-        let saved = restored.saved.take();
-        if let Some(saved) = &saved {
+        let saved = std::mem::take(&mut restored.saved);
+        for saved in &saved {
             catch_call(|| (self.restore)(instance, saved))
                 .map_err(|error| explain_restore_error(error, &origin()))?;
         }
 
         if worker.checkpoints.is_some() {
-            if !is_keyed && saved.is_none() {
+            if !is_keyed && saved.is_empty() {
                 self.check_recoverable(instance, task, worker)?;
             }
             let number = checkpoint.map_or(0, |checkpoint| checkpoint.manifest.number);
@@ -212,7 +227,7 @@ fn read_checkpoint(
     checkpoint: &Checkpoint,
     task: &Context,
 ) -> Result<(), RunError> {
-    for file in checkpoint.files_for(task.component(), index_of(task)) {
+    for file in checkpoint.files_for(task.component(), index_of(task), restorer.can_rescale) {
         file.read(|reader| restorer.read(reader)).map_err(|error| match error {
             RestoreError::Unreadable(error) => checkpoint.explain(&file.path, &error),
             RestoreError::Refused(cause) => state::error_at(&file.path, cause),

@@ -38,7 +38,7 @@ impl Maps {
         let list = &mut |states: &mut KeyedStates<'_>| maps.list(states);
         let mut restorer = Restorer::new("bolt", ONLY, false, list);
         restorer.read(&mut SnapshotReader::new(snapshot).ok()?).ok()?;
-        let saved = restorer.saved;
+        let saved = restorer.saved.pop();
         Some((maps, saved))
     }
 

@@ -27,8 +27,10 @@ pub(crate) struct Restorer<'a> {
     list: ListStates<'a>,
     /// The names of the maps that have been restored so far.
     seen: Vec<String>,
-    /// What is to be passed to the task's `restore`.
-    pub(crate) saved: Option<Vec<u8>>,
+    /// True if the task is a spout that picks its share from what other tasks have saved.
+    pub(crate) can_rescale: bool,
+    /// What is to be passed to the task's `restore`, in turn.
+    pub(crate) saved: Vec<Vec<u8>>,
     /// True if the state has been shared out among another number of tasks, now or before.
     pub(crate) was_split: bool,
     pub(crate) time: Option<SavedTime>,
@@ -47,7 +49,8 @@ impl<'a> Restorer<'a> {
             may_discard,
             list,
             seen: Vec::new(),
-            saved: None,
+            can_rescale: false,
+            saved: Vec::new(),
             was_split: false,
             time: None,
         }
@@ -62,7 +65,9 @@ impl<'a> Restorer<'a> {
         let mut current = None;
         loop {
             match reader.read()? {
-                Block::Saved(saved) => self.saved = (!is_split).then_some(saved),
+                Block::Saved(saved) if !is_split || self.can_rescale => self.saved.push(saved),
+                Block::Saved(saved) if saved.is_empty() => {}
+                Block::Saved(_) => return Err(self.refuse_split()),
                 Block::Map(header) => current = self.begin_map(&header)?.then_some(header),
                 Block::Entries(entries) => {
                     if let Some(header) = &current {
@@ -70,10 +75,7 @@ impl<'a> Restorer<'a> {
                     }
                 }
                 Block::End(trailer) if is_split && !trailer.is_splittable => {
-                    return Err(RestoreError::Refused(format!(
-                        "the state of {:?} cannot be split among another number of tasks",
-                        self.component
-                    )));
+                    return Err(self.refuse_split());
                 }
                 Block::End(trailer) => {
                     self.was_split |= is_split || trailer.was_split;
@@ -90,6 +92,13 @@ impl<'a> Restorer<'a> {
         if self.was_split {
             (self.list)(&mut KeyedStates(Visitor::Restore(&mut |_, map| map.set_owner(task))));
         }
+    }
+
+    fn refuse_split(&self) -> RestoreError {
+        RestoreError::Refused(format!(
+            "the state of {:?} cannot be split among another number of tasks",
+            self.component
+        ))
     }
 
     /// Calls `visit` with the state that takes the map of this name, if there is one.

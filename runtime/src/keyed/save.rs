@@ -41,6 +41,11 @@ impl TaskSnapshot {
         has_state.then_some(Self { task, saved, waiting, current: None, trailer })
     }
 
+    /// Notes that another number of tasks can share out what `save` returned.
+    pub(crate) fn allow_split(&mut self) {
+        self.trailer.is_splittable = true;
+    }
+
     /// Returns the next block. The last is `Block::End`.
     pub(crate) fn next_block(&mut self, list: ListStates<'_>) -> Result<Block> {
         if let Some(saved) = self.saved.take() {

@@ -88,9 +88,17 @@ impl Checkpoint {
         })
     }
 
-    /// Lists the snapshots that can hold state of `task`.
-    pub(crate) fn files_for(&self, component: &str, task: TaskIndex) -> Vec<SnapshotFile> {
-        self.files_of(component).filter(|file| file.task.overlaps(task)).collect()
+    /// Lists the snapshots that can hold state of `task`. For a spout that can rescale, these are all
+    /// of them once the number of tasks has changed.
+    pub(crate) fn files_for(
+        &self,
+        component: &str,
+        task: TaskIndex,
+        can_rescale: bool,
+    ) -> Vec<SnapshotFile> {
+        let can_hold =
+            |old: TaskIndex| old.overlaps(task) || (can_rescale && old.count != task.count);
+        self.files_of(component).filter(|file| can_hold(file.task)).collect()
     }
 
     /// Reads every snapshot, and returns the first error.

@@ -71,7 +71,8 @@ pub(crate) struct MapHeader {
 /// It is stored as MessagePack with the names of its fields.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Trailer {
-    /// True if all of the state is keyed, and every key belongs to the task.
+    /// True if all of the state is keyed, and every key belongs to the task, or if it is that of a
+    /// spout that can rescale.
     pub(crate) is_splittable: bool,
     /// True if the state was once shared out among another number of tasks.
     pub(crate) was_split: bool,

@@ -83,6 +83,13 @@ pub trait Spout: Sized + Send + 'static {
         cannot_restore()
     }
 
+    /// Returns whether another number of tasks can go on from its checkpoints. If their number has
+    /// changed, each task's [`restore`](Self::restore) is then called with the state of every old
+    /// task in turn, and keeps only its own share. Otherwise such a start is refused.
+    fn can_rescale(&self) -> bool {
+        false
+    }
+
     /// Called just before [`save`](Self::save) for a checkpoint, which may still fail.
     fn prepare_checkpoint(&mut self, checkpoint: u64) -> Result {
         Ok(())

@@ -130,6 +130,59 @@ fn keyed_state_is_split_anew_after_a_stop_or_an_abort_with_or_without_checkpoint
     }
 }
 
+/// Saves its task's index, and logs that with each index that it is given back.
+struct Indexed {
+    index: u8,
+    can_rescale: bool,
+    restored: Log<(u8, u8)>,
+}
+
+impl Spout for Indexed {
+    type Out = u64;
+    type Id = ();
+
+    fn next(&mut self, _: &mut SpoutOutput<Self>) -> Result<Next> {
+        Ok(Next::Idle)
+    }
+
+    fn save(&self) -> Result<Option<Vec<u8>>> {
+        Ok(Some(vec![self.index]))
+    }
+
+    fn restore(&mut self, state: &[u8]) -> Result {
+        self.restored.push((self.index, state[0]));
+        Ok(())
+    }
+
+    fn can_rescale(&self) -> bool {
+        self.can_rescale
+    }
+}
+
+#[test]
+fn each_task_of_a_spout_that_can_rescale_gets_all_old_states_when_their_number_changes() {
+    let rig = Rig::new();
+    let restart = |tasks, can_rescale| -> Result<_, RunError> {
+        let log = Log::default();
+        let restored = log.clone();
+        let topology = build(|topology| {
+            let open = move |task: &Context| Indexed {
+                index: task.task_index() as u8,
+                can_rescale,
+                restored: restored.clone(),
+            };
+            topology.spout("in", open).tasks(tasks);
+        });
+        topology.start_local(rig.exactly_once(Config::new()))?.stop()?;
+        Ok(log.sorted())
+    };
+    assert_eq!(restart(3, true), Ok(vec![]));
+    assert_eq!(restart(2, true), Ok(vec![(0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2)]));
+    assert_eq!(restart(2, true), Ok(vec![(0, 0), (1, 1)]));
+    let error = restart(1, false).unwrap_err().to_string();
+    assert!(error.contains("\"in\" cannot be split among another number of tasks"), "{error}");
+}
+
 #[test]
 fn a_task_that_always_fails_ends_the_run_with_its_own_error() {
     let rig = Rig::new();
