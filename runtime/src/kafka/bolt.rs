@@ -30,6 +30,10 @@ type Fill<T> = Box<dyn FnMut(<T as Tuple>::View<'_>, &mut Draft) -> Result + Sen
 ///
 /// If its tuples are tracked, declare it [replaceable](eyewall_runtime::Declarer::replaceable).
 ///
+/// With `topology.guarantee: exactly-once` it stays **at least once**. Each checkpoint waits until
+/// the broker has confirmed every record before it, so none is lost, but a recovery writes those
+/// since the last checkpoint again. A record that is refused for good fails the task.
+///
 /// ```no_run
 /// use eyewall_runtime::{Topology, kafka::KafkaBolt, spouts::Lines};
 ///
@@ -54,6 +58,7 @@ pub struct KafkaBolt<T: Tuple + ?Sized> {
     /// is paused until all of them are queued.
     refused: VecDeque<(usize, Draft)>,
     timeouts_reset_at: Instant,
+    takes_checkpoints: bool,
 }
 
 impl<T: Tuple + ?Sized> KafkaBolt<T> {
@@ -91,6 +96,7 @@ impl<T: Tuple + ?Sized> KafkaBolt<T> {
             held: Slab::new(),
             refused: VecDeque::new(),
             timeouts_reset_at: Instant::now(),
+            takes_checkpoints: task.is_exactly_once(),
         })
     }
 
@@ -122,6 +128,9 @@ impl<T: Tuple + ?Sized> KafkaBolt<T> {
             return Err(format!("its Kafka producer cannot go on: {cause}").into());
         }
         let failure = format!("a record for {} was not written: {error}", self.producer.topic());
+        if self.takes_checkpoints {
+            return Err(failure.into());
+        }
         if !tuple.is_tracked() {
             return Err(format!("{failure}; its tuple is untracked, so it would be lost").into());
         }
@@ -174,6 +183,15 @@ impl<T: Tuple + ?Sized> Bolt for KafkaBolt<T> {
         self.wake(out)?;
         // Every record is already on its way, so a flush cannot help a spout that is stalled.
         Ok(if self.held.is_empty() || why == Drain::Stalled { Flush::Done } else { Flush::Pending })
+    }
+
+    fn save(&self) -> Result<Option<Vec<u8>>> {
+        // Nothing is left after a flush. An empty state says so, and suits any number of tasks.
+        Ok(self.takes_checkpoints.then(Vec::new))
+    }
+
+    fn restore(&mut self, state: &[u8]) -> Result {
+        if state.is_empty() { Ok(()) } else { Err("the saved state is not a Kafka bolt's".into()) }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    task::Waker,
     time::{Duration, Instant},
 };
 
@@ -16,12 +16,12 @@ use rdkafka::{
     config::RDKafkaLogLevel,
     consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance},
     error::{KafkaError, KafkaResult},
-    message::{BorrowedMessage, Headers as _},
+    message::BorrowedMessage,
     types::RDKafkaErrorCode,
 };
 
 use super::{
-    Headers, Record,
+    client::{ErrorContext, with_record},
     logger::Logger,
     offsets::{Fetched, PartitionAssignment},
 };
@@ -32,19 +32,6 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// prefetched, so it is put off. It cannot be avoided: a consumer that does not poll is expelled
 /// from its group, and a poll without a pause would return records that there is no room for.
 const PAUSE_AFTER: Duration = Duration::from_secs(1);
-
-/// The errors that no retry can mend. librdkafka does not call them fatal, but after one it stays
-/// out of the group, stops reading the partition, fetches the same batch for ever or skips it.
-const PERMANENT_ERRORS: &[RDKafkaErrorCode] = &[
-    RDKafkaErrorCode::AutoOffsetReset,
-    RDKafkaErrorCode::BadCompression,
-    RDKafkaErrorCode::BadMessage,
-    RDKafkaErrorCode::InvalidGroupId,
-    RDKafkaErrorCode::InvalidSessionTimeout,
-    RDKafkaErrorCode::MessageSizeTooLarge,
-    RDKafkaErrorCode::NotImplemented,
-    RDKafkaErrorCode::UnsupportedCompressionType,
-];
 
 pub(super) struct ConsumerThread {
     consumer: BaseConsumer<GroupContext>,
@@ -66,11 +53,8 @@ impl ConsumerThread {
         logger: Arc<Logger>,
         spout: Weak<()>,
     ) -> KafkaResult<Self> {
-        let context = GroupContext {
-            logger,
-            assignments: Mutex::default(),
-            permanent_error: OnceLock::new(),
-        };
+        let errors = ErrorContext::new(logger, Waker::noop().clone());
+        let context = GroupContext { errors, assignments: Mutex::default() };
         let consumer: BaseConsumer<_> = config.create_with_context(context)?;
         consumer.subscribe(topics)?;
         Ok(Self {
@@ -104,8 +88,10 @@ impl ConsumerThread {
         let group = self.consumer.context();
         match self.consumer.poll(timeout) {
             Some(Ok(message)) => self.waiting.push_back(group.track(&message)?),
-            Some(Err(_)) if let Some(cause) = self.permanent_error() => {
-                return Err(format!("its Kafka consumer cannot go on: {cause}").into());
+            Some(Err(_))
+                if let Some(error) = group.errors.permanent_error(self.consumer.client()) =>
+            {
+                return Err(error.into());
             }
             // `GroupContext::error` has logged it, and librdkafka tries again.
             Some(Err(_)) | None => {}
@@ -115,14 +101,6 @@ impl ConsumerThread {
             self.offsets_stored_at = Instant::now();
         }
         Ok(())
-    }
-
-    /// Returns the cause, if the consumer has met an error that it cannot recover from.
-    fn permanent_error(&self) -> Option<String> {
-        match self.consumer.client().fatal_error() {
-            Some((_, cause)) => Some(cause),
-            None => self.consumer.context().permanent_error.get().cloned(),
-        }
     }
 
     /// Passes the waiting records to the spout, and stays in the group however long that takes.
@@ -174,10 +152,8 @@ impl ConsumerThread {
 
 /// Receives librdkafka's callbacks, which it makes from within a poll.
 struct GroupContext {
-    logger: Arc<Logger>,
+    errors: ErrorContext,
     assignments: Mutex<Assignments>,
-    /// The description of the first of the `PERMANENT_ERRORS` that occurred.
-    permanent_error: OnceLock<String>,
 }
 
 /// The assigned partitions, by topic and partition number.
@@ -198,33 +174,7 @@ impl GroupContext {
             None => assignments.entry(topic.to_owned()).or_default(),
         };
         let assignment = partitions.entry(partition).or_default();
-        Ok(assignment.add(&Record {
-            topic,
-            partition,
-            offset: message.offset(),
-            timestamp: message.timestamp().to_millis(),
-            key: message.key(),
-            value: message.payload(),
-            headers: Headers(&self.headers(message)),
-        })?)
-    }
-
-    fn headers(&self, message: &BorrowedMessage<'_>) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        let Some(headers) = message.headers() else { return bytes };
-        for index in 0..headers.count() {
-            // rdkafka panics at a name that is not UTF-8, and one record must not block a partition.
-            match catch_unwind(AssertUnwindSafe(|| headers.get(index))) {
-                Ok(header) => Headers::append(&mut bytes, header.key, header.value),
-                Err(_) => {
-                    let (topic, partition) = (message.topic(), message.partition());
-                    let place = format!("{topic} [{partition}] at {}", message.offset());
-                    let fault = format!("{place}: left out a header whose name is not UTF-8");
-                    self.logger.warn("header", fault);
-                }
-            }
-        }
-        bytes
+        Ok(with_record(message, &self.errors.logger, |record| assignment.add(record))?)
     }
 
     /// Stores the acked offsets. librdkafka commits them at intervals, and when a partition is revoked.
@@ -240,23 +190,18 @@ impl GroupContext {
             }
         }
         if let Err(error) = consumer.store_offsets(&offsets) {
-            self.logger.warn("store", error);
+            self.errors.logger.warn("store", error);
         }
     }
 }
 
 impl ClientContext for GroupContext {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, line: &str) {
-        self.logger.line(level, facility, line);
+        self.errors.log(level, facility, line);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        self.logger.error(&error, reason);
-        if let Some(code) = error.rdkafka_error_code()
-            && PERMANENT_ERRORS.contains(&code)
-        {
-            self.permanent_error.get_or_init(|| format!("{code}: {reason}"));
-        }
+        self.errors.error(error, reason);
     }
 }
 
@@ -264,10 +209,10 @@ impl ConsumerContext for GroupContext {
     fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         match rebalance {
             Rebalance::Assign(partitions) => {
-                self.logger.info(format_args!("was assigned {}", names(partitions)));
+                self.errors.logger.info(format_args!("was assigned {}", names(partitions)));
             }
             Rebalance::Revoke(partitions) => {
-                self.logger.info(format_args!("gives up {}", names(partitions)));
+                self.errors.logger.info(format_args!("gives up {}", names(partitions)));
                 self.store_offsets(consumer);
                 let mut assignments = self.assignments();
                 for lost in partitions.elements() {
@@ -277,7 +222,7 @@ impl ConsumerContext for GroupContext {
                 }
             }
             Rebalance::Error(error) => {
-                self.logger.warn("rebalance", error);
+                self.errors.logger.warn("rebalance", error);
                 self.assignments().clear();
             }
         }
@@ -286,7 +231,7 @@ impl ConsumerContext for GroupContext {
     fn commit_callback(&self, result: KafkaResult<()>, _: &TopicPartitionList) {
         match result {
             Ok(()) | Err(KafkaError::ConsumerCommit(RDKafkaErrorCode::NoOffset)) => {}
-            Err(error) => self.logger.warn("commit", error),
+            Err(error) => self.errors.logger.warn("commit", error),
         }
     }
 }

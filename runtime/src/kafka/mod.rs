@@ -1,5 +1,8 @@
-//! A spout that reads Kafka topics and a bolt that writes to one, both at least once. They need the
-//! `kafka` feature, which builds librdkafka.
+//! A spout that reads Kafka topics and a bolt that writes to one. They need the `kafka` feature,
+//! which builds librdkafka.
+//!
+//! Both work at least once. With `topology.guarantee: exactly-once`, the spout's offsets are part of
+//! each checkpoint, so state reflects each record once. The bolt stays at least once.
 //!
 //! Both take [librdkafka's own properties], and log through `tracing`.
 //!
@@ -27,6 +30,8 @@
 
 // These modules see the runtime as its users do, through `eyewall_runtime` and never `crate`.
 mod bolt;
+mod checkpointed;
+mod client;
 mod consumer;
 mod logger;
 mod offsets;

@@ -1,6 +1,8 @@
 //! Combines the user's librdkafka properties with the connectors' defaults, and refuses those that
 //! would break a guarantee.
 
+use std::time::Duration;
+
 use eyewall_runtime::Context;
 use rdkafka::{ClientConfig, config::RDKafkaLogLevel, error::KafkaError};
 
@@ -56,20 +58,29 @@ impl OpenError {
 type Names = &'static [&'static str];
 
 const BROKERS: Names = &["bootstrap.servers", "metadata.broker.list"];
+const OFFSET_RESET: Names = &["auto.offset.reset", "topic.auto.offset.reset"];
 
-/// Returns the configuration of a spout's consumer.
+/// Takes the user's properties, and applies the rules that hold for a spout in any run.
+fn spout_properties(
+    properties: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    task: &Context,
+) -> Result<Properties, OpenError> {
+    let mut properties = Properties::new(properties, task)?;
+    properties.require(&["group.id"])?;
+    properties.set_default(OFFSET_RESET, "earliest");
+    // Once its prefetch queue is full, librdkafka stops fetching for this long. A fast spout empties
+    // that queue in a fraction of librdkafka's default of a second, and then sits idle.
+    properties.set_default(&["fetch.queue.backoff.ms"], "10");
+    Ok(properties)
+}
+
+/// Returns the configuration of a spout's consumer in a run without checkpoints.
 pub(super) fn consumer_config(
     properties: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
     task: &Context,
 ) -> Result<ClientConfig, OpenError> {
-    let mut properties = Properties::new(properties, task)?;
-    properties.require(&["group.id"])?;
-    properties.set_default(&["auto.offset.reset"], "earliest");
+    let mut properties = spout_properties(properties, task)?;
     properties.set_default(&["enable.auto.offset.store"], "false");
-    // Once its prefetch queue is full, librdkafka stops fetching for this long. A fast spout empties
-    // that queue in a fraction of librdkafka's default of a second, and then sits idle.
-    properties.set_default(&["fetch.queue.backoff.ms"], "10");
-
     properties.forbid(
         "enable.auto.offset.store",
         "true",
@@ -86,6 +97,43 @@ pub(super) fn consumer_config(
         "offsets would not be committed while the spout runs",
     )?;
     Ok(properties.0)
+}
+
+/// The values of `auto.offset.reset`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OffsetReset {
+    Earliest,
+    Latest,
+    Error,
+}
+
+/// A spout's configuration in a run with checkpoints, where it applies some properties itself.
+pub(super) struct CheckpointedConfig {
+    pub(super) client: ClientConfig,
+    pub(super) reset: OffsetReset,
+    /// `topic.metadata.refresh.interval.ms`, unless that turns refreshing off.
+    pub(super) refresh_interval: Option<Duration>,
+}
+
+pub(super) fn checkpointed_config(
+    properties: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    task: &Context,
+) -> Result<CheckpointedConfig, OpenError> {
+    let properties = spout_properties(properties, task)?;
+    // librdkafka gives each value back under its oldest name.
+    let reset = match properties.effective(OFFSET_RESET[0])?.as_str() {
+        "smallest" => OffsetReset::Earliest,
+        "largest" => OffsetReset::Latest,
+        _ => OffsetReset::Error,
+    };
+    let refresh_millis = properties.effective("topic.metadata.refresh.interval.ms")?.parse().ok();
+    let refresh_interval = refresh_millis.filter(|&millis| millis > 0).map(Duration::from_millis);
+
+    let mut client = properties.0;
+    // librdkafka must neither skip records nor commit offsets that no checkpoint holds.
+    client.remove(OFFSET_RESET[1]).set(OFFSET_RESET[0], "error");
+    client.set("enable.auto.commit", "false").set("enable.auto.offset.store", "false");
+    Ok(CheckpointedConfig { client, reset, refresh_interval })
 }
 
 /// Returns the configuration of a bolt's producer.

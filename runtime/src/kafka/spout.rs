@@ -14,19 +14,20 @@ use eyewall_runtime::{
     Context, Failure, Next, Port, Result, Spout, SpoutOutput,
     spouts::{self, GivenUp, Inlet, Replay},
 };
+use rdkafka::ClientConfig;
 
 use super::{
     OpenError, Record,
+    checkpointed::CheckpointedSource,
+    client::CLOSE_TIMEOUT,
     consumer::ConsumerThread,
     logger::Logger,
     offsets::Fetched,
-    properties::{check_topic, consumer_config},
+    properties::{check_topic, checkpointed_config, consumer_config},
 };
 
 /// How many records the consumer thread may queue for the spout, besides what librdkafka prefetches.
 const RECORDS_AHEAD: usize = 256;
-/// How long `close` waits for the last commit.
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Emits each record of some topics at least once. Its tasks share the partitions out through a
 /// consumer group, which they stay in while the topology is backed up or deactivated.
@@ -36,7 +37,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 /// [dead letters](Self::dead_letters). When a partition is taken away, its records that are not yet
 /// acked are left to its next owner.
 ///
-/// All its state is in Kafka, so declare it [replaceable](eyewall_runtime::Declarer::replaceable).
+/// Without checkpoints all its state is in Kafka, so declare it [replaceable](eyewall_runtime::Declarer::replaceable).
 ///
 /// ```no_run
 /// use eyewall_runtime::{Port, Topology, kafka::{KafkaSpout, Record}};
@@ -51,7 +52,26 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 /// let orders = orders.executors(2).replaceable();
 /// let (records, given_up) = (orders.stream(), orders.port(DEAD));
 /// ```
-pub struct KafkaSpout {
+///
+/// # Exactly once
+///
+/// With `topology.guarantee: exactly-once`, its offsets are part of every checkpoint, and any number
+/// of tasks can read on from them. The tasks share the partitions out by a fixed rule and do not join
+/// the group. The offsets of each complete checkpoint are committed to the group, but are read back
+/// only for a topic that the checkpoint does not know. No single record is replayed, so
+/// [`dead_letters`](Self::dead_letters) and [`backoff`](Self::backoff) have no effect.
+///
+/// If a partition no longer has the offset to read next, the task fails, whatever
+/// `auto.offset.reset` says.
+pub struct KafkaSpout(Source);
+
+enum Source {
+    Group(GroupSource),
+    Checkpointed(CheckpointedSource),
+}
+
+/// Reads as a member of the consumer group, in a run without checkpoints.
+struct GroupSource {
     fetched: Inlet<Fetched>,
     /// The records that were emitted on the default stream and are not yet acked.
     records: Replay<Fetched>,
@@ -85,30 +105,146 @@ impl KafkaSpout {
     /// # Errors
     ///
     /// If a property is missing, unknown or wrong, or a topic's name is. `enable.auto.commit` must
-    /// stay on, `enable.auto.offset.store` must stay off, and `auto.commit.interval.ms` cannot be 0.
+    /// stay on, `enable.auto.offset.store` must stay off, and `auto.commit.interval.ms` cannot be 0,
+    /// except in a run with checkpoints. That ignores these three, and refuses a regular expression.
     pub fn open(
         properties: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
         topics: impl IntoIterator<Item: AsRef<str>>,
         task: &Context,
     ) -> Result<Self, OpenError> {
-        let config = consumer_config(properties, task)?;
         let topics: Vec<_> = topics.into_iter().collect();
         let topics: Vec<&str> = topics.iter().map(AsRef::as_ref).collect();
-        if topics.is_empty() {
-            return Err(OpenError::client("there is no topic to subscribe to"));
-        }
-        for topic in &topics {
-            let is_pattern = topic.starts_with('^') && !topic.contains('\0');
-            if !is_pattern {
-                check_topic(topic)?;
-            }
-        }
+        let source = if task.is_exactly_once() {
+            let config = checkpointed_config(properties, task)?;
+            check_topics(&topics)?;
+            Source::Checkpointed(CheckpointedSource::open(&config, &topics, task)?)
+        } else {
+            let config = consumer_config(properties, task)?;
+            check_topics(&topics)?;
+            Source::Group(GroupSource::open(&config, &topics, task)?)
+        };
+        Ok(Self(source))
+    }
 
+    /// Gives a record up when it has failed `attempts` times, and emits it on `port`, which must be
+    /// [declared](eyewall_runtime::Declarer::port). It is tracked there too, and replayed without
+    /// end: its offset is committed only when the dead letter is acked.
+    #[must_use]
+    pub fn dead_letters(self, port: Port<Record<'static>>, attempts: u32) -> Self {
+        let Source::Group(mut group) = self.0 else { return self };
+        group.records = group.records.attempts(attempts);
+        group.letters_port = Some(port);
+        Self(Source::Group(group))
+    }
+
+    /// Sets the wait before a record's first replay, which doubles with each failure up to
+    /// `longest`. The defaults are 10 ms and 5 s.
+    #[must_use]
+    pub fn backoff(self, first: Duration, longest: Duration) -> Self {
+        let Source::Group(mut group) = self.0 else { return self };
+        group.records = group.records.backoff(first, longest);
+        group.letters = group.letters.backoff(first, longest);
+        Self(Source::Group(group))
+    }
+}
+
+fn check_topics(topics: &[&str]) -> Result<(), OpenError> {
+    if topics.is_empty() {
+        return Err(OpenError::client("there is no topic to subscribe to"));
+    }
+    for topic in topics {
+        let is_pattern = topic.starts_with('^') && !topic.contains('\0');
+        if !is_pattern {
+            check_topic(topic)?;
+        }
+    }
+    Ok(())
+}
+
+impl Spout for KafkaSpout {
+    type Out = Record<'static>;
+    type Id = RecordId;
+
+    fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next> {
+        match &mut self.0 {
+            Source::Group(group) => group.next(out),
+            Source::Checkpointed(source) => source.next(|record| out.emit(record)),
+        }
+    }
+
+    fn ack(&mut self, id: RecordId, _: &mut SpoutOutput<Self>) -> Result {
+        if let Source::Group(group) = &mut self.0 {
+            group.ack(id);
+        }
+        Ok(())
+    }
+
+    fn fail(&mut self, id: RecordId, why: Failure, out: &mut SpoutOutput<Self>) -> Result {
+        if let Source::Group(group) = &mut self.0 {
+            group.fail(id, why, out);
+        }
+        Ok(())
+    }
+
+    fn save(&self) -> Result<Option<Vec<u8>>> {
+        Ok(match &self.0 {
+            Source::Group(_) => None,
+            Source::Checkpointed(source) => Some(source.save()?),
+        })
+    }
+
+    fn restore(&mut self, state: &[u8]) -> Result {
+        match &mut self.0 {
+            Source::Group(_) => {
+                Err("a Kafka spout takes saved state only in a run with checkpoints".into())
+            }
+            Source::Checkpointed(source) => source.restore(state),
+        }
+    }
+
+    fn can_rescale(&self) -> bool {
+        true
+    }
+
+    fn prepare_checkpoint(&mut self, checkpoint: u64) -> Result {
+        if let Source::Checkpointed(source) = &mut self.0 {
+            source.prepare_checkpoint(checkpoint)?;
+        }
+        Ok(())
+    }
+
+    fn commit_checkpoint(&mut self, checkpoint: u64) -> Result {
+        if let Source::Checkpointed(source) = &mut self.0 {
+            source.commit_checkpoint(checkpoint);
+        }
+        Ok(())
+    }
+
+    fn close(&mut self) -> Result {
+        match &mut self.0 {
+            Source::Group(group) => group.close(),
+            Source::Checkpointed(source) => source.close(),
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for KafkaSpout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let unresolved = match &self.0 {
+            Source::Group(group) => group.records.unresolved() + group.letters.unresolved(),
+            Source::Checkpointed(_) => 0,
+        };
+        f.debug_struct("KafkaSpout").field("unresolved", &unresolved).finish_non_exhaustive()
+    }
+}
+
+impl GroupSource {
+    fn open(config: &ClientConfig, topics: &[&str], task: &Context) -> Result<Self, OpenError> {
         let logger = Arc::new(Logger::new(task));
         let open = Arc::new(());
-        let consumer =
-            ConsumerThread::join(&config, &topics, logger.clone(), Arc::downgrade(&open))
-                .map_err(OpenError::kafka)?;
+        let consumer = ConsumerThread::join(config, topics, logger.clone(), Arc::downgrade(&open))
+            .map_err(OpenError::kafka)?;
         let (feeder, feed) = spouts::feed(RECORDS_AHEAD);
         let (leaving, left) = mpsc::channel();
         let fetched = feed.open(task).map_err(OpenError::client)?;
@@ -132,29 +268,12 @@ impl KafkaSpout {
         })
     }
 
-    /// Gives a record up when it has failed `attempts` times, and emits it on `port`, which must be
-    /// [declared](eyewall_runtime::Declarer::port). It is tracked there too, and replayed without
-    /// end: its offset is committed only when the dead letter is acked.
-    #[must_use]
-    pub fn dead_letters(self, port: Port<Record<'static>>, attempts: u32) -> Self {
-        Self { records: self.records.attempts(attempts), letters_port: Some(port), ..self }
-    }
-
-    /// Sets the wait before a record's first replay, which doubles with each failure up to
-    /// `longest`. The defaults are 10 ms and 5 s.
-    #[must_use]
-    pub fn backoff(self, first: Duration, longest: Duration) -> Self {
-        let records = self.records.backoff(first, longest);
-        let letters = self.letters.backoff(first, longest);
-        Self { records, letters, ..self }
-    }
-
     fn replay(&mut self, is_letter: bool) -> &mut Replay<Fetched> {
         if is_letter { &mut self.letters } else { &mut self.records }
     }
 
     /// Emits a record or a dead letter for the first time.
-    fn add(&mut self, fetched: Fetched, is_letter: bool, out: &mut SpoutOutput<Self>) {
+    fn add(&mut self, fetched: Fetched, is_letter: bool, out: &mut SpoutOutput<KafkaSpout>) {
         let id = RecordId { number: self.number, is_letter };
         let port = self.letters_port;
         self.number += 1;
@@ -163,7 +282,7 @@ impl KafkaSpout {
 
     /// Emits one replay that is due, or drops it if its partition was revoked. Returns false if
     /// none is due.
-    fn replay_due(&mut self, is_letter: bool, out: &mut SpoutOutput<Self>) -> bool {
+    fn replay_due(&mut self, is_letter: bool, out: &mut SpoutOutput<KafkaSpout>) -> bool {
         let replay = if is_letter { &mut self.letters } else { &mut self.records };
         let Some((number, fetched)) = replay.due() else { return false };
         if fetched.is_revoked() {
@@ -175,25 +294,8 @@ impl KafkaSpout {
         }
         true
     }
-}
 
-fn emit(
-    id: RecordId,
-    fetched: &Fetched,
-    letters: Option<Port<Record<'static>>>,
-    out: &mut SpoutOutput<KafkaSpout>,
-) {
-    out.track(id, |out| match letters.filter(|_| id.is_letter) {
-        Some(port) => out.to(port).emit(fetched.record()),
-        None => out.emit(fetched.record()),
-    });
-}
-
-impl Spout for KafkaSpout {
-    type Out = Record<'static>;
-    type Id = RecordId;
-
-    fn next(&mut self, out: &mut SpoutOutput<Self>) -> Result<Next> {
+    fn next(&mut self, out: &mut SpoutOutput<KafkaSpout>) -> Result<Next> {
         if self.replay_due(true, out) || self.replay_due(false, out) {
             return Ok(Next::Emitted);
         }
@@ -208,14 +310,13 @@ impl Spout for KafkaSpout {
         Ok(self.letters.or(self.records.or(next)))
     }
 
-    fn ack(&mut self, id: RecordId, _: &mut SpoutOutput<Self>) -> Result {
+    fn ack(&mut self, id: RecordId) {
         if let Some(fetched) = self.replay(id.is_letter).ack(id.number) {
             fetched.ack();
         }
-        Ok(())
     }
 
-    fn fail(&mut self, id: RecordId, why: Failure, out: &mut SpoutOutput<Self>) -> Result {
+    fn fail(&mut self, id: RecordId, why: Failure, out: &mut SpoutOutput<KafkaSpout>) {
         if let Err(GivenUp { message, attempts, .. }) =
             self.replay(id.is_letter).fail(id.number, why)
             && !message.is_revoked()
@@ -224,22 +325,25 @@ impl Spout for KafkaSpout {
             self.logger.warn("given up", format_args!("gave up on {message} {reason}"));
             self.add(message, true, out);
         }
-        Ok(())
     }
 
-    fn close(&mut self) -> Result {
+    fn close(&mut self) {
         self.open = None;
         if self.left.recv_timeout(CLOSE_TIMEOUT) == Err(RecvTimeoutError::Timeout) {
             let outcome = "the broker has not taken the last commit, so records may be read again";
             self.logger.warn("close", outcome);
         }
-        Ok(())
     }
 }
 
-impl fmt::Debug for KafkaSpout {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let unresolved = self.records.unresolved() + self.letters.unresolved();
-        f.debug_struct("KafkaSpout").field("unresolved", &unresolved).finish_non_exhaustive()
-    }
+fn emit(
+    id: RecordId,
+    fetched: &Fetched,
+    letters: Option<Port<Record<'static>>>,
+    out: &mut SpoutOutput<KafkaSpout>,
+) {
+    out.track(id, |out| match letters.filter(|_| id.is_letter) {
+        Some(port) => out.to(port).emit(fetched.record()),
+        None => out.emit(fetched.record()),
+    });
 }

@@ -10,6 +10,8 @@ mod support;
 mod outsider;
 
 mod bolt;
+mod checkpoints;
+mod exactly_once;
 mod group;
 mod opening;
 mod pipeline;

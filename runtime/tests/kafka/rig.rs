@@ -3,6 +3,7 @@
 use std::{
     env, io,
     ops::Range,
+    path::Path,
     sync::{Arc, LazyLock},
     time::Duration,
 };
@@ -28,6 +29,13 @@ pub const DEAD: Port<Record> = Port::new("dead-letters");
 /// record that a test resumes from gets a batch of its own, and on the mock it does not.
 pub fn batching() -> (&'static str, &'static str) {
     ("batch.num.messages", if env::var("KAFKA_BOOTSTRAP").is_ok() { "1" } else { "10000" })
+}
+
+pub fn exactly_once(directory: &Path) -> Config {
+    Config::new()
+        .set("topology.guarantee", "exactly-once")
+        .set("topology.state.dir", directory.join("state").to_str().unwrap())
+        .set("topology.state.checkpoint.interval.ms", 100)
 }
 
 pub type Properties<'a> = &'a [(&'a str, &'a str)];
