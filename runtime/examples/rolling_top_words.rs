@@ -114,7 +114,10 @@ fn run(Options { top, window, every, files }: Options) -> Result {
         "rank",
         &tallies,
         Windows::tumbling(every),
-        move |ranking, &(_, word, count)| rank(ranking, top, word, count),
+        move |ranking, &(_, word, count)| {
+            rank(ranking, top, word, count);
+            Ok(())
+        },
         move |ranking, other: &Ranking| {
             other.iter().for_each(|(count, word)| rank(ranking, top, word, *count));
         },

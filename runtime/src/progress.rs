@@ -26,8 +26,8 @@ pub(crate) enum Activity {
 /// The part of a task's time that is saved with its state, with the names of its fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct SavedTime {
-    /// The newest timestamp that it has assigned.
-    pub(crate) newest: Timestamp,
+    /// The watermark that it has made from the timestamps that it assigns.
+    pub(crate) promised: Timestamp,
     /// The watermark of its input.
     pub(crate) watermark: Timestamp,
 }
@@ -37,7 +37,7 @@ impl SavedTime {
     /// them would have taken, and opens no window again that either has closed.
     pub(crate) fn merge(self, other: Self) -> Self {
         Self {
-            newest: self.newest.min(other.newest),
+            promised: self.promised.min(other.promised),
             watermark: self.watermark.max(other.watermark),
         }
     }

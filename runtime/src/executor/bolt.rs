@@ -139,8 +139,7 @@ impl<B: Bolt> Role for BoltExecutor<B> {
         let is_frozen = orders.barrier() == Some(self.finished_round) || self.is_held();
         let mut input_begins = now;
         let may_call = !is_frozen && !self.is_backed_up();
-        let has_called = may_call && self.run_timers_and_wakes(now)?;
-        if has_called {
+        if may_call && self.run_timers_and_wakes(now)? {
             input_begins = Instant::now();
         }
         let calls = self.execute_input(input_begins, look)?;
@@ -148,7 +147,7 @@ impl<B: Bolt> Role for BoltExecutor<B> {
         let mut retry_at = None;
         // No watermark may follow a task's last call.
         if self.time.is_some() && may_call && !self.tasks.all.iter().all(|task| task.ended) {
-            retry_at = self.advance_time(now, has_called)?;
+            retry_at = self.advance_time(now)?;
         }
         if let Some(time) = &mut self.time {
             let awaits_markers =
@@ -344,21 +343,20 @@ impl<B: Bolt> BoltExecutor<B> {
 
     /// Tells the tasks of the watermarks that have arrived, and passes on their answers. Returns when
     /// this must be done again.
-    fn advance_time(&mut self, now: Instant, has_called: bool) -> Result<Option<Instant>, Fatal> {
+    fn advance_time(&mut self, now: Instant) -> Result<Option<Instant>, Fatal> {
         let Some(time) = &mut self.time else { return Ok(None) };
         time.merge_lanes(self.lanes.all());
-        let mut is_asking_again = has_called;
         let mut retry_at = None;
         if time.needs_flush() {
             let is_done = self.flush(Drain::EndOfInput)?;
             self.time().has_flushed = is_done;
             retry_at = (!is_done).then(|| Instant::now() + FLUSH_RETRY);
-            is_asking_again = true;
         }
         for index in 0..self.tasks.len() {
-            let mut is_asked_again = is_asking_again;
-            while let current = self.tasks.all[index].context.watermark()
-                && let Some(watermark) = self.time().next_watermark(index, current, is_asked_again)
+            let mut is_asked_again = true;
+            while let task = &self.tasks.all[index].context.metrics.time
+                && let Some(time) = &self.time
+                && let Some(watermark) = time.next_watermark(index, task, is_asked_again)
             {
                 self.tell_watermark(index, watermark)?;
                 is_asked_again = false;
@@ -382,7 +380,9 @@ impl<B: Bolt> BoltExecutor<B> {
     }
 
     fn tell_watermark(&mut self, index: usize, watermark: Timestamp) -> Result<(), Fatal> {
-        self.tasks.all[index].context.metrics.time.watermark.set(watermark);
+        let task = &self.tasks.all[index].context.metrics.time;
+        task.watermark.set(watermark);
+        task.set_overdue_timer(false);
         let answer = self.call(index, |bolt, out| bolt.watermark(watermark, out))?;
         if let Some(time) = &mut self.time {
             time.record_answer(index, watermark, answer);
@@ -392,7 +392,8 @@ impl<B: Bolt> BoltExecutor<B> {
 
     /// Makes sure that a task has been told the last watermark before its last call.
     fn tell_end_of_time(&mut self, index: usize) -> Result<(), Fatal> {
-        if self.time.as_ref().is_none_or(|time| !time.has_ended_for(index)) {
+        let has_ended = self.time.as_ref().is_some_and(|time| time.has_ended_for(index));
+        if !has_ended || self.tasks.all[index].context.metrics.time.has_overdue_timer() {
             self.tell_watermark(index, Timestamp::MAX)?;
         }
         Ok(())

@@ -13,11 +13,14 @@ use crate::{
     Tuple,
     metrics::TaskMetrics,
     output::Streams,
-    progress::{Activity, Progress, Timestamp},
+    progress::{Activity, Progress},
 };
 
-/// The shortest time between two watermarks. Each is a message in every outbound lane.
+/// The time between two watermarks. Each is a message in every outbound lane.
 const INTERVAL: Duration = Duration::from_millis(2);
+/// A watermark goes sooner after this many tuples. A replay covers much event time in an interval,
+/// and the windows that it opens meanwhile would not fit in the cache.
+const TUPLES_PER_WATERMARK: u64 = 4096;
 /// How often the progress is repeated, for a worker that has replaced a dead one.
 const REPEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// How many periods of the heartbeat make up the idle time-out.
@@ -25,13 +28,14 @@ const HEARTBEATS_PER_TIMEOUT: u32 = 4;
 
 pub(super) struct ProgressSender {
     tasks: Vec<TaskProgress>,
-    /// This is set if the component assigns timestamps.
-    disorder: Option<Timestamp>,
+    assigns_timestamps: bool,
     /// True if the tasks can go idle by themselves, and not only with their input.
     detects_idleness: bool,
     repeats: bool,
     sent: Progress,
     sent_at: Option<Instant>,
+    /// How many tuples the tasks have emitted since then.
+    new_tuples: u64,
     owes_heartbeat: bool,
     /// A spout's period between heartbeats, if there is an idle time-out.
     heartbeat_period: Option<Duration>,
@@ -66,11 +70,12 @@ impl ProgressSender {
         let idle_after = worker.settings.idle_after;
         Some(Self {
             tasks: context.task_metrics.iter().map(task).collect(),
-            disorder: component.time.disorder,
+            assigns_timestamps: component.time.disorder.is_some(),
             detects_idleness: component.is_spout || component.time.disorder.is_some(),
             repeats: worker.placement.workers > 1,
             sent: Progress::default(),
             sent_at: None,
+            new_tuples: 0,
             owes_heartbeat: false,
             heartbeat_period: idle_after.map(|timeout| timeout / HEARTBEATS_PER_TIMEOUT),
             next_heartbeat: Instant::now(),
@@ -84,14 +89,15 @@ impl ProgressSender {
         let task = &mut self.tasks[index];
         let time = &task.metrics.time;
         task.progress = passed_on;
-        let tuples = match self.disorder {
-            Some(disorder) => {
-                task.progress.watermark = time.newest.get().saturating_sub(disorder);
-                time.assigned.get()
-            }
-            None => task.metrics.emitted.get(),
+        let tuples = if self.assigns_timestamps {
+            task.progress.watermark = time.promised.get();
+            time.assigned.get()
+        } else {
+            task.metrics.emitted.get()
         };
-        if std::mem::replace(&mut task.tuples, tuples) != tuples {
+        if tuples != task.tuples {
+            self.new_tuples += tuples.saturating_sub(task.tuples);
+            task.tuples = tuples;
             task.quiet_heartbeats = 0;
         }
         // The first heartbeat may come right after a tuple, so it ends no whole period.
@@ -133,7 +139,11 @@ impl ProgressSender {
         now: Instant,
     ) -> Option<Instant> {
         // A watermark empties the combiners, so it waits as long as they would.
-        let interval = streams.combining_delay().unwrap_or(INTERVAL);
+        let interval = match streams.combining_delay() {
+            Some(delay) => delay,
+            None if self.new_tuples >= TUPLES_PER_WATERMARK => Duration::ZERO,
+            None => INTERVAL,
+        };
         if self.next_send(interval, now).is_some_and(|due| due <= now) {
             self.send(streams, now);
         }
@@ -165,6 +175,7 @@ impl ProgressSender {
     fn send<T: Tuple + ?Sized>(&mut self, streams: &mut Streams<T>, now: Instant) {
         self.sent = self.current();
         self.sent_at = Some(now);
+        self.new_tuples = 0;
         streams.send_progress(self.sent, std::mem::take(&mut self.owes_heartbeat));
     }
 }

@@ -58,6 +58,7 @@ struct SpoutExecutor<S: Spout> {
     checkpointer: Option<Checkpointer>,
     /// This is `None` if the component has no part in event time.
     progress: Option<ProgressSender>,
+    has_failed_a_root: bool,
     next_sweep: Option<Instant>,
     /// The task that goes first in the next step. They take turns, because the first may leave the
     /// others no room.
@@ -122,6 +123,7 @@ impl<S: Spout> ExecutorFactory for SpoutFactory<S> {
             ticker: Ticker::new(settings.tick),
             alarm: context.worker.timer.alarm(context.interrupts.clone()),
             progress: ProgressSender::new(&context),
+            has_failed_a_root: false,
             next_sweep: None,
             first_in_turn: 0,
             // This is read before the executor reports that it is ready, so that the roots which it
@@ -371,6 +373,7 @@ impl<S: Spout> SpoutExecutor<S> {
             outcomes.clear();
             self.outcomes = outcomes;
             if any_failed == Some(true) {
+                self.warn_of_replay(index);
                 self.tasks.all[index].ended = false;
                 self.schedules[index].wake();
             } else {
@@ -379,6 +382,21 @@ impl<S: Spout> SpoutExecutor<S> {
         }
         self.tasks.executor.task_metrics[index].pending.set(self.out.pending[index].len() as u64);
         Ok(())
+    }
+
+    /// A window refuses tracked tuples, but cannot know of a tree whose bolts emit unanchored.
+    #[cold]
+    fn warn_of_replay(&mut self, index: usize) {
+        let executor = &self.tasks.executor;
+        if !std::mem::replace(&mut self.has_failed_a_root, true)
+            && executor.worker.checkpoints.is_none()
+            && let Some(window) = executor.worker.graph.window_below(executor.executor().component)
+        {
+            self.tasks.all[index].context.report_error(format_args!(
+                "a tuple has failed, and the windows of {window:?} may count its replay twice; set \
+                 `topology.guarantee: exactly-once`"
+            ));
+        }
     }
 
     /// Calls a task's `next` while it emits, and returns how many calls that were.

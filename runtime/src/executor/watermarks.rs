@@ -8,7 +8,10 @@ use super::{
     progress::ProgressSender,
 };
 use crate::{
+    graph::Domain,
+    ids::ExecutorId,
     input::{InLane, InLanes},
+    metrics::TaskTime,
     progress::{Activity, Progress, Timestamp},
 };
 
@@ -18,6 +21,7 @@ pub(super) struct InputTime {
     /// others do not count.
     counts: Vec<bool>,
     assigns_timestamps: bool,
+    is_window: bool,
     drift_limit: Option<DriftLimit>,
     /// The progress of the lanes that count.
     counted: Progress,
@@ -41,17 +45,23 @@ impl InputTime {
     pub(super) fn new(context: &ExecutorContext, lanes: &ExecutorLanes) -> Option<Self> {
         let sender = ProgressSender::new(context)?;
         let worker = &context.worker;
-        let sources = lanes.readers.iter().map(|(from, _)| &worker.placement.executors[*from]);
-        let mut counts: Vec<_> =
-            sources.map(|it| worker.time_roles.is_timed[it.component]).collect();
-        if !counts.contains(&true) {
+        let component = context.component();
+        let has_watermarks = |sender: ExecutorId| {
+            let source = worker.placement.executors[sender].component;
+            let mut inputs = component.inputs.iter().filter(|input| input.source == source);
+            inputs.any(|input| worker.graph.has_watermarks(input, &worker.time_roles.is_timed))
+        };
+        let mut counts =
+            Vec::from_iter(lanes.readers.iter().map(|(from, _)| has_watermarks(*from)));
+        if !counts.contains(&true) || component.time.windows == Some(Domain::Processing) {
             counts.fill(true);
         }
         let task = TaskWatermark { told: Timestamp::MIN, passed_on: Timestamp::MIN };
         Some(Self {
             sender,
             counts,
-            assigns_timestamps: context.component().time.disorder.is_some(),
+            assigns_timestamps: component.time.disorder.is_some(),
+            is_window: component.time.windows.is_some(),
             drift_limit: context.settings().max_drift.map(DriftLimit::new),
             counted: Progress::default(),
             activity: Activity::Active,
@@ -93,22 +103,25 @@ impl InputTime {
         self.activity == Activity::Finished && !self.has_flushed
     }
 
-    /// Returns the watermark that a task must be told next, if any. It has `current` so far. With
-    /// `is_asked_again`, a task that holds the watermark back is told the same one again.
+    /// Returns the watermark that a task must be told next, if any. With `is_asked_again`, a task that
+    /// holds the watermark back, or has set a timer behind it, is told the same one again.
     pub(super) fn next_watermark(
         &self,
         index: usize,
-        current: Timestamp,
+        task: &TaskTime,
         is_asked_again: bool,
     ) -> Option<Timestamp> {
         let TaskWatermark { told, passed_on } = self.tasks[index];
-        let watermark = current.max(self.counted.watermark);
+        let watermark = task.watermark.get().max(self.counted.watermark);
         if watermark > told {
             Some(watermark)
-        } else if self.counted.activity == Activity::Finished && told < Timestamp::MAX {
-            (!self.needs_flush()).then_some(Timestamp::MAX)
+        } else if self.counted.activity == Activity::Finished
+            && told < Timestamp::MAX
+            && !self.needs_flush()
+        {
+            Some(Timestamp::MAX)
         } else {
-            (is_asked_again && passed_on < told).then_some(told)
+            (is_asked_again && (passed_on < told || task.has_overdue_timer())).then_some(told)
         }
     }
 
@@ -132,7 +145,11 @@ impl InputTime {
         // Any input can make a task emit, and so move the watermark that it makes itself.
         let input = if self.assigns_timestamps { self.activity } else { self.counted.activity };
         for (index, task) in self.tasks.iter().enumerate() {
-            let may_emit_more = input == Activity::Finished && task.passed_on < Timestamp::MAX;
+            let may_emit_more = match input {
+                Activity::Finished => task.passed_on < Timestamp::MAX,
+                // Only more input can close a window, so to wait for one would stall time.
+                _ => task.passed_on < task.told && !self.is_window,
+            };
             let activity = if may_emit_more { Activity::Active } else { input };
             let watermark = task.passed_on.min(self.counted.watermark);
             self.sender.update(index, Progress { watermark, activity });

@@ -178,17 +178,25 @@ fn check_component(component: &Component) -> Result<(), BuildError> {
     }
 }
 
-/// Refuses windows in event time that no watermark would ever close.
+/// Refuses windows in event time that no watermark would close, or whose rows would depend on timing.
 fn check_watermarks(graph: &Graph) -> Result<(), BuildError> {
     let is_timed = graph.time_roles().is_timed;
     for bolt in graph.components.iter().filter(|it| it.time.windows == Some(Domain::Event)) {
-        if let Some(input) = bolt.inputs.iter().find(|input| !is_timed[input.source]) {
-            let source = &graph.components[input.source].name;
-            let cause = format!(
-                "its input from {source:?} has no watermarks; declare `timestamps` on that \
-                 component or on one upstream of it"
+        let refuse = |cause| Err(BuildError::BadTime { component: bolt.name.to_string(), cause });
+        if bolt.time.disorder.is_some() {
+            return refuse(
+                "it passes its input's watermark on, and cannot assign `timestamps`, because the \
+                 order of its results depends on timing; give a result the time `window.end - 1`"
+                    .to_owned(),
             );
-            return Err(BuildError::BadTime { component: bolt.name.to_string(), cause });
+        }
+        if let Some(input) = bolt.inputs.iter().find(|it| !graph.has_watermarks(it, &is_timed)) {
+            let source = &graph.components[input.source];
+            return refuse(format!(
+                "the stream {:?} of {:?} has no watermarks; declare `timestamps` upstream, on a \
+                 component whose default stream carries these tuples",
+                source.outputs[input.stream].name, source.name
+            ));
         }
     }
     Ok(())

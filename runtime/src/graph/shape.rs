@@ -27,7 +27,8 @@ pub(crate) struct Component {
     pub(crate) inputs: Vec<Input>,
 }
 
-/// The stream for the late tuples of a component that assigns timestamps.
+/// The stream for the late tuples of a component that assigns timestamps. The names of a window's
+/// streams of late tuples begin with this too.
 pub(crate) const LATE_STREAM: &str = "$late";
 
 /// What a component does with time.

@@ -16,6 +16,8 @@ use crate::{Key, KeyPart, state::TaskIndex};
 /// time and little spare memory, however large the map is.
 const LARGEST_UNSHARDED: usize = 1 << 15;
 const SHARDS: usize = 256;
+/// A table of this many buckets is never shrunk.
+const SMALL_TABLE: usize = 16;
 
 /// A hash map that the runtime saves and restores, and splits anew when a run starts with another
 /// number of tasks. A bolt keeps it in a field, and lists it in
@@ -181,7 +183,19 @@ impl<K: Hash + KeyPart + Serialize, V: Serialize> KeyedState<K, V> {
     pub fn remove(&mut self, key: impl AsKey<K>) -> Option<V> {
         let Place { shard, bucket } = self.find_to_change(self.hasher.hash_one(&key), &key)?;
         let ((_, value), _) = self.shards[shard].get_bucket_entry(bucket).ok()?.remove();
+        let table = &self.shards[shard];
+        // Entries must stay in their buckets while a snapshot is under way.
+        if table.num_buckets() > SMALL_TABLE.max(8 * table.len()) && self.scan.is_none() {
+            self.shrink(shard);
+        }
         Some(value)
+    }
+
+    /// Gives back the memory of a burst of keys. A sparse table would also miss the cache more often.
+    #[cold]
+    fn shrink(&mut self, shard: usize) {
+        let table = &mut self.shards[shard];
+        table.shrink_to(2 * table.len(), |(key, _)| self.hasher.hash_one(key));
     }
 
     /// Shows `keep` every entry, which it may change, and removes those for which it returns false.

@@ -203,3 +203,17 @@ fn maps_that_are_swapped_during_a_snapshot_are_saved_as_they_were() {
     restore(&snapshots, ONLY, &mut |it| list(&mut maps, it)).unwrap();
     assert_eq!([maps[0].len(), maps[1].len()], [1, 0]);
 }
+
+#[test]
+fn a_map_gives_back_its_memory_as_keys_are_removed() {
+    let mut map = KeyedState::<u32, u32>::new();
+    for key in 0..50_000 {
+        map.insert(key, key);
+    }
+    for key in 100..50_000 {
+        assert_eq!(map.remove(key), Some(key));
+    }
+    let buckets: usize = map.shards.iter().map(|shard| shard.num_buckets()).sum();
+    assert!(buckets < 5000, "{buckets}");
+    assert!((0..100).all(|key| map.get(key) == Some(&key)));
+}

@@ -11,4 +11,5 @@ mod user;
 pub(crate) use cell::{Cell, nanos};
 pub(crate) use executor::{CallTracker, ExecutorMetrics, Waiting};
 pub(crate) use task::TaskMetrics;
+pub(crate) use time::TaskTime;
 pub use user::{Counter, Gauge, MetricError};

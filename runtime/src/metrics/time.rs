@@ -5,12 +5,14 @@ use crate::progress::{Activity, Progress, SavedTime, Timestamp};
 
 #[derive(Debug, Default)]
 pub(crate) struct TaskTime {
-    /// The newest timestamp that the task has assigned.
-    pub(crate) newest: TimeCell,
+    /// The newest timestamp that the task has assigned, less the disorder that it allowed then.
+    pub(crate) promised: TimeCell,
     /// How many timestamps it has assigned.
     pub(crate) assigned: Cell,
     /// The watermark of its input.
     pub(crate) watermark: TimeCell,
+    /// This is 1 if the task has set a timer that is due already, and has not been told since.
+    has_overdue_timer: Cell,
     shown_watermark: TimeCell,
     shown_activity: Cell,
 }
@@ -32,6 +34,14 @@ impl TimeCell {
 }
 
 impl TaskTime {
+    pub(crate) fn set_overdue_timer(&self, is_overdue: bool) {
+        self.has_overdue_timer.set(is_overdue.into());
+    }
+
+    pub(crate) fn has_overdue_timer(&self) -> bool {
+        self.has_overdue_timer.get() != 0
+    }
+
     /// Sets what the status shows.
     pub(crate) fn show(&self, progress: Progress) {
         self.shown_watermark.set(progress.watermark);
@@ -47,11 +57,11 @@ impl TaskTime {
     }
 
     pub(crate) fn save(&self) -> SavedTime {
-        SavedTime { newest: self.newest.get(), watermark: self.watermark.get() }
+        SavedTime { promised: self.promised.get(), watermark: self.watermark.get() }
     }
 
     pub(crate) fn restore(&self, saved: SavedTime) {
-        self.newest.set(saved.newest);
+        self.promised.set(saved.promised);
         self.watermark.set(saved.watermark);
     }
 }

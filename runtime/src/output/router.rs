@@ -56,9 +56,16 @@ impl<T: Tuple + ?Sized> TimedRouters<T> {
 
     #[inline(never)]
     fn route(&mut self, emitter: &mut Emitter, tuple: &T::View<'_>, size: usize) {
-        if let Some(router) = self.choose(emitter, tuple) {
-            router.route(emitter, tuple, size);
+        match self.judge.is_late(emitter, tuple) {
+            Some(false) => self.on_time.route(emitter, tuple, size),
+            Some(true) => self.route_late(emitter, tuple, size),
+            None => {}
         }
+    }
+
+    #[cold]
+    fn route_late(&mut self, emitter: &mut Emitter, tuple: &T::View<'_>, size: usize) {
+        self.late.route(emitter, tuple, size);
     }
 
     /// Sends a tuple to `task` if it is on time. A late one goes by its own stream's groupings.
@@ -159,6 +166,7 @@ impl<T: Tuple + ?Sized> Router<T> {
                 Choice::Combining(combiner) => {
                     return combine(&mut **combiner, targets, emitter, tuple);
                 }
+                _ if let Some(timed) = &mut self.timed => return timed.route(emitter, tuple, size),
                 _ => return self.emit_to_each(emitter, tuple, size),
             }
         };
@@ -172,9 +180,6 @@ impl<T: Tuple + ?Sized> Router<T> {
 
     #[inline(never)]
     fn emit_to_each(&mut self, emitter: &mut Emitter, tuple: &T::View<'_>, size: usize) {
-        if let Some(timed) = &mut self.timed {
-            return timed.route(emitter, tuple, size);
-        }
         self.choose(emitter, tuple);
         self.send_to_chosen(emitter, size, |bytes: &mut [u8]| T::write(tuple, bytes));
     }

@@ -27,10 +27,10 @@ impl<T: Tuple + ?Sized> LatenessJudge<T> {
             return None;
         }
         let metrics = emitter.task_metrics();
-        let newest = metrics.time.newest.get().max(time);
-        metrics.time.newest.set(newest);
+        let promised = metrics.time.promised.get().max(time - self.disorder);
+        metrics.time.promised.set(promised);
         metrics.time.assigned.add(1);
-        let is_late = time < newest - self.disorder;
+        let is_late = time < promised;
         if is_late {
             metrics.late.add(1);
             self.warn();

@@ -55,8 +55,8 @@ pub trait Bolt: Send + 'static {
     /// It is `Timestamp::MAX` once the input has ended, and a stop leaves it where it is.
     ///
     /// It returns the watermark to pass on, which follows whatever it emits here. A bolt that delays
-    /// tuples returns no more than the timestamp of the oldest, and is then called again after each
-    /// tick and wake.
+    /// tuples returns no more than the timestamp of the oldest, and is then called again, with the same
+    /// watermark, after its other calls. So is a bolt that has set a [timer](crate::Timers) which is due.
     fn watermark(
         &mut self,
         watermark: Timestamp,

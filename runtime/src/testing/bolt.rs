@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use super::capture::Capture;
 use crate::{
-    Bolt, Output, Port, Result, Tuple,
+    Bolt, Context, Output, Port, Result, Timestamp, Tuple,
     acking::{Acker, Outcome},
     record::{AckKind, Edge, Tag},
     sync::TaskWaker,
@@ -111,6 +111,16 @@ impl<B: Bolt> BoltHarness<B> {
             out.emitter().end_input();
             result
         })
+    }
+
+    /// Sets the watermark of `task`, which the bolt was opened with, and calls [`Bolt::watermark`].
+    ///
+    /// # Errors
+    ///
+    /// Returns any error that would have failed the task.
+    pub fn watermark(&mut self, task: &Context, watermark: Timestamp) -> Result<Timestamp> {
+        task.metrics.time.watermark.set(watermark);
+        self.call(|bolt, out| bolt.watermark(watermark, out))
     }
 
     /// Makes any other call, such as `harness.call(Bolt::tick)`.

@@ -1,6 +1,9 @@
 //! One task's view of event time or of processing time.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::{
+    cell::Cell,
+    time::{Duration, Instant, SystemTime},
+};
 
 use crate::{Context, Timestamp, graph::Domain};
 
@@ -11,7 +14,7 @@ pub(super) struct Clock {
     task: Context,
     domain: Domain,
     /// The last processing time that was read. It keeps the time from going back.
-    last_read: Timestamp,
+    last_read: Cell<Timestamp>,
     /// The time that the task is to be woken for, and when that will happen.
     alarm: Option<(Timestamp, Instant)>,
 }
@@ -22,26 +25,36 @@ impl Clock {
             // Timers that are restored may be overdue.
             task.wake_at(Instant::now());
         }
-        Self { task: task.clone(), domain, last_read: 0, alarm: None }
+        Self { task: task.clone(), domain, last_read: Cell::new(0), alarm: None }
     }
 
     #[inline]
-    pub(super) fn now(&mut self) -> Timestamp {
+    pub(super) fn now(&self) -> Timestamp {
         match self.domain {
             Domain::Event => self.task.watermark(),
-            Domain::Processing => {
-                let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-                self.last_read = self.last_read.max(since_epoch.as_millis() as Timestamp);
-                self.last_read
-            }
+            Domain::Processing => self.read_system_clock(),
         }
     }
 
-    /// Makes sure that the task has a call no later than `time`. In event time the watermark does.
+    fn read_system_clock(&self) -> Timestamp {
+        let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        self.last_read.update(|last| last.max(since_epoch.as_millis() as Timestamp));
+        self.last_read.get()
+    }
+
+    /// Makes sure that the task has a call once `time` has come.
+    #[inline]
     pub(super) fn call_by(&mut self, time: Timestamp) {
-        if self.domain == Domain::Event {
-            return;
+        match self.domain {
+            Domain::Processing => self.set_alarm(time),
+            Domain::Event if time <= self.task.watermark() => {
+                self.task.metrics.time.set_overdue_timer(true);
+            }
+            Domain::Event => {}
         }
+    }
+
+    fn set_alarm(&mut self, time: Timestamp) {
         let now = Instant::now();
         if self.alarm.is_none_or(|(set_for, rings_at)| time < set_for || rings_at <= now) {
             let wait = time.saturating_sub(self.now()).max(0).cast_unsigned();

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, convert::Infallible, fmt, hash::Hash};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::schedule::{Schedule, Then};
-use crate::{AsKey, Context, KeyPart, KeyedStates, Timestamp, graph::Domain};
+use crate::{AsKey, Context, KeyPart, KeyedStates, Result, Timestamp, graph::Domain};
 
 /// A bolt's timers: at most one for each key and millisecond.
 ///
@@ -16,45 +16,54 @@ use crate::{AsKey, Context, KeyPart, KeyedStates, Timestamp, graph::Domain};
 /// ```
 /// use eyewall_runtime::*;
 ///
-/// /// Emits each sensor that has sent no reading for a minute of event time.
-/// struct Silence {
-///     deadlines: KeyedState<String, Timestamp>,
-///     timers: Timers<String>,
-/// }
+/// /// Emits each order's id an hour of event time after it was placed.
+/// struct Remind(Timers<u64>);
 ///
-/// impl Bolt for Silence {
-///     type In = (&'static str, Timestamp);
-///     type Out = str;
+/// impl Bolt for Remind {
+///     type In = (u64, Timestamp);
+///     type Out = u64;
 ///
-///     fn execute(&mut self, (sensor, time): (&str, Timestamp), _: &mut Output<str>) -> Result {
-///         let deadline = self.deadlines.get_or_insert_with(sensor, || time + 60_000);
-///         self.timers.cancel(sensor, *deadline);
-///         *deadline = (time + 60_000).max(*deadline);
-///         self.timers.set(sensor, *deadline);
+///     fn execute(&mut self, (order, time): (u64, Timestamp), _: &mut Output<u64>) -> Result {
+///         self.0.set(order, time + 3_600_000);
 ///         Ok(())
 ///     }
 ///
-///     fn watermark(&mut self, watermark: Timestamp, out: &mut Output<str>) -> Result<Timestamp> {
-///         while let Some((sensor, _)) = self.timers.next_due(watermark) {
-///             self.deadlines.remove(&sensor);
-///             out.emit(&sensor);
+///     fn watermark(&mut self, watermark: Timestamp, out: &mut Output<u64>) -> Result<Timestamp> {
+///         while let Some((order, _)) = self.0.next_due() {
+///             out.emit(order);
 ///         }
 ///         Ok(watermark)
 ///     }
 ///
 ///     fn keyed_state(&mut self, states: &mut KeyedStates) {
-///         states.add("deadlines", &mut self.deadlines);
-///         self.timers.add_to(states, "timers");
+///         states.add_timers("reminders", &mut self.0);
 ///     }
 /// }
 ///
-/// fn open(task: &Context) -> Silence {
-///     Silence { deadlines: KeyedState::new(), timers: Timers::event_time(task) }
-/// }
+/// let task = testing::context("remind", Config::new());
+/// let mut remind = testing::BoltHarness::new(Remind(Timers::event_time(&task)?));
+/// remind.execute((7, 1000))?;
+/// remind.watermark(&task, 3_601_000)?;
+/// assert_eq!(remind.emitted(), [7]);
+/// # Ok::<(), BoxError>(())
 /// ```
 pub struct Timers<K> {
     /// Each key's times, in order.
     schedule: Schedule<K, VecDeque<Timestamp>>,
+    domain: Domain,
+    /// The processing time up to which timers are being taken. If the clock were read for each, a
+    /// slow timer that sets itself again could keep the task from ever returning.
+    taking_until: Option<Timestamp>,
+}
+
+impl KeyedStates<'_> {
+    /// Has `timers` saved and restored under this name, which no other state of the bolt may have.
+    pub fn add_timers<K>(&mut self, name: &str, timers: &mut Timers<K>)
+    where
+        K: Clone + Hash + Eq + KeyPart + Serialize + DeserializeOwned,
+    {
+        timers.schedule.add_to(self, name);
+    }
 }
 
 impl<K: Clone + Hash + Eq + KeyPart + Serialize + DeserializeOwned> Timers<K> {
@@ -62,8 +71,23 @@ impl<K: Clone + Hash + Eq + KeyPart + Serialize + DeserializeOwned> Timers<K> {
     ///
     /// At the end of the input all are due, and so is any that is set from then on. A timer that
     /// sets itself again must therefore stop when the watermark is `Timestamp::MAX`.
-    pub fn event_time(task: &Context) -> Self {
-        Self { schedule: Schedule::new(task, Domain::Event) }
+    ///
+    /// # Errors
+    ///
+    /// If none of the bolt's inputs has watermarks.
+    pub fn event_time(task: &Context) -> Result<Self> {
+        // A test's context has no components.
+        if let Some(bolt) = task.graph.components.get(task.component) {
+            let is_timed = task.graph.time_roles().is_timed;
+            if !bolt.inputs.iter().any(|input| task.graph.has_watermarks(input, &is_timed)) {
+                return Err(
+                    "its timers are in event time, but none of its inputs has watermarks; \
+                            declare `timestamps` upstream"
+                        .into(),
+                );
+            }
+        }
+        Ok(Self::new(task, Domain::Event))
     }
 
     /// Returns timers on the system's clock, in milliseconds since the Unix epoch. They wake the task.
@@ -71,16 +95,15 @@ impl<K: Clone + Hash + Eq + KeyPart + Serialize + DeserializeOwned> Timers<K> {
     /// Those that came due while the topology was down are due at its start. The end of the input
     /// does not wait for any.
     pub fn processing_time(task: &Context) -> Self {
-        Self { schedule: Schedule::new(task, Domain::Processing) }
+        Self::new(task, Domain::Processing)
     }
 
-    /// Has the timers saved under this name. Call it in [`keyed_state`](crate::Bolt::keyed_state).
-    pub fn add_to(&mut self, states: &mut KeyedStates, name: &str) {
-        self.schedule.add_to(states, name);
+    fn new(task: &Context, domain: Domain) -> Self {
+        Self { schedule: Schedule::new(task, domain), domain, taking_until: None }
     }
 
     /// Returns the watermark, or the processing time.
-    pub fn now(&mut self) -> Timestamp {
+    pub fn now(&self) -> Timestamp {
         self.schedule.now()
     }
 
@@ -95,15 +118,19 @@ impl<K: Clone + Hash + Eq + KeyPart + Serialize + DeserializeOwned> Timers<K> {
     }
 
     /// Cancels a timer, and returns whether it was set.
-    pub fn cancel(&mut self, key: impl AsKey<K>, time: Timestamp) -> bool {
-        // The key stays until it is due, so that setting a later timer adds nothing to the queue.
-        let Some(times) = self.schedule.get_mut(key) else { return false };
-        times.binary_search(&time).map(|place| times.remove(place)).is_ok()
+    pub fn cancel(&mut self, key: impl AsKey<K> + Clone, time: Timestamp) -> bool {
+        let Some(times) = self.schedule.get_mut(key.clone()) else { return false };
+        let was_set = times.binary_search(&time).map(|place| times.remove(place)).is_ok();
+        if times.is_empty() {
+            self.schedule.remove(key);
+        }
+        was_set
     }
 
-    /// Removes the earliest timer whose time is no later than `now`, and returns its key and its time.
-    /// Pass the watermark or [`now`](Self::now), and call it until it returns `None`.
-    pub fn next_due(&mut self, now: Timestamp) -> Option<(K, Timestamp)> {
+    /// Removes the earliest timer that is due, and returns its key and its time. Call it until it
+    /// returns `None`.
+    pub fn next_due(&mut self) -> Option<(K, Timestamp)> {
+        let now = self.taking_until.take().unwrap_or_else(|| self.now());
         let mut due = None;
         while due.is_none() {
             let Ok(found) = self.schedule.visit_next::<Infallible>(now, |key, time, times| {
@@ -114,6 +141,7 @@ impl<K: Clone + Hash + Eq + KeyPart + Serialize + DeserializeOwned> Timers<K> {
                 break;
             }
         }
+        self.taking_until = (due.is_some() && self.domain == Domain::Processing).then_some(now);
         due
     }
 }

@@ -7,6 +7,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::clock::Clock;
 use crate::{AsKey, Context, KeyPart, KeyedState, KeyedStates, Timestamp, graph::Domain};
 
+/// A queue of this many keys is never rebuilt for the stale ones among them.
+const SMALL_QUEUE: usize = 1024;
+/// This many keys that are due are looked up in one go, so that their cache misses overlap.
+const LOOK_AHEAD: usize = 16;
+
 pub(crate) trait StateKey:
     Clone + Hash + Eq + KeyPart + Serialize + DeserializeOwned
 {
@@ -27,6 +32,9 @@ pub(crate) struct Schedule<K, V> {
     /// The keys by the time at which they are due. A key whose entry has another time is passed
     /// over. This is built when it is first needed, which is after the entries are restored.
     queue: Option<BTreeMap<Timestamp, Vec<K>>>,
+    /// How many keys the queue holds, and how many it may hold before its stale ones are counted.
+    queued: usize,
+    queue_limit: usize,
     clock: Clock,
 }
 
@@ -39,7 +47,13 @@ pub(crate) enum Then {
 
 impl<K: StateKey, V: StateValue> Schedule<K, V> {
     pub(crate) fn new(task: &Context, domain: Domain) -> Self {
-        Self { entries: KeyedState::new(), queue: None, clock: Clock::new(task, domain) }
+        Self {
+            entries: KeyedState::new(),
+            queue: None,
+            queued: 0,
+            queue_limit: SMALL_QUEUE,
+            clock: Clock::new(task, domain),
+        }
     }
 
     pub(crate) fn add_to(&mut self, states: &mut KeyedStates, name: &str) {
@@ -47,7 +61,7 @@ impl<K: StateKey, V: StateValue> Schedule<K, V> {
     }
 
     #[inline]
-    pub(crate) fn now(&mut self) -> Timestamp {
+    pub(crate) fn now(&self) -> Timestamp {
         self.clock.now()
     }
 
@@ -110,9 +124,22 @@ impl<K: StateKey, V: StateValue> Schedule<K, V> {
     }
 
     fn enqueue(&mut self, time: Timestamp, key: K) {
-        if let Some(queue) = &mut self.queue {
-            queue.entry(time).or_default().push(key);
+        let Some(queue) = &mut self.queue else { return };
+        queue.entry(time).or_default().push(key);
+        self.queued += 1;
+        if self.queued > self.queue_limit {
+            self.drop_queue_if_stale();
         }
+    }
+
+    /// Keeps the queue in proportion to the entries, however often their times change.
+    #[cold]
+    fn drop_queue_if_stale(&mut self) {
+        let entries = self.entries.len();
+        if self.queued > 2 * entries {
+            self.queue = None;
+        }
+        self.queue_limit = SMALL_QUEUE.max(3 * entries);
     }
 
     fn dequeue(&mut self, now: Timestamp) -> Option<(Timestamp, K)> {
@@ -123,6 +150,7 @@ impl<K: StateKey, V: StateValue> Schedule<K, V> {
                     queue.entry(*due).or_default().push(key.clone());
                 }
             }
+            self.queued = queue.values().map(Vec::len).sum();
             queue
         });
         let mut first = queue.first_entry()?;
@@ -131,10 +159,29 @@ impl<K: StateKey, V: StateValue> Schedule<K, V> {
             self.clock.call_by(time);
             return None;
         }
+        if first.get().len() % LOOK_AHEAD == 0 {
+            for key in first.get().iter().rev().take(LOOK_AHEAD) {
+                std::hint::black_box(self.entries.get(key).map(|(due, _)| *due));
+            }
+        }
         let key = first.get_mut().pop().expect("a time is removed with its last key");
         if first.get().is_empty() {
             first.remove();
         }
+        self.queued -= 1;
         Some((time, key))
+    }
+}
+
+#[test]
+fn the_queue_does_not_grow_while_a_key_is_made_due_again_and_again() {
+    let task = crate::testing::context("timers", crate::Config::new());
+    let mut schedule = Schedule::<u8, ()>::new(&task, Domain::Event);
+    for time in 0..10 * SMALL_QUEUE as Timestamp {
+        schedule.update::<()>(7, |_| Ok(Some(time))).unwrap();
+        let found = schedule.visit_next::<()>(time, |_, _, _| Ok(Then::DueAt(Timestamp::MAX)));
+        assert_eq!(found, Ok(true));
+        let queued = schedule.queue.iter().flat_map(BTreeMap::values).map(Vec::len).sum::<usize>();
+        assert!(queued <= SMALL_QUEUE, "{queued}");
     }
 }

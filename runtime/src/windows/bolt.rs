@@ -1,16 +1,20 @@
 //! The bolt that keeps one task's open windows.
 
-use std::{borrow::Borrow, sync::Arc};
+use std::{
+    borrow::{Borrow, Cow},
+    sync::Arc,
+};
 
 use super::{
     by_count::Counted,
     functions::Functions,
     keyed::{Keyed, WindowKey},
+    late::{LateTuples, late_input, late_right_input},
     pane::Panes,
     shape::{Shape, Sliding, TimeShape},
 };
 use crate::{
-    Bolt, Context, Drain, KeyedStates, Output, Port, Result, Timestamp, Tuple,
+    Bolt, Context, Drain, KeyedStates, Output, Result, Timestamp, Tuple,
     graph::Domain,
     limits,
     timers::{Schedule, StateValue, Then},
@@ -18,24 +22,14 @@ use crate::{
 };
 
 const TRACKED: &str = "a window was sent a tracked tuple, and would count it twice if it were \
-    replayed; set `topology.guarantee: exactly-once`, or emit untracked tuples";
-
-/// Returns the port for the late tuples of a window's only input, or of a join's left one.
-pub(super) const fn late_input<T: ?Sized>() -> Port<T> {
-    Port::new("$late-input")
-}
-
-pub(super) const fn late_right_input<T: ?Sized>() -> Port<T> {
-    Port::new("$late-right-input")
-}
+    replayed; set `topology.guarantee: exactly-once`, or have the spout emit untracked tuples";
 
 pub(super) struct WindowBolt<T: Tuple + ?Sized, K: WindowKey + ?Sized, A, U: Tuple + ?Sized, Add> {
     input: Keyed<T, K>,
     functions: Arc<Functions<K, A, U, Add>>,
     open: OpenWindows<K::Owned, T, A>,
     state_name: String,
-    task: Context,
-    has_warned: bool,
+    late: LateTuples,
 }
 
 enum OpenWindows<K, T: Tuple + ?Sized, A> {
@@ -57,14 +51,14 @@ where
         shape: Shape,
         functions: Arc<Functions<K, A, U, Add>>,
     ) -> Self {
-        let domain = input.domain();
+        let domain = input.domain;
         let open = match shape {
             Shape::Time(shape) => OpenWindows::ByTime(shape, Schedule::new(task, domain)),
             Shape::Count(shape) => OpenWindows::ByCount(shape, Schedule::new(task, domain)),
         };
         let suffix = if domain == Domain::Event { "" } else { " in processing time" };
         let state_name = format!("{shape}{suffix}");
-        Self { input, functions, open, state_name, task: task.clone(), has_warned: false }
+        Self { input, functions, open, state_name, late: LateTuples::new(task) }
     }
 
     /// Takes a tuple of a join's right input.
@@ -80,12 +74,12 @@ where
             unreachable!("a join by count is refused when the topology is built")
         };
         let now = schedule.now();
-        let time = time_of(input, &tuple, now, out)?;
+        let (key, time) = key_and_time(input, &tuple, now, out)?;
         if shape.is_late(time, now) {
-            self.send_late(late_right_input::<R>(), tuple, out);
-            return Ok(());
+            drop(key);
+            return self.late.send(late_right_input::<R>(), tuple, time, out);
         }
-        schedule.update((input.key)(&tuple), |panes| {
+        schedule.update(&*key, |panes| {
             let (contents, closes) = shape.place(panes, time, &*self.functions.merge);
             add(contents, time, &tuple).map(|()| closes)
         })
@@ -97,13 +91,13 @@ where
             unreachable!("`execute` takes the tuples of windows by time")
         };
         let now = schedule.now();
-        let time = time_of(&self.input, &tuple, now, out)?;
+        let (key, time) = key_and_time(&self.input, &tuple, now, out)?;
         if time < now {
-            self.send_late(late_input::<T>(), tuple, out);
-            return Ok(());
+            drop(key);
+            return self.late.send(late_input::<T>(), tuple, time, out);
         }
-        let key = (self.input.key)(&tuple);
-        if self.input.domain() == Domain::Event {
+        let key = &*key;
+        if self.input.domain == Domain::Event {
             return schedule.update(key, |counted| {
                 counted.hold(time, Owned::new(&tuple)?);
                 Ok(Some(time + 1))
@@ -119,24 +113,6 @@ where
             schedule.remove(key);
         }
         Ok(())
-    }
-
-    #[cold]
-    fn send_late<L: Tuple + ?Sized>(
-        &mut self,
-        port: Port<L>,
-        tuple: L::View<'_>,
-        out: &mut Output<U>,
-    ) {
-        self.task.metrics.late.add(1);
-        if !std::mem::replace(&mut self.has_warned, true) {
-            tracing::warn!(
-                "{:?} was sent a tuple whose window has closed, by a source that had been idle or by \
-                 a bolt that delayed it; such tuples go to its `late_input` stream",
-                self.task.component()
-            );
-        }
-        out.to(port).emit(tuple);
     }
 
     /// Emits the windows that are over, or all of them if the input has ended.
@@ -176,21 +152,22 @@ where
     }
 }
 
-/// Checks a tuple, and returns its time.
+/// Checks a tuple, and returns its key and its time.
 #[inline(always)]
-fn time_of<T: Tuple + ?Sized, K: ?Sized, U: Tuple + ?Sized>(
+fn key_and_time<'a, T: Tuple + ?Sized, K: WindowKey + ?Sized, U: Tuple + ?Sized>(
     input: &Keyed<T, K>,
-    tuple: &T::View<'_>,
+    tuple: &'a T::View<'_>,
     now: Timestamp,
     out: &Output<U>,
-) -> Result<Timestamp> {
-    let time = input.timestamp.as_ref().map_or(now, |timestamp| timestamp(tuple));
+) -> Result<(Cow<'a, K>, Timestamp)> {
+    let (key, timestamp) = (input.read)(tuple);
+    let time = if input.domain == Domain::Event { timestamp } else { now };
     if out.is_tracked() {
         Err(TRACKED.into())
     } else if !limits::TIMESTAMPS.contains(&time) {
         Err(limits::timestamp_error(time).into())
     } else {
-        Ok(time)
+        Ok((key, time))
     }
 }
 
@@ -230,12 +207,12 @@ where
             return self.execute_by_count(tuple, out);
         };
         let now = schedule.now();
-        let time = time_of(&self.input, &tuple, now, out)?;
+        let (key, time) = key_and_time(&self.input, &tuple, now, out)?;
         if shape.is_late(time, now) {
-            self.send_late(late_input::<T>(), tuple, out);
-            return Ok(());
+            drop(key);
+            return self.late.send(late_input::<T>(), tuple, time, out);
         }
-        schedule.update((self.input.key)(&tuple), |panes| {
+        schedule.update(&*key, |panes| {
             let (contents, closes) = shape.place(panes, time, &*self.functions.merge);
             (self.functions.add)(contents, time, &tuple).map(|()| closes)
         })

@@ -34,6 +34,7 @@ impl TimeShape {
             return (&mut last.contents, None);
         }
         let (index, closes) = match self {
+            Self::Sliding(_) if let Some(index) = panes.find_recent(time) => (index, None),
             Self::Sliding(sliding) => place_in_pane(sliding, panes, time),
             Self::Session { gap } => place_in_session(gap, panes, time, merge),
         };

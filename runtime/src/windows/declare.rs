@@ -5,9 +5,10 @@ use std::{fmt, marker::PhantomData, sync::Arc};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    bolt::{WindowBolt, late_input, late_right_input},
+    bolt::WindowBolt,
     functions::Functions,
     keyed::{Keyed, WindowKey},
+    late::{late_input, late_right_input},
     shape::{Shape, Window, Windows},
     stored::Stored,
 };
@@ -16,8 +17,11 @@ use crate::{
     timers::StateValue,
 };
 
-/// Stands in a [`Declarer`] for a window bolt over `T`, or for a join of `T` and `R`.
-pub struct Windowed<T: ?Sized, R: ?Sized = ()>(PhantomData<fn(&T, &R)>);
+/// Stands in a [`Declarer`] for a window bolt over `T`.
+pub struct Windowed<T: ?Sized>(PhantomData<fn(&T)>);
+
+/// Stands in a [`Declarer`] for a bolt that joins `L` and `R` in windows.
+pub struct Joined<L: ?Sized, R: ?Sized>(PhantomData<fn(&L, &R)>);
 
 /// Each of these adds a bolt that cuts `input` into `windows`, and calls `emit` once for each key and
 /// window that has a tuple, when that window closes. `emit` emits what it likes; write the type of its
@@ -35,7 +39,10 @@ impl TopologyBuilder {
             name,
             input,
             windows,
-            |count: &mut u64, _| *count += 1,
+            |count: &mut u64, _| {
+                *count += 1;
+                Ok(())
+            },
             |count, more| *count += more,
             move |key, window, &count, out| emit(key, window, count, out),
         )
@@ -45,13 +52,13 @@ impl TopologyBuilder {
     ///
     /// An aggregate starts as its default. `add` adds a tuple to it. `merge` adds another aggregate,
     /// as when sessions join or sliding windows share a part. The results are the same on every run
-    /// only if the order of adding and merging makes no difference, as it does for a sum of floats.
+    /// only if the order of adding and merging makes no difference. A sum of floats depends on it.
     pub fn window_aggregate<T, K, A, U>(
         &mut self,
         name: &str,
         input: &Keyed<T, K>,
         windows: Windows,
-        add: impl Fn(&mut A, &T::View<'_>) + Send + Sync + 'static,
+        add: impl Fn(&mut A, &T::View<'_>) -> Result + Send + Sync + 'static,
         merge: impl Fn(&mut A, &A) + Send + Sync + 'static,
         emit: impl Fn(&K, Window, &A, &mut Output<U>) -> Result + Send + Sync + 'static,
     ) -> Declarer<Windowed<T>, U>
@@ -62,10 +69,7 @@ impl TopologyBuilder {
         U: Tuple + ?Sized,
     {
         let functions = Functions {
-            add: move |aggregate: &mut A, _: Timestamp, tuple: &T::View<'_>| {
-                add(aggregate, tuple);
-                Ok(())
-            },
+            add: move |aggregate: &mut A, _: Timestamp, tuple: &T::View<'_>| add(aggregate, tuple),
             merge: Box::new(merge),
             emit: Box::new(emit),
         };
@@ -81,7 +85,7 @@ impl TopologyBuilder {
         windows: Windows,
         emit: impl Fn(&K, Window, &[T::View<'_>], &mut Output<U>) -> Result + Send + Sync + 'static,
     ) -> Declarer<Windowed<T>, U> {
-        let domain = input.domain();
+        let domain = input.domain;
         let functions = Functions::<K, Stored<T>, U, _> {
             add: Stored::<T>::push,
             merge: Box::new(Stored::append),
@@ -106,17 +110,17 @@ impl TopologyBuilder {
         + Send
         + Sync
         + 'static,
-    ) -> Declarer<Windowed<L, R>, U>
+    ) -> Declarer<Joined<L, R>, U>
     where
         L: Tuple + ?Sized,
         R: Tuple + ?Sized,
         K: WindowKey + ?Sized,
         U: Tuple + ?Sized,
     {
-        let domain = left.domain();
+        let domain = left.domain;
         let windows = match windows.0 {
             Ok(Shape::Count(_)) => Windows(Err("a join needs windows by time, and not by count")),
-            _ if right.domain() != domain => {
+            _ if right.domain != domain => {
                 Windows(Err("one side of the join is in event time, and one in processing time"))
             }
             _ => windows,
@@ -172,29 +176,42 @@ impl TopologyBuilder {
         if let Err(cause) = windows.0 {
             declarer.refuse_time(cause);
         }
-        declarer.with_windows(input.domain())
+        declarer.with_windows(input.domain)
     }
 }
 
-impl<T: Tuple + ?Sized, R: Tuple + ?Sized, U: Tuple + ?Sized> Declarer<Windowed<T, R>, U> {
-    /// Returns the stream of the tuples that came after one of their windows had closed. For a join,
-    /// they are those of the left side.
+impl<T: Tuple + ?Sized, U: Tuple + ?Sized> Declarer<Windowed<T>, U> {
+    /// Returns the stream of the tuples that came after one of their windows had closed.
     ///
     /// Most late tuples never get this far, and are on the [`late`](Self::late) stream of the
     /// component that assigned their timestamps. These come from a source that had been idle, or
-    /// from a bolt that delayed them without holding the watermark back.
+    /// from a bolt that delayed them without holding the watermark back. If no bolt subscribes, such
+    /// a tuple fails the task, unless `topology.watermark.idle.secs` is set.
     pub fn late_input(&self) -> Stream<T> {
         self.port(late_input())
     }
+}
 
-    /// Like [`late_input`](Self::late_input), for the right side of a join.
+impl<L: Tuple + ?Sized, R: Tuple + ?Sized, U: Tuple + ?Sized> Declarer<Joined<L, R>, U> {
+    /// Like a window's [`late_input`](Declarer::late_input), for the left side.
+    pub fn late_left_input(&self) -> Stream<L> {
+        self.port(late_input())
+    }
+
+    /// Like a window's [`late_input`](Declarer::late_input), for the right side.
     pub fn late_right_input(&self) -> Stream<R> {
         self.port(late_right_input())
     }
 }
 
-impl<T: ?Sized, R: ?Sized> fmt::Debug for Windowed<T, R> {
+impl<T: ?Sized> fmt::Debug for Windowed<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Windowed")
+    }
+}
+
+impl<L: ?Sized, R: ?Sized> fmt::Debug for Joined<L, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Joined")
     }
 }

@@ -1,10 +1,10 @@
 //! A stream with its key and its time.
 
-use std::{fmt, hash::Hash, sync::Arc};
+use std::{borrow::Cow, fmt, hash::Hash, sync::Arc};
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Grouping, Key, KeyPart, Stream, Timestamp, Tuple, graph::Domain, output::TimestampFn};
+use crate::{Grouping, Key, KeyPart, Stream, Timestamp, Tuple, graph::Domain};
 
 /// What windows can be keyed by: text, bytes, integers, `()`, and options and tuples of them.
 pub trait WindowKey:
@@ -27,19 +27,20 @@ impl<
 {
 }
 
-type KeyFn<T, K> = Arc<dyn for<'a> Fn(&'a <T as Tuple>::View<'_>) -> &'a K + Send + Sync>;
+/// Finds a tuple's key and timestamp in one indirect call. In processing time the timestamp is unused.
+type ReadFn<T, K> =
+    Arc<dyn for<'a> Fn(&'a <T as Tuple>::View<'_>) -> (Cow<'a, K>, Timestamp) + Send + Sync>;
 
 /// A stream of `T` whose tuples have a key `K` and a time, ready to be cut into windows.
 ///
 /// The key is borrowed from the tuple: write `|click| click.user` for text, `|bid| &bid.auction` for
-/// a number, and `|_| &()` for one window over the whole stream. For a key of several parts, give the
-/// tuple a field such as `(String, u16)`.
-pub struct Keyed<T: Tuple + ?Sized, K: ?Sized> {
+/// a number, and `|_| &()` for one window over the whole stream. The constructors that end in `_by`
+/// take a key that is computed, such as `|bid| (bid.auction, bid.bidder)`.
+pub struct Keyed<T: Tuple + ?Sized, K: WindowKey + ?Sized> {
     pub(super) stream: Stream<T>,
     pub(super) grouping: Arc<dyn Fn() -> Grouping<T> + Send + Sync>,
-    pub(super) key: KeyFn<T, K>,
-    /// This is `None` in processing time.
-    pub(super) timestamp: Option<TimestampFn<T>>,
+    pub(super) read: ReadFn<T, K>,
+    pub(super) domain: Domain,
 }
 
 impl<T: Tuple + ?Sized, K: WindowKey + ?Sized> Keyed<T, K> {
@@ -51,7 +52,7 @@ impl<T: Tuple + ?Sized, K: WindowKey + ?Sized> Keyed<T, K> {
         key: impl for<'a> Fn(&'a T::View<'_>) -> &'a K + Send + Sync + 'static,
         timestamp: impl Fn(&T::View<'_>) -> Timestamp + Send + Sync + 'static,
     ) -> Self {
-        Self { timestamp: Some(Arc::new(timestamp)), ..Self::processing_time(stream, key) }
+        Self::new(stream, move |tuple| Cow::Borrowed(key(tuple)), timestamp)
     }
 
     /// Puts each tuple in the windows of the moment at which it arrives, by the system's clock.
@@ -59,32 +60,57 @@ impl<T: Tuple + ?Sized, K: WindowKey + ?Sized> Keyed<T, K> {
         stream: &Stream<T>,
         key: impl for<'a> Fn(&'a T::View<'_>) -> &'a K + Send + Sync + 'static,
     ) -> Self {
+        Self { domain: Domain::Processing, ..Self::event_time(stream, key, |_| 0) }
+    }
+
+    fn new(
+        stream: &Stream<T>,
+        key: impl for<'a> Fn(&'a T::View<'_>) -> Cow<'a, K> + Send + Sync + 'static,
+        timestamp: impl Fn(&T::View<'_>) -> Timestamp + Send + Sync + 'static,
+    ) -> Self {
         let key = Arc::new(key);
         let shared = key.clone();
         let grouping = Arc::new(move || {
             let key = shared.clone();
-            Grouping::<T>::fields(move |tuple| Key::of(key(tuple)))
+            Grouping::<T>::fields(move |tuple| Key::of(&*key(tuple)))
         });
-        Self { stream: stream.clone(), grouping, key, timestamp: None }
-    }
-
-    pub(super) fn domain(&self) -> Domain {
-        if self.timestamp.is_some() { Domain::Event } else { Domain::Processing }
+        let read: ReadFn<T, K> = Arc::new(move |tuple| (key(tuple), timestamp(tuple)));
+        Self { stream: stream.clone(), grouping, read, domain: Domain::Event }
     }
 }
 
-impl<T: Tuple + ?Sized, K: ?Sized> Clone for Keyed<T, K> {
+impl<T: Tuple + ?Sized, K: WindowKey<Owned = K>> Keyed<T, K> {
+    /// Like [`event_time`](Self::event_time), with a key that is computed. That is done twice for each
+    /// tuple: by its sender, and by the window.
+    pub fn event_time_by(
+        stream: &Stream<T>,
+        key: impl Fn(&T::View<'_>) -> K + Send + Sync + 'static,
+        timestamp: impl Fn(&T::View<'_>) -> Timestamp + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(stream, move |tuple| Cow::Owned(key(tuple)), timestamp)
+    }
+
+    /// Like [`processing_time`](Self::processing_time), with a key that is computed.
+    pub fn processing_time_by(
+        stream: &Stream<T>,
+        key: impl Fn(&T::View<'_>) -> K + Send + Sync + 'static,
+    ) -> Self {
+        Self { domain: Domain::Processing, ..Self::event_time_by(stream, key, |_| 0) }
+    }
+}
+
+impl<T: Tuple + ?Sized, K: WindowKey + ?Sized> Clone for Keyed<T, K> {
     fn clone(&self) -> Self {
         Self {
             stream: self.stream.clone(),
             grouping: self.grouping.clone(),
-            key: self.key.clone(),
-            timestamp: self.timestamp.clone(),
+            read: self.read.clone(),
+            domain: self.domain,
         }
     }
 }
 
-impl<T: Tuple + ?Sized, K: ?Sized> fmt::Debug for Keyed<T, K> {
+impl<T: Tuple + ?Sized, K: WindowKey + ?Sized> fmt::Debug for Keyed<T, K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Keyed").field("stream", &self.stream).finish_non_exhaustive()
     }

@@ -39,10 +39,11 @@ mod by_time;
 mod declare;
 mod functions;
 mod keyed;
+mod late;
 mod pane;
 mod shape;
 mod stored;
 
-pub use declare::Windowed;
+pub use declare::{Joined, Windowed};
 pub use keyed::{Keyed, WindowKey};
 pub use shape::{Window, Windows};

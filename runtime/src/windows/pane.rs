@@ -51,6 +51,15 @@ impl<A> Panes<A> {
         self.last.as_mut()
     }
 
+    /// Returns the index of the pane that holds `time`, if it is one of the last few. Those take the
+    /// tuples of a source that lags a little.
+    #[inline(always)]
+    pub(super) fn find_recent(&self, time: Timestamp) -> Option<usize> {
+        let earlier = self.earlier.as_ref()?;
+        let mut recent = earlier.iter().enumerate().rev().take(2);
+        recent.find(|(_, pane)| (pane.start..pane.end).contains(&time)).map(|(index, _)| index)
+    }
+
     #[inline]
     pub(super) fn get_mut(&mut self, index: usize) -> Option<&mut Pane<A>> {
         if index == self.earlier_len() {

@@ -24,6 +24,13 @@ pub struct Window {
     pub end: Timestamp,
 }
 
+impl Window {
+    /// Returns a window with these bounds, to test a function that takes one.
+    pub fn new(start: Timestamp, end: Timestamp) -> Self {
+        Self { start, end }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Shape {
     Time(TimeShape),
@@ -74,6 +81,7 @@ impl Windows {
     }
 
     /// A window of the last `length` tuples, or of as many as there are, after every `slide` tuples.
+    /// The end of the input closes the next one short. Unless they tumble, a key is never forgotten.
     pub fn sliding_count(length: u32, slide: u32) -> Self {
         Self(Sliding::new(length.into(), slide.into()).map(Shape::Count))
     }

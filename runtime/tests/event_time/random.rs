@@ -185,14 +185,14 @@ impl Bolt for Reminders {
     }
 
     fn watermark(&mut self, watermark: Timestamp, out: &mut Output<str>) -> Result<Timestamp> {
-        while let Some(timer) = self.timers.next_due(watermark) {
+        while let Some(timer) = self.timers.next_due() {
             out.emit(&format!("timer {timer:?}"));
         }
         Ok(watermark)
     }
 
     fn keyed_state(&mut self, states: &mut KeyedStates) {
-        self.timers.add_to(states, "reminders");
+        states.add_timers("reminders", &mut self.timers);
     }
 }
 
@@ -237,7 +237,8 @@ fn topology(seed: u64, run: usize, scenario: &Arc<Scenario>, random: &mut Rng) -
     topology.version(run.to_string());
     let (left_events, right_events, late) = add_sources(&mut topology, scenario, random);
     let keyed = |stream: &Stream<Event>| Keyed::event_time(stream, |it| &it.key, |it| it.time);
-    let (left, right) = (keyed(&left_events), keyed(&right_events));
+    let left = keyed(&left_events);
+    let right = Keyed::event_time_by(&right_events, |it| it.key, |it| it.time);
     let sliding = Windows::sliding(millis(scenario.length), millis(scenario.slide));
     let session = Windows::session(millis(scenario.gap));
     let mut rows = vec![late];
@@ -255,7 +256,10 @@ fn topology(seed: u64, run: usize, scenario: &Arc<Scenario>, random: &mut Rng) -
             name,
             &left,
             windows,
-            |sum: &mut u64, event| *sum += u64::from(event.value),
+            |sum: &mut u64, event| {
+                *sum += u64::from(event.value);
+                Ok(())
+            },
             |sum, more| *sum += more,
             move |&key, window, sum, out| emit_row(name, key, window, sum, out),
         );
@@ -292,8 +296,9 @@ fn topology(seed: u64, run: usize, scenario: &Arc<Scenario>, random: &mut Rng) -
         rows.push(with_any_parallelism(bolt, random).stream());
     }
     let delay = scenario.gap;
-    let bolt =
-        topology.bolt("timers", move |task| Reminders { timers: Timers::event_time(task), delay });
+    let bolt = topology.bolt("timers", move |task| {
+        Timers::event_time(task).map(|timers| Reminders { timers, delay })
+    });
     let bolt = bolt.fields(&left_events, |event| Key::of(event.key));
     rows.push(with_any_parallelism(bolt, random).stream());
 

@@ -199,6 +199,49 @@ fn a_bolt_can_hold_the_watermark_back_and_is_flushed_when_its_own_input_ends() {
 }
 
 #[test]
+fn a_bolt_that_holds_tuples_back_does_not_go_idle_with_its_source() {
+    let closed = Log::default();
+    let (quiet, busy) = (Script::of([5, 25]), Script::of([1]));
+    let running = start(Config::new().set(IDLE, 0.02), |topology| {
+        let source = quiet.stream(topology, "quiet");
+        let batch = topology.bolt("batch", |_| Batch { kept: Vec::new() }).shuffle(&source);
+        // This shows when the quiet source has gone idle.
+        let busy = busy.stream(topology, "busy");
+        topology.filter("witness", &source, |_| false).shuffle(&busy);
+        let both = union(topology, [batch.stream(), busy]);
+        log_windows(topology, &both, tens(), &closed);
+    });
+    wait_for_watermark(&running, "batch", 5);
+    busy.add([100]);
+    wait_for_watermark(&running, "witness", 100);
+    wait_for_watermark(&running, "windows", 5);
+    quiet.end();
+    busy.end();
+    assert_eq!(finish(running).unwrap().counts("windows").late, 0);
+    assert_eq!(closed.all()[..2], [(0, 10, vec![1, 5]), (20, 30, vec![25])]);
+}
+
+#[test]
+fn a_greater_disorder_after_a_restart_opens_no_closed_window() {
+    let state = tempfile::tempdir().unwrap();
+    let config = Config::new().set("topology.state.dir", state.path().to_str().unwrap());
+    let (closed, late) = (Log::default(), Log::default());
+    let script = Script::of([25]);
+    let declare = |topology: &mut TopologyBuilder, disorder| {
+        let source = script.spout(topology, "source").timestamps(millis(disorder), |&time| time);
+        log_windows(topology, &source.stream(), tens(), &closed);
+        log_tuples(topology, "late", &source.late(), &late);
+    };
+    let running = start(config.clone(), |topology| declare(topology, 0));
+    wait_for_watermark(&running, "windows", 25);
+    running.stop().unwrap();
+    script.add([15, 60, 30]);
+    script.end();
+    run(config, |topology| declare(topology, 50)).unwrap();
+    assert_eq!((late.all(), closed.count()), (vec![15], 3));
+}
+
+#[test]
 fn a_watermark_does_not_overtake_combined_tuples() {
     let closed = Log::default();
     let status = run(Config::new(), |topology| {

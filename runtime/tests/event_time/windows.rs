@@ -76,9 +76,8 @@ fn windows_in_processing_time_close_by_the_clock_with_no_further_tuple() {
         let began = now();
         let _running = start(Config::new(), |topology| {
             let source = Script::of(0..100).spout(topology, "source").stream();
-            let parity = topology.map("parity", &source, |number| number % 2).stream();
             let closed = closed.clone();
-            let keyed = Keyed::processing_time(&parity, |parity| parity);
+            let keyed = Keyed::processing_time_by(&source, |number| number % 2);
             let count =
                 topology.window_count("count", &keyed, windows, move |_, window, count, _| {
                     closed.push((window, now(), count));
@@ -152,6 +151,59 @@ fn windows_that_could_never_work_are_not_built() {
         let error = refusal(is_timed, windows);
         assert!(error.contains("\"windows\"") && error.contains(cause), "{error}");
     }
+}
+
+#[test]
+fn windows_whose_rows_would_depend_on_timing_are_not_built() {
+    let refusal = |declare: fn(&mut TopologyBuilder, [Stream<Timestamp>; 2])| {
+        let mut topology = Topology::builder("refused");
+        let source = Script::default().spout(&mut topology, "source");
+        let source = source.timestamps(Duration::ZERO, |&time| time);
+        declare(&mut topology, [source.stream(), source.late()]);
+        topology.build().unwrap_err().to_string()
+    };
+    let error = refusal(|topology, [_, late]| {
+        let passed = topology.filter("pass", &late, |_| true).stream();
+        log_windows(topology, &passed, Windows::count(1), &Log::default());
+    });
+    assert!(error.contains("\"pass\" has no watermarks"), "{error}");
+    let error = refusal(|topology, [on_time, _]| {
+        let windows = log_windows(topology, &on_time, Windows::count(1), &Log::default());
+        windows.timestamps(Duration::ZERO, |()| 0);
+    });
+    assert!(error.contains("cannot assign `timestamps`"), "{error}");
+}
+
+#[test]
+fn a_tuple_that_breaks_the_watermarks_promise_is_not_dropped_in_silence() {
+    let script = Script::of([100]);
+    let running = start(Config::new(), |topology| {
+        let source = script.stream(topology, "source");
+        let earlier = topology.map("earlier", &source, |time| time - 50).stream();
+        log_windows(topology, &earlier, Windows::tumbling(millis(10)), &Log::default());
+    });
+    wait_for_watermark(&running, "windows", 100);
+    script.add([101]);
+    let error = finish(running).unwrap_err().to_string();
+    assert!(error.contains("the time 51 came behind the watermark 100"), "{error}");
+}
+
+#[test]
+fn a_spout_that_fails_a_tuple_upstream_of_a_window_says_that_it_may_count_twice() {
+    let status = run(Config::new(), |topology| {
+        let numbers = topology.spout("numbers", Numbers::new(0..1).tracked(&Log::default()).open());
+        let loose =
+            topology.flat_map("loose", &numbers.stream(), |number, out: &mut Output<u64>| {
+                out.unanchored().emit(number);
+                out.fail();
+                Ok(())
+            });
+        let keyed = Keyed::processing_time(&loose.stream(), |_| &());
+        let ignore = |_: &(), _, _, _: &mut Output<()>| Ok(());
+        topology.window_count("count", &keyed, Windows::count(5), ignore);
+    });
+    let errors = Vec::from_iter(status.unwrap().tasks.into_iter().flat_map(|task| task.errors));
+    assert!(errors[0].message.contains("\"count\" may count its replay twice"), "{errors:?}");
 }
 
 #[test]

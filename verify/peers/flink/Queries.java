@@ -14,8 +14,6 @@ import java.util.StringTokenizer;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.functions.AggregateFunction;
 import org.apache.flink.api.common.functions.OpenContext;
-import org.apache.flink.api.common.state.ListState;
-import org.apache.flink.api.common.state.ListStateDescriptor;
 import org.apache.flink.api.common.state.ValueState;
 import org.apache.flink.api.common.state.ValueStateDescriptor;
 import org.apache.flink.api.common.typeinfo.PrimitiveArrayTypeInfo;
@@ -319,33 +317,39 @@ final class Queries {
     private static final class JoinSellers
             extends KeyedCoProcessFunction<Long, Tuple2<Long, String>, Tuple2<Long, Long>, String> {
         private static final long serialVersionUID = 1;
-        private transient ValueState<String> seller;
-        private transient ListState<Long> waiting;
+        /** A seller's columns once they have come, and until then the seller's auctions. */
+        private transient ValueState<Tuple2<String, List<Long>>> seller;
 
         @Override
         public void open(OpenContext context) {
-            seller = getRuntimeContext().getState(new ValueStateDescriptor<>("seller", STRING));
-            waiting = getRuntimeContext().getListState(new ListStateDescriptor<>("waiting", LONG));
+            TypeInformation<Tuple2<String, List<Long>>> type = TUPLE(STRING, Types.LIST(LONG));
+            seller = getRuntimeContext().getState(new ValueStateDescriptor<>("seller", type));
         }
 
         @Override
         public void processElement1(Tuple2<Long, String> person, Context context, Collector<String> out)
-                throws Exception {
-            seller.update(person.f1);
-            for (long auction : waiting.get()) {
+                throws IOException {
+            var known = seller.value();
+            if (known == null) {
+                seller.update(Tuple2.of(person.f1, List.of()));
+                return;
+            }
+            for (long auction : known.f1) {
                 out.collect(person.f1 + "\t" + auction);
             }
-            waiting.clear();
+            known.setFields(person.f1, List.of());
         }
 
         @Override
         public void processElement2(Tuple2<Long, Long> auction, Context context, Collector<String> out)
-                throws Exception {
-            String known = seller.value();
+                throws IOException {
+            var known = seller.value();
             if (known == null) {
-                waiting.add(auction.f1);
+                seller.update(Tuple2.of("", new ArrayList<>(List.of(auction.f1))));
+            } else if (known.f0.isEmpty()) {
+                known.f1.add(auction.f1);
             } else {
-                out.collect(known + "\t" + auction.f1);
+                out.collect(known.f0 + "\t" + auction.f1);
             }
         }
     }

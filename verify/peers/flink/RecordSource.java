@@ -24,7 +24,7 @@ import org.apache.flink.core.io.SimpleVersionedSerializer;
  */
 final class RecordSource<T> implements Source<T, RecordSource.Position, Void> {
     private static final long serialVersionUID = 1;
-    private static final int BUFFER_BYTES = 256 << 10;
+    private static final int BUFFER_BYTES = 64 << 10;
     private static final int LONGEST_RECORD = 1024;
     private static final int RECORDS_IN_A_POLL = 256;
 

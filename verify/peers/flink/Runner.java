@@ -24,6 +24,8 @@ public final class Runner {
                 Map.entry("pipeline.object-reuse", "true"),
                 Map.entry("pipeline.generic-types", "false"),
                 Map.entry("pipeline.auto-watermark-interval", "20 ms"),
+                Map.entry("execution.buffer-timeout.enabled", "false"),
+                Map.entry("taskmanager.memory.segment-size", "128kb"),
                 Map.entry("state.backend.type", "hashmap"),
                 Map.entry("execution.checkpointing.interval", "1 s"),
                 Map.entry("execution.checkpointing.mode", "EXACTLY_ONCE"),

@@ -35,7 +35,7 @@ struct Options {
     #[arg(long, default_value_t = 20.0)]
     millions: f64,
     /// How many runs warm Flink up, for each query
-    #[arg(long, default_value_t = 1)]
+    #[arg(long, default_value_t = 2)]
     warm_ups: usize,
     /// How many pairs of runs are measured, for each query
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
@@ -46,6 +46,9 @@ struct Options {
     /// An option for Java, or a key=value for Flink; may be repeated
     #[arg(long, value_name = "SETTING", allow_hyphen_values = true)]
     flink: Vec<String>,
+    /// A key=value for our side; may be repeated
+    #[arg(short = 'c', value_name = "key=value")]
+    settings: Vec<String>,
     /// Exit with status 1 if a row misses its target
     #[arg(long)]
     check: bool,
@@ -54,8 +57,9 @@ struct Options {
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let result = match &arguments[..] {
-        [role, query, events, directory] if role == "child" => {
-            sides::child(query, Path::new(events), Path::new(directory)).map(|()| ExitCode::SUCCESS)
+        [role, query, events, directory, settings @ ..] if role == "child" => {
+            sides::child(query, Path::new(events), Path::new(directory), settings)
+                .map(|()| ExitCode::SUCCESS)
         }
         _ => compare(&Options::parse()),
     };
@@ -126,7 +130,7 @@ fn run_pairs(options: &Options, query: &str, events: &Path) -> Result<Vec<[Run; 
     }
     let mut pairs = Vec::new();
     for _ in 0..options.pairs {
-        let mut pair = [sides::run_ours(query, events)?, flink.run()?];
+        let mut pair = [sides::run_ours(query, events, &options.settings)?, flink.run()?];
         let [ours, theirs] = pair.each_mut().map(|run| std::mem::take(&mut run.rows));
         if ours != theirs || ours.is_empty() {
             let first = ours.iter().zip(&theirs).find(|(ours, theirs)| ours != theirs);

@@ -11,7 +11,6 @@ use eyewall_runtime::{
     Bolt, Drain, Grouping, Key, KeyedState, KeyedStates, Output, Result, SpoutDeclarer, Stream,
     Topology, TopologyBuilder, Tuple,
     sinks::FileSink,
-    tuple::Owned,
     windows::{Keyed, Window, Windows},
 };
 
@@ -84,7 +83,10 @@ impl Query<'_> {
             "hottest",
             &Keyed::event_time(&counts, |(time, _)| time, |&(time, _)| time),
             Windows::tumbling(SLIDE),
-            |best, &(_, count)| keep_highest(best, count),
+            |best, &(_, count)| {
+                keep_highest(best, count);
+                Ok(())
+            },
             merge_highest,
             |_, _, best, out: &mut Output<str>| {
                 for (end, auction, count) in best {
@@ -121,7 +123,10 @@ impl Query<'_> {
             name,
             &Keyed::event_time(bids, |bid| &bid.1, |bid| bid.0),
             Windows::tumbling(TEN_SECONDS),
-            |best, bid| keep_highest(best, bid.2),
+            |best, bid| {
+                keep_highest(best, bid.2);
+                Ok(())
+            },
             merge_highest,
             move |_, window, best, out| {
                 best.iter().for_each(|&bid| emit(window, bid, out));
@@ -188,24 +193,29 @@ fn merge_highest(best: &mut Vec<Ranked>, other: &Vec<Ranked>) {
     other.iter().for_each(|&candidate| keep_highest(best, candidate));
 }
 
+/// A seller's columns once they have come, and until then the seller's auctions.
+type Seller = (Option<Box<str>>, Vec<u64>);
+
 /// Keeps each seller for good, and the auctions that come before their seller.
 #[derive(Default)]
 struct JoinSellers {
-    sellers: KeyedState<u64, Owned<str>>,
-    waiting: KeyedState<u64, Vec<u64>>,
+    sellers: KeyedState<u64, Seller>,
     /// It is kept for its allocation.
     row: String,
 }
 
+fn emit_sale(row: &mut String, seller: &str, auction: u64, out: &mut Output<str>) -> Result {
+    row.clear();
+    write!(row, "{seller}\t{auction}")?;
+    out.emit(row);
+    Ok(())
+}
+
 impl JoinSellers {
     fn add_auction(&mut self, (seller, auction): (u64, u64), out: &mut Output<str>) -> Result {
-        match self.sellers.get(seller) {
-            Some(seller) => {
-                self.row.clear();
-                write!(self.row, "{}\t{auction}", seller.get())?;
-                out.emit(&self.row);
-            }
-            None => self.waiting.get_or_default(seller).push(auction),
+        match self.sellers.get_or_default(seller) {
+            (Some(columns), _) => emit_sale(&mut self.row, columns, auction, out)?,
+            (None, waiting) => waiting.push(auction),
         }
         Ok(())
     }
@@ -217,19 +227,17 @@ impl Bolt for JoinSellers {
 
     fn execute(&mut self, person: (u64, &str, &str, &str), out: &mut Output<str>) -> Result {
         let (id, name, city, state) = person;
-        self.row.clear();
-        self.row.extend([name, "\t", city, "\t", state]);
-        let seller = self.row.as_str();
-        for auction in self.waiting.remove(id).unwrap_or_default() {
-            out.emit(&format!("{seller}\t{auction}"));
+        let columns = [name, city, state].join("\t");
+        let (known, waiting) = self.sellers.get_or_default(id);
+        for auction in std::mem::take(waiting) {
+            emit_sale(&mut self.row, &columns, auction, out)?;
         }
-        self.sellers.insert(id, Owned::new(&seller)?);
+        *known = Some(columns.into());
         Ok(())
     }
 
     fn keyed_state(&mut self, states: &mut KeyedStates) {
         states.add("sellers", &mut self.sellers);
-        states.add("waiting", &mut self.waiting);
     }
 }
 

@@ -22,11 +22,11 @@ pub struct Run {
 }
 
 /// Runs our side in a new process.
-pub fn run_ours(query: &str, events: &Path) -> Result<Run> {
+pub fn run_ours(query: &str, events: &Path, settings: &[String]) -> Result<Run> {
     let directory = tempfile::tempdir_in(events)?;
     let mut command = Command::new(std::env::current_exe()?);
-    command.args(["child", query]).arg(events).arg(directory.path()).stderr(Stdio::inherit());
-    let output = command.output()?;
+    command.args(["child", query]).arg(events).arg(directory.path()).args(settings);
+    let output = command.stderr(Stdio::inherit()).output()?;
     if !output.status.success() {
         return Err(format!("our side of {query} ended with {}", output.status).into());
     }
@@ -37,12 +37,13 @@ pub fn run_ours(query: &str, events: &Path) -> Result<Run> {
 }
 
 /// The process that `run_ours` starts. Like Flink's, it holds the coordinator and the one worker.
-pub fn child(query: &str, events: &Path, directory: &Path) -> Result {
+pub fn child(query: &str, events: &Path, directory: &Path, settings: &[String]) -> Result {
     let config = Config::new()
         .set("topology.worker.threads", "auto")
-        .set("topology.watermark.max.drift.secs", 30)
+        .set("topology.watermark.max.drift.secs", 5)
         .set("topology.guarantee", "exactly-once")
         .set("topology.state.dir", directory.join("state").to_str().ok_or("a path is not text")?);
+    let config = settings.iter().try_fold(config, |config, setting| config.assign(setting))?;
     queries::topology(query, events, directory.join("rows"))?.run_local(config)?;
     let seconds = STARTED.get().ok_or("no spout was activated")?.elapsed().as_secs_f64();
     println!("{seconds} {}", peak_mebibytes(std::process::id())?);
@@ -62,7 +63,9 @@ impl Flink {
     pub fn start(build: &Path, query: &str, events: &Path, settings: &[String]) -> Result<Self> {
         let (java, flink): (Vec<_>, Vec<_>) = settings.iter().partition(|it| it.starts_with('-'));
         let mut command = Command::new("java");
-        command.args(["-XX:+UseParallelGC", "-Xms1g", "-Xmx1g"]).args(java);
+        command
+            .args(["-XX:+UseParallelGC", "-XX:+UseTransparentHugePages", "-Xms2g", "-Xmx2g"])
+            .args(java);
         command.arg("-cp").arg(format!("{0}/classes:{0}/pyflink/lib/*", build.display()));
         command.args(["Runner", query]).arg(events).args(flink);
         let process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();

@@ -6,7 +6,7 @@ use std::{
 
 use eyewall_runtime::{Context, Next, Result, Spout, SpoutOutput, Tuple};
 
-const BUFFER_BYTES: usize = 256 << 10;
+const BUFFER_BYTES: usize = 64 << 10;
 const LONGEST_RECORD: usize = 1024;
 
 /// When the first spout of this process was activated.

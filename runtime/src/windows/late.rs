@@ -1,0 +1,64 @@
+//! What becomes of a tuple that reaches a window bolt after its window has closed.
+
+use crate::{Context, Output, Port, Result, Timestamp, Tuple, config::keys};
+
+/// Returns the port for the late tuples of a window's only input, or of a join's left one.
+pub(super) const fn late_input<T: ?Sized>() -> Port<T> {
+    Port::new("$late-input")
+}
+
+pub(super) const fn late_right_input<T: ?Sized>() -> Port<T> {
+    Port::new("$late-right-input")
+}
+
+pub(super) struct LateTuples {
+    task: Context,
+    /// The names of the bolt's streams that have a subscriber.
+    taken: Vec<&'static str>,
+    sources_may_idle: bool,
+    has_warned: bool,
+}
+
+impl LateTuples {
+    pub(super) fn new(task: &Context) -> Self {
+        let components = &task.graph.components;
+        let inputs = components.iter().flat_map(|bolt| &bolt.inputs);
+        let taken = inputs
+            .filter(|input| input.source == task.component)
+            .map(|input| components[input.source].outputs[input.stream].name)
+            .collect();
+        let sources_may_idle = matches!(task.config().seconds(keys::IDLE_AFTER), Ok(Some(_)));
+        Self { task: task.clone(), taken, sources_may_idle, has_warned: false }
+    }
+
+    /// Counts a tuple, and emits it on `port`. Unless sources may go idle, it shows that a watermark's
+    /// promise was broken, so it fails the task if nothing would take it.
+    #[cold]
+    pub(super) fn send<T: Tuple + ?Sized, U: Tuple + ?Sized>(
+        &mut self,
+        port: Port<T>,
+        tuple: T::View<'_>,
+        time: Timestamp,
+        out: &mut Output<U>,
+    ) -> Result {
+        self.task.metrics.late.add(1);
+        if self.taken.contains(&port.name) {
+            out.to(port).emit(tuple);
+        } else if !self.sources_may_idle {
+            return Err(format!(
+                "a tuple with the time {time} came behind the watermark {}, too late for its \
+                 window; its time is older than the one that was assigned, or a bolt delayed it \
+                 without holding the watermark back, or its source went on after it had finished; \
+                 to go on, subscribe to this window's stream of late input",
+                self.task.watermark()
+            )
+            .into());
+        } else if !std::mem::replace(&mut self.has_warned, true) {
+            self.task.report_error(
+                "a tuple came after its window had closed, as happens after a source was idle; such \
+                 tuples are counted and dropped, because no bolt subscribes to the late input",
+            );
+        }
+        Ok(())
+    }
+}
