@@ -142,6 +142,7 @@ impl<B: Bolt> Role for BoltExecutor<B> {
         if may_call && self.run_timers_and_wakes(now)? {
             input_begins = Instant::now();
         }
+        let may_hand_over = self.burst.hands_over_after_one_call();
         let calls = self.execute_input(input_begins, look)?;
 
         let mut retry_at = None;
@@ -164,9 +165,8 @@ impl<B: Bolt> Role for BoltExecutor<B> {
             retry_at = Some(Instant::now() + FLUSH_RETRY);
         }
 
-        let has_more = !self.burst.hands_over_after(calls)
-            && self.takes_input()
-            && self.lanes.poll(Look::Batches);
+        let hands_over = may_hand_over && calls == 1;
+        let has_more = !hands_over && self.takes_input() && self.lanes.poll(Look::Batches);
         let step =
             streams::end_step(&mut self.out.streams, &self.tasks.executor, now, has_more, retry_at);
         self.check_lanes()?;

@@ -32,10 +32,10 @@ impl BurstSizer {
         if self.shares_thread && was_idle { 1 } else { self.size }
     }
 
-    /// Returns whether a step that made this many calls in all shows a light load on a shared thread.
-    /// The next bolt should then have the thread before the executor looks for more input.
-    pub(super) fn hands_over_after(&self, calls: u32) -> bool {
-        self.shares_thread && calls == 1 && self.size > 1
+    /// Returns whether the coming step, if it makes just one call, shows a light load on a shared
+    /// thread. The next bolt should then have the thread before the executor looks for more input.
+    pub(super) fn hands_over_after_one_call(&self) -> bool {
+        self.shares_thread && self.size > 1
     }
 
     /// Returns whether a step with a longest burst of `calls` is worth a look at the clock. A spout
