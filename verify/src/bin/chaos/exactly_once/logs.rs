@@ -14,6 +14,9 @@ use fastrand::Rng;
 
 use super::{output::Audit, topology::LOGS};
 
+/// The most lines that one append adds to one log.
+const MOST_LINES: u64 = 40;
+
 pub struct Logs {
     paths: [PathBuf; 2],
     random: Rng,
@@ -53,7 +56,9 @@ impl Logs {
             if self.random.u32(..20) == 0 {
                 self.rotate()?;
             }
-            let published = audit.published_below();
+            // A rotated file must stay until a checkpoint has a position in its log's next lines.
+            // Until then the spout rightly takes its absence for a gap.
+            let published = audit.published_below().saturating_sub(MOST_LINES * LOGS.len() as u64);
             while let Some((path, _)) = self.rotated.pop_front_if(|(_, end)| *end <= published) {
                 fs::remove_file(path)?;
             }
@@ -66,7 +71,7 @@ impl Logs {
     pub fn append(&mut self) -> Result {
         for path in &self.paths {
             let first = self.lines;
-            self.lines += self.random.u64(1..40);
+            self.lines += self.random.u64(1..=MOST_LINES);
             let text: String = (first..self.lines).map(|it| format!("line {it} ends\n")).collect();
             let (head, tail) = text.split_at(self.random.usize(..text.len()));
             let mut file = OpenOptions::new().append(true).open(path)?;
