@@ -315,7 +315,12 @@ impl Checkpoints {
         }
     }
 
-    pub(super) fn count_recovery(&mut self) {
+    pub(super) fn count_recovery(&mut self, cause: String) {
+        match self.committed() {
+            0 => tracing::warn!("{cause}; all tasks start again, as no checkpoint is complete"),
+            number => tracing::warn!("{cause}; all tasks go back to checkpoint {number}"),
+        }
+        self.record.recovery_cause = Some(cause);
         self.record.recoveries += 1;
     }
 }

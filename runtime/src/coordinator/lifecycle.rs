@@ -200,10 +200,8 @@ impl Lifecycle {
             for history in current.iter().filter(|history| history.has_exited()) {
                 self.run.workers.handle_exit(history.id().number);
             }
-            tracing::warn!(
-                "the leading supervisor was restarted; all tasks go back to the last checkpoint"
-            );
-            return self.run.roll_back(Duration::ZERO);
+            let cause = "the leading supervisor was restarted".to_owned();
+            return self.run.roll_back(cause, Duration::ZERO);
         }
         for history in current {
             for event in history.events() {

@@ -1,6 +1,9 @@
 //! Decides whether a run with checkpoints goes back to the last one after a failure, and how soon.
 
-use std::time::{Duration, Instant};
+use std::{
+    fmt,
+    time::{Duration, Instant},
+};
 
 use super::workers::{STABLE_UPTIME, backoff};
 use crate::{RunError, protocol::ProcessExit};
@@ -8,6 +11,15 @@ use crate::{RunError, protocol::ProcessExit};
 pub(super) enum Failure {
     Death { worker: usize, exit: ProcessExit },
     Task(RunError),
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Death { worker, exit } => write!(f, "worker {worker} {}", exit.cause),
+            Self::Task(error) => error.fmt(f),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -36,20 +48,14 @@ impl Rollbacks {
         self.in_a_row = if has_recovered { 1 } else { self.in_a_row + 1 };
         self.last = Some((now, committed));
 
-        let cause = match failure {
-            Failure::Task(error) if self.in_a_row > max_restarts => return Err(error.clone()),
-            &Failure::Death { worker, ref exit } if self.in_a_row > max_restarts => {
+        match failure {
+            _ if self.in_a_row <= max_restarts => Ok(backoff(self.in_a_row)),
+            Failure::Task(error) => Err(error.clone()),
+            &Failure::Death { worker, ref exit } => {
                 let cause = exit.cause.clone();
-                return Err(RunError::CrashLoop { worker, deaths: self.in_a_row, cause });
+                Err(RunError::CrashLoop { worker, deaths: self.in_a_row, cause })
             }
-            Failure::Task(error) => error.to_string(),
-            Failure::Death { worker, exit } => format!("worker {worker} {}", exit.cause),
-        };
-        match committed {
-            0 => tracing::warn!("{cause}; all tasks start again, as no checkpoint is complete"),
-            _ => tracing::warn!("{cause}; all tasks go back to checkpoint {committed}"),
         }
-        Ok(backoff(self.in_a_row))
     }
 }
 

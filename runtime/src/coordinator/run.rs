@@ -238,13 +238,13 @@ impl Run {
         if let Failure::Death { worker, .. } = failure {
             self.workers.count_restart(*worker);
         }
-        self.roll_back(delay);
+        self.roll_back(failure.to_string(), delay);
         Ok(())
     }
 
     /// Kills every worker, and starts new ones on new lanes after `delay`.
-    pub(super) fn roll_back(&mut self, delay: Duration) {
-        self.checkpoints.count_recovery();
+    pub(super) fn roll_back(&mut self, cause: String, delay: Duration) {
+        self.checkpoints.count_recovery(cause);
         self.restart_all(self.deployment.renewed(), &HostCommand::Kill, delay);
     }
 

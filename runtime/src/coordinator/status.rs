@@ -56,7 +56,7 @@ impl StatusSources<'_> {
     }
 
     fn checkpoints(&self) -> CheckpointStatus {
-        let CheckpointsRecord { last, completed, failed, failure, recoveries } =
+        let CheckpointsRecord { last, completed, failed, failure, recoveries, recovery_cause } =
             self.run.map(|run| run.checkpoints.clone()).unwrap_or_default();
         let last = last.map(|last| LastCheckpoint {
             number: last.number,
@@ -64,7 +64,7 @@ impl StatusSources<'_> {
             bytes: last.bytes,
             duration: last.duration,
         });
-        CheckpointStatus { last, completed, failed, failure, recoveries }
+        CheckpointStatus { last, completed, failed, failure, recoveries, recovery_cause }
     }
 
     fn components(&self) -> Vec<ComponentStatus> {

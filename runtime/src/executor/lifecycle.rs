@@ -274,7 +274,11 @@ fn explain_restore_error(error: CallError, origin: &str) -> CallError {
     let explain = |cause| format!("while restoring its state {origin}: {cause}");
     match error {
         CallError::Failed(EmitError::Task(error)) => {
-            CallError::Failed(EmitError::Task(explain(describe(&*error)).into()))
+            let mut explained = explain(describe(&*error)).into();
+            if error.is::<Unrecoverable>() {
+                explained = Unrecoverable(explained).into();
+            }
+            CallError::Failed(EmitError::Task(explained))
         }
         CallError::Panicked(panic) => {
             CallError::Panicked(Box::new(explain(panic_message(&*panic))))

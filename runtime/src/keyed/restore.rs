@@ -157,7 +157,17 @@ impl<'a> Restorer<'a> {
         let owner = is_split.then_some(self.task);
         let result = self.visit(&stored.name, |map| map.restore(entries, owner));
         let result = result.unwrap_or_else(|| Err("`keyed_state` no longer lists it".into()));
-        result.map_err(|error| self.explain_changed_type(stored, &error.to_string()))
+        result.map_err(|error| {
+            let (name, component) = (&stored.name, self.component);
+            match self.visit(name, |map| map.expected(name)) {
+                Some(None) => RestoreError::Refused(format!(
+                    "the migration of the keyed state {name:?} of {component:?}, a {}, has failed: \
+                     {error}",
+                    type_of(stored)
+                )),
+                _ => self.explain_changed_type(stored, &error.to_string()),
+            }
+        })
     }
 
     fn explain_changed_type(&self, stored: &MapHeader, cause: &str) -> RestoreError {

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::states::{KeyedStates, ListStates, Progress, Visitor};
 use crate::{
     Result,
+    error::Unrecoverable,
     progress::SavedTime,
     state::{Block, MapHeader, SnapshotWriter, TaskIndex, Trailer},
 };
@@ -53,7 +54,9 @@ impl TaskSnapshot {
         }
         if let Some(name) = self.current.take() {
             let entries = self.next_entries(&name, list);
-            let explain = |cause| format!("its keyed state {name:?} cannot be saved: {cause}");
+            let explain = |cause| {
+                Unrecoverable(format!("its keyed state {name:?} cannot be saved: {cause}").into())
+            };
             if let Some(entries) = entries.map_err(explain)? {
                 self.current = Some(name);
                 return Ok(Block::Entries(entries));

@@ -79,6 +79,7 @@ pub(crate) struct CheckpointsRecord {
     /// Why the latest attempt failed, if it did.
     pub(crate) failure: Option<String>,
     pub(crate) recoveries: u64,
+    pub(crate) recovery_cause: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

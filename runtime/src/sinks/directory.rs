@@ -11,7 +11,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, Result, config::keys, state};
+use crate::{Context, Result, config::keys, error::Unrecoverable, state};
 
 /// How long to wait for the lock on a part. A worker that was killed holds it until it has gone.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
@@ -88,7 +88,18 @@ impl PartDirectory {
         SyncedPart { len, directory: self.path.clone().into(), host: self.host.clone() }
     }
 
+    /// Fails if someone has removed a hidden part. A recovery would take it for published.
+    pub(super) fn check_is_there(&self, number: u64) -> Result {
+        let path = self.hidden_path(number);
+        if path.try_exists().map_err(cannot("find", &path))? {
+            return Ok(());
+        }
+        let cause = format!("{} was removed before its lines were published", path.display());
+        Err(Unrecoverable(cause.into()).into())
+    }
+
     pub(super) fn publish(&self, number: u64) -> Result {
+        self.check_is_there(number)?;
         let path = self.hidden_path(number);
         Ok(fs::rename(&path, self.published_path(number)).map_err(cannot("publish", &path))?)
     }

@@ -121,6 +121,7 @@ impl FileSink {
     fn sync_open_part(&mut self) -> Result {
         let Some(Part { number, file, len, .. }) = &mut self.open else { return Ok(()) };
         let (number, len) = (*number, *len);
+        self.directory.check_is_there(number)?;
         if self.synced.get(number).is_none_or(|part| part.len != len) {
             let synced = file.flush().and_then(|()| file.get_ref().sync_data());
             synced.map_err(cannot("write", &self.directory.hidden_path(number)))?;

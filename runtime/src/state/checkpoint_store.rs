@@ -185,7 +185,7 @@ fn drop_unclaimed(
             Some(_) if saved.files.values().all(|file| file.is_splittable) => return true,
             Some(count) => format!(
                 "which was saved by {} tasks and cannot be split among {count}, as it is not all \
-                 keyed state with the keys of a fields grouping",
+                 keyed state with the keys of a fields grouping (it is kept if you go back to {0})",
                 saved.task_count
             ),
         };

@@ -20,6 +20,8 @@ pub struct CheckpointStatus {
     pub failure: Option<String>,
     /// How often all tasks have gone back to a checkpoint after a failure.
     pub recoveries: u64,
+    /// The failure that the last of those followed.
+    pub recovery_cause: Option<String>,
 }
 
 /// The last complete checkpoint.

@@ -73,3 +73,23 @@ fn a_file_that_is_rotated_after_a_crash_at_the_very_start_is_read() {
     wait_until("the new file is read", || seen.all().contains(&"second".to_owned()));
     assert_eq!(seen.all(), ["first", "second"]);
 }
+
+#[test]
+fn patterns_that_overlap_or_change_task_are_refused() {
+    let rig = Rig::new();
+    for name in ["a.log", "b.log"] {
+        fs::write(rig.path().join(name), "line\n").unwrap();
+    }
+    let follow = |patterns: [&str; 2]| {
+        let paths = patterns.map(|pattern| rig.path().join(pattern));
+        let topology = build(|topology| {
+            topology.spout("in", move |task| Lines::follow(&paths, task)).executors(2);
+        });
+        topology.start_local(rig.exactly_once(Config::new())).map_err(|error| error.to_string())
+    };
+    let error = follow(["a.log", "*.log"]).unwrap_err();
+    assert!(error.contains("a.log matches the patterns of two tasks"), "{error}");
+    follow(["a.log", "b.log"]).unwrap().stop().unwrap();
+    let error = follow(["b.log", "a.log"]).unwrap_err();
+    assert!(error.contains("which another task would now read"), "{error}");
+}

@@ -65,7 +65,9 @@ fn a_recovery_repeats_only_what_came_after_the_last_checkpoint() {
     let status = finish(running).unwrap();
     rig.assert_sums(200_000, 1);
     assert_eq!(status.counts("sum").executed, 100_000);
-    assert_eq!(status.checkpoints.unwrap().recoveries, 1);
+    let checkpoints = status.checkpoints.unwrap();
+    assert_eq!(checkpoints.recoveries, 1);
+    assert!(checkpoints.recovery_cause.unwrap().contains("it was told to"));
 }
 
 #[test]

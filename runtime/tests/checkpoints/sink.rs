@@ -133,3 +133,16 @@ fn a_part_that_waits_in_another_directory_is_not_taken_for_published() {
     run(config, to_files(&moved, 20, 1, |sink| sink)).unwrap();
     assert_eq!(parts(&moved), (below(20), 2, 0));
 }
+
+#[test]
+fn a_part_that_is_removed_while_it_is_open_ends_the_run() {
+    let rig = Rig::new();
+    rig.pause_at(10);
+    let running = start(rig.exactly_once(Config::new()), to_files(&rig, 20, 1, |sink| sink));
+    wait_for_tuples(&running, "out", 10);
+    running.control().checkpoint().unwrap();
+    fs::remove_dir_all(rig.path().join("out")).unwrap();
+    rig.pause_at(u64::MAX);
+    let error = finish(running).unwrap_err().to_string();
+    assert!(error.contains("was removed before its lines were published"), "{error}");
+}

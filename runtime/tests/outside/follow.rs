@@ -3,9 +3,10 @@
 use std::{
     fs::{self, File},
     io::Write,
+    time::{Duration, SystemTime},
 };
 
-use eyewall_runtime::{Config, spouts::Lines};
+use eyewall_runtime::{Config, Spout, spouts::Lines};
 
 use crate::{
     reading::{Change, Files, Reader, task},
@@ -184,6 +185,34 @@ fn lines_that_may_be_lost_or_torn_fail_the_task_unless_gaps_are_allowed() {
     reader.take(1);
     truncate(&files);
     reader.assert_fails("no copy of it was found");
+}
+
+#[test]
+fn a_file_that_was_written_and_compressed_while_it_was_down_is_a_gap() {
+    let files = Files::new();
+    let log = files.append("app.log", "old\n");
+    let mut reader = follow(&files, "app.log", None);
+    reader.take(1);
+    let state = reader.save();
+    let compressed = files.path("app.log-20260101.gz");
+    fs::rename(&log, &compressed).unwrap();
+    let restore = || Lines::follow([&log], &task()).unwrap().restore(&state);
+    restore().unwrap();
+
+    let later = SystemTime::now() + Duration::from_secs(1);
+    File::open(compressed).unwrap().set_modified(later).unwrap();
+    let error = restore().unwrap_err().to_string();
+    assert!(error.contains("app.log-20260101.gz was written after"), "{error}");
+}
+
+#[test]
+fn a_file_that_is_replaced_by_a_longer_copy_is_not_read_again() {
+    let files = Files::new();
+    let log = files.append("app.log", "one\n");
+    let mut reader = follow(&files, "app.log", None);
+    assert_eq!(reader.take(1), ["one"]);
+    fs::rename(files.append("copy", "one\ntwo\n"), log).unwrap();
+    assert_eq!(reader.take(1), ["two"]);
 }
 
 #[test]

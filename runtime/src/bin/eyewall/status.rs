@@ -84,9 +84,12 @@ pub fn checkpoints(status: &Status) -> Option<String> {
         let (age, size) = (age(last.age), rounded_bytes(last.bytes));
         format!("{}, {age} old, {size}{}", last.number, took.unwrap_or_default())
     });
+    let cause = checkpoints.recovery_cause.as_ref().map(|it| format!(" (last: {})", escape(it)));
     Some(format!(
-        "checkpoint: {last}; failed: {}; recoveries: {}",
-        checkpoints.failed, checkpoints.recoveries
+        "checkpoint: {last}; failed: {}; recoveries: {}{}",
+        checkpoints.failed,
+        checkpoints.recoveries,
+        cause.unwrap_or_default()
     ))
 }
 

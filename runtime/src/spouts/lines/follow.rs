@@ -7,13 +7,13 @@ use std::{
     path::Path,
     sync::Weak,
     thread,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use super::{
     block::BlockSender,
     file::{Found, OpenFile, READ_BYTES},
-    patterns::{self, FilePattern, id_of, original_of},
+    patterns::{Patterns, id_of, original_of},
     position::{Position, Positions},
     rotation::{Candidate, Kinship},
 };
@@ -26,7 +26,7 @@ const SCAN_INTERVAL: Duration = Duration::from_millis(100);
 const LINGER: Duration = Duration::from_secs(5);
 
 pub(super) struct Follower<'a> {
-    patterns: &'a [FilePattern],
+    patterns: &'a Patterns,
     allows_gaps: bool,
     sender: &'a mut BlockSender,
     /// The oldest first.
@@ -53,7 +53,7 @@ struct Orphan {
 
 impl<'a> Follower<'a> {
     pub(super) fn new(
-        patterns: &'a [FilePattern],
+        patterns: &'a Patterns,
         allows_gaps: bool,
         sender: &'a mut BlockSender,
     ) -> Self {
@@ -66,6 +66,27 @@ impl<'a> Follower<'a> {
         Ok(self.positions())
     }
 
+    /// Fails if going on from positions that were saved at `saved_at` would repeat or miss lines in
+    /// a way that no scan can notice.
+    pub(super) fn check_resumable(&self, saved: &Positions, saved_at: SystemTime) -> Result {
+        let mut paths = saved.by_file.values().map(|position| &position.path);
+        if let Some(path) = paths.find(|path| self.patterns.is_for_another_task(Path::new(path))) {
+            return Err(format!(
+                "it saved a position in {path}, which another task would now read from its start; \
+                 keep the order of the patterns, and add new ones at the end"
+            )
+            .into());
+        }
+        match self.patterns.find_compressed_since(saved_at)? {
+            Some(path) => self.gap(format!(
+                "{} was written after the position was saved, and cannot be read unless it is \
+                 uncompressed",
+                path.display()
+            )),
+            None => Ok(()),
+        }
+    }
+
     /// Follows the files from the `saved` positions, or else from their start, until `spout` is dropped.
     pub(super) fn run(mut self, saved: Option<Positions>, spout: &Weak<()>) -> Result {
         let is_first_start = saved.is_none();
@@ -74,7 +95,7 @@ impl<'a> Follower<'a> {
             positions.map(|position| Orphan { position, was_truncated: false }).collect(),
             is_first_start,
         )?;
-        if self.files.is_empty() && !self.patterns.is_empty() {
+        if self.files.is_empty() && !self.patterns.own.is_empty() {
             tracing::warn!("there is no file to follow yet; waiting for one to appear");
         }
 
@@ -122,6 +143,7 @@ impl<'a> Follower<'a> {
     fn update_files(&mut self, mut orphans: Vec<Orphan>, is_first_start: bool) -> Result {
         let mut candidates = self.settled_candidates(&mut orphans)?;
         candidates.sort_by_cached_key(Candidate::age);
+        self.orphan_replaced_files(&candidates, &mut orphans)?;
 
         self.adopt(orphans, &mut candidates)?;
         for mut candidate in candidates.into_iter().filter(|candidate| !candidate.is_pending_copy) {
@@ -154,7 +176,7 @@ impl<'a> Follower<'a> {
 
     /// Notes the current names of the followed files, and opens the files that are not followed.
     fn list_candidates(&mut self) -> Result<Vec<Candidate>> {
-        let mut listed = patterns::list(self.patterns)?;
+        let mut listed = self.patterns.list()?;
         let mut open = BTreeSet::new();
         for followed in &mut self.files {
             let id = id_of(followed.file.metadata());
@@ -192,6 +214,20 @@ impl<'a> Follower<'a> {
             }
         }
         Ok(orphans.len() > before)
+    }
+
+    /// Closes the files whose place a copy has taken, as after `sed -i` or `rsync`.
+    fn orphan_replaced_files(&mut self, new: &[Candidate], orphans: &mut Vec<Orphan>) -> Result {
+        for followed in mem::take(&mut self.files) {
+            match new.iter().find(|candidate| candidate.file.name == followed.file.name) {
+                Some(candidate) if candidate.replaces(&followed.file)? => {
+                    orphans
+                        .push(Orphan { position: followed.file.position(), was_truncated: true });
+                }
+                _ => self.files.push(followed),
+            }
+        }
+        Ok(())
     }
 
     /// Follows the candidates that take over from orphans, and reports the orphans that are left.

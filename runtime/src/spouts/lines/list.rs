@@ -94,7 +94,8 @@ fn match_to_sources(saved: Positions, sources: &[Source]) -> Result<Positions> {
         };
         let Some((key, _)) = (0..).zip(&names).find(is_its_own) else {
             return Err(format!(
-                "it saved a position in {}, which is no longer among its files",
+                "it saved a position in {}, which is no longer among its files; name that file as \
+                 before, or remove the topology's state to start afresh",
                 position.path
             )
             .into());

@@ -6,9 +6,10 @@ use std::{
     io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
-use glob::{MatchOptions, Pattern};
+use glob::{GlobError, MatchOptions, Pattern};
 
 use super::file::cannot_read;
 use crate::Result;
@@ -58,35 +59,86 @@ impl FilePattern {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         self.name.matches_with(&name, options)
     }
+
+    /// Returns whether it matches the file's name, or the name that the file was rotated from.
+    fn covers_name(&self, path: &Path) -> bool {
+        self.matches(path) || original_of(path).is_some_and(|original| self.matches(&original))
+    }
+
+    fn list_neighbours(&self) -> Result<Vec<PathBuf>> {
+        let has_gone = |error: &GlobError| error.error().kind() == io::ErrorKind::NotFound;
+        let paths =
+            glob::glob(&self.neighbours)?.filter(|path| !path.as_ref().is_err_and(has_gone));
+        Ok(paths.collect::<Result<_, _>>()?)
+    }
 }
 
-/// Lists the regular files to follow. Links can give one file several entries.
-pub(super) fn list(patterns: &[FilePattern]) -> Result<BTreeMap<FileId, Vec<Entry>>> {
-    let mut files = BTreeMap::<_, Vec<_>>::new();
-    for pattern in patterns {
-        for path in glob::glob(&pattern.neighbours)? {
-            let path = match path {
-                Ok(path) => path,
-                Err(error) if error.error().kind() == io::ErrorKind::NotFound => continue,
-                Err(error) => return Err(error.into()),
-            };
-            let is_named = pattern.matches(&path);
-            let is_rotated = original_of(&path).is_some_and(|original| pattern.matches(&original));
-            if !(is_named || is_rotated) || is_compressed_rotation(&path) {
-                continue;
-            }
-            match fs::metadata(&path) {
-                Ok(file) if file.is_file() => {
-                    files.entry(id_of(&file)).or_default().push(Entry { path, is_named })
+/// The patterns of a component, as one of its tasks sees them.
+pub(super) struct Patterns {
+    pub(super) own: Vec<FilePattern>,
+    pub(super) of_other_tasks: Vec<FilePattern>,
+}
+
+impl Patterns {
+    /// Lists the regular files to follow. Links can give one file several entries.
+    pub(super) fn list(&self) -> Result<BTreeMap<FileId, Vec<Entry>>> {
+        let mut files = BTreeMap::<_, Vec<_>>::new();
+        for pattern in &self.own {
+            for path in pattern.list_neighbours()? {
+                if !pattern.covers_name(&path) || uncompressed_rotation(&path).is_some() {
+                    continue;
                 }
-                Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                    return Err(cannot_read(&path.to_string_lossy(), error));
+                let Some(file) = regular_file(&path)? else { continue };
+                if self.is_for_another_task(&path) {
+                    let cause = "matches the patterns of two tasks, which would both read it";
+                    return Err(format!("{} {cause}", path.display()).into());
                 }
-                _ => {}
+                let is_named = pattern.matches(&path);
+                files.entry(id_of(&file)).or_default().push(Entry { path, is_named });
             }
         }
+        Ok(files)
     }
-    Ok(files)
+
+    pub(super) fn is_for_another_task(&self, path: &Path) -> bool {
+        let covers = |pattern: &FilePattern| {
+            let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+            let neighbours = pattern.neighbours.as_str();
+            // A listing leaves out the `./` at the start of a pattern.
+            let is_neighbour = Pattern::new(neighbours.trim_start_matches("./")).is_ok_and(|it| {
+                it.matches_path_with(path.strip_prefix(".").unwrap_or(path), options)
+            });
+            is_neighbour && pattern.covers_name(path)
+        };
+        self.of_other_tasks.iter().any(covers)
+    }
+
+    /// Returns a rotated file that was last written after `time`, and is only there compressed.
+    /// Compressors give their output the time of their input.
+    pub(super) fn find_compressed_since(&self, time: SystemTime) -> Result<Option<PathBuf>> {
+        for pattern in &self.own {
+            for path in pattern.list_neighbours()? {
+                if let Some(plain) = uncompressed_rotation(&path)
+                    && pattern.covers_name(&plain)
+                    && !plain.exists()
+                    && let Some(file) = regular_file(&path)?
+                    && file.modified()? > time
+                {
+                    return Ok(Some(path));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Returns `None` if the path has gone, or is something else.
+fn regular_file(path: &Path) -> Result<Option<Metadata>> {
+    match fs::metadata(path) {
+        Ok(file) => Ok(Some(file).filter(Metadata::is_file)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(cannot_read(&path.to_string_lossy(), error)),
+    }
 }
 
 /// If `path` has a rotation's suffix, as `app.log.1`, `app.log-20260131` and `app.log.2026-01-31` do,
@@ -108,8 +160,8 @@ pub(super) fn original_of(path: &Path) -> Option<PathBuf> {
     (!original.is_empty()).then(|| path.with_file_name(original))
 }
 
-fn is_compressed_rotation(path: &Path) -> bool {
-    let is_compressed =
-        path.extension().is_some_and(|extension| COMPRESSED.iter().any(|it| extension == *it));
-    is_compressed && original_of(&path.with_extension("")).is_some()
+/// If `path` is a rotated file that has been compressed, returns the path that it had before.
+fn uncompressed_rotation(path: &Path) -> Option<PathBuf> {
+    path.extension().filter(|&extension| COMPRESSED.iter().any(|it| extension == *it))?;
+    Some(path.with_extension("")).filter(|plain| original_of(plain).is_some())
 }

@@ -1,6 +1,6 @@
 //! How far each file has been read, and the state that `Lines` saves.
 
-use std::{collections::BTreeMap, fs::File, io, os::unix::fs::FileExt};
+use std::{collections::BTreeMap, fs::File, io, os::unix::fs::FileExt, time::SystemTime};
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -13,8 +13,9 @@ const VERSION: u8 = 1;
 /// How many bytes a fingerprint covers at each end.
 const SAMPLE_BYTES: usize = 1024;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct SavedState {
+    pub(super) saved_at: SystemTime,
     /// `None` until the reading thread has looked at the files for the first time.
     pub(super) files: Option<Positions>,
     /// Lines that were emitted and failed, and have yet to be replayed.

@@ -98,6 +98,20 @@ impl Candidate {
         Ok(is_shorter_copy)
     }
 
+    /// Whether `old` has been deleted after some of it was read, and this file starts with all of it.
+    pub(super) fn replaces(&self, old: &OpenFile) -> Result<bool> {
+        let check = || {
+            let metadata = old.file().metadata()?;
+            match Fingerprint::of(old.file(), metadata.len())? {
+                Some(whole) if metadata.nlink() == 0 && old.next_offset() > 0 => {
+                    whole.matches(self.file.file())
+                }
+                _ => Ok(false),
+            }
+        };
+        check().map_err(|error| cannot_read(&self.file.name, error))
+    }
+
     /// Whether there is something left to read, and it stops in the middle of a line.
     pub(super) fn ends_mid_line(&self) -> Result<bool> {
         let check = || {

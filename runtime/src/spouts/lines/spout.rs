@@ -7,6 +7,7 @@ use std::{
     path::Path,
     sync::{Arc, Weak},
     thread,
+    time::SystemTime,
 };
 
 use memchr::memchr;
@@ -16,7 +17,7 @@ use super::{
     file::cannot_read,
     follow::Follower,
     list::{self, Source},
-    patterns::FilePattern,
+    patterns::{FilePattern, Patterns},
     position::{Positions, SavedState, UnackedLine},
 };
 use crate::{
@@ -71,7 +72,7 @@ struct Line {
 
 enum Input {
     List(Vec<Source>),
-    Follow(Vec<FilePattern>),
+    Follow(Patterns),
 }
 
 struct Reader {
@@ -126,8 +127,13 @@ impl Lines {
     /// If a pattern is malformed, or names something other than a regular file. A file that does not
     /// exist yet is no error.
     pub fn follow(patterns: impl IntoIterator<Item: AsRef<Path>>, task: &Context) -> Result<Self> {
-        let patterns = share_of(patterns, task).map(|pattern| FilePattern::new(pattern.as_ref()));
-        Ok(Self::new(Input::Follow(patterns.collect::<Result<_>>()?), task)?.resumable())
+        let mut shares = Patterns { own: Vec::new(), of_other_tasks: Vec::new() };
+        for (index, pattern) in patterns.into_iter().enumerate() {
+            let is_own = index % task.task_count() == task.task_index();
+            let share = if is_own { &mut shares.own } else { &mut shares.of_other_tasks };
+            share.push(FilePattern::new(pattern.as_ref())?);
+        }
+        Ok(Self::new(Input::Follow(shares), task)?.resumable())
     }
 
     fn new(input: Input, task: &Context) -> Result<Self> {
@@ -244,6 +250,13 @@ impl Lines {
             None => {}
         }
         Ok(self.replay.as_ref().map_or(next, |replay| replay.or(next)))
+    }
+
+    /// Returns a follower for the spout's own thread, if it follows files and has not begun to.
+    fn follower(&mut self) -> Option<Follower<'_>> {
+        let Reader { input, allows_gaps, sender, .. } = self.reader.as_mut()?;
+        let Input::Follow(patterns) = input else { return None };
+        Some(Follower::new(patterns, *allows_gaps, sender))
     }
 
     fn set_block(&mut self, block: Arc<Block>) {
@@ -389,14 +402,17 @@ impl Spout for Lines {
         }
         let awaiting_replay = self.replay.iter().flat_map(Replay::messages).map(Line::to_saved);
         let unacked = awaiting_replay.chain(self.restored.iter().cloned()).collect();
-        SavedState { files, unacked }.encode().map(Some)
+        SavedState { saved_at: SystemTime::now(), files, unacked }.encode().map(Some)
     }
 
     fn restore(&mut self, state: &[u8]) -> Result {
         if !self.saves_position {
             return Err("it has saved state, but it is not `resumable`".into());
         }
-        let SavedState { files, unacked } = SavedState::decode(state)?;
+        let SavedState { saved_at, files, unacked } = SavedState::decode(state)?;
+        if let Some((positions, follower)) = files.as_ref().zip(self.follower()) {
+            follower.check_resumable(positions, saved_at).map_err(Unrecoverable)?;
+        }
         self.positions = files;
         self.restored = unacked.into();
         Ok(())
@@ -405,11 +421,8 @@ impl Spout for Lines {
     fn recover(&mut self, _: u64) -> Result {
         // The first checkpoint must say which rotated files were there at the very first start.
         // Otherwise a later start would leave out those that had been rotated since.
-        if let Some(Reader { input: Input::Follow(patterns), allows_gaps, sender, .. }) =
-            &mut self.reader
-            && self.positions.is_none()
-        {
-            self.positions = Some(Follower::new(patterns, *allows_gaps, sender).first_positions()?);
+        if self.positions.is_none() {
+            self.positions = self.follower().map(Follower::first_positions).transpose()?;
         }
         Ok(())
     }
