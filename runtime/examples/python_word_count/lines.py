@@ -1,4 +1,7 @@
-"""A spout that emits the lines of a file, and again each line that fails."""
+"""A spout that emits the lines of a file, and again each line that fails.
+
+It keeps its place only in memory, so after a crash it starts from the top and lines count twice.
+"""
 
 import itertools
 from collections.abc import Iterator

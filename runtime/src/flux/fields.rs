@@ -140,7 +140,9 @@ pub(super) fn suggest(wrong: &str, known: &[&str]) -> String {
     let wrong = wrong.to_lowercase();
     let distance = |word: &str| strsim::osa_distance(&wrong, &word.to_lowercase());
     match known.iter().map(|word| (distance(word), word)).min() {
-        Some((0..=2, nearest)) => format!("did you mean {nearest:?}?"),
+        Some((edits @ 0..=2, nearest)) if edits < wrong.chars().count() => {
+            format!("did you mean {nearest:?}?")
+        }
         None => "there are none".to_owned(),
         Some(_) if known.len() > LISTED => format!("there are {}, ...", known[..LISTED].join(", ")),
         Some(_) => format!("the choices are {}", known.join(", ")),

@@ -18,7 +18,7 @@ use crate::{
     config::{encoding, keys, tree},
     limits, plan,
     protocol::launch::LaunchArgs,
-    serve_if_worker,
+    serve_if_worker, shell,
     status::Status,
 };
 
@@ -53,7 +53,20 @@ pub fn load(source: &Source) -> Result<Flux> {
     };
     let topology = assembly::build(&definition)?;
     plan::Settings::new(&topology.graph, &definition.settings.config)?;
+    check_shell_settings(&definition)?;
     Ok(Flux { definition, topology })
+}
+
+/// Refuses now what a task would refuse as it is opened, so that a dry run finds it too.
+fn check_shell_settings(definition: &Definition) -> Result {
+    for component in &definition.components {
+        let config = definition.settings.config.clone().merge(component.settings.config.clone());
+        let directory = shell::Settings::new(&config)?.directory;
+        if !component.program.keeps_directory && directory.is_some_and(|it| !it.is_dir()) {
+            return Err(config.refuse(keys::SUBPROCESS_DIR, "there is no such directory".into()));
+        }
+    }
+    Ok(())
 }
 
 impl Flux {

@@ -20,7 +20,7 @@ use super::{
     watcher::WakeUp,
     watermark::WatermarkHold,
 };
-use crate::{Bolt, Context, Drain, Flush, Output, Result, Source, Timestamp};
+use crate::{Bolt, Context, Drain, Flush, Output, Result, Source, Timestamp, config::keys};
 
 /// The most ticks that a drain adds, to have the child settle what it keeps.
 const MAX_EXTRA_TICKS: u32 = 100;
@@ -202,20 +202,18 @@ impl ShellBolt {
         if count == 0 {
             return;
         }
-        let text = format!("its child has ended without acking or failing {count} tuples");
+        let mut text = format!("its child has ended with unacked tuples ({count} in all)");
+        if self.launcher.settings.tick.is_none() {
+            text += &format!("; if it batches them, it needs {}", keys::TICK);
+        }
         if !settles {
             // It may have kept them for a batch, or it may just never ack.
-            self.warn(&text);
+            self.launcher.warn(&text);
         } else if inputs.untracked() > 0 {
-            self.bad_end.get_or_insert(text + ", which no spout replays");
+            self.bad_end.get_or_insert(text);
         } else {
             self.launcher.task.report_error(text);
         }
-    }
-
-    fn warn(&self, text: &str) {
-        let task = &self.launcher.task;
-        tracing::warn!("{:?} task {}: {text}", task.component(), task.task_id());
     }
 
     /// Sends a tick, unless the child has yet to get through the last. Returns whether it did.
@@ -355,10 +353,16 @@ impl Bolt for ShellBolt {
                 Ok(Handled::Done)
             })?;
             if discarded > 0 {
-                self.warn(&format!(
-                    "discarding {discarded} tuples that its child emitted too late"
+                self.launcher.warn(&format!(
+                    "discarding what its child emitted as the task was closed ({discarded} in all)"
                 ));
             }
+        }
+        let failed = self.exchange.failed_untracked;
+        if failed > 0 && !self.launcher.task.is_exactly_once() {
+            self.launcher.warn(&format!(
+                "its child failed untracked tuples, which no spout replays ({failed} in all)"
+            ));
         }
         let cause = match (self.lost, self.bad_end.take()) {
             (0, None) => return Ok(()),

@@ -33,6 +33,8 @@ pub(super) struct Exchange {
     pub(super) settles: bool,
     /// True if the child has acked an input since this was last cleared.
     pub(super) has_acked: bool,
+    /// How many untracked inputs the child has failed.
+    pub(super) failed_untracked: u64,
     /// True if the child has been answered with task ids since this was last cleared.
     was_answered: bool,
     /// How many times the child has sent `sync` since the pipeline was last told.
@@ -49,6 +51,7 @@ impl Exchange {
             pipeline: Pipeline::new(now),
             settles: false,
             has_acked: false,
+            failed_untracked: 0,
             was_answered: false,
             syncs: 0,
             changed_at: now,
@@ -119,6 +122,7 @@ impl Exchange {
                         self.has_acked = true;
                         input.ack(out);
                     } else {
+                        self.failed_untracked += u64::from(!input.is_tracked());
                         input.fail(out);
                     }
                 }

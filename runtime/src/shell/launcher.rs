@@ -40,6 +40,8 @@ pub(super) struct Launcher {
     program: Program,
     /// The command and its directory, for errors.
     description: String,
+    /// What to add to the error if the program cannot be started.
+    advice: &'static str,
     handshake: Json,
     waker: Waker,
     deaths_in_a_row: usize,
@@ -69,7 +71,11 @@ impl Launcher {
                 return Err(format!("cannot run {description}: there is no such directory").into());
             }
         }
+        let is_one_line = command.get_args().len() == 0
+            && command.get_program().as_encoded_bytes().contains(&b' ');
+        let advice = "; no shell splits a command, so make each word an item of its list";
         Ok(Self {
+            advice: if is_one_line { advice } else { "" },
             task: task.clone(),
             settings,
             program: Program::new(command),
@@ -81,6 +87,14 @@ impl Launcher {
         })
     }
 
+    fn label(&self) -> String {
+        format!("{:?} task {}", self.task.component(), self.task.task_id())
+    }
+
+    pub(super) fn warn(&self, text: &str) {
+        tracing::warn!("{}: {text}", self.label());
+    }
+
     /// Starts a child, and begins to send it the handshake.
     pub(super) fn launch(&mut self) -> Result<Child> {
         let mut builder = tempfile::Builder::new();
@@ -90,10 +104,10 @@ impl Launcher {
             .map_err(|error| format!("cannot make a directory for its child's pid: {error}"))?;
         self.handshake["pidDir"] = pid_directory.path().to_string_lossy().into();
 
-        let label = format!("{:?} task {}", self.task.component(), self.task.task_id());
+        let label = self.label();
         let period = HEARTBEAT_PERIOD.min(self.settings.timeout / 4);
         let process = Process::start(&self.program, label.clone(), self.waker.clone(), period)
-            .map_err(|error| format!("cannot run {}: {error}", self.description))?;
+            .map_err(|error| format!("cannot run {}: {error}{}", self.description, self.advice))?;
         let mut child = Child::new(&self.task, label, &self.settings, process, pid_directory);
         serde_json::to_writer(&mut child.outbox.bytes, &self.handshake)?;
         child.outbox.bytes.extend_from_slice(END);

@@ -56,5 +56,7 @@ mod watermark;
 pub use bolt::ShellBolt;
 #[cfg(feature = "cli")]
 pub(crate) use handshake::{Details, GroupingFields};
+#[cfg(feature = "cli")]
+pub(crate) use settings::Settings;
 pub use spout::{MessageId, ShellSpout};
 pub use tuple::{JsonError, JsonTuple};

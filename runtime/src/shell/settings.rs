@@ -7,18 +7,18 @@ use crate::{Config, ConfigError, config::keys};
 const SERIALIZER: &str = "topology.multilang.serializer";
 
 #[derive(Clone, Debug)]
-pub(super) struct Settings {
+pub(crate) struct Settings {
     /// How long a child may be silent while it owes an answer.
     pub(super) timeout: Duration,
     pub(super) max_restarts: usize,
     pub(super) max_message: usize,
-    pub(super) directory: Option<PathBuf>,
+    pub(crate) directory: Option<PathBuf>,
     pub(super) message_timeout: Duration,
     pub(super) tick: Option<Duration>,
 }
 
 impl Settings {
-    pub(super) fn new(config: &Config) -> Result<Self, ConfigError> {
+    pub(crate) fn new(config: &Config) -> Result<Self, ConfigError> {
         if config.get::<String>(SERIALIZER)?.is_some_and(|name| !name.ends_with("JsonSerializer")) {
             return Err(config.refuse(SERIALIZER, "children can only speak JSON here".into()));
         }

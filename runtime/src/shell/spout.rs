@@ -18,7 +18,7 @@ use super::{
     outputs::Outputs,
     tuple::JsonTuple,
 };
-use crate::{Context, Failure, Next, Result, Spout, SpoutOutput};
+use crate::{Context, Failure, Next, Result, Spout, SpoutOutput, config::keys};
 
 /// How long a child has to answer `activate` or `deactivate` once it has read it. Storm's `storm.js`
 /// never does.
@@ -52,6 +52,8 @@ pub struct ShellSpout {
     /// True if the child has emitted since `next` last returned.
     has_emitted: bool,
     has_input_ended: bool,
+    /// True once any message has timed out.
+    has_timed_out: bool,
     /// How many messages failed or were emitted too late for anything to be done about them.
     lost: u64,
 }
@@ -116,6 +118,7 @@ impl ShellSpout {
             answers: 0,
             has_emitted: false,
             has_input_ended: false,
+            has_timed_out: false,
             lost: 0,
         })
     }
@@ -245,7 +248,15 @@ impl Spout for ShellSpout {
         self.take_turn("ack", &id.json, Some(out))
     }
 
-    fn fail(&mut self, id: MessageId, _: Failure, out: &mut Out) -> Result {
+    fn fail(&mut self, id: MessageId, why: Failure, out: &mut Out) -> Result {
+        // The child is not told why a message failed, so it cannot say this itself.
+        if why == Failure::TimedOut && !std::mem::replace(&mut self.has_timed_out, true) {
+            self.launcher.warn(&format!(
+                "a message has timed out ({}), so a bolt is too slow or does not ack; further \
+                 time-outs are only counted",
+                keys::TIMEOUT
+            ));
+        }
         if id.generation != self.generation {
             return Ok(());
         }

@@ -75,7 +75,7 @@ fn the_data_has_workers_checkpoints_watermarks_late_tuples_and_errors() {
     let [error] = &data["errors"].as_array().unwrap()[..] else { panic!("{data}") };
     assert_eq!(
         json!([error["source"], error["message"], error["count"]]),
-        json!(["\"times\" task 2", "twice", 2])
+        json!(["times, task 2", "twice", 2])
     );
 }
 

@@ -247,4 +247,6 @@ fn no_shell_sees_a_command() {
     let task = testing::context("child", Config::new());
     let error = ShellBolt::open(["true; true", "$HOME"], &task).unwrap_err().to_string();
     assert_contains(&error, r#"cannot run ["true; true", "$HOME"]: No such file"#);
+    let error = ShellBolt::open(["sh -c true"], &task).unwrap_err().to_string();
+    assert_contains(&error, "make each word an item of its list");
 }

@@ -105,7 +105,7 @@ fn untracked_tuples_that_die_with_a_child_make_the_run_end_with_an_error() {
 fn a_child_that_ends_with_work_undone_makes_the_run_end_with_an_error() {
     for (body, expected) in [
         ("trap 'kill -9 $$' EXIT; ack", "was killed by SIGKILL after the end of its input"),
-        ("[ $values = [0] ] && ack", "has ended without acking or failing 2 tuples"),
+        ("[ $values = [0] ] && ack", "has ended with unacked tuples (2 in all)"),
     ] {
         let outcome = run(short_timeout(), |topology| {
             let numbers = numbers(topology, 0..3, None);

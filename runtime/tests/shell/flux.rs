@@ -142,6 +142,8 @@ fn a_mistake_is_refused_with_its_file_and_line() {
             "guarantee: exactly-once",
             r#"7: the spout "lines" cannot run exactly once"#,
         ),
+        ("workers: 2", "subprocess.timeout.secs: 0", "4: topology.subprocess.timeout.secs is 0"),
+        ("workers: 2", "subprocess.dir: no", "4: topology.subprocess.dir is "),
         ("name: words\n", "", "1: a Flux file needs `name`"),
         ("config:", "includes: [{file: no.yaml}]\nconfig:", r#"3: cannot find "no.yaml""#),
         ("    numTasks", "\tnumTasks", "2"),

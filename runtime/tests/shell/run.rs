@@ -151,3 +151,29 @@ fn a_child_gets_the_files_values_with_their_types_and_its_output_is_logged() {
     assert_contains(&run.read("log"), " INFO \"sink\" task 2: hello\n");
     assert_contains(&run.read("log"), " WARN \"sink\" task 2: careful\n");
 }
+
+#[test]
+fn the_log_says_why_tuples_are_missing_or_come_again() {
+    let untracked = r#"[ $command = next ] && emit [1] && emit [2] && exit 0"#;
+    let fails = r#"send "{\"command\":\"fail\",\"id\":$id}""#;
+    let runs = [
+        (untracked, fails, "failed untracked tuples, which no spout replays (2 in all)"),
+        (untracked, ":", "(2 in all); if it batches them, it needs topology.tick.tuple.freq.secs"),
+        (ENDLESS_SPOUT, ":", "a message has timed out (topology.message.timeout.secs)"),
+    ];
+    for (spout, bolt, warning) in runs {
+        let run = Run::start("warns", spout, bolt, &["-c", "topology.message.timeout.secs=0.2"]);
+        wait_until(warning, || run.read("log").contains(warning));
+    }
+}
+
+#[test]
+fn a_stop_that_takes_too_long_names_the_keys_that_would_help() {
+    let bolt = "echo >>executed; exec sleep 600";
+    let mut run =
+        Run::start("slow", ENDLESS_SPOUT, bolt, &["-c", "topology.stop.timeout.secs=0.2"]);
+    run.await_lines("executed", 1);
+    kill(pid(run.supervisor.id()), Signal::SIGINT).unwrap();
+    assert_eq!(run.await_exit(), Some(1));
+    assert_contains(&run.read("log"), "raise topology.stop.timeout.secs, or shorten the queue");
+}

@@ -29,7 +29,8 @@ impl ErrorLog {
             let earlier = before.and_then(|before| before.tasks.get(index));
             for error in &task.errors {
                 if earlier.is_none_or(|earlier| !earlier.errors.contains(error)) {
-                    self.add(error.time.as_secs_f64(), &task.name.to_string(), &error.message, 1);
+                    let source = format!("{}, task {}", task.name.component, task.name.id);
+                    self.add(error.time.as_secs_f64(), &source, &error.message, 1);
                 }
             }
         }

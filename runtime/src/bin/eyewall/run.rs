@@ -3,7 +3,7 @@
 use std::io;
 
 use eyewall_runtime::{
-    Result,
+    BoxError, Result, RunError,
     flux::{self, Source},
 };
 use tracing::Level;
@@ -26,7 +26,17 @@ pub fn run(arguments: RunArguments) -> Result<String> {
     if dry_run {
         return Ok(flux.describe().iter().map(|line| escape(line) + "\n").collect());
     }
-    let status = flux.run()?;
+    let status = flux.run().map_err(add_advice)?;
     tracing::info!("{:?} has {}", status.name, status.state);
     Ok(String::new())
+}
+
+/// The default queues hold thousands of tuples, which can take a slow child minutes.
+fn add_advice(error: RunError) -> BoxError {
+    if !matches!(error, RunError::StopTimedOut { .. }) {
+        return error.into();
+    }
+    let advice = "the tuples in its queue were dropped; raise topology.stop.timeout.secs, or shorten \
+                  the queue with topology.executor.receive.buffer.size";
+    format!("{error}, and {advice}").into()
 }
