@@ -68,11 +68,20 @@ struct Options {
 
 #[derive(serde::Deserialize)]
 struct Event<'a> {
-    ts: Timestamp,
+    ts: serde_json::Number,
     #[serde(borrow)]
     user: Cow<'a, str>,
     #[serde(borrow, rename = "page")]
     _page: Cow<'a, str>,
+}
+
+impl Event<'_> {
+    /// Returns `ts` if it is whole and in range. Some exports write it as `1000.0` or `1e3`.
+    fn time(&self) -> Option<Timestamp> {
+        let is_exact = |float: &f64| float.fract() == 0.0 && float.abs() < (1_u64 << 53) as f64;
+        let from_float = || self.ts.as_f64().filter(is_exact).map(|float| float as Timestamp);
+        self.ts.as_i64().or_else(from_float).filter(|time| limits::TIMESTAMPS.contains(time))
+    }
 }
 
 #[derive(Tuple)]
@@ -88,8 +97,11 @@ fn parse(line: &str, out: &mut Output<Click<'static>>) -> Result {
     }
     match serde_json::from_str::<Event>(text) {
         // Serde would also take an array of three values for an event.
-        Ok(event) if text.starts_with('{') && limits::TIMESTAMPS.contains(&event.ts) => {
-            out.emit(Click { time: event.ts, user: &event.user });
+        Ok(event)
+            if text.starts_with('{')
+                && let Some(time) = event.time() =>
+        {
+            out.emit(Click { time, user: &event.user });
         }
         _ => out.to(MALFORMED).emit(line),
     }
@@ -120,9 +132,12 @@ fn file_sink(directory: &Path, task: &Context) -> Result<FileSink> {
     Ok(FileSink::open(directory, task)?.roll_after(Duration::ZERO))
 }
 
+fn state_directory(config: &Config) -> Result<PathBuf> {
+    Ok(config.get(STATE_DIR)?.ok_or("topology.state.dir cannot be empty")?)
+}
+
 fn malformed_directory(config: &Config) -> Result<PathBuf> {
-    let state: PathBuf = config.get(STATE_DIR)?.ok_or("topology.state.dir cannot be empty")?;
-    Ok(state.join("malformed"))
+    Ok(state_directory(config)?.join("malformed"))
 }
 
 fn topology(options: &Options) -> Result<Topology> {
@@ -210,7 +225,12 @@ fn run(options: &Options) -> Result<ExitCode> {
 
     let config = config(options)?;
     let malformed = malformed_directory(&config)?;
+    let state = state_directory(&config)?;
     let status = topology.run(config)?;
+    let has_recovered = status.checkpoints.as_ref().is_some_and(|it| it.recoveries > 0);
+    if status.state == State::Finished && status.counts("lines").emitted == 0 && !has_recovered {
+        eprintln!("no new lines; to start afresh, remove the rows and {}", state.display());
+    }
     match count_lines(&malformed)? {
         0 => {}
         lines => eprintln!("malformed lines: {lines}, set aside in {}", malformed.display()),

@@ -100,6 +100,7 @@ mod acking;
 #[doc(hidden)]
 pub mod activity;
 mod admin;
+mod alert;
 mod config;
 mod coordinator;
 mod debug;

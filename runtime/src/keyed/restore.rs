@@ -129,8 +129,9 @@ impl<'a> Restorer<'a> {
             }
             None => {
                 return Err(RestoreError::Refused(format!(
-                    "{component:?} no longer lists the keyed state {name:?}, a {}; take it over \
-                     with `KeyedStates::migrate`, or drop it by setting {} to [{component:?}]",
+                    "{component:?} no longer lists the keyed state {name:?}, a {}; undo that \
+                     change, take the state over with `KeyedStates::migrate` if the bolt is your \
+                     own, or drop it by setting {} to [{component:?}]",
                     type_of(stored),
                     keys::STATE_DISCARD
                 )));
@@ -172,8 +173,9 @@ impl<'a> Restorer<'a> {
 
     fn explain_changed_type(&self, stored: &MapHeader, cause: &str) -> RestoreError {
         RestoreError::Refused(format!(
-            "the keyed state {:?} of {:?} was saved as a {} and cannot be restored ({cause}); to \
-             change its type, give it a new name and convert it with `KeyedStates::migrate`",
+            "the keyed state {:?} of {:?} was saved as a {} and cannot be restored ({cause}); go \
+             back to that type, or if the bolt is your own, give the state a new name and convert it \
+             with `KeyedStates::migrate`",
             stored.name,
             self.component,
             type_of(stored)

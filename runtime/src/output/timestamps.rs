@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::emitter::Emitter;
-use crate::{Tuple, limits, progress::Timestamp};
+use crate::{Tuple, alert::alert, limits, progress::Timestamp};
 
 /// The user's function that finds the timestamp in a tuple.
 pub(crate) type TimestampFn<T> = Arc<dyn Fn(&<T as Tuple>::View<'_>) -> Timestamp + Send + Sync>;
@@ -41,11 +41,11 @@ impl<T: Tuple + ?Sized> LatenessJudge<T> {
     #[cold]
     fn warn(&mut self) {
         if let Some(component) = self.warn_as.take() {
-            tracing::warn!(
+            alert(&format!(
                 "{component:?} has emitted a tuple that is over {} ms behind its newest; late tuples \
                  are counted and dropped, because no bolt subscribes to its `late` stream",
                 self.disorder
-            );
+            ));
         }
     }
 }

@@ -11,7 +11,6 @@ use std::{
 };
 
 use super::{
-    alert::alert,
     host::Host,
     inbox::{Inbox, Input},
     link::Link,
@@ -20,6 +19,7 @@ use super::{
 };
 use crate::{
     RunError, Topology,
+    alert::alert,
     coordinator::{Coordinator, Deployment, Event, Follower, Output, RequestId, StateMachine},
     plan::Settings,
     protocol::{Outcome, Response},

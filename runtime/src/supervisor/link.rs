@@ -9,9 +9,10 @@ use std::{
 
 use eyewall_net::{Endpoint, Refusal, lane};
 
-use super::{alert::alert, inbox::Inbox, threads};
+use super::{inbox::Inbox, threads};
 use crate::{
     RunError,
+    alert::alert,
     config::Hosts,
     coordinator::Event,
     graph::Graph,

@@ -4,7 +4,6 @@
 //! machine from `coordinator`, and carries out what comes back. Whatever can block has a thread of
 //! its own, so the driver never waits for a worker, another host or the disk.
 
-mod alert;
 mod driver;
 mod host;
 mod inbox;

@@ -1,6 +1,6 @@
 //! What becomes of a tuple that reaches a window bolt after its window has closed.
 
-use crate::{Context, Output, Port, Result, Timestamp, Tuple, config::keys};
+use crate::{Context, Output, Port, Result, Timestamp, Tuple, alert::alert, config::keys};
 
 /// Returns the port for the late tuples of a window's only input, or of a join's left one.
 pub(super) const fn late_input<T: ?Sized>() -> Port<T> {
@@ -54,10 +54,11 @@ impl LateTuples {
             )
             .into());
         } else if !std::mem::replace(&mut self.has_warned, true) {
-            self.task.report_error(
-                "a tuple came after its window had closed, as happens after a source was idle; such \
-                 tuples are counted and dropped, because no bolt subscribes to the late input",
-            );
+            alert(&format!(
+                "{:?} was sent a tuple after its window had closed, as happens after a source was \
+                 idle; such tuples are counted and dropped, because no bolt takes its late input",
+                self.task.component()
+            ));
         }
         Ok(())
     }

@@ -90,7 +90,7 @@ impl Windows {
 impl Sliding {
     fn new(length: i64, slide: i64) -> Result<Self, &'static str> {
         if length == 0 || slide == 0 {
-            return Err("the length and the slide of a window cannot be zero");
+            return Err("the length of a window, and its slide if it has one, cannot be zero");
         } else if slide > length {
             return Err(
                 "the slide is longer than the window, so tuples would fall between windows",

@@ -20,7 +20,7 @@ use crate::{
 const EVENTS: &str = r#"{"ts": 1000, "user": "a\tb\\", "page": "/"}
 {"ts": 31000, "user": "a\tb\\", "page": "/", "referrer": null}
 
-{"ts": 26000, "user": "zoë", "page": "/"}
+{"ts": 26000.0, "user": "zoë", "page": "/"}
 {"ts": 25999, "user": "zoë", "page": "/"}
 "#;
 
@@ -78,6 +78,7 @@ fn it_writes_each_row_once_and_sets_malformed_lines_aside() {
         "not json",
         r#"[1, "a", "/"]"#,
         r#"{"ts": "1", "user": "a", "page": "/"}"#,
+        r#"{"ts": 1.5, "user": "a", "page": "/"}"#,
         r#"{"ts": 1, "user": "a"}"#,
         r#"{"ts": 9223372036854775807, "user": "a", "page": "/"}"#,
     ];
@@ -86,9 +87,10 @@ fn it_writes_each_row_once_and_sets_malformed_lines_aside() {
     for arguments in ["--workers 2 --transport tcp a b", "a b"] {
         assert_eq!(Program::start(directory.path(), arguments).end(), Some(0));
         assert_eq!(published_rows(&path("out")), expected_rows());
-        assert_eq!(published_rows(&path("state/malformed")).len(), 6);
-        assert!(fs::read_to_string(path("stderr")).unwrap().contains("malformed lines: 6"));
+        assert_eq!(published_rows(&path("state/malformed")).len(), 7);
+        assert!(fs::read_to_string(path("stderr")).unwrap().contains("malformed lines: 7"));
     }
+    assert!(fs::read_to_string(path("stderr")).unwrap().contains("no new lines"));
 }
 
 #[test]

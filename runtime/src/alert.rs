@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 /// Logs a warning, or prints it on standard error if no subscriber would take it.
-pub(super) fn alert(message: &str) {
+pub(crate) fn alert(message: &str) {
     if tracing::event_enabled!(tracing::Level::WARN) {
         tracing::warn!("{message}");
     } else {
