@@ -11,14 +11,16 @@ use eyewall_runtime::{
     Bolt, Drain, Grouping, Key, KeyedState, KeyedStates, Output, Result, SpoutDeclarer, Stream,
     Topology, TopologyBuilder, Tuple,
     sinks::FileSink,
+    tuple::Owned,
     windows::{Keyed, Window, Windows},
 };
+use serde::{Deserialize, Serialize};
 
 use crate::{
     events::PARALLELISM,
     records::{
-        BidAuctions, Bidders, Bids, Candidate, CategoryTen, LocalPersons, Names, Ranked, Sellers,
-        TextLines, Timed,
+        BidAuctions, Bidders, Bids, Candidate, CategoryTen, LocalPersons, PersonsAndSellers,
+        Ranked, TextLines, Timed,
     },
     source::{Decoder, Source},
 };
@@ -52,7 +54,8 @@ struct Query<'a> {
 impl Query<'_> {
     fn source<D: Decoder>(&mut self) -> SpoutDeclarer<Source<D>> {
         let events = self.events.to_owned();
-        self.topology.spout(D::FILE, move |task| Source::open(&events, task)).executors(PARALLELISM)
+        let open = move |task: &_| Source::open(&events, task);
+        self.topology.spout(D::FILES[0], open).executors(D::FILES.len() * PARALLELISM)
     }
 
     fn timed_source<D: Decoder<Out = Timed>>(&mut self) -> Keyed<Timed, u64> {
@@ -136,17 +139,31 @@ impl Query<'_> {
         highest.executors(PARALLELISM).stream()
     }
 
+    /// A union of the persons and the auctions, with a running aggregate.
     fn new_sellers(&mut self) -> Stream<str> {
-        let persons = self.source::<Names>().timestamps(DISORDER, |it| it.0).stream();
-        let sellers = self.timed_source::<Sellers>();
-        let join = self.topology.window_join(
+        let both = self.source::<PersonsAndSellers>();
+        let both = both.timestamps(DISORDER, |event| event.0).stream();
+        let join = self.topology.window_aggregate(
             "join",
-            &Keyed::event_time(&persons, |it| &it.1, |it| it.0),
-            &sellers,
+            &Keyed::event_time(&both, |event| &event.1, |event| event.0),
             Windows::tumbling(TEN_SECONDS),
-            |id, window, persons, auctions, out: &mut Output<str>| {
-                if let ([(_, _, name)], [_, ..]) = (persons, auctions) {
-                    out.emit(&format!("{id}\t{name}\t{}", window.start));
+            |seen: &mut Seen, (_, _, name)| {
+                if name.is_empty() {
+                    seen.has_auction = true;
+                } else {
+                    seen.name = Some(Owned::new(name)?);
+                }
+                Ok(())
+            },
+            |seen, other| {
+                seen.has_auction |= other.has_auction;
+                seen.name = seen.name.take().or_else(|| other.name.clone());
+            },
+            |id, window, seen, out: &mut Output<str>| {
+                if let Seen { name: Some(name), has_auction: true } = seen {
+                    let mut row = String::with_capacity(64);
+                    write!(row, "{id}\t{}\t{}", name.get(), window.start)?;
+                    out.emit(&row);
                 }
                 Ok(())
             },
@@ -193,8 +210,20 @@ fn merge_highest(best: &mut Vec<Ranked>, other: &Vec<Ranked>) {
     other.iter().for_each(|&candidate| keep_highest(best, candidate));
 }
 
-/// A seller's columns once they have come, and until then the seller's auctions.
-type Seller = (Option<Box<str>>, Vec<u64>);
+/// What a window has seen of one person.
+#[derive(Default, Serialize, Deserialize)]
+struct Seen {
+    name: Option<Owned<str>>,
+    has_auction: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Seller {
+    /// The seller's columns.
+    Known(Owned<str>),
+    /// The auctions that have come before their seller.
+    Awaited(Vec<u64>),
+}
 
 /// Keeps each seller for good, and the auctions that come before their seller.
 #[derive(Default)]
@@ -204,18 +233,15 @@ struct JoinSellers {
     row: String,
 }
 
-fn emit_sale(row: &mut String, seller: &str, auction: u64, out: &mut Output<str>) -> Result {
-    row.clear();
-    write!(row, "{seller}\t{auction}")?;
-    out.emit(row);
-    Ok(())
-}
-
 impl JoinSellers {
     fn add_auction(&mut self, (seller, auction): (u64, u64), out: &mut Output<str>) -> Result {
-        match self.sellers.get_or_default(seller) {
-            (Some(columns), _) => emit_sale(&mut self.row, columns, auction, out)?,
-            (None, waiting) => waiting.push(auction),
+        match self.sellers.get_or_insert_with(seller, || Seller::Awaited(Vec::new())) {
+            Seller::Known(columns) => {
+                self.row.clear();
+                write!(self.row, "{}\t{auction}", columns.get())?;
+                out.emit(&self.row);
+            }
+            Seller::Awaited(auctions) => auctions.push(auction),
         }
         Ok(())
     }
@@ -227,12 +253,17 @@ impl Bolt for JoinSellers {
 
     fn execute(&mut self, person: (u64, &str, &str, &str), out: &mut Output<str>) -> Result {
         let (id, name, city, state) = person;
-        let columns = [name, city, state].join("\t");
-        let (known, waiting) = self.sellers.get_or_default(id);
-        for auction in std::mem::take(waiting) {
-            emit_sale(&mut self.row, &columns, auction, out)?;
+        self.row.clear();
+        self.row.extend([name, "\t", city, "\t", state]);
+        let columns_end = self.row.len();
+        let known = Seller::Known(Owned::new(&self.row.as_str())?);
+        if let Some(Seller::Awaited(auctions)) = self.sellers.insert(id, known) {
+            for auction in auctions {
+                self.row.truncate(columns_end);
+                write!(self.row, "\t{auction}")?;
+                out.emit(&self.row);
+            }
         }
-        *known = Some(columns.into());
         Ok(())
     }
 

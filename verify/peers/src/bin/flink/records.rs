@@ -11,7 +11,7 @@ pub type Timed = (Timestamp, u64);
 pub struct LocalPersons;
 
 impl Decoder for LocalPersons {
-    const FILE: &str = "persons";
+    const FILES: &[&str] = &["persons"];
     type Out = (u64, &'static str, &'static str, &'static str);
 
     fn decode<'a>(record: &mut Record<'a>) -> Result<Option<(u64, &'a str, &'a str, &'a str)>> {
@@ -31,7 +31,7 @@ impl Decoder for LocalPersons {
 pub struct CategoryTen;
 
 impl Decoder for CategoryTen {
-    const FILE: &str = "auctions";
+    const FILES: &[&str] = &["auctions"];
     type Out = (u64, u64);
 
     fn decode(record: &mut Record<'_>) -> Result<Option<(u64, u64)>> {
@@ -40,33 +40,24 @@ impl Decoder for CategoryTen {
     }
 }
 
-/// The time, id and name of each person.
-pub struct Names;
+/// The time, id and name of each person, and the time and the seller of each auction, with no name.
+pub struct PersonsAndSellers;
 
-impl Decoder for Names {
-    const FILE: &str = "persons";
+impl Decoder for PersonsAndSellers {
+    const FILES: &[&str] = &["persons", "auctions"];
     type Out = (Timestamp, u64, &'static str);
 
     fn decode<'a>(record: &mut Record<'a>) -> Result<Option<(Timestamp, u64, &'a str)>> {
         let time = record.time();
         let id = record.number();
+        if record.kind == 1 {
+            let [seller, _] = [(); 2].map(|()| record.number());
+            return Ok(Some((time, seller, "")));
+        }
         record.bytes();
         let name = record.text()?;
         record.bytes();
         Ok(Some((time, id, name)))
-    }
-}
-
-/// The time and the seller of each auction.
-pub struct Sellers;
-
-impl Decoder for Sellers {
-    const FILE: &str = "auctions";
-    type Out = Timed;
-
-    fn decode(record: &mut Record<'_>) -> Result<Option<Timed>> {
-        let [time, _, seller, _] = [(); 4].map(|()| record.number());
-        Ok(Some((time.cast_signed(), seller)))
     }
 }
 
@@ -77,7 +68,7 @@ pub type BidAuctions = BidField<2>;
 pub type Bidders = BidField<3>;
 
 impl<const INDEX: usize> Decoder for BidField<INDEX> {
-    const FILE: &str = "bids";
+    const FILES: &[&str] = &["bids"];
     type Out = Timed;
 
     fn decode(record: &mut Record<'_>) -> Result<Option<Timed>> {
@@ -95,7 +86,7 @@ pub type Candidate = (Timestamp, u8, Ranked);
 pub struct Bids;
 
 impl Decoder for Bids {
-    const FILE: &str = "bids";
+    const FILES: &[&str] = &["bids"];
     type Out = Candidate;
 
     fn decode(record: &mut Record<'_>) -> Result<Option<Candidate>> {
@@ -107,7 +98,7 @@ impl Decoder for Bids {
 pub struct TextLines;
 
 impl Decoder for TextLines {
-    const FILE: &str = "lines";
+    const FILES: &[&str] = &["lines"];
     type Out = str;
 
     fn decode<'a>(record: &mut Record<'a>) -> Result<Option<&'a str>> {

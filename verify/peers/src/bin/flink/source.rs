@@ -6,19 +6,25 @@ use std::{
 
 use eyewall_runtime::{Context, Next, Result, Spout, SpoutOutput, Tuple};
 
+use crate::events::PARALLELISM;
+
 const BUFFER_BYTES: usize = 64 << 10;
 const LONGEST_RECORD: usize = 1024;
 
 /// When the first spout of this process was activated.
 pub static STARTED: OnceLock<Instant> = OnceLock::new();
 
-/// The bytes from the start of a record on.
-pub struct Record<'a>(&'a [u8]);
+pub struct Record<'a> {
+    /// The index of its file's name in `Decoder::FILES`.
+    pub kind: usize,
+    /// The bytes from its next field on.
+    rest: &'a [u8],
+}
 
 impl<'a> Record<'a> {
     pub fn number(&mut self) -> u64 {
-        let (bytes, rest) = self.0.split_first_chunk().expect("a record is whole");
-        self.0 = rest;
+        let (bytes, rest) = self.rest.split_first_chunk().expect("a record is whole");
+        self.rest = rest;
         u64::from_le_bytes(*bytes)
     }
 
@@ -27,8 +33,8 @@ impl<'a> Record<'a> {
     }
 
     pub fn bytes(&mut self) -> &'a [u8] {
-        let (bytes, rest) = self.0[1..].split_at(self.0[0].into());
-        self.0 = rest;
+        let (bytes, rest) = self.rest[1..].split_at(self.rest[0].into());
+        self.rest = rest;
         bytes
     }
 
@@ -39,7 +45,8 @@ impl<'a> Record<'a> {
 
 /// Takes one record, and returns what the query needs of it, if anything.
 pub trait Decoder: Send + 'static {
-    const FILE: &str;
+    /// The files whose union it reads. Each has `PARALLELISM` parts, and each part has a task.
+    const FILES: &[&str];
     type Out: Tuple + ?Sized;
 
     fn decode<'a>(record: &mut Record<'a>) -> Result<Option<<Self::Out as Tuple>::View<'a>>>;
@@ -47,6 +54,7 @@ pub trait Decoder: Send + 'static {
 
 pub struct Source<D> {
     file: File,
+    kind: usize,
     buffer: Box<[u8]>,
     /// The part of the buffer that has not been decoded.
     start: usize,
@@ -59,8 +67,11 @@ pub struct Source<D> {
 
 impl<D: Decoder> Source<D> {
     pub fn open(events: &Path, task: &Context) -> Result<Self> {
+        let kind = task.task_index() / PARALLELISM;
+        let part = task.task_index() % PARALLELISM;
         Ok(Self {
-            file: File::open(events.join(format!("{}.{}", D::FILE, task.task_index())))?,
+            file: File::open(events.join(format!("{}.{part}", D::FILES[kind])))?,
+            kind,
             buffer: vec![0; BUFFER_BYTES].into(),
             start: 0,
             end: 0,
@@ -96,11 +107,11 @@ impl<D: Decoder> Spout for Source<D> {
         if self.start == self.end {
             return Ok(Next::Finished);
         }
-        let mut record = Record(&self.buffer[self.start..self.end]);
+        let mut record = Record { kind: self.kind, rest: &self.buffer[self.start..self.end] };
         if let Some(tuple) = D::decode(&mut record)? {
             out.emit(tuple);
         }
-        self.start = self.end - record.0.len();
+        self.start = self.end - record.rest.len();
         Ok(Next::Emitted)
     }
 
