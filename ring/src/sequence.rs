@@ -38,6 +38,13 @@ impl Sequence {
         self.0.load(Ordering::Relaxed)
     }
 
+    /// Moves the sequence without handing any slot over.
+    #[inline]
+    pub(crate) fn set_unordered(&self, position: u64) {
+        // Relaxed: nobody accesses a slot on the strength of this store.
+        self.0.store(position, Ordering::Relaxed);
+    }
+
     /// Moves a sequence that has several owners, and returns false if it no longer stands at `from`.
     #[inline]
     pub(crate) fn advance(&self, from: u64, to: u64) -> bool {

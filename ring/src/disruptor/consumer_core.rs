@@ -169,7 +169,7 @@ impl UnreadCursor {
         let end = status.end(status.flags())?;
         let mut unread = (0..lead(end, start)).map(|offset| start.wrapping_add_signed(offset));
         let position = unread.find(|&position| !self.sequencer.was_skipped(position))?;
-        self.cursor.sequence.set(position.wrapping_add(1));
+        self.cursor.sequence.set_unordered(position.wrapping_add(1));
         Some(position)
     }
 }

@@ -107,7 +107,8 @@ impl GatingSequences {
 
     /// Returns whether the cursor that limited the last poll is no longer in the way.
     fn may_retry(&self, sequencer: &Sequencer, start: u64, count: usize) -> bool {
-        let limit = self.slowest().sequence.get().wrapping_add(sequencer.capacity as u64);
+        // The retry polls again before it uses a slot.
+        let limit = self.slowest().sequence.peek().wrapping_add(sequencer.capacity as u64);
         lead(limit, start) >= count as i64
             || self.slowest().has_stopped()
             || !sequencer.status.flags().is_open()

@@ -75,7 +75,8 @@ impl<P: Producers> ProducerCore<P> {
             } else if !P::MULTI {
                 return Ok(());
             } else if is_alone {
-                self.sequencer.head.sequence.set(self.start.wrapping_add(count as u64));
+                // This only claims the slots. Their flags publish them.
+                self.sequencer.head.sequence.set_unordered(self.start.wrapping_add(count as u64));
                 self.pending = count;
                 return Ok(());
             } else if self.try_advance_head(count, deadline) {

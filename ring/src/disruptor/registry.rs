@@ -66,7 +66,9 @@ impl ConsumerRegistry {
             fence(Ordering::SeqCst);
             let fenced = self.fence.heavy();
             if fenced {
-                cursor.sequence.set(dependency.sequence.get());
+                // The lock shows the position to the producers, and the reader polls `dependency`
+                // before it uses a slot.
+                cursor.sequence.set_unordered(dependency.sequence.peek());
                 entries.push(Entry { cursor: cursor.clone(), is_gating: true });
             }
             fenced

@@ -1,9 +1,14 @@
 //! Models of the byte lane. Each wraps around the smallest lane.
 
-use loom::thread;
+use std::sync::Arc;
+
+use loom::{
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+};
 use loom_ring::{
-    Gone, Wait,
-    lane::{Builder, MIN_CAPACITY, Reader, RecvError, SendError, Writer},
+    Doorbell, Gone, Wait,
+    lane::{Builder, MIN_CAPACITY, Reader, RecvError, SendError, Storage, Writer},
     with_membarrier,
 };
 
@@ -162,4 +167,43 @@ fn a_glance_opens_only_what_is_published_and_a_drain_waits_for_the_borrow() {
         drained
     });
     assert_eq!(drained, [false, true]);
+}
+
+/// The news of a death orders nothing, so only the successor's look at the position does.
+#[test]
+fn a_successor_publishes_whole_what_a_dead_writer_had_committed() {
+    let seen = loom_rig::outcomes(3, || {
+        let storage = Storage::new(MIN_CAPACITY).unwrap();
+        let settings = with_membarrier(|| {
+            let lane = Builder::new(MIN_CAPACITY).keep_open(true);
+            lane.writer_doorbell(Doorbell::new()).reader_doorbell(Doorbell::new())
+        });
+        // SAFETY: the storage is new.
+        let mut writer = unsafe { settings.attach_writer(storage.clone()) }.unwrap();
+        // SAFETY: this is its only reader.
+        let mut reader = unsafe { settings.attach_reader(storage.clone()) }.unwrap();
+        let has_died = Arc::new(AtomicBool::new(false));
+        let is_vacant = has_died.clone();
+
+        let dying = thread::spawn(move || {
+            commit(&mut writer, &[7]);
+            has_died.store(true, Ordering::Relaxed);
+            writer
+        });
+        let succeeding = thread::spawn(move || {
+            // SAFETY: the first writer does nothing more until the model is over.
+            let attach = || unsafe { settings.attach_writer(storage) }.unwrap();
+            is_vacant.load(Ordering::Relaxed).then(attach)
+        });
+        let reading = thread::spawn(move || {
+            let has_message = reader.glance();
+            if has_message {
+                assert_eq!(*reader.take().unwrap(), [7]);
+            }
+            (has_message, reader)
+        });
+        let _writers = (dying.join().unwrap(), succeeding.join().unwrap());
+        reading.join().unwrap().0
+    });
+    assert_eq!(seen, [false, true]);
 }
