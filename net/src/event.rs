@@ -139,7 +139,7 @@ pub enum Refusal {
     /// TLS failed, as described.
     Tls(String),
     /// The other side serves something else: peers and not sessions, or another pattern.
-    Service,
+    Pattern,
     /// Another session would pass the limit on their number or on their memory.
     SessionLimit,
     /// The session that the client came back to is over.
@@ -244,7 +244,7 @@ impl fmt::Display for Refusal {
             Self::TimedOut => f.write_str("the handshake took too long"),
             Self::Insecure => f.write_str("an address beyond loopback needs TLS or `insecure`"),
             Self::Tls(error) => write!(f, "TLS failed: {error}"),
-            Self::Service => f.write_str("the two sides do not use the same pattern of sessions"),
+            Self::Pattern => f.write_str("the two sides do not use the same pattern of sessions"),
             Self::SessionLimit => {
                 f.write_str("`max_sessions` or `max_memory` allows no more sessions")
             }

@@ -81,6 +81,7 @@ mod queue;
 mod queue_stream;
 pub mod session;
 mod settings;
+mod slab;
 mod sync;
 #[cfg(feature = "tls")]
 mod tls;

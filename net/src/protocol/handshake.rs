@@ -32,7 +32,7 @@ const CODES: [Refusal; 12] = [
     Refusal::Name,
     Refusal::Superseded,
     Refusal::Busy,
-    Refusal::Service,
+    Refusal::Pattern,
     Refusal::SessionLimit,
     Refusal::SessionEnded(SessionEnd::Closed),
     Refusal::SessionEnded(SessionEnd::Replaced),
@@ -333,13 +333,13 @@ fn check_end_of_hello(
         (None, false) if end == config.name.as_bytes() => Ok(None),
         // A peer is given a code that every version knows.
         (_, false) => Err(Refusal::Name),
-        (None, true) => Err(Refusal::Service),
+        (None, true) => Err(Refusal::Pattern),
         (Some(settings), true) => {
             let terms = Terms::decode(end).ok_or(Refusal::Protocol)?;
             if terms.pattern == settings.pattern as u8 {
                 Ok(Some(terms))
             } else {
-                Err(Refusal::Service)
+                Err(Refusal::Pattern)
             }
         }
     }

@@ -53,14 +53,14 @@ impl Handle {
     ///
     /// When a lane reports [`Gone::Died`], this has the cause. A lane that reports another [`Gone`]
     /// has only lost its other end, and the session lasts until the second lane has ended too.
-    pub fn end(&self) -> Option<SessionEnd> {
+    pub fn end_cause(&self) -> Option<SessionEnd> {
         self.status.end()
     }
 
     /// Waits until the session has ended, but no longer than `timeout`.
     pub fn wait_for_end(&self, timeout: Duration) -> Option<SessionEnd> {
         let deadline = Instant::now().checked_add(timeout);
-        self.status.doorbell.wait_until(Wait::Sleep, Interest::DATA, deadline, |_| self.end())
+        self.status.doorbell.wait_until(Wait::Sleep, Interest::DATA, deadline, |_| self.end_cause())
     }
 
     /// Waits until the session has ended, from async code.
@@ -69,7 +69,7 @@ impl Handle {
     ///
     /// A cancel has no effect.
     pub async fn wait_for_end_async(&self) -> SessionEnd {
-        self.status.doorbell.wait_until_async(Interest::DATA, |_| self.end()).await
+        self.status.doorbell.wait_until_async(Interest::DATA, |_| self.end_cause()).await
     }
 
     /// Waits until the other side has received all that is now committed to the writer.
@@ -121,7 +121,7 @@ impl Handle {
 
     /// The cause to give for a session whose reader has reported `gone`.
     pub(crate) fn cause(&self, gone: Gone) -> SessionEnd {
-        self.end().unwrap_or(match gone {
+        self.end_cause().unwrap_or(match gone {
             Gone::Closed => SessionEnd::Closed,
             Gone::Panicked => SessionEnd::Panicked,
             _ => SessionEnd::Violation("a lane of another capacity, or the end of a dead lane"),
@@ -177,7 +177,7 @@ impl fmt::Debug for Handle {
         f.debug_struct("Handle")
             .field("name", &self.name())
             .field("peer_addr", &self.address)
-            .field("end", &self.end())
+            .field("end", &self.end_cause())
             .finish_non_exhaustive()
     }
 }

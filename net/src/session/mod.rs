@@ -41,7 +41,7 @@ mod server;
 mod stream;
 
 #[cfg(feature = "futures")]
-pub use self::stream::AcceptStream;
+pub use self::stream::SessionStream;
 pub use self::{
     builder::Builder,
     ends::Session,

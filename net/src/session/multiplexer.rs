@@ -10,10 +10,9 @@ use eyewall_ring::{
     Doorbell, Gone, Interest, Look, ReadySet, Wait,
     lane::{Message, Reader, RecvError, SendError},
 };
-use slab::Slab;
 
 use super::{builder::Builder, ends::Session, handle::Handle, listener::Listener, outlet::Outlet};
-use crate::{Error, SessionEnd, engine::Command, protocol::SESSION_LANE};
+use crate::{Error, SessionEnd, engine::Command, protocol::SESSION_LANE, slab::Slab};
 
 /// The key of the listener in the ready set. A session's key is its index plus one.
 const LISTENER: usize = 0;
@@ -293,7 +292,7 @@ impl Multiplexer {
     /// Returns `Some` once no message waits for room.
     fn poll_unblocked(&mut self) -> Option<()> {
         if let Some((index, _)) =
-            self.turn.take().filter(|(index, _)| self.members.contains(*index))
+            self.turn.take().filter(|(index, _)| self.members.get(*index).is_some())
         {
             self.update_interest(index);
         }
@@ -307,8 +306,8 @@ impl Multiplexer {
     }
 
     fn blocked_error(&self) -> Result<(), Error> {
-        match self.members.iter().find(|(_, member)| member.outlet.is_blocked()) {
-            Some((_, member)) => {
+        match self.members.values().find(|member| member.outlet.is_blocked()) {
+            Some(member) => {
                 Err(Error::TimedOut { peer: member.handle.peer.to_string(), lane: SESSION_LANE })
             }
             None => Ok(()),

@@ -14,26 +14,26 @@ use crate::{
 };
 
 /// A listener's new sessions as a [`Stream`], which ends when the listener has stopped.
-/// [`Listener::incoming`] makes one.
+/// [`Listener::sessions`] makes one.
 ///
 /// # Cancel safety
 ///
 /// A session leaves the listener only in the poll that returns it.
 #[derive(Debug)]
-pub struct AcceptStream {
+pub struct SessionStream {
     shared: Arc<Shared>,
     sessions: QueueStream<Result<NewSession, Error>>,
 }
 
 impl Listener {
     /// The new sessions as a [`Stream`]. It needs the `futures` feature.
-    pub fn incoming(&self) -> AcceptStream {
+    pub fn sessions(&self) -> SessionStream {
         let sessions = QueueStream::new(self.shared.sessions.clone());
-        AcceptStream { shared: Arc::clone(&self.shared), sessions }
+        SessionStream { shared: Arc::clone(&self.shared), sessions }
     }
 }
 
-impl Stream for AcceptStream {
+impl Stream for SessionStream {
     type Item = Session;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Session>> {
@@ -42,7 +42,7 @@ impl Stream for AcceptStream {
     }
 }
 
-impl FusedStream for AcceptStream {
+impl FusedStream for SessionStream {
     fn is_terminated(&self) -> bool {
         self.sessions.has_ended
     }

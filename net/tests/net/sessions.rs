@@ -80,7 +80,10 @@ fn a_client_with_the_same_name_replaces_the_first_and_gets_none_of_its_messages(
     let (mut second, mut for_second) = pair(rig, &listener, Builder::new().name("c"));
     assert_eq!(for_first.writer.send(b"for the first"), Err(SendError::Gone(Gone::Died)));
     assert_eq!(first.reader.recv().unwrap_err(), RecvError::Gone(Gone::Died));
-    assert_eq!([first.handle.end(), for_first.handle.end()], [Some(SessionEnd::Replaced); 2]);
+    assert_eq!(
+        [first.handle.end_cause(), for_first.handle.end_cause()],
+        [Some(SessionEnd::Replaced); 2]
+    );
 
     for_second.writer.send(b"for the second").unwrap();
     assert_eq!(*second.reader.recv().unwrap(), *b"for the second");
@@ -118,7 +121,10 @@ fn a_session_expires_when_its_client_stays_away(rig: Rig) {
     drop(relay);
     assert_eq!(served.reader.recv().unwrap_err(), RecvError::Gone(Gone::Died));
     assert_eq!(client.reader.recv().unwrap_err(), RecvError::Gone(Gone::Died));
-    assert_eq!([client.handle.end(), served.handle.end()], [Some(SessionEnd::Expired); 2]);
+    assert_eq!(
+        [client.handle.end_cause(), served.handle.end_cause()],
+        [Some(SessionEnd::Expired); 2]
+    );
 }
 
 fn a_new_server_tells_a_client_that_its_session_is_gone(rig: Rig) {
@@ -126,7 +132,7 @@ fn a_new_server_tells_a_client_that_its_session_is_gone(rig: Rig) {
     let address = old.local_addr();
     let (mut client, served) = pair(rig, &old, Builder::new());
     drop(old);
-    assert_eq!(served.handle.end(), Some(SessionEnd::Stopped));
+    assert_eq!(served.handle.end_cause(), Some(SessionEnd::Stopped));
     client.writer.send(b"never arrives").unwrap();
 
     let new = Listener::bind_with(address, rig.sessions()).unwrap();
@@ -156,12 +162,12 @@ fn a_client_learns_why_it_cannot_connect(rig: Rig) {
     let address = listener.local_addr();
     assert_eq!(refusal(Session::connect_with(address, rig.sessions())), Refusal::Secret);
     let requester = eyewall_net::request::Client::connect_with(address, rig.sessions());
-    assert_eq!(refusal(requester), Refusal::Service);
+    assert_eq!(refusal(requester), Refusal::Pattern);
 
     let peer = rig.bind("peer");
-    assert_eq!(refusal(Session::connect_with(peer.local_addr(), rig.sessions())), Refusal::Service);
+    assert_eq!(refusal(Session::connect_with(peer.local_addr(), rig.sessions())), Refusal::Pattern);
     peer.connect("server", address).unwrap();
-    assert_eq!([refused(&peer), refused(&peer)], [Refusal::Service, Refusal::Name]);
+    assert_eq!([refused(&peer), refused(&peer)], [Refusal::Pattern, Refusal::Name]);
 
     drop(listener);
     let hasty = rig.sessions().connect_timeout(Duration::from_millis(100));
@@ -251,7 +257,7 @@ fn new_sessions_are_a_stream_that_ends_with_its_listener() {
     use futures_util::StreamExt;
 
     let listener = Listener::bind("127.0.0.1:0").unwrap();
-    let incoming = listener.incoming();
+    let incoming = listener.sessions();
     let _client = Session::connect(listener.local_addr()).unwrap();
     drop(listener);
     assert_eq!(in_tokio(incoming.count()), 1);

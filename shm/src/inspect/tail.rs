@@ -22,7 +22,7 @@ use crate::{
 ///
 /// let name = format!("ticks-{}", std::process::id());
 /// let mut sender = eyewall_shm::Builder::one_to_many(4).open::<u16>(&name)?.sender()?;
-/// let mut tail = eyewall_shm::Tail::open(eyewall_shm::inspect(&name)?.path, None)?;
+/// let mut tail = eyewall_shm::Tail::open_path(eyewall_shm::inspect(&name)?.path, None)?;
 /// sender.send(&0x0707)?;
 /// assert_eq!(*tail.recv_timeout(Duration::from_secs(1))?, [7, 7]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -41,7 +41,7 @@ impl Tail {
     /// [`Error::NotFound`] if the channel has no living party, and otherwise those of
     /// [`open_path`](crate::Builder::open_path) and
     /// [`lossy_receiver`](crate::Channel::lossy_receiver).
-    pub fn open(path: impl AsRef<Path>, group: Option<&str>) -> Result<Self, Error> {
+    pub fn open_path(path: impl AsRef<Path>, group: Option<&str>) -> Result<Self, Error> {
         let file = named::open_existing(path.as_ref(), find_group(group)?, Duration::ZERO)?;
         let layout = Layout::read(&file, NEWEST_VERSION)?;
         let expected = "a broadcast";

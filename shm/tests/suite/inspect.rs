@@ -128,7 +128,7 @@ fn a_service_shows_its_two_types_and_its_unanswered_requests() {
     assert_eq!((status.message_type.size, status.reply_type.unwrap().size), (Some(4), None));
     let ends = status.ends.iter().map(|end| (end.role, end.backlog.messages));
     assert_eq!(Vec::from_iter(ends), [(Role::Server, 1), (Role::Client, 1)]);
-    assert!(matches!(Tail::open(&place.path, None), Err(Error::WrongShape { .. })));
+    assert!(matches!(Tail::open_path(&place.path, None), Err(Error::WrongShape { .. })));
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn a_tail_reads_any_type_one_message_at_a_time_and_holds_nobody_back() {
     let place = Place::new();
     let channel = Builder::one_to_many(1).capacity(64).open_path::<[u8; 3]>(&place.path).unwrap();
     let (mut sender, mut tail) =
-        (channel.sender().unwrap(), Tail::open(&place.path, None).unwrap());
+        (channel.sender().unwrap(), Tail::open_path(&place.path, None).unwrap());
     assert_eq!(tail.message_type().size, Some(3));
     for _ in 0..10 {
         let mut slot = sender.try_reserve(5).unwrap();

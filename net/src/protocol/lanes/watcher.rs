@@ -1,9 +1,8 @@
 //! Finds the lanes that the application has used, without looking at the idle ones.
 
 use eyewall_ring::{Doorbell, Interest, Look, ReadySet};
-use slab::Slab;
 
-use crate::ids::LaneKey;
+use crate::{ids::LaneKey, slab::Slab};
 
 /// A lane's place in the [`Watcher`].
 #[derive(Clone, Copy, Debug)]

@@ -200,7 +200,7 @@ pub fn to_json(status: &ChannelStatus) -> Value {
 
 /// Prints a broadcast's messages until the command is interrupted or its output is closed.
 pub fn tail(status: &ChannelStatus, group: Option<&str>, as_json: bool) -> Result {
-    let mut tail = Tail::open(&status.path, group)?;
+    let mut tail = Tail::open_path(&status.path, group)?;
     let is_typed = tail.message_type().size.is_some();
     loop {
         let line = match tail.recv_timeout(Duration::MAX) {
