@@ -84,6 +84,21 @@ impl Reader {
         self.poll_published()
     }
 
+    /// Call this before each [`glance`](Self::glance) for a single message. Its bytes then come
+    /// together with the writer's position, and not after it.
+    #[doc(hidden)]
+    #[inline]
+    pub fn prefetch(&self) {
+        self.prefetch_next_record();
+    }
+
+    /// Whether all has been read that the last look at the writer found. It does not look again.
+    #[doc(hidden)]
+    #[inline]
+    pub fn has_caught_up(&self) -> bool {
+        self.has_read_all_found()
+    }
+
     /// Whether the writer has committed another record after the message that
     /// [`take`](Self::take) would return. It consumes nothing, and padding does not count.
     ///

@@ -91,4 +91,4 @@ pub const DEFAULT_MAX_MESSAGE: usize = 64 << 20;
 /// How far ahead each end prefetches, within the bytes that are its own.
 const AHEAD: usize = 1024;
 /// The shortest message that is worth a prefetch. Shorter ones share their cache lines.
-const LONG: usize = 48;
+const LONG: usize = 32;

@@ -137,8 +137,12 @@ impl InboundLane {
     /// Spins until something is published, and returns true if it is a record for us. Anything else
     /// is left for `ready` to find.
     #[inline(always)]
-    pub(super) fn spin(&mut self, spins: u32) -> bool {
+    pub(super) fn spin(&mut self, spins: u32, is_stream: bool) -> bool {
         for _ in 0..spins {
+            // In a stream this would only take lines from the sender while it writes them.
+            if !is_stream {
+                self.reader.prefetch();
+            }
             if self.reader.glance() {
                 return self.has_record();
             }

@@ -63,14 +63,16 @@ impl RoundRobin {
         }
         // One message for each look is a conversation, which must not be delayed. More is a stream.
         let taken = std::mem::replace(&mut self.turn_at_last_look, self.turn) - self.turn;
+        let is_stream = taken > 1;
         // The arena may hold only a few messages, so its sender cannot run ahead during a pause.
         let has_used_arena = std::mem::take(&mut self.current.decoder.has_used_arena);
-        if taken > 1 && !has_used_arena {
+        // A receiver that is behind also comes here, at the end of each quarter of the lane.
+        if is_stream && !has_used_arena && self.current.reader.has_caught_up() {
             for _ in 0..self.back_off {
                 std::hint::spin_loop();
             }
         }
-        self.current.spin(self.spins)
+        self.current.spin(self.spins, is_stream)
     }
 
     /// Starts the turn of the next lane that has a record or an error.

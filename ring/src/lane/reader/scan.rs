@@ -7,6 +7,7 @@ use crate::{
         Corrupt, RecvError,
         record::{self, HEADER, Header, Kind},
     },
+    prefetch,
 };
 
 /// The size of the record that opens a large message.
@@ -43,6 +44,20 @@ impl Reader {
             self.open_window(unsafe { self.storage.header(self.tail) });
         }
         true
+    }
+
+    /// Starts to fetch the first two cache lines of the next record, which may not be written yet.
+    #[inline]
+    pub(crate) fn prefetch_next_record(&self) {
+        let place = self.storage.at(self.tail).as_ptr();
+        prefetch::for_reading::<0>(place);
+        prefetch::for_reading::<64>(place);
+    }
+
+    /// Whether all has been read that the last look at the writer found.
+    #[inline]
+    pub(crate) fn has_read_all_found(&self) -> bool {
+        self.tail == self.published
     }
 
     /// Whether a record other than padding is written after the message that `take` would return.
