@@ -14,9 +14,11 @@ use nix::{
     poll::{PollFd, PollFlags, ppoll},
     sys::epoll::{self, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout},
 };
-use socket2::SockRef;
 
-use super::interface::{Io, Parts, Ready};
+use super::{
+    direct,
+    interface::{Io, Parts, Ready},
+};
 use crate::{BATCH, ids::Token};
 
 const LISTENER: u64 = u64::MAX;
@@ -98,16 +100,10 @@ impl Epoll {
             self.epoll.modify(socket, &mut EpollEvent::new(*flags, token.0))?;
             report(Ready::Writable(token));
         }
-        if ready.contains(EpollFlags::EPOLLIN) {
-            match io::Read::read(&mut &*SockRef::from(&socket), &mut self.buffer) {
-                Ok(0) => report(Ready::Broken(token, io::ErrorKind::UnexpectedEof)),
-                Ok(len) => {
-                    self.parts.count_buffers_in_use(len.div_ceil(BATCH));
-                    report(Ready::Received(token, &self.buffer[..len]));
-                }
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                Err(error) => report(Ready::Broken(token, error.kind())),
-            }
+        if ready.contains(EpollFlags::EPOLLIN)
+            && let Some(received) = direct::receive(token, socket, &mut self.buffer, &self.parts)
+        {
+            report(received);
         }
         Ok(())
     }
@@ -129,10 +125,7 @@ impl Io for Epoll {
     }
 
     fn send(&mut self, socket: &TcpStream, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        match slices {
-            [bytes] => SockRef::from(socket).send_with_flags(bytes, libc::MSG_NOSIGNAL),
-            _ => SockRef::from(socket).send_vectored_with_flags(slices, libc::MSG_NOSIGNAL),
-        }
+        direct::send(socket, slices)
     }
 
     fn forget(&mut self, token: Token, socket: &TcpStream) {

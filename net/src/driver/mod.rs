@@ -1,6 +1,7 @@
 //! The two ways of waiting for sockets and moving their bytes. Neither knows the protocol.
 
 mod buffers;
+mod direct;
 mod epoll;
 mod interface;
 mod uring;

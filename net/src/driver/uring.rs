@@ -9,8 +9,7 @@ use std::{
     io::{self, IoSlice},
     mem::{self, ManuallyDrop},
     net::TcpStream,
-    os::fd::{AsRawFd, FromRawFd, RawFd},
-    ptr,
+    os::fd::{AsRawFd, BorrowedFd, FromRawFd, RawFd},
     time::{Duration, Instant},
 };
 
@@ -21,6 +20,7 @@ use io_uring::{
 
 use super::{
     buffers::{Buffers, GROUP},
+    direct,
     interface::{Io, Parts, Ready},
 };
 use crate::{BATCH, ids::Token};
@@ -28,7 +28,7 @@ use crate::{BATCH, ids::Token};
 // The rings are small, since some kernels count the rings against the user's locked memory.
 const SUBMISSIONS: u32 = 64;
 const COMPLETIONS: u32 = 512;
-/// After this many polls in a row that do not wait, the sockets are polled directly.
+/// After this many polls in a row that do not wait, the sockets are used directly, without the ring.
 const SPINS: u32 = 256;
 /// The most sockets for which that is done.
 const SPIN_SOCKETS: usize = 2;
@@ -58,6 +58,8 @@ pub(super) struct Uring {
     stopped: VecDeque<Token>,
     /// The number of polls since one last waited or filled a whole buffer.
     spins: u32,
+    /// What a direct receive fills. It is empty if the engine may not spin.
+    direct_buffer: Box<[u8]>,
     /// Completions that have left the ring and are not yet reported.
     completed: VecDeque<cqueue::Entry>,
     /// The number of operations whose last completion has not left the ring yet.
@@ -84,6 +86,7 @@ impl Uring {
         let mut uring = Self {
             ring,
             buffers: ManuallyDrop::new(buffers),
+            direct_buffer: vec![0; if parts.may_spin { BATCH } else { 0 }].into(),
             parts,
             receiving: BTreeMap::new(),
             stopped: VecDeque::with_capacity(SUBMISSIONS as usize),
@@ -165,9 +168,14 @@ impl Uring {
         sent
     }
 
-    /// Starts the receives that have stopped. For an engine that does nothing but poll a socket or
-    /// two, asking them each time is quicker than having the kernel wake a multishot receive.
-    fn start_receives(&mut self, polling: bool) -> io::Result<()> {
+    /// For an engine that does nothing but poll a socket or two, plain system calls are quicker than
+    /// having the kernel wake a multishot receive.
+    fn is_direct(&self) -> bool {
+        self.spins >= SPINS
+    }
+
+    /// Counts a poll, and stops the multishot receives at the one that makes the driver direct.
+    fn count_poll(&mut self, polling: bool) -> io::Result<()> {
         let spins = polling && self.parts.may_spin && self.receiving.len() <= SPIN_SOCKETS;
         self.spins = if spins { self.spins.saturating_add(1) } else { 0 };
         if self.spins == SPINS {
@@ -176,19 +184,39 @@ impl Uring {
                 self.cancel(RECEIVE, token)?;
             }
         }
+        Ok(())
+    }
+
+    /// Starts the receives that have stopped.
+    fn start_receives(&mut self) -> io::Result<()> {
         // The first receive to start can take every buffer, so the sockets take turns at being first.
         self.stopped.rotate_left(self.stopped.len().min(1));
         while let Some(token) = self.stopped.pop_front() {
             let Some(&fd) = self.receiving.get(&token) else { continue };
-            let receive = if self.spins < SPINS {
-                opcode::RecvMulti::new(Fd(fd), GROUP).build()
-            } else {
-                let once = opcode::Recv::new(Fd(fd), ptr::null_mut(), 0).flags(libc::MSG_DONTWAIT);
-                once.buf_group(GROUP).build().flags(squeue::Flags::BUFFER_SELECT)
-            };
-            self.start(receive, user_data(RECEIVE, token))?;
+            self.start(opcode::RecvMulti::new(Fd(fd), GROUP).build(), user_data(RECEIVE, token))?;
         }
         Ok(())
+    }
+
+    /// Reads the sockets whose receive has stopped. All that it took has been reported by then, so
+    /// the bytes stay in order.
+    fn receive_directly(&mut self, report: &mut dyn FnMut(Ready<'_>)) {
+        self.stopped.retain(|&token| {
+            let Some(&fd) = self.receiving.get(&token) else { return false };
+            // SAFETY: a socket is forgotten before it is closed.
+            let socket = unsafe { BorrowedFd::borrow_raw(fd) };
+            let Some(ready) = direct::receive(token, socket, &mut self.direct_buffer, &self.parts)
+            else {
+                return true;
+            };
+            // A stream is better served by the multishot, which fills many buffers a call.
+            if matches!(ready, Ready::Received(_, bytes) if bytes.len() == BATCH) {
+                self.spins = 0;
+            }
+            let is_open = matches!(ready, Ready::Received(..));
+            report(ready);
+            is_open
+        });
     }
 
     fn cancel(&mut self, kind: u64, token: Token) -> io::Result<()> {
@@ -208,7 +236,6 @@ impl Uring {
                     // SAFETY: this completion names the buffer.
                     let bytes = unsafe { self.buffers.filled(id, result.max(0) as usize) };
                     report(Ready::Received(token, bytes));
-                    // A stream is better served by the multishot, which fills many buffers a call.
                     if bytes.len() == BATCH {
                         self.spins = 0;
                     }
@@ -278,6 +305,9 @@ impl Io for Uring {
     }
 
     fn send(&mut self, socket: &TcpStream, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        if self.is_direct() {
+            return direct::send(socket, slices);
+        }
         let (fd, flags) = (Fd(socket.as_raw_fd()), libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL);
         // SAFETY: all zeros is an empty `msghdr`.
         let mut message: libc::msghdr = unsafe { mem::zeroed() };
@@ -313,7 +343,12 @@ impl Io for Uring {
     }
 
     fn poll(&mut self, timeout: Duration, report: &mut dyn FnMut(Ready<'_>)) -> io::Result<()> {
-        self.start_receives(timeout.is_zero())?;
+        self.count_poll(timeout.is_zero())?;
+        if self.is_direct() {
+            self.receive_directly(report);
+        } else {
+            self.start_receives()?;
+        }
         let queue = self.ring.submission();
         let has_work = !queue.is_empty() || queue.taskrun() || queue.cq_overflow();
         drop(queue);
