@@ -153,3 +153,19 @@ fn an_abort_ends_a_wait_for_room() {
         aborting.join().unwrap();
     });
 }
+
+#[test]
+fn an_alarm_that_another_thread_sets_is_found_and_wakes_the_task() {
+    model(|interrupts, task| {
+        let time = std::time::Instant::now();
+        let setting = thread::spawn({
+            let task = task.clone();
+            move || task.wake_at(time)
+        });
+        sleep_until(&interrupts, Reason::Wake);
+        assert!(task.take_alarm_change());
+        assert_eq!(task.ring_alarms(time), None);
+        assert!(task.take_wake());
+        setting.join().unwrap();
+    });
+}
