@@ -120,6 +120,11 @@ impl Row {
         row_name(&self.workload, &self.peer)
     }
 
+    /// Returns how many times better than the peer we are. For a time or a size, less is better.
+    pub fn lead(&self) -> f64 {
+        if self.ours.ends_with("/s") { self.ratio } else { self.ratio.recip() }
+    }
+
     pub fn is_budget(&self) -> bool {
         self.peer == BUDGET
     }
@@ -183,6 +188,12 @@ mod tests {
     fn a_row_that_was_cut_short_is_refused_by_its_line_number() {
         let error = Row::parse_all(&format!("{HEADER}\n{}", &LINE[..40])).unwrap_err();
         assert!(error.starts_with("line 2 "), "{error}");
+    }
+
+    #[test]
+    fn a_higher_rate_and_a_shorter_time_both_lead() {
+        let row = |ours: &str| Row { ours: ours.into(), ratio: 4.0, ..Row::parse(LINE).unwrap() };
+        assert_eq!([row("8 M/s").lead(), row("8 µs").lead()], [4.0, 0.25]);
     }
 
     #[test]

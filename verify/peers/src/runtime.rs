@@ -251,7 +251,7 @@ fn checkpoint_costs(text: &Text, report: &mut Report) -> Result {
             Subject { workload: &name("peak memory"), unit: "MiB", target: AtMost(12.0) },
         ],
         || restored.run()?.get_each(&figures),
-        "one million keys",
+        "ours, one million keys",
         || restored.with("keys", 1_000_000).run()?.get_each(&figures),
     )
 }
@@ -273,7 +273,7 @@ fn footprints(text: &Text, report: &mut Report) -> Result {
         "memory, ten times the input",
         "MiB",
         &mut || peak(&long),
-        &mut [("a tenth of the input", AtMost(1.1), &mut || peak(&shared))],
+        &mut [("ours, a tenth of the input", AtMost(1.1), &mut || peak(&shared))],
     )?;
 
     let idle = &mut || Trial::new("idle").run()?.get("CPU");

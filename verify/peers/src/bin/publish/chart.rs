@@ -1,87 +1,66 @@
-//! The rows as an SVG chart: a bar for each comparison that has a target, on a logarithmic scale.
+//! The headlines as an SVG chart: a bar for each, on a logarithmic scale.
 
-use eyewall_peers::{Figure, Row, Target};
+use crate::headlines::Headline;
 
-const WIDTH: f64 = 1060.0;
-const LINE_HEIGHT: f64 = 18.0;
-const TOP: f64 = 56.0;
-/// Where the labels end.
-const LABELS_X: f64 = 590.0;
+const WIDTH: f64 = 880.0;
+const LINE_HEIGHT: f64 = 28.0;
+const TOP: f64 = 64.0;
+const WORKLOAD_X: f64 = 12.0;
+const PEER_X: f64 = 240.0;
 /// Where a ratio of one lies.
-const TIE_X: f64 = 710.0;
+const TIE_X: f64 = 490.0;
 /// The width of a factor of two.
-const DOUBLING_WIDTH: f64 = 54.0;
+const DOUBLING_WIDTH: f64 = 64.0;
 
-const TITLE: &str = "How many times better than the peer, at the worse placement of the cores. \
-                     The black mark is the target; an orange bar misses it.";
+const TITLE: &str = "How many times as fast as the peer Eyewall is";
+const AHEAD: &str = "#2c7fb8";
+const BEHIND: &str = "#e08214";
 
-struct Bar {
-    label: String,
-    /// How many times better than the peer we are. For a time or a size, less is better.
-    lead: f64,
-    target_lead: f64,
-    missed: bool,
-}
-
-impl Bar {
-    fn of(row: &Row) -> Option<Self> {
-        let (lead, target_lead) = match row.target {
-            Target::AtLeast(bound) => (row.ratio, bound),
-            Target::AtMost(bound) => (row.ratio.recip(), bound.recip()),
-            Target::None => return None,
-        };
-        Some(Self { label: row.name(), lead, target_lead, missed: row.missed })
-    }
-
-    fn draw(&self, y: f64) -> String {
-        let left = x_of(self.lead).min(TIE_X);
-        let right = x_of(self.lead).max(TIE_X);
-        let target = x_of(self.target_lead);
-        let colour = if self.missed { "#e08214" } else { "#2c7fb8" };
-        [
-            text(LABELS_X - 8.0, y + 12.0, "end", &self.label),
-            rectangle([left, y + 3.0, (right - left).max(2.0), LINE_HEIGHT - 6.0], colour),
-            rectangle([target - 1.0, y + 1.0, 2.0, LINE_HEIGHT - 2.0], "black"),
-            text(right.max(target) + 6.0, y + 12.0, "start", &Figure(self.lead).to_string()),
-        ]
-        .concat()
-    }
-}
-
-pub fn draw(rows: &[Row]) -> String {
-    let mut bars = Vec::new();
-    for placements in rows.chunk_by(|a, b| a.name() == b.name()) {
-        let candidates = placements.iter().filter(|row| !row.is_budget()).filter_map(Bar::of);
-        bars.extend(candidates.min_by(|a, b| a.lead.total_cmp(&b.lead)));
-    }
-    let bottom = TOP + LINE_HEIGHT * bars.len() as f64;
-    let height = bottom + LINE_HEIGHT;
+pub fn draw(headlines: &[Headline]) -> String {
+    let bottom = TOP + LINE_HEIGHT * headlines.len() as f64;
+    let height = bottom + LINE_HEIGHT / 2.0;
     let mut svg = format!(
         "<svg xmlns='http://www.w3.org/2000/svg' width='{WIDTH}' height='{height}' \
-         font-family='sans-serif' font-size='12'>\n"
+         font-family='sans-serif' font-size='14'>\n"
     );
     svg += &rectangle([0.0, 0.0, WIDTH, height], "white");
-    svg += &text(WIDTH / 2.0, 20.0, "middle", TITLE);
-    for doublings in -2..=5 {
+    svg += &text(WORKLOAD_X, 26.0, "font-weight='bold' font-size='16'", TITLE);
+    for doublings in -1..=5 {
         let lead = 2_f64.powi(doublings);
-        let grey = if doublings == 0 { "#666" } else { "#ddd" };
+        let grey = if doublings == 0 { "#333" } else { "#e4e4e4" };
         svg += &rectangle([x_of(lead), TOP - 4.0, 1.0, bottom - TOP + 4.0], grey);
-        svg += &text(x_of(lead), TOP - 10.0, "middle", &format!("{lead}×"));
+        let style = "text-anchor='middle' fill='#555'";
+        svg += &text(x_of(lead), TOP - 10.0, style, &format!("{lead}×"));
     }
-    for (index, bar) in bars.iter().enumerate() {
-        svg += &bar.draw(TOP + LINE_HEIGHT * index as f64);
+    for (index, headline) in headlines.iter().enumerate() {
+        svg += &bar(headline, TOP + LINE_HEIGHT * index as f64);
     }
     svg + "</svg>\n"
 }
 
-/// A lead beyond the scale is cut off. The figure beside its bar is still exact.
-fn x_of(lead: f64) -> f64 {
-    TIE_X + DOUBLING_WIDTH * lead.log2().clamp(-2.2, 5.3)
+fn bar(headline: &Headline, y: f64) -> String {
+    let lead = headline.row.lead();
+    let left = x_of(lead).min(TIE_X);
+    let right = x_of(lead).max(TIE_X);
+    let colour = if lead < 1.0 { BEHIND } else { AHEAD };
+    let baseline = y + 19.0;
+    [
+        text(WORKLOAD_X, baseline, "fill='black'", headline.workload),
+        text(PEER_X, baseline, "fill='#555'", headline.peer),
+        rectangle([left, y + 5.0, (right - left).max(2.0), LINE_HEIGHT - 10.0], colour),
+        text(right + 8.0, baseline, "font-weight='bold'", &format!("{lead:.1}×")),
+    ]
+    .concat()
 }
 
-fn text(x: f64, y: f64, anchor: &str, words: &str) -> String {
+/// A lead beyond the scale is cut off. The figure beside its bar is still exact.
+fn x_of(lead: f64) -> f64 {
+    TIE_X + DOUBLING_WIDTH * lead.log2().clamp(-1.2, 5.1)
+}
+
+fn text(x: f64, y: f64, style: &str, words: &str) -> String {
     let words = words.replace('&', "&amp;").replace('<', "&lt;");
-    format!("<text x='{x:.0}' y='{y:.0}' text-anchor='{anchor}'>{words}</text>\n")
+    format!("<text x='{x:.0}' y='{y:.0}' {style}>{words}</text>\n")
 }
 
 fn rectangle([x, y, width, height]: [f64; 4], fill: &str) -> String {
