@@ -1,6 +1,6 @@
 //! The bounded table in which a sender folds the values of equal keys.
 
-use std::{hash::BuildHasher, num::NonZeroU32, ops::Range};
+use std::{hash::BuildHasher, ops::Range};
 
 use hashbrown::DefaultHashBuilder;
 
@@ -18,7 +18,10 @@ const MAX_EDGES: usize = 4 << 10;
 /// With fewer keys than this, sending the partial results costs too little to be worth a delay.
 const FEW_KEYS: usize = 64;
 
-const MIN_SLOTS: usize = 64;
+const MIN_SLOTS: usize = 256;
+/// Marks an empty slot. No entry has this index.
+const NO_ENTRY: u16 = u16::MAX;
+const _: () = assert!(MAX_KEYS < NO_ENTRY as usize);
 
 /// Ends a chain of links.
 const NO_LINK: u32 = u32::MAX;
@@ -48,12 +51,13 @@ pub(crate) struct Partial<'a> {
 }
 
 pub(super) struct Table<V, F> {
-    /// An open-addressed table with linear probing, whose length is a power of two. It is sparse, so
-    /// that most look-ups read one cache line and end at the first slot.
-    slots: Vec<Option<Entry<V>>>,
+    /// The indexes of the entries, open-addressed with linear probing. The length is a power of two,
+    /// and at most a quarter are in use, so most look-ups end at the first slot.
+    slots: Vec<u16>,
+    /// In the order in which they were made. Frequent keys come early, and so share cache lines.
+    entries: Vec<Entry<V>>,
     hasher: DefaultHashBuilder,
     /// What a look-up rarely needs of each entry, kept apart so that more entries fit in the cache.
-    /// They are in the order in which the entries were made.
     details: Vec<Details>,
     /// The encodings of the entries' keys.
     keys: AlignedBuffer,
@@ -74,13 +78,11 @@ struct Entry<V> {
 }
 
 /// Identifies a task and a short key. For a long key it holds a hash, so the bytes must be compared.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Digest {
     ends: (u64, u64),
-    /// One more than the key's length, up to `LONG_KEY`, and above it the task's index.
-    len_and_task: NonZeroU32,
-    /// The entry's index in `Table::details`.
-    index: u32,
+    /// The key's length, up to `LONG_KEY`, and above it the task's index.
+    len_and_task: u32,
 }
 
 struct Details {
@@ -101,30 +103,25 @@ impl Digest {
     fn new(hasher: &DefaultHashBuilder, task: usize, key: &[u8]) -> Self {
         let ends =
             if key.len() < Self::LONG_KEY { short::ends(key) } else { (hasher.hash_one(key), 0) };
-        let len_and_task = (task as u16 as u32) << 8 | key.len().min(Self::LONG_KEY) as u32;
-        Self { ends, len_and_task: NonZeroU32::MIN.saturating_add(len_and_task), index: 0 }
+        Self { ends, len_and_task: (task << 8 | key.len().min(Self::LONG_KEY)) as u32 }
     }
 
     #[inline(always)]
     fn hash(self, hasher: &DefaultHashBuilder) -> usize {
         let (low, high) = self.ends;
-        hasher.hash_one((low ^ u64::from(self.len_and_task.get()) << 32, high)) as usize
-    }
-
-    #[inline(always)]
-    fn matches(self, other: Self) -> bool {
-        self.ends == other.ends && self.len_and_task == other.len_and_task
+        hasher.hash_one((low ^ u64::from(self.len_and_task) << 32, high)) as usize
     }
 
     fn task(self) -> usize {
-        self.len_and_task.get() as usize >> 8
+        self.len_and_task as usize >> 8
     }
 }
 
 impl<V, F> Table<V, F> {
     pub(super) fn new(fold: F) -> Self {
         Self {
-            slots: empty_slots(MIN_SLOTS),
+            slots: vec![NO_ENTRY; MIN_SLOTS],
+            entries: Vec::new(),
             hasher: DefaultHashBuilder::default(),
             details: Vec::new(),
             keys: AlignedBuffer::default(),
@@ -136,37 +133,31 @@ impl<V, F> Table<V, F> {
         }
     }
 
-    /// Returns the first slot from the digest's own that is empty, or whose entry `is_match`.
+    /// Returns the first slot from the digest's own that is empty, or whose entry's index `is_match`.
     #[inline(always)]
-    fn probe(&self, digest: Digest, is_match: impl Fn(Digest) -> bool) -> usize {
+    fn probe(&self, digest: Digest, is_match: impl Fn(usize) -> bool) -> usize {
         let mask = self.slots.len() - 1;
         let mut slot = digest.hash(&self.hasher) & mask;
-        while self.slots[slot].as_ref().is_some_and(|entry| !is_match(entry.digest)) {
+        while self.slots[slot] != NO_ENTRY && !is_match(self.slots[slot].into()) {
             slot = (slot + 1) & mask;
         }
         slot
     }
 
-    /// Keeps the table at most a quarter full, or half full at its greatest size.
-    fn grow_if_crowded(&mut self) {
-        let slots_for_each = if self.slots.len() < 2 * MAX_KEYS { 4 } else { 2 };
-        if slots_for_each * self.details.len() <= self.slots.len() {
-            return;
-        }
-        let doubled = empty_slots(2 * self.slots.len());
-        let mut old = std::mem::replace(&mut self.slots, doubled);
-        for index in 0..self.details.len() {
-            let entry = old[self.details[index].slot].take().expect("details have an entry");
-            let slot = self.probe(entry.digest, |_| false);
-            self.slots[slot] = Some(entry);
+    #[cold]
+    fn grow(&mut self) {
+        self.slots = vec![NO_ENTRY; 2 * self.slots.len()];
+        for index in 0..self.entries.len() {
+            let slot = self.probe(self.entries[index].digest, |_| false);
+            self.slots[slot] = index as u16;
             self.details[index].slot = slot;
         }
     }
 
     /// Adds edges to an entry's chain, and returns whether the table is now full.
     #[inline(never)]
-    fn link(&mut self, index: u32, edges: &[Edge]) -> bool {
-        let last_link = &mut self.details[index as usize].last_link;
+    fn link(&mut self, index: usize, edges: &[Edge]) -> bool {
+        let last_link = &mut self.details[index].last_link;
         for &edge in edges {
             match self.links.get_mut(*last_link as usize) {
                 Some(last) if last.edge.root == edge.root => last.edge.xor ^= edge.xor,
@@ -180,10 +171,6 @@ impl<V, F> Table<V, F> {
             || self.keys.size() + self.value_bytes >= MAX_BYTES
             || self.links.len() >= MAX_EDGES
     }
-}
-
-fn empty_slots<V>(count: usize) -> Vec<Option<Entry<V>>> {
-    std::iter::repeat_with(|| None).take(count).collect()
 }
 
 impl<V, F> Table<V, F>
@@ -213,29 +200,27 @@ where
             self.value_bytes += V::size(value);
         }
         let digest = Digest::new(&self.hasher, task, key);
-        let slot = self.probe(digest, |other| {
-            other.matches(digest)
+        let slot = self.probe(digest, |index| {
+            self.entries[index].digest == digest
                 && (key.len() < Digest::LONG_KEY
-                    || self.keys.get(self.details[other.index as usize].key.clone()) == key)
+                    || self.keys.get(self.details[index].key.clone()) == key)
         });
-        let index = match &mut self.slots[slot] {
-            Some(entry) => {
-                (self.fold)(&mut entry.value, value.clone());
-                if edges.is_empty() && V::SIZE.is_some() {
-                    return Ok(false);
-                }
-                entry.digest.index
+        let index = usize::from(self.slots[slot]).min(self.entries.len());
+        if let Some(entry) = self.entries.get_mut(index) {
+            (self.fold)(&mut entry.value, value.clone());
+            if edges.is_empty() && V::SIZE.is_some() {
+                return Ok(false);
             }
-            vacant => {
-                let index = self.details.len() as u32;
-                *vacant = Some(Entry { digest: Digest { index, ..digest }, value: value.clone() });
-                let range = self.keys.grow(key.len());
-                self.keys.get_mut(range.clone()).copy_from_slice(key);
-                self.details.push(Details { slot, key: range, last_link: NO_LINK });
-                self.grow_if_crowded();
-                index
+        } else {
+            self.entries.push(Entry { digest, value: value.clone() });
+            let range = self.keys.grow(key.len());
+            self.keys.get_mut(range.clone()).copy_from_slice(key);
+            self.details.push(Details { slot, key: range, last_link: NO_LINK });
+            self.slots[slot] = index as u16;
+            if 4 * self.entries.len() > self.slots.len() {
+                self.grow();
             }
-        };
+        }
         Ok(self.link(index, edges))
     }
 }
@@ -261,8 +246,9 @@ where
         {
             let digest = Digest::new(&self.hasher, task, bytes);
             let slot = digest.hash(&self.hasher) & self.slots.len().wrapping_sub(1);
-            if let Some(Some(entry)) = self.slots.get_mut(slot)
-                && entry.digest.matches(digest)
+            if let Some(&index) = self.slots.get(slot)
+                && let Some(entry) = self.entries.get_mut(usize::from(index))
+                && entry.digest == digest
             {
                 (self.fold)(&mut entry.value, value.clone());
                 return Ok(false);
@@ -286,8 +272,8 @@ where
     ) -> Result<(), TupleError> {
         // Entries are taken out one by one, so an error or a panic leaves the rest in the table.
         // The newest goes first, because no probe for an older entry passes its slot.
-        while let Some(details) = self.details.pop() {
-            let entry = self.slots[details.slot].take().expect("details have an entry");
+        while let Some((entry, details)) = self.entries.pop().zip(self.details.pop()) {
+            self.slots[details.slot] = NO_ENTRY;
             self.edges.clear();
             let mut index = details.last_link;
             while let Some(link) = self.links.get(index as usize) {
@@ -337,7 +323,7 @@ mod tests {
                 drained.unwrap();
             }
             assert!(table.details.len() < MAX_KEYS && table.links.len() < MAX_EDGES);
-            assert!(table.slots.len() <= 2 * MAX_KEYS);
+            assert!(table.slots.len() <= 4 * MAX_KEYS);
         }
         assert!(received == expected);
     }
