@@ -4,7 +4,7 @@ use std::{
     cell::{Cell, OnceCell, RefCell},
     rc::{Rc, Weak},
     sync::Arc,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use eyewall_ring::{Doorbell, Interest, Look, Wait};
@@ -20,9 +20,13 @@ use crate::{
     sync::Interrupts,
 };
 
-/// The most steps in a row for one executor. Those of higher rank get more, up to this many, so
-/// that the thread empties its lanes while they are in the cache before it fills them again.
-const MAX_STEPS_IN_A_ROW: Rank = 4;
+/// A busy executor gets as many steps in a row as its rank, up to this many, so that the thread
+/// empties its lanes while they are in the cache before it fills them again.
+const MAX_STEPS_BY_RANK: Rank = 4;
+/// A bolt gets further steps, up to this many in all, while its turn is shorter than `SHORT_TURN`.
+/// A step reads only a batch from each lane, which is little where the lanes are many and small.
+const MAX_STEPS_IN_A_SHORT_TURN: Rank = 8;
+const SHORT_TURN: Duration = Duration::from_millis(3);
 
 /// Runs the executors of one thread.
 pub(crate) struct Scheduler {
@@ -183,9 +187,12 @@ fn run_pass(slots: &[Slot], mut now: Instant, look: Look) -> bool {
     let mut may_have_more = false;
     for slot in slots {
         if slot.deadline().is_some_and(|deadline| deadline <= now) || slot.is_runnable(look) {
-            for _ in 0..slot.rank.clamp(1, MAX_STEPS_IN_A_ROW) {
+            let began = now;
+            for steps in 1.. {
                 now = slot.step(now, look);
-                if slot.last_step.get() != Step::Worked {
+                if slot.last_step.get() != Step::Worked
+                    || is_turn_over(slot.rank, steps, now - began)
+                {
                     break;
                 }
             }
@@ -193,6 +200,16 @@ fn run_pass(slots: &[Slot], mut now: Instant, look: Look) -> bool {
         }
     }
     may_have_more
+}
+
+/// Returns whether a busy executor must give way after this many steps in a row.
+fn is_turn_over(rank: Rank, steps: Rank, took: Duration) -> bool {
+    let is_bolt = rank > 0;
+    if is_bolt && took < SHORT_TURN {
+        steps >= MAX_STEPS_IN_A_SHORT_TURN
+    } else {
+        steps >= rank.min(MAX_STEPS_BY_RANK)
+    }
 }
 
 fn first_deadline(slots: &[Slot]) -> Option<Instant> {
@@ -229,4 +246,12 @@ impl Slot {
             Step::Worked | Step::Exited => None,
         }
     }
+}
+
+#[test]
+fn only_a_quick_bolt_gets_more_steps_in_a_row_than_its_rank() {
+    let steps = |rank, step: Duration| (1..).find(|&n| is_turn_over(rank, n, n * step));
+    let [quick, slow] = [Duration::from_micros(100), Duration::from_millis(100)];
+    assert_eq!([0, 1, 9].map(|rank| steps(rank, quick)), [1, 8, 8].map(Some));
+    assert_eq!([0, 1, 2, 9].map(|rank| steps(rank, slow)), [1, 1, 2, 4].map(Some));
 }
