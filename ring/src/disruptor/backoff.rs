@@ -80,11 +80,15 @@ impl Backoff {
     }
 
     /// Pauses if that has been helping. Call it before the first poll of a call.
+    ///
+    /// A thread that may yield does only that. Where stages share a core, spinning as well would
+    /// take time from the others.
     #[inline]
     pub(super) fn before_poll(&self, deadline: Deadline) {
-        if self.pausing_for.is_some() && deadline != Deadline::Now {
-            pause(self.wait, deadline);
+        if self.pausing_for.is_none() || deadline == Deadline::Now || cfg!(eyewall_loom) {
+            return;
         }
+        if self.wait == Wait::Spin { pause(self.wait, deadline) } else { yield_now() }
     }
 
     /// Yields and returns true if a fast stream has just stopped. The other thread has most likely
