@@ -9,7 +9,7 @@ use std::{
 };
 
 use eyewall_runtime::{
-    Bolt, Context, Control, Key, KeyedState, KeyedStates, Output, Result,
+    Bolt, Context, Control, Key, KeyedState, KeyedStates, Output, Result, Topology,
     kafka::Record,
     sinks::FileSink,
     status::{Status, Transport},
@@ -22,7 +22,7 @@ use nix::{
 
 use crate::{
     rig::{Address, Topic, exactly_once, number},
-    support::{build, over, wait_until},
+    support::{over, wait_until},
 };
 
 /// Set for the program: its brokers, its topic, the number of spout tasks and its directory.
@@ -62,40 +62,42 @@ fn run_program(arguments: &str) {
     };
     let address = Address { brokers: brokers.into(), name: name.into() };
     let out = Path::new(directory).join("out");
-    let topology = build(|topology| {
-        let records = topology.spout("records", move |task| address.spout(&[], task));
-        let records = records.executors(tasks.parse().unwrap()).stream();
-        let count = topology.bolt("count", |_| Count(KeyedState::new())).executors(2);
-        let lines = count.fields(&records, |record| Key::of(number(record) % KEYS)).stream();
-        let open = move |task: &Context| {
-            FileSink::open(&out, task).map(|sink| sink.roll_after(Duration::ZERO))
-        };
-        topology.bolt("out", open).shuffle(&lines);
-    });
+    let mut topology = Topology::builder(name);
+    let records = topology.spout("records", move |task| address.spout(&[], task));
+    let records = records.executors(tasks.parse().unwrap()).stream();
+    let count = topology.bolt("count", |_| Count(KeyedState::new())).executors(2);
+    let lines = count.fields(&records, |record| Key::of(number(record) % KEYS)).stream();
+    let open = move |task: &Context| {
+        FileSink::open(&out, task).map(|sink| sink.roll_after(Duration::ZERO))
+    };
+    topology.bolt("out", open).shuffle(&lines);
     let config = exactly_once(Path::new(directory)).merge(over(Transport::Shm));
-    let running = start_workers(&topology, config).unwrap();
+    let running = start_workers(&topology.build().unwrap(), config).unwrap();
     io::read_to_string(io::stdin()).unwrap();
     running.stop().unwrap();
 }
 
 /// Dropping it kills the program.
-struct Program(Child);
+struct Program {
+    process: Child,
+    /// The name of its topology, which is the topic's.
+    name: String,
+}
 
 impl Program {
     fn start(Address { brokers, name }: &Address, tasks: usize, directory: &Path) -> Self {
         let mut program = Command::new(env::current_exe().unwrap());
         program.args(["--exact", TEST]);
         program.env(PROGRAM, format!("{brokers} {name} {tasks} {}", directory.display()));
-        Self(program.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap())
+        let process = program.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+        Self { process, name: name.clone() }
     }
 
     #[track_caller]
     fn wait_until(&self, what: &str, mut holds: impl FnMut(&Status) -> bool) -> Status {
         let mut status = None;
         wait_until(what, || {
-            let listings = Control::list().unwrap();
-            let own = listings.iter().find(|listing| listing.pid == Some(self.0.id()));
-            status = own.and_then(|listing| listing.control().status().ok());
+            status = Control::connect(&self.name).and_then(|control| control.status()).ok();
             status.as_ref().is_some_and(&mut holds)
         });
         status.unwrap()
@@ -104,8 +106,8 @@ impl Program {
 
 impl Drop for Program {
     fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
+        let _ = self.process.kill();
+        let _ = self.process.wait();
     }
 }
 
@@ -156,8 +158,8 @@ fn each_record_counts_once_through_kills_and_any_number_of_tasks() {
 
     let mut program = Program::start(&topic.address, 2, directory);
     topic.wait_for_commit(&[(written / PARTITIONS) as i64; PARTITIONS as usize]);
-    drop(program.0.stdin.take());
-    assert!(program.0.wait().unwrap().success());
+    drop(program.process.stdin.take());
+    assert!(program.process.wait().unwrap().success());
 
     let mut lines = published(directory);
     lines.sort_unstable();
