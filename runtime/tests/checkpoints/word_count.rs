@@ -26,13 +26,24 @@ impl Drop for Program {
 }
 
 impl Program {
+    /// Returns the id in the name of the program's control socket. Other runs may have its name.
+    fn run_id(&self) -> Option<String> {
+        let files = fs::read_dir(format!("/proc/{}/fd", self.0.id())).ok()?;
+        let own: Vec<_> = files.filter_map(|file| fs::read_link(file.ok()?.path()).ok()).collect();
+        let table = fs::read("/proc/net/unix").unwrap();
+        String::from_utf8_lossy(&table).lines().find_map(|line| {
+            let (columns, address) = line.split_once(" @eyewall/")?;
+            let socket = format!("socket:[{}]", columns.split_whitespace().last()?);
+            let id = address.split('/').nth(1)?;
+            own.contains(&socket.into()).then(|| id.to_owned())
+        })
+    }
+
     /// Waits until the program has completed a further checkpoint. Returns `None` if it ends first.
     fn next_checkpoint(&mut self) -> Option<Status> {
         let (mut before, mut status) = (None, None);
         wait_until("a checkpoint is complete", || {
-            let listings = Control::list().unwrap();
-            let own = listings.iter().find(|listing| listing.pid == Some(self.0.id()));
-            status = own.and_then(|listing| listing.control().status().ok());
+            status = self.run_id().and_then(|id| Control::connect(&id).ok()?.status().ok());
             let completed = status.as_ref().map(|it| it.checkpoints.as_ref().unwrap().completed);
             before = before.or(completed);
             completed > before || self.0.try_wait().unwrap().is_some()
