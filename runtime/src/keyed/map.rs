@@ -107,7 +107,7 @@ impl<K, V> KeyedState<K, V> {
     pub fn get(&self, key: impl AsKey<K>) -> Option<&V> {
         let hash = self.hasher.hash_one(&key);
         let entry =
-            self.shards[self.shard_of(hash)].find(hash, |(other, _)| AsKey::matches(&key, other));
+            self.shards[self.shard_of(&key)].find(hash, |(other, _)| AsKey::matches(&key, other));
         if entry.is_none() {
             self.note_miss(&key);
         }
@@ -128,10 +128,10 @@ impl<K, V> KeyedState<K, V> {
         self.get(key).is_some()
     }
 
-    /// A table uses the lowest bits of a hash and the highest seven, so these are free.
+    /// A key has the same shard in every run, so a restore fills one shard at a time, in the cache.
     #[inline]
-    fn shard_of(&self, hash: u64) -> usize {
-        (hash >> 48) as usize & (self.shards.len() - 1)
+    fn shard_of(&self, key: &impl KeyPart) -> usize {
+        if self.shards.len() == 1 { 0 } else { Key::of(key).bits() as usize % SHARDS }
     }
 
     #[inline]
@@ -220,7 +220,7 @@ impl<K: Hash + KeyPart + Serialize, V: Serialize> KeyedState<K, V> {
     /// Finds an entry, and lets a snapshot save it before it changes.
     #[inline]
     fn find_to_change(&mut self, hash: u64, key: &impl AsKey<K>) -> Option<Place> {
-        let shard = self.shard_of(hash);
+        let shard = self.shard_of(key);
         let found =
             self.shards[shard].find_bucket_index(hash, |(other, _)| AsKey::matches(key, other));
         let Some(bucket) = found else {
@@ -240,13 +240,19 @@ impl<K: Hash + KeyPart + Serialize, V: Serialize> KeyedState<K, V> {
         }
     }
 
+    /// Loads the place of a key into the cache. Several such loads in a row overlap.
+    pub(super) fn warm_place_of(&self, key: &K) {
+        let table = &self.shards[self.shard_of(key)];
+        std::hint::black_box(table.iter_hash_buckets(self.hasher.hash_one(key)).next());
+    }
+
     /// Inserts an entry of a snapshot. Returns false if the key has a value already.
     pub(super) fn insert_restored(&mut self, key: K, value: V) -> bool
     where
         K: Eq,
     {
         let hash = self.hasher.hash_one(&key);
-        let shard = &self.shards[self.shard_of(hash)];
+        let shard = &self.shards[self.shard_of(&key)];
         let is_new = shard.find(hash, |(other, _)| *other == key).is_none();
         if is_new {
             self.insert_new(hash, key, value);
@@ -256,12 +262,12 @@ impl<K: Hash + KeyPart + Serialize, V: Serialize> KeyedState<K, V> {
 
     #[inline(never)]
     fn insert_new(&mut self, hash: u64, key: K, value: V) -> &mut V {
-        let table = &self.shards[self.shard_of(hash)];
+        let table = &self.shards[self.shard_of(&key)];
         // A table moves its entries only when it inserts with no spare capacity.
         if table.len() == table.capacity() {
-            self.prepare_to_grow(self.shard_of(hash));
+            self.prepare_to_grow(self.shard_of(&key));
         }
-        let shard = self.shard_of(hash);
+        let shard = self.shard_of(&key);
         let rehash = |(key, _): &(K, V)| self.hasher.hash_one(key);
         let entry = self.shards[shard].insert_unique(hash, (key, value), rehash);
         if let Some(scan) = &mut self.scan {

@@ -91,6 +91,8 @@ pub(crate) fn has_keyed_state(list: ListStates<'_>) -> Result<bool> {
 
 /// A map this small is encoded at once, which takes less time than a burst.
 const SMALL_MAP: usize = 4096;
+/// This many entries are restored together, so that their cache misses overlap.
+const RESTORE_BATCH: usize = 32;
 
 pub(super) enum Progress {
     Block(Vec<u8>),
@@ -173,11 +175,20 @@ where
             check_for_dropped_fields::<K, Old>(block)?;
         }
         let mut entries = rmp_serde::Deserializer::new(block);
+        let mut batch = Vec::with_capacity(RESTORE_BATCH);
         while !entries.get_ref().is_empty() {
-            let key = K::deserialize(&mut entries)?;
-            let value = Old::deserialize(&mut entries)?;
-            if owner.is_none_or(|task| task.owns(Key::of(&key))) {
-                let value = (self.convert)(&key, value)?;
+            while batch.len() < RESTORE_BATCH && !entries.get_ref().is_empty() {
+                let key = K::deserialize(&mut entries)?;
+                let value = Old::deserialize(&mut entries)?;
+                if owner.is_none_or(|task| task.owns(Key::of(&key))) {
+                    let value = (self.convert)(&key, value)?;
+                    batch.push((key, value));
+                }
+            }
+            for (key, _) in &batch {
+                self.state.warm_place_of(key);
+            }
+            for (key, value) in batch.drain(..) {
                 if !self.state.insert_restored(key, value) {
                     return Err("two of the stored keys are equal".into());
                 }
