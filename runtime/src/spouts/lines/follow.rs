@@ -68,7 +68,11 @@ impl<'a> Follower<'a> {
 
     /// Fails if going on from positions that were saved at `saved_at` would repeat or miss lines in
     /// a way that no scan can notice.
-    pub(super) fn check_resumable(&self, saved: &Positions, saved_at: SystemTime) -> Result {
+    pub(super) fn check_resumable(
+        &self,
+        saved: &Positions,
+        saved_at: Option<SystemTime>,
+    ) -> Result {
         let mut paths = saved.by_file.values().map(|position| &position.path);
         if let Some(path) = paths.find(|path| self.patterns.is_for_another_task(Path::new(path))) {
             return Err(format!(
@@ -77,6 +81,7 @@ impl<'a> Follower<'a> {
             )
             .into());
         }
+        let Some(saved_at) = saved_at else { return Ok(()) };
         match self.patterns.find_compressed_since(saved_at)? {
             Some(path) => self.gap(format!(
                 "{} was written after the position was saved, and cannot be read unless it is \

@@ -15,7 +15,8 @@ const SAMPLE_BYTES: usize = 1024;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct SavedState {
-    pub(super) saved_at: SystemTime,
+    /// Without this, compressed files are not looked at.
+    pub(super) saved_at: Option<SystemTime>,
     /// `None` until the reading thread has looked at the files for the first time.
     pub(super) files: Option<Positions>,
     /// Lines that were emitted and failed, and have yet to be replayed.

@@ -402,7 +402,7 @@ impl Spout for Lines {
         }
         let awaiting_replay = self.replay.iter().flat_map(Replay::messages).map(Line::to_saved);
         let unacked = awaiting_replay.chain(self.restored.iter().cloned()).collect();
-        SavedState { saved_at: SystemTime::now(), files, unacked }.encode().map(Some)
+        SavedState { saved_at: Some(SystemTime::now()), files, unacked }.encode().map(Some)
     }
 
     fn restore(&mut self, state: &[u8]) -> Result {
