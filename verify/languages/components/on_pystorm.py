@@ -100,7 +100,8 @@ class StallOnce(Bolt):
 
 class Print(Bolt):
     def process(self, tup: Any) -> None:
-        print("got", tup.values.n, flush=True)
+        # With two arguments, an unbuffered Python would write them one at a time.
+        print(f"got {tup.values.n}", flush=True)
 
 
 if __name__ == "__main__":
