@@ -16,6 +16,10 @@ use super::{output::Audit, topology::LOGS};
 
 /// The most lines that one append adds to one log.
 const MOST_LINES: u64 = 40;
+/// A rotated file stays until this many later lines are published. Until a checkpoint has a position
+/// in the next file, the spout rightly takes its absence for a gap. The wide margin also lets a run
+/// that goes back too far show as doubled lines.
+const KEPT_FOR_LINES: u64 = 10_000;
 
 pub struct Logs {
     paths: [PathBuf; 2],
@@ -56,9 +60,7 @@ impl Logs {
             if self.random.u32(..20) == 0 {
                 self.rotate()?;
             }
-            // A rotated file must stay until a checkpoint has a position in its log's next lines.
-            // Until then the spout rightly takes its absence for a gap.
-            let published = audit.published_below().saturating_sub(MOST_LINES * LOGS.len() as u64);
+            let published = audit.published_below().saturating_sub(KEPT_FOR_LINES);
             while let Some((path, _)) = self.rotated.pop_front_if(|(_, end)| *end <= published) {
                 fs::remove_file(path)?;
             }
