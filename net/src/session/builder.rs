@@ -9,10 +9,6 @@ use crate::{
     settings::{Pattern, Role, SessionSettings, Settings, connection_setters},
 };
 
-/// Even a heartbeat takes a whole buffer. Each time that io_uring runs out of them, every socket with
-/// bytes has to be armed again, so a server with many clients needs more than an endpoint's default.
-const SERVER_RECEIVE_BUFFERS: usize = 64;
-
 /// This is twice that of peers, because heartbeats are all that an idle session costs.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -132,11 +128,7 @@ impl Builder {
     }
 
     pub(super) fn into_server(self) -> Settings {
-        Settings {
-            role: Role::Server(self.session),
-            receive_buffers: SERVER_RECEIVE_BUFFERS,
-            ..self.settings
-        }
+        Settings { role: Role::Server(self.session), ..self.settings }
     }
 
     pub(super) fn into_client(self) -> Settings {
