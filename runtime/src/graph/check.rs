@@ -88,14 +88,6 @@ pub enum BuildError {
         /// The component's name.
         component: String,
     },
-    /// A component's windows or timestamps cannot work as they were declared.
-    #[error("the windows or timestamps of {component:?} cannot work: {cause}")]
-    BadTime {
-        /// The component's name.
-        component: String,
-        /// What is wrong with them.
-        cause: String,
-    },
     /// The topology is past one of the [`limits`].
     #[error("{name:?} has {count} {what}; the limit is {limit}")]
     TooMany {
@@ -107,6 +99,14 @@ pub enum BuildError {
         count: usize,
         /// How many there may be.
         limit: usize,
+    },
+    /// A component's windows or timestamps cannot work as they were declared.
+    #[error("the windows or timestamps of {component:?} cannot work: {cause}")]
+    BadTime {
+        /// The component's name.
+        component: String,
+        /// What is wrong with them.
+        cause: String,
     },
 }
 
