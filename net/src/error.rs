@@ -75,6 +75,13 @@ pub enum Error {
         /// One of the lanes that were behind.
         lane: u64,
     },
+    /// The endpoint's engine has stopped, or is not being driven.
+    #[error("the endpoint is not running")]
+    Stopped,
+    /// Too many calls wait for an [`Engine`](crate::Engine) that is not being driven. This one has
+    /// done nothing, and can be made again after a turn.
+    #[error("{MAX_COMMANDS} calls wait for the endpoint's engine: give it a turn")]
+    Backlog,
     /// The far reader left, or its process was replaced, before it had confirmed some messages.
     #[error("the reader of lane {lane} at peer {peer:?} left before it had every message")]
     #[non_exhaustive]
@@ -114,13 +121,6 @@ pub enum Error {
         /// How many.
         jobs: usize,
     },
-    /// The endpoint's engine has stopped, or is not being driven.
-    #[error("the endpoint is not running")]
-    Stopped,
-    /// Too many calls wait for an [`Engine`](crate::Engine) that is not being driven. This one has
-    /// done nothing, and can be made again after a turn.
-    #[error("{MAX_COMMANDS} calls wait for the endpoint's engine: give it a turn")]
-    Backlog,
 }
 
 impl Error {

@@ -20,8 +20,8 @@ use std::{
 
 use clap::Parser;
 use eyewall_runtime::{
-    Bolt, Config, Context, Control, Drain, Grouping, Key, KeyedState, KeyedStates, Output, Result,
-    Topology,
+    Bolt, Config, Context, Control, Drain, Grouping, Key, KeyedState, Output, Result,
+    StateRegistry, Topology,
     spouts::Lines,
     status::{State, Status},
 };
@@ -119,7 +119,7 @@ impl Bolt for Count {
         Ok(())
     }
 
-    fn keyed_state(&mut self, states: &mut KeyedStates) {
+    fn keyed_state(&mut self, states: &mut StateRegistry) {
         // Without checkpoints every run reads the files from their start, so it must count afresh.
         if self.is_exactly_once {
             states.add("counts", &mut self.counts);

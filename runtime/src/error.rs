@@ -94,23 +94,6 @@ pub enum RunError {
         /// What went wrong.
         cause: String,
     },
-    /// The configuration asks for exactly once, and a task cannot keep that promise.
-    #[error("the topology cannot run exactly once: {task} {cause}")]
-    NotExactlyOnce {
-        /// The task.
-        task: TaskName,
-        /// Why not, in words that follow its name.
-        cause: String,
-    },
-    /// A task of a run with checkpoints has failed in a way that going back to one would only hide,
-    /// as when its input has been truncated.
-    #[error("{task} failed, and going back to a checkpoint would not mend it: {cause}")]
-    Unrecoverable {
-        /// The task.
-        task: TaskName,
-        /// Its error.
-        cause: String,
-    },
     /// The run was aborted, by a second signal or by [`Control::abort`](crate::Control::abort).
     #[error("the run was aborted")]
     Aborted,
@@ -120,6 +103,25 @@ pub enum RunError {
         /// What was being done.
         doing: String,
         /// What went wrong.
+        cause: String,
+    },
+    /// The configuration asks for exactly once, and a task cannot keep that promise.
+    #[error("the topology cannot run exactly once: {task} {cause}")]
+    #[non_exhaustive]
+    NotExactlyOnce {
+        /// The task.
+        task: TaskName,
+        /// Why not, in words that follow its name.
+        cause: String,
+    },
+    /// A task of a run with checkpoints has failed in a way that going back to one would only hide,
+    /// as when its input has been truncated.
+    #[error("{task} failed, and going back to a checkpoint would not mend it: {cause}")]
+    #[non_exhaustive]
+    Unrecoverable {
+        /// The task.
+        task: TaskName,
+        /// Its error.
         cause: String,
     },
 }
@@ -196,12 +198,6 @@ pub enum ControlError {
     /// A rebalance was given up, for this reason.
     #[error("the rebalance was called off: {0}")]
     CalledOff(RunError),
-    /// The topology takes no checkpoints.
-    #[error("the topology takes no checkpoints; start it with topology.guarantee: exactly-once")]
-    NoCheckpoints,
-    /// A checkpoint or its copy could not be made, for this reason.
-    #[error("the checkpoint has failed: {0}")]
-    Checkpoint(RunError),
     /// The run that was waited for has ended with this error.
     #[error("the topology has ended with an error: {0}")]
     Failed(RunError),
@@ -227,6 +223,12 @@ pub enum ControlError {
         /// What went wrong.
         cause: String,
     },
+    /// The topology takes no checkpoints.
+    #[error("the topology takes no checkpoints; start it with topology.guarantee: exactly-once")]
+    NoCheckpoints,
+    /// A checkpoint or its copy could not be made, for this reason.
+    #[error("the checkpoint has failed: {0}")]
+    Checkpoint(RunError),
 }
 
 fn list(tasks: &[TaskName]) -> String {

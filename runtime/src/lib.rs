@@ -63,7 +63,7 @@
 //! | Count or join in windows of event time, or set timers | [`windows`], [`Declarer::timestamps`], [`Timers`] |
 //! | Keep tuples for a batch or a slow call | [`Output::keep`], [`Bolt::tick`], [`Bolt::wake`] |
 //! | Share a few threads among all executors | the key `topology.worker.threads`, [`Declarer::own_threads`] |
-//! | Aggregate before a keyed exchange | [`Declarer::combine`] |
+//! | Aggregate before a keyed exchange | [`Declarer::combining`] |
 //! | Keep state from a stop to the next start | [`Bolt::save`], and the key `topology.state.dir` |
 //! | Keep state through any crash, exactly once | the key `topology.guarantee`, [`KeyedState`], [`sinks::FileSink`] |
 //! | Watch, rebalance or stop a run | [`Control`], or the `eyewall` command that this crate installs |
@@ -167,12 +167,11 @@ pub use error::{BoxError, ControlError, Result, RunError};
 pub use eyewall_derive::Tuple;
 pub use graph::{BuildError, OnFailure, StreamInfo, SubscriberInfo};
 pub use ids::TaskId;
-pub use keyed::{AsKey, KeyedState, KeyedStates};
+pub use keyed::{AsKey, KeyedState, StateRegistry};
 pub use metrics::{Counter, Gauge, MetricError};
 pub use progress::Timestamp;
 pub use protocol::{Drain, Rebalance};
 pub use routing::{Grouping, Key, KeyPart, Port, Targets};
-pub use state::{StoredComponent, StoredState};
 pub(crate) use status::Transport;
 pub use supervisor::Running;
 pub use task::{Bolt, Context, Emit, Flush, Held, Next, Output, Source, Spout, SpoutOutput};
@@ -186,6 +185,12 @@ pub use transport::TLS_NAME;
 pub use tuple::Tuple;
 pub(crate) use tuple::TupleError;
 pub use worker::serve_if_worker;
+
+/// What only the `eyewall` command may use. Any release may change these items.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::state::{StoredComponent, StoredState};
+}
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -23,10 +23,6 @@ pub const STATE_BYTES: usize = 1 << 30;
 /// The most counters of its own that one task may have, and the most gauges. A task that asks for
 /// more gets an error.
 pub const METRICS_PER_TASK: usize = 64;
-/// How many of a task's last errors the status keeps.
-pub const ERRORS_PER_TASK: usize = 4;
-/// The most bytes that the status keeps of one error. A longer one loses its middle.
-pub const ERROR_BYTES: usize = 2048;
 /// The most clients at once of a supervisor's control socket, and of its metrics endpoint. Further
 /// ones are turned away.
 pub const CLIENTS: usize = 32;
@@ -38,11 +34,12 @@ pub const CONFIG_DEPTH: usize = 32;
 pub const CONFIG_ALIAS_BYTES: usize = 1 << 20;
 /// The timestamps that a tuple may have. One outside this range fails its task.
 pub const TIMESTAMPS: RangeInclusive<i64> = -(1 << 62)..=1 << 62;
+
 /// The longest window, gap or allowed disorder. With it, no bound of a window can overflow.
-pub const DURATION: Duration = Duration::from_millis(1 << 60);
+const LONGEST_DURATION: Duration = Duration::from_millis(1 << 60);
 
 pub(crate) fn whole_millis(duration: Duration) -> Result<i64, &'static str> {
-    if duration <= DURATION && duration.subsec_nanos().is_multiple_of(1_000_000) {
+    if duration <= LONGEST_DURATION && duration.subsec_nanos().is_multiple_of(1_000_000) {
         Ok(duration.as_millis() as i64)
     } else {
         Err("a duration must be a whole number of milliseconds, and at most 2^60 of them")

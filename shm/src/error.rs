@@ -14,13 +14,6 @@ pub enum Error {
          open it by path"
     )]
     InvalidName(String),
-    /// There is no channel at this path, and the call does not create one.
-    #[error("there is no channel at {0:?}")]
-    NotFound(PathBuf),
-    /// The file system drops a lock while its file is still mapped, so a living party would look
-    /// dead.
-    #[error("this file system cannot hold a channel, because it drops locks early: use a tmpfs")]
-    UnsupportedFileSystem,
     /// The path is a symbolic link.
     #[error("{0:?} is a symbolic link, which a channel never follows")]
     SymbolicLink(PathBuf),
@@ -126,6 +119,13 @@ pub enum Error {
         /// The system's answer.
         cause: io::Error,
     },
+    /// There is no channel at this path, and the call does not create one.
+    #[error("there is no channel at {0:?}")]
+    NotFound(PathBuf),
+    /// The file system drops a lock while its file is still mapped, so a living party would look
+    /// dead.
+    #[error("this file system cannot hold a channel, because it drops locks early: use a tmpfs")]
+    UnsupportedFileSystem,
 }
 
 impl Error {

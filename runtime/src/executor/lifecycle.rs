@@ -7,7 +7,7 @@ use super::{
     context::WorkerContext,
 };
 use crate::{
-    Bolt, Context, KeyedStates, Result, RunError, Spout, Timestamp,
+    Bolt, Context, Result, RunError, Spout, StateRegistry, Timestamp,
     error::Unrecoverable,
     keyed::{RestoreError, Restorer, TaskSnapshot, has_keyed_state},
     output::EmitError,
@@ -22,7 +22,7 @@ pub(super) struct Lifecycle<I> {
     pub(super) save: fn(&I) -> Result<Option<Vec<u8>>>,
     restore: fn(&mut I, &[u8]) -> Result,
     can_rescale: fn(&I) -> bool,
-    pub(super) keyed_state: fn(&mut I, &mut KeyedStates<'_>),
+    pub(super) keyed_state: fn(&mut I, &mut StateRegistry<'_>),
     pub(super) prepare_checkpoint: fn(&mut I, u64) -> Result,
     pub(super) commit_checkpoint: fn(&mut I, u64) -> Result,
     recover: fn(&mut I, u64) -> Result,
@@ -108,7 +108,7 @@ impl<I> Lifecycle<I> {
             false => task.watermark() > Timestamp::MIN && self.has_keyed_state(instance)?,
         };
         let time = saves_time.then(|| task.metrics.time.save());
-        let list = &mut |states: &mut KeyedStates<'_>| (self.keyed_state)(instance, states);
+        let list = &mut |states: &mut StateRegistry<'_>| (self.keyed_state)(instance, states);
         let mut snapshot = TaskSnapshot::begin(index_of(task), saved, was_split, time, list);
         if let Some(snapshot) = &mut snapshot
             && self.can_rescale(instance, task)
@@ -129,7 +129,7 @@ impl<I> Lifecycle<I> {
             return state::check_size((self.save)(instance)?);
         }
         let snapshot = self.begin_snapshot(instance, task, was_split)?;
-        let list = &mut |states: &mut KeyedStates<'_>| (self.keyed_state)(instance, states);
+        let list = &mut |states: &mut StateRegistry<'_>| (self.keyed_state)(instance, states);
         state::check_size(snapshot.map(|snapshot| snapshot.into_bytes(list)).transpose()?)
     }
 
@@ -190,7 +190,7 @@ impl<I> Lifecycle<I> {
         read: impl FnOnce(&mut Restorer<'_>) -> Result<(), RunError>,
     ) -> Result<Restored, RunError> {
         let may_discard = worker.settings.state_discard.iter().any(|name| name == task.component());
-        let list = &mut |states: &mut KeyedStates<'_>| (self.keyed_state)(instance, states);
+        let list = &mut |states: &mut StateRegistry<'_>| (self.keyed_state)(instance, states);
         let mut restorer = Restorer::new(task.component(), index_of(task), may_discard, list);
         read(&mut restorer)?;
         restorer.finish();

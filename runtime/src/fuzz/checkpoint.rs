@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    KeyedState, KeyedStates,
+    KeyedState, StateRegistry,
     keyed::{Restorer, TaskSnapshot},
     plan::{Executor, Placement},
     protocol::{FileSummary, Manifest},
@@ -21,21 +21,21 @@ struct Maps {
 }
 
 impl Maps {
-    fn list(&mut self, states: &mut KeyedStates<'_>) {
+    fn list(&mut self, states: &mut StateRegistry<'_>) {
         states.add("counts", &mut self.counts);
         states.add("lists", &mut self.lists);
         states.migrate("old", &mut self.counts, |_, old: u8| Ok(old.into()));
     }
 
     fn save(&mut self, saved: Option<Vec<u8>>) -> Vec<u8> {
-        let list = &mut |states: &mut KeyedStates<'_>| self.list(states);
+        let list = &mut |states: &mut StateRegistry<'_>| self.list(states);
         TaskSnapshot::begin(ONLY, saved, false, None, list).unwrap().into_bytes(list).unwrap()
     }
 
     /// Returns the maps and the task's own bytes, if the snapshot is accepted.
     fn restore(snapshot: &[u8]) -> Option<(Self, Option<Vec<u8>>)> {
         let mut maps = Self::default();
-        let list = &mut |states: &mut KeyedStates<'_>| maps.list(states);
+        let list = &mut |states: &mut StateRegistry<'_>| maps.list(states);
         let mut restorer = Restorer::new("bolt", ONLY, false, list);
         restorer.read(&mut SnapshotReader::new(snapshot).ok()?).ok()?;
         let saved = restorer.saved.pop();

@@ -102,6 +102,7 @@ pub enum BuildError {
     },
     /// A component's windows or timestamps cannot work as they were declared.
     #[error("the windows or timestamps of {component:?} cannot work: {cause}")]
+    #[non_exhaustive]
     BadTime {
         /// The component's name.
         component: String,

@@ -38,7 +38,7 @@ const SMALL_TABLE: usize = 16;
 ///         Ok(())
 ///     }
 ///
-///     fn keyed_state(&mut self, states: &mut KeyedStates) {
+///     fn keyed_state(&mut self, states: &mut StateRegistry) {
 ///         states.add("counts", &mut self.0);
 ///     }
 /// }

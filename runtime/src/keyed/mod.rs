@@ -2,16 +2,16 @@
 
 mod key;
 mod map;
+mod registry;
 mod restore;
 mod save;
 mod scan;
-mod states;
 #[cfg(test)]
 mod tests;
 
 pub use key::AsKey;
 pub use map::KeyedState;
+pub use registry::StateRegistry;
+pub(crate) use registry::has_keyed_state;
 pub(crate) use restore::{RestoreError, Restorer};
 pub(crate) use save::TaskSnapshot;
-pub use states::KeyedStates;
-pub(crate) use states::has_keyed_state;

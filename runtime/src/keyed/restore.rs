@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use super::states::{KeyedStates, ListStates, Restore, Visitor};
+use super::registry::{ListStates, Restore, StateRegistry, Visitor};
 use crate::{
     config::keys,
     progress::SavedTime,
@@ -90,7 +90,7 @@ impl<'a> Restorer<'a> {
     pub(crate) fn finish(&mut self) {
         let task = self.task;
         if self.was_split {
-            (self.list)(&mut KeyedStates(Visitor::Restore(&mut |_, map| map.set_owner(task))));
+            (self.list)(&mut StateRegistry(Visitor::Restore(&mut |_, map| map.set_owner(task))));
         }
     }
 
@@ -104,7 +104,7 @@ impl<'a> Restorer<'a> {
     /// Calls `visit` with the state that takes the map of this name, if there is one.
     fn visit<R>(&mut self, wanted: &str, visit: impl Fn(&mut dyn Restore) -> R) -> Option<R> {
         let mut result = None;
-        (self.list)(&mut KeyedStates(Visitor::Restore(&mut |name, map| {
+        (self.list)(&mut StateRegistry(Visitor::Restore(&mut |name, map| {
             if name == wanted {
                 result = Some(visit(map));
             }
@@ -130,7 +130,7 @@ impl<'a> Restorer<'a> {
             None => {
                 return Err(RestoreError::Refused(format!(
                     "{component:?} no longer lists the keyed state {name:?}, a {}; undo that \
-                     change, take the state over with `KeyedStates::migrate` if the bolt is your \
+                     change, take the state over with `StateRegistry::migrate` if the bolt is your \
                      own, or drop it by setting {} to [{component:?}]",
                     type_of(stored),
                     keys::STATE_DISCARD
@@ -175,7 +175,7 @@ impl<'a> Restorer<'a> {
         RestoreError::Refused(format!(
             "the keyed state {:?} of {:?} was saved as a {} and cannot be restored ({cause}); go \
              back to that type, or if the bolt is your own, give the state a new name and convert it \
-             with `KeyedStates::migrate`",
+             with `StateRegistry::migrate`",
             stored.name,
             self.component,
             type_of(stored)

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::states::{KeyedStates, ListStates, Progress, Visitor};
+use super::registry::{ListStates, Progress, StateRegistry, Visitor};
 use crate::{
     Result,
     error::Unrecoverable,
@@ -33,7 +33,7 @@ impl TaskSnapshot {
         list: ListStates<'_>,
     ) -> Option<Self> {
         let mut waiting = VecDeque::new();
-        list(&mut KeyedStates(Visitor::Save(&mut |name, map| {
+        list(&mut StateRegistry(Visitor::Save(&mut |name, map| {
             waiting.push_back(map.begin(name, task))
         })));
         let has_state = saved.is_some() || time.is_some() || !waiting.is_empty();
@@ -69,7 +69,7 @@ impl TaskSnapshot {
 
     fn next_entries(&mut self, wanted: &str, list: ListStates<'_>) -> Result<Option<Vec<u8>>> {
         let mut progress = None;
-        list(&mut KeyedStates(Visitor::Save(&mut |_, map| {
+        list(&mut StateRegistry(Visitor::Save(&mut |_, map| {
             progress = progress.take().or_else(|| map.advance(wanted).transpose());
         })));
         let replaced = "it was replaced during a checkpoint; use `clear` or `drain` instead";

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{states::ListStates, *};
+use super::{registry::ListStates, *};
 use crate::{
     Key,
     state::{Block, SnapshotReader, SnapshotWriter, TaskIndex},
@@ -155,7 +155,7 @@ fn a_changed_type_is_an_error_that_names_it_unless_there_is_a_migration() {
         assert!(parts.iter().all(|part| error.contains(part)), "{error}");
     }
 
-    let mut list = |states: &mut KeyedStates<'_>| {
+    let mut list = |states: &mut StateRegistry<'_>| {
         states.add("totals", &mut totals);
         states.migrate("stats", &mut totals, |_, old: Stats| Ok(old.visits + old.bytes));
     };
@@ -190,7 +190,7 @@ fn after_a_split_a_lookup_of_another_tasks_key_fails_the_next_snapshot() {
 #[test]
 fn maps_that_are_swapped_during_a_snapshot_are_saved_as_they_were() {
     type Pair = [KeyedState<u32, u64>; 2];
-    fn list(maps: &mut Pair, states: &mut KeyedStates<'_>) {
+    fn list(maps: &mut Pair, states: &mut StateRegistry<'_>) {
         states.add("current", &mut maps[0]);
         states.add("previous", &mut maps[1]);
     }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::directory::{PartDirectory, SyncedPart, cannot};
-use crate::{Bolt, Context, Drain, Flush, Key, KeyedState, KeyedStates, Output, Result};
+use crate::{Bolt, Context, Drain, Flush, Key, KeyedState, Output, Result, StateRegistry};
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -194,7 +194,7 @@ impl Bolt for FileSink {
         self.roll()
     }
 
-    fn keyed_state(&mut self, states: &mut KeyedStates) {
+    fn keyed_state(&mut self, states: &mut StateRegistry) {
         states.add("unpublished parts", &mut self.synced);
     }
 

@@ -1,7 +1,7 @@
 //! The trait of a component that takes tuples in.
 
 use super::output::Output;
-use crate::{Drain, KeyedStates, Result, Timestamp, Tuple};
+use crate::{Drain, Result, StateRegistry, Timestamp, Tuple};
 
 /// A step that takes tuples in, and may emit others.
 ///
@@ -92,7 +92,7 @@ pub trait Bolt: Send + 'static {
     /// Lists the bolt's [keyed states](crate::KeyedState), which the runtime then saves and restores.
     /// It is called often, and must list the same ones each time. They are restored before
     /// [`restore`](Self::restore) is called.
-    fn keyed_state(&mut self, states: &mut KeyedStates) {}
+    fn keyed_state(&mut self, states: &mut StateRegistry) {}
 
     /// The first phase of a checkpoint, after a flush and before the bolt's state is taken. A sink
     /// makes what it has written durable here, without showing it yet, and notes in its state how to

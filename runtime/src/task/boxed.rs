@@ -1,67 +1,94 @@
 //! A boxed bolt is a bolt.
+//!
+//! One impl for every `B: Bolt + ?Sized` would conflict with that of a program which has a subtrait
+//! of `Bolt` and implements `Bolt` for boxes of it, as release 0.1 allowed.
 
 use super::{
     bolt::{Bolt, Flush},
     output::Output,
 };
-use crate::{Drain, KeyedStates, Result, Timestamp, Tuple};
+use crate::{Drain, Result, StateRegistry, Timestamp, Tuple};
 
-/// Lets a program choose a bolt while it runs, as a `Box<dyn Bolt<In = A, Out = B>>`.
+macro_rules! forward_to_boxed {
+    ($input:ty, $output:ty) => {
+        type In = $input;
+        type Out = $output;
+
+        #[inline]
+        fn execute(
+            &mut self,
+            input: <Self::In as Tuple>::View<'_>,
+            out: &mut Output<Self::Out>,
+        ) -> Result {
+            (**self).execute(input, out)
+        }
+
+        fn tick(&mut self, out: &mut Output<Self::Out>) -> Result {
+            (**self).tick(out)
+        }
+
+        fn wake(&mut self, out: &mut Output<Self::Out>) -> Result {
+            (**self).wake(out)
+        }
+
+        fn watermark(
+            &mut self,
+            watermark: Timestamp,
+            out: &mut Output<Self::Out>,
+        ) -> Result<Timestamp> {
+            (**self).watermark(watermark, out)
+        }
+
+        fn flush(&mut self, why: Drain, out: &mut Output<Self::Out>) -> Result<Flush> {
+            (**self).flush(why, out)
+        }
+
+        fn finish(&mut self, why: Drain, out: &mut Output<Self::Out>) -> Result {
+            (**self).finish(why, out)
+        }
+
+        fn save(&self) -> Result<Option<Vec<u8>>> {
+            (**self).save()
+        }
+
+        fn restore(&mut self, state: &[u8]) -> Result {
+            (**self).restore(state)
+        }
+
+        fn keyed_state(&mut self, states: &mut StateRegistry) {
+            (**self).keyed_state(states);
+        }
+
+        fn prepare_checkpoint(&mut self, checkpoint: u64) -> Result {
+            (**self).prepare_checkpoint(checkpoint)
+        }
+
+        fn commit_checkpoint(&mut self, checkpoint: u64) -> Result {
+            (**self).commit_checkpoint(checkpoint)
+        }
+
+        fn recover(&mut self, checkpoint: u64) -> Result {
+            (**self).recover(checkpoint)
+        }
+
+        fn close(&mut self) -> Result {
+            (**self).close()
+        }
+    };
+}
+
 #[deny(clippy::missing_trait_methods, reason = "a default would hide the boxed bolt's own method")]
-impl<B: Bolt + ?Sized> Bolt for Box<B> {
-    type In = B::In;
-    type Out = B::Out;
+impl<B: Bolt> Bolt for Box<B> {
+    forward_to_boxed!(B::In, B::Out);
+}
 
-    #[inline]
-    fn execute(&mut self, input: <B::In as Tuple>::View<'_>, out: &mut Output<B::Out>) -> Result {
-        B::execute(self, input, out)
-    }
+/// Lets a program choose a bolt while it runs.
+#[deny(clippy::missing_trait_methods, reason = "as above")]
+impl<I: Tuple + ?Sized, O: Tuple + ?Sized> Bolt for Box<dyn Bolt<In = I, Out = O>> {
+    forward_to_boxed!(I, O);
+}
 
-    fn tick(&mut self, out: &mut Output<B::Out>) -> Result {
-        B::tick(self, out)
-    }
-
-    fn wake(&mut self, out: &mut Output<B::Out>) -> Result {
-        B::wake(self, out)
-    }
-
-    fn watermark(&mut self, watermark: Timestamp, out: &mut Output<B::Out>) -> Result<Timestamp> {
-        B::watermark(self, watermark, out)
-    }
-
-    fn flush(&mut self, why: Drain, out: &mut Output<B::Out>) -> Result<Flush> {
-        B::flush(self, why, out)
-    }
-
-    fn finish(&mut self, why: Drain, out: &mut Output<B::Out>) -> Result {
-        B::finish(self, why, out)
-    }
-
-    fn save(&self) -> Result<Option<Vec<u8>>> {
-        B::save(self)
-    }
-
-    fn restore(&mut self, state: &[u8]) -> Result {
-        B::restore(self, state)
-    }
-
-    fn keyed_state(&mut self, states: &mut KeyedStates) {
-        B::keyed_state(self, states);
-    }
-
-    fn prepare_checkpoint(&mut self, checkpoint: u64) -> Result {
-        B::prepare_checkpoint(self, checkpoint)
-    }
-
-    fn commit_checkpoint(&mut self, checkpoint: u64) -> Result {
-        B::commit_checkpoint(self, checkpoint)
-    }
-
-    fn recover(&mut self, checkpoint: u64) -> Result {
-        B::recover(self, checkpoint)
-    }
-
-    fn close(&mut self) -> Result {
-        B::close(self)
-    }
+#[deny(clippy::missing_trait_methods, reason = "as above")]
+impl<I: Tuple + ?Sized, O: Tuple + ?Sized> Bolt for Box<dyn Bolt<In = I, Out = O> + Send> {
+    forward_to_boxed!(I, O);
 }

@@ -94,6 +94,9 @@ impl Context {
     }
 
     /// Wakes this task as its [waker](Self::waker) does, once `time` has come.
+    ///
+    /// Each call adds a wake-up, which takes a lock and cannot be cancelled. So ask only for the
+    /// earliest deadline, or use [`Timers`](crate::Timers) to have one for each key.
     pub fn wake_at(&self, time: Instant) {
         self.waker.wake_at(time);
     }

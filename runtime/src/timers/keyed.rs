@@ -5,7 +5,7 @@ use std::{collections::VecDeque, convert::Infallible, fmt, hash::Hash};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::schedule::{Schedule, Then};
-use crate::{AsKey, Context, KeyPart, KeyedStates, Result, Timestamp, graph::Domain};
+use crate::{AsKey, Context, KeyPart, Result, StateRegistry, Timestamp, graph::Domain};
 
 /// A bolt's timers: at most one for each key and millisecond.
 ///
@@ -35,7 +35,7 @@ use crate::{AsKey, Context, KeyPart, KeyedStates, Result, Timestamp, graph::Doma
 ///         Ok(watermark)
 ///     }
 ///
-///     fn keyed_state(&mut self, states: &mut KeyedStates) {
+///     fn keyed_state(&mut self, states: &mut StateRegistry) {
 ///         states.add_timers("reminders", &mut self.0);
 ///     }
 /// }
@@ -56,7 +56,7 @@ pub struct Timers<K> {
     taking_until: Option<Timestamp>,
 }
 
-impl KeyedStates<'_> {
+impl StateRegistry<'_> {
     /// Has `timers` saved and restored under this name, which no other state of the bolt may have.
     pub fn add_timers<K>(&mut self, name: &str, timers: &mut Timers<K>)
     where

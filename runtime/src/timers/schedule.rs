@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, hash::Hash};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::clock::Clock;
-use crate::{AsKey, Context, KeyPart, KeyedState, KeyedStates, Timestamp, graph::Domain};
+use crate::{AsKey, Context, KeyPart, KeyedState, StateRegistry, Timestamp, graph::Domain};
 
 /// A queue of this many keys is never rebuilt for the stale ones among them.
 const SMALL_QUEUE: usize = 1024;
@@ -56,7 +56,7 @@ impl<K: StateKey, V: StateValue> Schedule<K, V> {
         }
     }
 
-    pub(crate) fn add_to(&mut self, states: &mut KeyedStates, name: &str) {
+    pub(crate) fn add_to(&mut self, states: &mut StateRegistry, name: &str) {
         states.add(name, &mut self.entries);
     }
 

@@ -237,11 +237,11 @@ impl<B: Bolt<Out = T>, T: Tuple + ?Sized> Declarer<B, T> {
     /// # let lines = topology.spout("lines", |task| Lines::open(["Cargo.toml"], task)).stream();
     /// // `Split` emits `(word, 1)`.
     /// let words = topology.bolt("split", |_| Split).shuffle(&lines).stream();
-    /// topology.bolt("count", |_| Count::default()).combine(&words, |total, more| *total += more);
+    /// topology.bolt("count", |_| Count::default()).combining(&words, |total, more| *total += more);
     /// # topology.build()?.run_local(Config::new())?;
     /// # Ok::<(), BoxError>(())
     /// ```
-    pub fn combine<K, V>(
+    pub fn combining<K, V>(
         self,
         stream: &Stream<(K, V)>,
         fold: impl Fn(&mut V, V) + Clone + Send + Sync + 'static,

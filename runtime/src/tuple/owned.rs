@@ -1,6 +1,11 @@
 //! A copy of a tuple that borrows nothing.
 
-use std::{cmp::Ordering, fmt, marker::PhantomData};
+use std::{
+    cmp::Ordering,
+    fmt,
+    hash::{Hash, Hasher},
+    marker::PhantomData,
+};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_bytes::ByteBuf;
@@ -12,7 +17,7 @@ use super::{Tuple, TupleError};
 /// A copy of a tuple of any type, for a bolt to keep after `execute` has returned.
 ///
 /// It holds the tuple's encoding, and allocates only if that is over 32 bytes. Copies are compared
-/// by their encodings. They are serde types, so they can be part of a task's state.
+/// and hashed by their encodings. They are serde types, so they can be part of a task's state.
 ///
 /// ```
 /// use eyewall_runtime::{Bolt, Output, Result, Tuple, tuple::Owned};
@@ -93,6 +98,12 @@ impl<T: ?Sized> PartialEq for Owned<T> {
 }
 
 impl<T: ?Sized> Eq for Owned<T> {}
+
+impl<T: ?Sized> Hash for Owned<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.bytes().hash(state);
+    }
+}
 
 impl<T: ?Sized> PartialOrd for Owned<T> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {

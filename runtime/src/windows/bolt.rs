@@ -14,7 +14,7 @@ use super::{
     shape::{Shape, Sliding, TimeShape},
 };
 use crate::{
-    Bolt, Context, Drain, KeyedStates, Output, Result, Timestamp, Tuple,
+    Bolt, Context, Drain, Output, Result, StateRegistry, Timestamp, Tuple,
     graph::Domain,
     limits,
     timers::{Schedule, StateValue, Then},
@@ -234,7 +234,7 @@ where
         self.close_windows(why == Drain::EndOfInput, out)
     }
 
-    fn keyed_state(&mut self, states: &mut KeyedStates) {
+    fn keyed_state(&mut self, states: &mut StateRegistry) {
         match &mut self.open {
             OpenWindows::ByTime(_, schedule) => schedule.add_to(states, &self.state_name),
             OpenWindows::ByCount(_, schedule) => schedule.add_to(states, &self.state_name),

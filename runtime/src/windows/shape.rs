@@ -6,7 +6,7 @@ use crate::{Timestamp, limits::whole_millis};
 
 /// How the tuples of each key are cut into windows.
 ///
-/// A duration is a whole number of milliseconds, from one up to [a limit](crate::limits::DURATION). A topology with
+/// A duration is a whole number of milliseconds, from 1 to 2^60. A topology with
 /// any other, or with a slide that is longer than its windows, is not built.
 #[derive(Clone, Copy, Debug)]
 pub struct Windows(pub(super) Result<Shape, &'static str>);

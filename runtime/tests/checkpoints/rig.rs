@@ -91,7 +91,7 @@ impl Bolt for Sum {
         Ok(())
     }
 
-    fn keyed_state(&mut self, states: &mut KeyedStates) {
+    fn keyed_state(&mut self, states: &mut StateRegistry) {
         states.add("sums", &mut self.sums);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use eyewall_runtime::*;
+use eyewall_runtime::{__private::StoredState, *};
 
 use crate::{rig::*, support::*};
 
@@ -166,7 +166,7 @@ fn a_changed_type_names_the_component_the_type_and_the_file_unless_it_is_migrate
             Ok(())
         }
 
-        fn keyed_state(&mut self, states: &mut KeyedStates) {
+        fn keyed_state(&mut self, states: &mut StateRegistry) {
             if self.1 {
                 states.add("halves", &mut self.0);
                 states.migrate("sums", &mut self.0, |_, sum: u64| Ok(sum as f64 / 2.0));

@@ -191,7 +191,7 @@ impl Bolt for Reminders {
         Ok(watermark)
     }
 
-    fn keyed_state(&mut self, states: &mut KeyedStates) {
+    fn keyed_state(&mut self, states: &mut StateRegistry) {
         states.add_timers("reminders", &mut self.timers);
     }
 }

@@ -44,7 +44,7 @@ impl Bolt for Alarms {
         Ok(())
     }
 
-    fn keyed_state(&mut self, states: &mut KeyedStates) {
+    fn keyed_state(&mut self, states: &mut StateRegistry) {
         states.add_timers("alarms", &mut self.timers);
     }
 }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use eyewall_runtime::{
-    Bolt, Context, Control, Key, KeyedState, KeyedStates, Output, Result, Topology,
+    Bolt, Context, Control, Key, KeyedState, Output, Result, StateRegistry, Topology,
     kafka::Record,
     sinks::FileSink,
     status::{Status, Transport},
@@ -50,7 +50,7 @@ impl Bolt for Count {
         Ok(())
     }
 
-    fn keyed_state(&mut self, states: &mut KeyedStates) {
+    fn keyed_state(&mut self, states: &mut StateRegistry) {
         states.add("counts", &mut self.0);
     }
 }

@@ -55,7 +55,7 @@ fn partial_results_add_up_at_the_task_of_their_key() {
                 let pairs =
                     topology.bolt("key", keyed(keys)).executors(2).tasks(3).shuffle(&numbers);
                 let sum = topology.bolt("sum", totals(&partials, |_| false)).executors(2).tasks(3);
-                sum.combine(&pairs.stream(), add);
+                sum.combining(&pairs.stream(), add);
             });
             assert_eq!(status.unwrap().counts("key").emitted, NUMBERS);
             let mut sums = BTreeMap::new();
@@ -79,7 +79,7 @@ fn a_root_is_acked_or_failed_with_the_partial_result_that_it_went_into() {
                 topology.spout("numbers", Numbers::new(0..20_000).tracked(&outcomes).open());
             let pairs = topology.bolt("key", keyed(10)).tasks(2).shuffle(&numbers.stream());
             let sum = topology.bolt("sum", totals(&Log::default(), |key| key == 3)).executors(2);
-            sum.combine(&pairs.stream(), add);
+            sum.combining(&pairs.stream(), add);
         });
         status.unwrap();
         let mut outcomes = outcomes.all();
@@ -111,7 +111,7 @@ fn a_partial_result_may_outgrow_the_limit_for_one_emit() {
                 Ok(())
             })
         };
-        topology.bolt("join", measure).combine(&once.stream(), |all, more| *all += &more);
+        topology.bolt("join", measure).combining(&once.stream(), |all, more| *all += &more);
     });
     status.unwrap();
     assert_eq!(lengths.all(), [1000]);
@@ -132,7 +132,7 @@ fn calls_that_turn_slow_do_not_hold_partial_results_back() {
             })
         });
         let pairs = turning.shuffle(&numbers).stream();
-        topology.bolt("sum", totals(&partials, |_| false)).combine(&pairs, add);
+        topology.bolt("sum", totals(&partials, |_| false)).combining(&pairs, add);
     });
     let (_, (_, slow_calls)) = partials.wait_for(1)[0];
     assert!(slow_calls < 200, "{slow_calls}");
@@ -152,7 +152,7 @@ fn an_idle_sender_strands_no_partial_result() {
                     Ok(Next::IdleFor(Duration::MAX))
                 })
             });
-            topology.bolt("sum", totals(&partials, |_| false)).combine(&once.stream(), add);
+            topology.bolt("sum", totals(&partials, |_| false)).combining(&once.stream(), add);
         });
         assert!(partials.wait_for(keys as usize).iter().all(|(_, (_, total))| *total == 5));
     }

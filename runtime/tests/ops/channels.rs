@@ -81,6 +81,7 @@ fn channel_names_the_receiver_that_holds_a_broadcast_up_and_a_process_that_is_st
         "holds_back": true,
     });
     assert_eq!(status["ends"][1], receiver);
+    assert_eq!(status["ends"][2]["role"], "lossy-receiver");
 }
 
 #[test]

@@ -172,7 +172,7 @@ pub fn to_json(status: &ChannelStatus) -> Value {
     });
     let ends = status.ends.iter().map(|end| {
         json!({
-            "role": end.role.to_string(),
+            "role": end.role.to_string().replace(' ', "-"),
             "party": end.party.id,
             "pid": end.party.pid,
             "backlog": backlog(end.backlog),

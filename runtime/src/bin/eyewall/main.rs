@@ -24,7 +24,7 @@ use std::{
 use arguments::{Arguments, Command};
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
-use eyewall_runtime::{BoxError, Control, ControlError, Result, RunError, StoredState};
+use eyewall_runtime::{__private::StoredState, BoxError, Control, ControlError, Result, RunError};
 
 const USAGE_ERROR: u8 = 2;
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use eyewall_runtime::{Control, Result, StoredState};
+use eyewall_runtime::{__private::StoredState, Control, Result};
 
 use crate::{
     table::{

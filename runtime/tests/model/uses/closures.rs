@@ -88,6 +88,40 @@ fn a_boxed_generic_bolt_keeps_copies_of_its_inputs() {
     assert_eq!(log.all(), [2, 1, 0]);
 }
 
+/// Release 0.1 had no impl for boxes, so programs wrote this one, and it must not conflict.
+trait Stage: Bolt<In = u64, Out = u64> {}
+
+impl Stage for Reverse<u64> {}
+
+impl Bolt for Box<dyn Stage> {
+    type In = u64;
+    type Out = u64;
+
+    fn execute(&mut self, number: u64, out: &mut Output<u64>) -> Result {
+        (**self).execute(number, out)
+    }
+
+    fn finish(&mut self, why: Drain, out: &mut Output<u64>) -> Result {
+        (**self).finish(why, out)
+    }
+}
+
+#[test]
+fn each_kind_of_box_reaches_its_bolt() -> Result {
+    fn check(bolt: impl Bolt<In = u64, Out = u64>) -> Result {
+        let mut reverse = BoltHarness::new(bolt);
+        reverse.execute(1)?;
+        reverse.execute(2)?;
+        reverse.call(|bolt, out| bolt.finish(Drain::EndOfInput, out))?;
+        assert_eq!(reverse.emitted(), [2, 1]);
+        Ok(())
+    }
+    let boxed = || Box::new(Reverse::<u64>(Vec::new()));
+    check(boxed())?;
+    check(boxed() as Box<dyn Bolt<In = u64, Out = u64> + Send>)?;
+    check(boxed() as Box<dyn Stage>)
+}
+
 #[derive(Debug, PartialEq, Tuple)]
 struct Request<'a> {
     path: &'a str,

@@ -7,8 +7,8 @@ use std::{
 };
 
 use eyewall_runtime::{
-    Bolt, Config, Drain, Gauge, Key, KeyedState, KeyedStates, Next, Output, Running, Spout,
-    SpoutOutput, Topology, status::Status,
+    Bolt, Config, Drain, Gauge, Key, KeyedState, Next, Output, Running, Spout, SpoutOutput,
+    StateRegistry, Topology, status::Status,
 };
 use nix::{
     sys::signal::{Signal, kill},
@@ -104,7 +104,7 @@ impl Bolt for Count {
         Ok(())
     }
 
-    fn keyed_state(&mut self, states: &mut KeyedStates) {
+    fn keyed_state(&mut self, states: &mut StateRegistry) {
         states.add("counts", &mut self.0);
     }
 }
@@ -199,7 +199,7 @@ impl Bolt for TimedCount {
         Ok(())
     }
 
-    fn keyed_state(&mut self, states: &mut KeyedStates) {
+    fn keyed_state(&mut self, states: &mut StateRegistry) {
         states.add("counts", &mut self.counts);
     }
 

@@ -169,7 +169,7 @@ fn topology(trial: &Trial) -> Result<Topology> {
         let split = topology.bolt("split", |_| SplitIntoTallies).executors(executors);
         let tallies = split.shuffle(&lines).stream();
         let count = topology.bolt("count", |_| CountTallies::default()).executors(executors);
-        count.combine(&tallies, |total, more| *total += more);
+        count.combining(&tallies, |total, more| *total += more);
     } else {
         let words = topology.bolt("split", |_| Split).executors(executors).shuffle(&lines).stream();
         let count = topology.bolt("count", |_| Count::default()).executors(executors);

@@ -8,7 +8,7 @@ use std::{
 };
 
 use eyewall_runtime::{
-    Bolt, Drain, Grouping, Key, KeyedState, KeyedStates, Output, Result, SpoutDeclarer, Stream,
+    Bolt, Drain, Grouping, Key, KeyedState, Output, Result, SpoutDeclarer, StateRegistry, Stream,
     Topology, TopologyBuilder, Tuple,
     sinks::FileSink,
     tuple::Owned,
@@ -267,7 +267,7 @@ impl Bolt for JoinSellers {
         Ok(())
     }
 
-    fn keyed_state(&mut self, states: &mut KeyedStates) {
+    fn keyed_state(&mut self, states: &mut StateRegistry) {
         states.add("sellers", &mut self.sellers);
     }
 }
@@ -289,7 +289,7 @@ impl Bolt for CountWords {
         Ok(())
     }
 
-    fn keyed_state(&mut self, states: &mut KeyedStates) {
+    fn keyed_state(&mut self, states: &mut StateRegistry) {
         states.add("counts", &mut self.0);
     }
 }

@@ -3,7 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use eyewall_runtime::{
-    Bolt, Key, KeyedState, KeyedStates, Output, Result, Topology, sinks::FileSink, spouts::Lines,
+    Bolt, Key, KeyedState, Output, Result, StateRegistry, Topology, sinks::FileSink, spouts::Lines,
 };
 
 use crate::topology::TASKS;
@@ -58,7 +58,7 @@ impl Bolt for Rank {
         Ok(())
     }
 
-    fn keyed_state(&mut self, states: &mut KeyedStates) {
+    fn keyed_state(&mut self, states: &mut StateRegistry) {
         states.add("counts", &mut self.0);
     }
 }

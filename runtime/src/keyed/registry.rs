@@ -12,10 +12,11 @@ use crate::{
 };
 
 /// Calls one task's `keyed_state`.
-pub(crate) type ListStates<'a> = &'a mut dyn FnMut(&mut KeyedStates<'_>);
+pub(crate) type ListStates<'a> = &'a mut dyn FnMut(&mut StateRegistry<'_>);
 
-/// Takes the list of a bolt's [keyed states](KeyedState), in [`keyed_state`](crate::Bolt::keyed_state).
-pub struct KeyedStates<'a>(pub(super) Visitor<'a>);
+/// Where a bolt lists its [keyed states](KeyedState) and [timers](crate::Timers), in
+/// [`keyed_state`](crate::Bolt::keyed_state). One that is not listed is neither saved nor restored.
+pub struct StateRegistry<'a>(pub(super) Visitor<'a>);
 
 /// What the runtime does with each state, which it gets with its name.
 pub(super) enum Visitor<'a> {
@@ -23,7 +24,7 @@ pub(super) enum Visitor<'a> {
     Restore(&'a mut dyn FnMut(&str, &mut dyn Restore)),
 }
 
-impl KeyedStates<'_> {
+impl StateRegistry<'_> {
     /// Has `state` saved and restored under this name, which no other state of the bolt may have.
     pub fn add<K, V>(&mut self, name: &str, state: &mut KeyedState<K, V>)
     where
@@ -50,7 +51,7 @@ impl KeyedStates<'_> {
     /// #     type In = str;
     /// #     type Out = ();
     /// #     fn execute(&mut self, _: &str, _: &mut Output<()>) -> Result { Ok(()) }
-    /// fn keyed_state(&mut self, states: &mut KeyedStates) {
+    /// fn keyed_state(&mut self, states: &mut StateRegistry) {
     ///     states.add("visits and revenue", &mut self.0);
     ///     states.migrate("visits", &mut self.0, |_, visits: u64| Ok((visits, 0.0)));
     /// }
@@ -72,16 +73,16 @@ impl KeyedStates<'_> {
     }
 }
 
-impl fmt::Debug for KeyedStates<'_> {
+impl fmt::Debug for StateRegistry<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("KeyedStates").finish_non_exhaustive()
+        f.debug_struct("StateRegistry").finish_non_exhaustive()
     }
 }
 
 /// Returns whether a task has any keyed state. Fails if it gives one name twice.
 pub(crate) fn has_keyed_state(list: ListStates<'_>) -> Result<bool> {
     let mut names = Vec::new();
-    list(&mut KeyedStates(Visitor::Restore(&mut |name, _| names.push(name.to_owned()))));
+    list(&mut StateRegistry(Visitor::Restore(&mut |name, _| names.push(name.to_owned()))));
     names.sort_unstable();
     match names.windows(2).find(|pair| pair[0] == pair[1]) {
         Some(pair) => Err(format!("two of its keyed states are named {:?}", pair[0]).into()),
