@@ -19,7 +19,7 @@ use eyewall_runtime::{
     sinks::FileSink,
     spouts::{InvalidLine, Lines},
     status::State,
-    windows::{Keyed, Window, Windows},
+    windows::{KeyedStream, Window, Windows},
 };
 
 const DISORDER: Duration = Duration::from_secs(5);
@@ -159,7 +159,7 @@ fn topology(options: &Options) -> Result<Topology> {
     let sink = topology.bolt("rows", move |task| file_sink(&directory, task)).own_threads();
     let mut sink = sink.shuffle(&late.stream());
 
-    let clicks = Keyed::event_time(&parse.stream(), |click| click.user, |click| click.time);
+    let clicks = KeyedStream::event_time(&parse.stream(), |click| click.user, |click| click.time);
     for (kind, windows) in [
         ("tumble", Windows::tumbling(MINUTE)),
         ("slide", Windows::sliding(MINUTE, SLIDE)),

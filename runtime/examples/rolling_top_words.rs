@@ -15,7 +15,7 @@ use clap::Parser;
 use eyewall_runtime::{
     Bolt, Config, Output, Result, Timestamp, Topology,
     spouts::Lines,
-    windows::{Keyed, Windows},
+    windows::{KeyedStream, Windows},
 };
 
 /// Prints the commonest words of a sliding window: its end in seconds since the start, then each word
@@ -94,7 +94,7 @@ fn run(Options { top, window, every, files }: Options) -> Result {
         .shuffle(&lines.stream())
         .timestamps(Duration::ZERO, |&(time, _)| time);
 
-    let words = Keyed::event_time(&words.stream(), |&(_, word)| word, |&(time, _)| time);
+    let words = KeyedStream::event_time(&words.stream(), |&(_, word)| word, |&(time, _)| time);
     let sliding = Windows::sliding(Duration::from_secs(window), every);
     let tallies = topology.window_count(
         "count",
@@ -109,7 +109,7 @@ fn run(Options { top, window, every, files }: Options) -> Result {
     );
 
     // No two sliding windows end within one slide of each other.
-    let tallies = Keyed::event_time(&tallies.executors(2).stream(), |it| &it.0, |it| it.0);
+    let tallies = KeyedStream::event_time(&tallies.executors(2).stream(), |it| &it.0, |it| it.0);
     let ranks = topology.window_aggregate(
         "rank",
         &tallies,

@@ -7,7 +7,7 @@ use std::{ops::Range, time::Duration};
 
 use eyewall_runtime::{
     Config, Next, Output, Port, Result, Spout, SpoutOutput, Timestamp, Topology, Tuple,
-    windows::{Keyed, Windows},
+    windows::{KeyedStream, Windows},
 };
 
 const TIME_TO_PAY: Duration = Duration::from_secs(10);
@@ -71,8 +71,8 @@ fn main() -> Result {
 
     let join = topology.window_join(
         "join",
-        &Keyed::event_time(&orders, |order| &order.id, |order| order.time),
-        &Keyed::event_time(&payments, |payment| &payment.order, |payment| payment.time),
+        &KeyedStream::event_time(&orders, |order| &order.id, |order| order.time),
+        &KeyedStream::event_time(&payments, |payment| &payment.order, |payment| payment.time),
         Windows::session(TIME_TO_PAY),
         |&id, _, orders, payments, out: &mut Output<Sale>| {
             match (orders, payments) {

@@ -91,7 +91,7 @@
 
 #![forbid(unsafe_code)]
 
-#[cfg(feature = "kafka")]
+// The modules that use only the public API name it as any other crate would.
 extern crate self as eyewall_runtime;
 
 mod acking;
@@ -121,6 +121,7 @@ pub mod kafka;
 mod keyed;
 pub mod limits;
 mod metrics;
+mod millis;
 mod output;
 mod plan;
 mod progress;
@@ -128,6 +129,7 @@ mod protocol;
 mod record;
 mod routing;
 mod run;
+mod schedule;
 mod scheduler;
 #[cfg(feature = "shell")]
 pub mod shell;
@@ -169,7 +171,7 @@ pub use graph::{BuildError, OnFailure, StreamInfo, SubscriberInfo};
 pub use ids::TaskId;
 pub use keyed::{AsKey, KeyedState, StateRegistry};
 pub use metrics::{Counter, Gauge, MetricError};
-pub use progress::Timestamp;
+pub use progress::{TimeDomain, Timestamp};
 pub use protocol::{Drain, Rebalance};
 pub use routing::{Grouping, Key, KeyPart, Port, Targets};
 pub(crate) use status::Transport;

@@ -1,6 +1,6 @@
 //! The fixed limits of a topology. Going past one is an error before anything starts.
 
-use std::{ops::RangeInclusive, time::Duration};
+use std::ops::RangeInclusive;
 
 /// The longest name of a topology, component or stream, in bytes.
 pub const NAME_BYTES: usize = 64;
@@ -34,22 +34,6 @@ pub const CONFIG_DEPTH: usize = 32;
 pub const CONFIG_ALIAS_BYTES: usize = 1 << 20;
 /// The timestamps that a tuple may have. One outside this range fails its task.
 pub const TIMESTAMPS: RangeInclusive<i64> = -(1 << 62)..=1 << 62;
-
-/// The longest window, gap or allowed disorder. With it, no bound of a window can overflow.
-const LONGEST_DURATION: Duration = Duration::from_millis(1 << 60);
-
-pub(crate) fn whole_millis(duration: Duration) -> Result<i64, &'static str> {
-    if duration <= LONGEST_DURATION && duration.subsec_nanos().is_multiple_of(1_000_000) {
-        Ok(duration.as_millis() as i64)
-    } else {
-        Err("a duration must be a whole number of milliseconds, and at most 2^60 of them")
-    }
-}
-
-#[cold]
-pub(crate) fn timestamp_error(time: i64) -> String {
-    format!("the timestamp {time} is over 2^62 milliseconds from zero")
-}
 
 /// Returns whether this is a valid name for a topology, a component, a stream or a metric.
 pub(crate) fn is_name(name: &str) -> bool {

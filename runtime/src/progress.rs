@@ -6,6 +6,16 @@ use serde::{Deserialize, Serialize};
 /// there is none yet, and `Timestamp::MAX` that the input has ended.
 pub type Timestamp = i64;
 
+/// The time that a bolt's [windows](crate::Declarer::keeps_windows) are in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TimeDomain {
+    /// The timestamps of the tuples, whose progress the watermarks tell.
+    Event,
+    /// The system's clock.
+    Processing,
+}
+
 /// What a task, a lane or a component says about the tuples that it has yet to deliver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Progress {

@@ -8,7 +8,7 @@ use super::{
     progress::ProgressSender,
 };
 use crate::{
-    graph::Domain,
+    TimeDomain,
     ids::ExecutorId,
     input::{InLane, InLanes},
     metrics::TaskTime,
@@ -53,7 +53,7 @@ impl InputTime {
         };
         let mut counts =
             Vec::from_iter(lanes.readers.iter().map(|(from, _)| has_watermarks(*from)));
-        if !counts.contains(&true) || component.time.windows == Some(Domain::Processing) {
+        if !counts.contains(&true) || component.time.windows == Some(TimeDomain::Processing) {
             counts.fill(true);
         }
         let task = TaskWatermark { told: Timestamp::MIN, passed_on: Timestamp::MIN };

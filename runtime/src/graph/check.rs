@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::shape::{Component, Domain, Graph, OnFailure};
-use crate::{ids::ComponentId, limits, routing::DIRECT};
+use super::shape::{Component, Graph, OnFailure};
+use crate::{TimeDomain, ids::ComponentId, limits, routing::DIRECT};
 
 /// Why a topology cannot be built.
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
@@ -100,13 +100,14 @@ pub enum BuildError {
         /// How many there may be.
         limit: usize,
     },
-    /// A component's windows or timestamps cannot work as they were declared.
-    #[error("the windows or timestamps of {component:?} cannot work: {cause}")]
+    /// A component cannot work as it was declared. Its windows or timestamps are wrong, or it was
+    /// [refused](crate::Declarer::refuse).
+    #[error("{component:?} cannot work as it was declared: {cause}")]
     #[non_exhaustive]
-    BadTime {
+    Refused {
         /// The component's name.
         component: String,
-        /// What is wrong with them.
+        /// What is wrong with it.
         cause: String,
     },
 }
@@ -182,8 +183,8 @@ fn check_component(component: &Component) -> Result<(), BuildError> {
 /// Refuses windows in event time that no watermark would close, or whose rows would depend on timing.
 fn check_watermarks(graph: &Graph) -> Result<(), BuildError> {
     let is_timed = graph.time_roles().is_timed;
-    for bolt in graph.components.iter().filter(|it| it.time.windows == Some(Domain::Event)) {
-        let refuse = |cause| Err(BuildError::BadTime { component: bolt.name.to_string(), cause });
+    for bolt in graph.components.iter().filter(|it| it.time.windows == Some(TimeDomain::Event)) {
+        let refuse = |cause| Err(BuildError::Refused { component: bolt.name.to_string(), cause });
         if bolt.time.disorder.is_some() {
             return refuse(
                 "it passes its input's watermark on, and cannot assign `timestamps`, because the \

@@ -9,6 +9,6 @@ mod time;
 pub use check::BuildError;
 pub(crate) use check::check;
 pub use shape::OnFailure;
-pub(crate) use shape::{Component, Domain, Graph, Input, LATE_STREAM, OutputStream, Rank, TimeUse};
+pub(crate) use shape::{Component, Graph, Input, LATE_STREAM, OutputStream, Rank, TimeUse};
 pub use streams::{StreamInfo, SubscriberInfo};
 pub(crate) use time::TimeRoles;

@@ -2,7 +2,11 @@
 
 use std::{any::TypeId, fmt, sync::Arc};
 
-use crate::{Config, ids::ComponentId, progress::Timestamp};
+use crate::{
+    Config,
+    ids::ComponentId,
+    progress::{TimeDomain, Timestamp},
+};
 
 /// The length of the longest path from a spout to a component. Tuples only flow to higher ranks.
 pub(crate) type Rank = u32;
@@ -37,13 +41,7 @@ pub(crate) struct TimeUse {
     /// The allowed disorder, if it assigns timestamps to its default stream.
     pub(crate) disorder: Option<Timestamp>,
     /// The time that its windows are in, if it is a window bolt.
-    pub(crate) windows: Option<Domain>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Domain {
-    Event,
-    Processing,
+    pub(crate) windows: Option<TimeDomain>,
 }
 
 pub(crate) struct OutputStream {

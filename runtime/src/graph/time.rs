@@ -1,7 +1,7 @@
 //! Which components take part in event time.
 
-use super::shape::{Domain, Graph, Input, LATE_STREAM};
-use crate::ids::ComponentId;
+use super::shape::{Graph, Input, LATE_STREAM};
+use crate::{TimeDomain, ids::ComponentId};
 
 /// Each list has an entry for every component.
 pub(crate) struct TimeRoles {
@@ -44,7 +44,7 @@ impl Graph {
         let mut is_timed = vec![false; self.components.len()];
         for id in self.upstream_first() {
             let component = &self.components[id];
-            let passes_on = component.time.windows != Some(Domain::Processing)
+            let passes_on = component.time.windows != Some(TimeDomain::Processing)
                 && component.inputs.iter().any(|input| self.has_watermarks(input, &is_timed));
             is_timed[id] = component.time.disorder.is_some() || passes_on;
         }

@@ -45,7 +45,8 @@ const SMALL_TABLE: usize = 16;
 /// ```
 ///
 /// To be split, its keys must be those of the bolt's [fields grouping](crate::Grouping::fields).
-/// Keys and values are stored through serde, as MessagePack.
+/// Keys and values are stored through serde, as MessagePack. So are the names of their types: after
+/// one is renamed the start is refused, unless the bolt [migrates](crate::StateRegistry::migrate) it.
 ///
 /// A checkpoint is written while the bolt goes on. So change a value only through a `&mut` from this
 /// map, and use [`clear`](Self::clear) or [`drain`](Self::drain) rather than replace the map.

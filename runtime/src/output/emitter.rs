@@ -116,6 +116,10 @@ impl Emitter {
         &self.task_metrics[self.task]
     }
 
+    pub(crate) fn record_late(&self) {
+        self.task_metrics[self.task].late.add(1);
+    }
+
     pub(crate) fn record_failed(&self, inputs: u64) {
         self.task_metrics[self.task].failed.add(inputs);
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::emitter::Emitter;
-use crate::{Tuple, alert::alert, limits, progress::Timestamp};
+use crate::{Tuple, alert::alert, limits, millis::timestamp_error, progress::Timestamp};
 
 /// The user's function that finds the timestamp in a tuple.
 pub(crate) type TimestampFn<T> = Arc<dyn Fn(&<T as Tuple>::View<'_>) -> Timestamp + Send + Sync>;
@@ -23,7 +23,7 @@ impl<T: Tuple + ?Sized> LatenessJudge<T> {
     pub(super) fn is_late(&mut self, emitter: &mut Emitter, tuple: &T::View<'_>) -> Option<bool> {
         let time = (self.timestamp)(tuple);
         if !limits::TIMESTAMPS.contains(&time) {
-            emitter.refuse(limits::timestamp_error(time));
+            emitter.refuse(timestamp_error(time));
             return None;
         }
         let metrics = emitter.task_metrics();

@@ -140,6 +140,12 @@ impl<T: Tuple + ?Sized> Output<T> {
         }
     }
 
+    /// Adds one to the task's late tuples in the status and the metrics. It is for a bolt that
+    /// [keeps windows](crate::Declarer::keeps_windows), and has no other effect.
+    pub fn count_late(&mut self) {
+        self.emitter().record_late();
+    }
+
     /// Restarts the timeout of the current tuple's trees.
     pub fn reset_timeout(&mut self) {
         self.emitter().report_input(AckKind::ResetTimeout);

@@ -117,6 +117,15 @@ impl<C, T: Tuple + ?Sized> Declarer<C, T> {
         self.edit(|component| component.replaceable = true)
     }
 
+    /// Makes [`build`](crate::TopologyBuilder::build) fail with [`BuildError::Refused`], unless an
+    /// earlier mistake does. It is for a function that adds a component and finds its arguments wrong.
+    pub fn refuse(&self, cause: impl fmt::Display) {
+        let cause = cause.to_string();
+        let mut draft = self.draft.borrow_mut();
+        let component = draft.graph().components[self.id].name.to_string();
+        draft.error.get_or_insert(BuildError::Refused { component, cause });
+    }
+
     /// Returns its default stream.
     pub fn stream(&self) -> Stream<T> {
         self.stream_at(0)

@@ -4,9 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::{declarer::Declarer, stream::Stream};
 use crate::{
-    BuildError, Port, Timestamp, Tuple,
-    graph::{Domain, LATE_STREAM},
-    limits,
+    Bolt, Port, TimeDomain, Timestamp, Tuple, graph::LATE_STREAM, millis::whole_millis,
     output::TimestampFn,
 };
 
@@ -39,7 +37,7 @@ impl<C, T: Tuple + ?Sized> Declarer<C, T> {
         disorder: Duration,
         timestamp: impl Fn(&T::View<'_>) -> Timestamp + Send + Sync + 'static,
     ) -> Self {
-        let disorder = limits::whole_millis(disorder).inspect_err(|cause| self.refuse_time(cause));
+        let disorder = whole_millis(disorder).inspect_err(|cause| self.refuse(cause));
         let timestamp: TimestampFn<T> = Arc::new(timestamp);
         self.port(Port::<T>::new(LATE_STREAM));
         self.draft.borrow_mut().code[self.id].timestamp = Some(Box::new(timestamp));
@@ -49,27 +47,28 @@ impl<C, T: Tuple + ?Sized> Declarer<C, T> {
     /// Returns the stream of its late tuples. It must have [`timestamps`](Self::timestamps) by now.
     pub fn late(&self) -> Stream<T> {
         if self.draft.borrow().code[self.id].timestamp.is_none() {
-            self.refuse_time(
+            self.refuse(
                 "it has no `late` stream, because it assigns no `timestamps`; late tuples are on \
                  that stream of the component which does",
             );
         }
         self.port(Port::new(LATE_STREAM))
     }
+}
 
-    /// Makes `build` fail with this cause.
-    pub(crate) fn refuse_time(&self, cause: &str) {
-        let mut draft = self.draft.borrow_mut();
-        let component = draft.graph().components[self.id].name.to_string();
-        draft.error.get_or_insert(BuildError::BadTime { component, cause: cause.to_owned() });
-    }
-
-    pub(crate) fn with_windows(self, domain: Domain) -> Self {
+impl<B: Bolt<Out = T>, T: Tuple + ?Sized> Declarer<B, T> {
+    /// Says that the bolt keeps windows of its own making. The library's [`windows`](crate::windows)
+    /// are declared so.
+    ///
+    /// - In event time, the topology is not built if an input has no watermarks, or if the bolt
+    ///   assigns [timestamps](Self::timestamps). In processing time, its streams have no watermarks.
+    /// - It goes idle with its sources, even if it holds the watermark back.
+    /// - In a run without checkpoints, a spout upstream reports an error at its first failed tuple,
+    ///   whose replay the windows might count twice.
+    ///
+    /// Emit a tuple that is too late for its window on a port whose name begins with `$late`, and
+    /// [count](crate::Output::count_late) it. Such a port has no watermarks.
+    pub fn keeps_windows(self, domain: TimeDomain) -> Self {
         self.edit(|component| component.time.windows = Some(domain))
-    }
-
-    /// Returns the same declarer, with a public type in place of a private bolt's.
-    pub(crate) fn standing_for<D>(self) -> Declarer<D, T> {
-        Declarer::new(self.draft, self.id)
     }
 }

@@ -5,27 +5,29 @@ use std::{
     sync::Arc,
 };
 
+use eyewall_runtime::{
+    Bolt, Context, Drain, Output, Result, StateRegistry, TimeDomain, Timestamp, Tuple, limits,
+    tuple::Owned,
+};
+
 use super::{
     by_count::Counted,
     functions::Functions,
-    keyed::{Keyed, WindowKey},
-    late::{LateTuples, late_input, late_right_input},
+    keyed::{KeyedStream, WindowKey},
+    late::{LATE_INPUT, LATE_RIGHT_INPUT, LateTuples},
     pane::Panes,
     shape::{Shape, Sliding, TimeShape},
 };
 use crate::{
-    Bolt, Context, Drain, Output, Result, StateRegistry, Timestamp, Tuple,
-    graph::Domain,
-    limits,
-    timers::{Schedule, StateValue, Then},
-    tuple::Owned,
+    millis::timestamp_error,
+    schedule::{Schedule, StateValue, Then},
 };
 
 const TRACKED: &str = "a window was sent a tracked tuple, and would count it twice if it were \
     replayed; set `topology.guarantee: exactly-once`, or have the spout emit untracked tuples";
 
 pub(super) struct WindowBolt<T: Tuple + ?Sized, K: WindowKey + ?Sized, A, U: Tuple + ?Sized, Add> {
-    input: Keyed<T, K>,
+    input: KeyedStream<T, K>,
     functions: Arc<Functions<K, A, U, Add>>,
     open: OpenWindows<K::Owned, T, A>,
     state_name: String,
@@ -47,7 +49,7 @@ where
 {
     pub(super) fn new(
         task: &Context,
-        input: Keyed<T, K>,
+        input: KeyedStream<T, K>,
         shape: Shape,
         functions: Arc<Functions<K, A, U, Add>>,
     ) -> Self {
@@ -56,7 +58,7 @@ where
             Shape::Time(shape) => OpenWindows::ByTime(shape, Schedule::new(task, domain)),
             Shape::Count(shape) => OpenWindows::ByCount(shape, Schedule::new(task, domain)),
         };
-        let suffix = if domain == Domain::Event { "" } else { " in processing time" };
+        let suffix = if domain == TimeDomain::Event { "" } else { " in processing time" };
         let state_name = format!("{shape}{suffix}");
         Self { input, functions, open, state_name, late: LateTuples::new(task) }
     }
@@ -65,7 +67,7 @@ where
     #[inline]
     pub(super) fn execute_right<R: Tuple + ?Sized>(
         &mut self,
-        input: &Keyed<R, K>,
+        input: &KeyedStream<R, K>,
         tuple: R::View<'_>,
         add: impl FnOnce(&mut A, Timestamp, &R::View<'_>) -> Result,
         out: &mut Output<U>,
@@ -77,7 +79,7 @@ where
         let (key, time) = key_and_time(input, &tuple, now, out)?;
         if shape.is_late(time, now) {
             drop(key);
-            return self.late.send(late_right_input::<R>(), tuple, time, out);
+            return self.late.send::<R, U>(LATE_RIGHT_INPUT, tuple, time, out);
         }
         schedule.update(&*key, |panes| {
             let (contents, closes) = shape.place(panes, time, &*self.functions.merge);
@@ -94,10 +96,10 @@ where
         let (key, time) = key_and_time(&self.input, &tuple, now, out)?;
         if time < now {
             drop(key);
-            return self.late.send(late_input::<T>(), tuple, time, out);
+            return self.late.send::<T, U>(LATE_INPUT, tuple, time, out);
         }
         let key = &*key;
-        if self.input.domain == Domain::Event {
+        if self.input.domain == TimeDomain::Event {
             return schedule.update(key, |counted| {
                 counted.hold(time, Owned::new(&tuple)?);
                 Ok(Some(time + 1))
@@ -155,17 +157,17 @@ where
 /// Checks a tuple, and returns its key and its time.
 #[inline(always)]
 fn key_and_time<'a, T: Tuple + ?Sized, K: WindowKey + ?Sized, U: Tuple + ?Sized>(
-    input: &Keyed<T, K>,
+    input: &KeyedStream<T, K>,
     tuple: &'a T::View<'_>,
     now: Timestamp,
     out: &Output<U>,
 ) -> Result<(Cow<'a, K>, Timestamp)> {
     let (key, timestamp) = (input.read)(tuple);
-    let time = if input.domain == Domain::Event { timestamp } else { now };
+    let time = if input.domain == TimeDomain::Event { timestamp } else { now };
     if out.is_tracked() {
         Err(TRACKED.into())
     } else if !limits::TIMESTAMPS.contains(&time) {
-        Err(limits::timestamp_error(time).into())
+        Err(timestamp_error(time).into())
     } else {
         Ok((key, time))
     }
@@ -210,7 +212,7 @@ where
         let (key, time) = key_and_time(&self.input, &tuple, now, out)?;
         if shape.is_late(time, now) {
             drop(key);
-            return self.late.send(late_input::<T>(), tuple, time, out);
+            return self.late.send::<T, U>(LATE_INPUT, tuple, time, out);
         }
         schedule.update(&*key, |panes| {
             let (contents, closes) = shape.place(panes, time, &*self.functions.merge);

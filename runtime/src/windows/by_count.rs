@@ -2,13 +2,13 @@
 
 use std::collections::VecDeque;
 
+use eyewall_runtime::{Result, Timestamp, Tuple, tuple::Owned};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     pane::{Merge, Pane, Panes},
     shape::{Sliding, Window},
 };
-use crate::{Result, Timestamp, Tuple, tuple::Owned};
 
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "A: Serialize + DeserializeOwned")]

@@ -1,10 +1,12 @@
 //! One key's tumbling, sliding or session windows.
 
+use eyewall_runtime::{Result, Timestamp};
+
 use super::{
     pane::{Merge, Pane, Panes},
     shape::{Sliding, TimeShape, Window},
 };
-use crate::{Result, Timestamp, timers::Then};
+use crate::schedule::Then;
 
 impl TimeShape {
     /// Returns whether a tuple could belong to a window that the watermark has closed.

@@ -1,7 +1,8 @@
 //! What a window bolt makes of its tuples: an aggregate, or the tuples themselves.
 
+use eyewall_runtime::{Output, Result, Tuple};
+
 use super::{pane::Merge, shape::Window};
-use crate::{Output, Result, Tuple};
 
 type EmitFn<K, A, U> = dyn Fn(&K, Window, &A, &mut Output<U>) -> Result + Send + Sync;
 

@@ -2,9 +2,8 @@
 
 use std::{borrow::Cow, fmt, hash::Hash, sync::Arc};
 
+use eyewall_runtime::{Grouping, Key, KeyPart, Stream, TimeDomain, Timestamp, Tuple};
 use serde::{Serialize, de::DeserializeOwned};
-
-use crate::{Grouping, Key, KeyPart, Stream, Timestamp, Tuple, graph::Domain};
 
 /// What windows can be keyed by: text, bytes, integers, `()`, and options and tuples of them.
 pub trait WindowKey:
@@ -36,14 +35,14 @@ type ReadFn<T, K> =
 /// The key is borrowed from the tuple: write `|click| click.user` for text, `|bid| &bid.auction` for
 /// a number, and `|_| &()` for one window over the whole stream. The constructors that end in `_by`
 /// take a key that is computed, such as `|bid| (bid.auction, bid.bidder)`.
-pub struct Keyed<T: Tuple + ?Sized, K: WindowKey + ?Sized> {
+pub struct KeyedStream<T: Tuple + ?Sized, K: WindowKey + ?Sized> {
     pub(super) stream: Stream<T>,
     pub(super) grouping: Arc<dyn Fn() -> Grouping<T> + Send + Sync>,
     pub(super) read: ReadFn<T, K>,
-    pub(super) domain: Domain,
+    pub(super) domain: TimeDomain,
 }
 
-impl<T: Tuple + ?Sized, K: WindowKey + ?Sized> Keyed<T, K> {
+impl<T: Tuple + ?Sized, K: WindowKey + ?Sized> KeyedStream<T, K> {
     /// Puts each tuple in the windows of its `timestamp`, which close as the watermark reaches their
     /// ends. It must be the timestamp that was [assigned](crate::Declarer::timestamps) upstream, or
     /// a later one.
@@ -60,7 +59,7 @@ impl<T: Tuple + ?Sized, K: WindowKey + ?Sized> Keyed<T, K> {
         stream: &Stream<T>,
         key: impl for<'a> Fn(&'a T::View<'_>) -> &'a K + Send + Sync + 'static,
     ) -> Self {
-        Self { domain: Domain::Processing, ..Self::event_time(stream, key, |_| 0) }
+        Self { domain: TimeDomain::Processing, ..Self::event_time(stream, key, |_| 0) }
     }
 
     fn new(
@@ -75,11 +74,11 @@ impl<T: Tuple + ?Sized, K: WindowKey + ?Sized> Keyed<T, K> {
             Grouping::<T>::fields(move |tuple| Key::of(&*key(tuple)))
         });
         let read: ReadFn<T, K> = Arc::new(move |tuple| (key(tuple), timestamp(tuple)));
-        Self { stream: stream.clone(), grouping, read, domain: Domain::Event }
+        Self { stream: stream.clone(), grouping, read, domain: TimeDomain::Event }
     }
 }
 
-impl<T: Tuple + ?Sized, K: WindowKey<Owned = K>> Keyed<T, K> {
+impl<T: Tuple + ?Sized, K: WindowKey<Owned = K>> KeyedStream<T, K> {
     /// Like [`event_time`](Self::event_time), with a key that is computed. That is done twice for each
     /// tuple: by its sender, and by the window.
     pub fn event_time_by(
@@ -95,11 +94,11 @@ impl<T: Tuple + ?Sized, K: WindowKey<Owned = K>> Keyed<T, K> {
         stream: &Stream<T>,
         key: impl Fn(&T::View<'_>) -> K + Send + Sync + 'static,
     ) -> Self {
-        Self { domain: Domain::Processing, ..Self::event_time_by(stream, key, |_| 0) }
+        Self { domain: TimeDomain::Processing, ..Self::event_time_by(stream, key, |_| 0) }
     }
 }
 
-impl<T: Tuple + ?Sized, K: WindowKey + ?Sized> Clone for Keyed<T, K> {
+impl<T: Tuple + ?Sized, K: WindowKey + ?Sized> Clone for KeyedStream<T, K> {
     fn clone(&self) -> Self {
         Self {
             stream: self.stream.clone(),
@@ -110,8 +109,8 @@ impl<T: Tuple + ?Sized, K: WindowKey + ?Sized> Clone for Keyed<T, K> {
     }
 }
 
-impl<T: Tuple + ?Sized, K: WindowKey + ?Sized> fmt::Debug for Keyed<T, K> {
+impl<T: Tuple + ?Sized, K: WindowKey + ?Sized> fmt::Debug for KeyedStream<T, K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Keyed").field("stream", &self.stream).finish_non_exhaustive()
+        f.debug_struct("KeyedStream").field("stream", &self.stream).finish_non_exhaustive()
     }
 }

@@ -1,15 +1,12 @@
 //! What becomes of a tuple that reaches a window bolt after its window has closed.
 
-use crate::{Context, Output, Port, Result, Timestamp, Tuple, alert::alert, config::keys};
+use eyewall_runtime::{Context, Output, Port, Result, Timestamp, Tuple};
 
-/// Returns the port for the late tuples of a window's only input, or of a join's left one.
-pub(super) const fn late_input<T: ?Sized>() -> Port<T> {
-    Port::new("$late-input")
-}
+use crate::alert::alert;
 
-pub(super) const fn late_right_input<T: ?Sized>() -> Port<T> {
-    Port::new("$late-right-input")
-}
+/// The name of the port for the late tuples of a window's only input, or of a join's left one.
+pub(super) const LATE_INPUT: &str = "$late-input";
+pub(super) const LATE_RIGHT_INPUT: &str = "$late-right-input";
 
 pub(super) struct LateTuples {
     task: Context,
@@ -21,13 +18,12 @@ pub(super) struct LateTuples {
 
 impl LateTuples {
     pub(super) fn new(task: &Context) -> Self {
-        let components = &task.graph.components;
-        let inputs = components.iter().flat_map(|bolt| &bolt.inputs);
-        let taken = inputs
-            .filter(|input| input.source == task.component)
-            .map(|input| components[input.source].outputs[input.stream].name)
+        let streams = task.streams().into_iter();
+        let taken = streams
+            .filter(|stream| stream.component == task.component() && !stream.subscribers.is_empty())
+            .map(|stream| stream.name)
             .collect();
-        let sources_may_idle = matches!(task.config().seconds(keys::IDLE_AFTER), Ok(Some(_)));
+        let sources_may_idle = task.config().value("topology.watermark.idle.secs").is_some();
         Self { task: task.clone(), taken, sources_may_idle, has_warned: false }
     }
 
@@ -36,14 +32,14 @@ impl LateTuples {
     #[cold]
     pub(super) fn send<T: Tuple + ?Sized, U: Tuple + ?Sized>(
         &mut self,
-        port: Port<T>,
+        port: &'static str,
         tuple: T::View<'_>,
         time: Timestamp,
         out: &mut Output<U>,
     ) -> Result {
-        self.task.metrics.late.add(1);
-        if self.taken.contains(&port.name) {
-            out.to(port).emit(tuple);
+        out.count_late();
+        if self.taken.contains(&port) {
+            out.to(Port::<T>::new(port)).emit(tuple);
         } else if !self.sources_may_idle {
             return Err(format!(
                 "a tuple with the time {time} came behind the watermark {}, too late for its \

@@ -1,6 +1,6 @@
 //! Windows for each key, in event time or in processing time.
 //!
-//! Say what a stream's key and time are with [`Keyed`], choose the [`Windows`], and add a bolt with
+//! Say what a stream's key and time are with [`KeyedStream`], choose the [`Windows`], and add a bolt with
 //! [`window_count`](crate::TopologyBuilder::window_count),
 //! [`window_aggregate`](crate::TopologyBuilder::window_aggregate),
 //! [`window_tuples`](crate::TopologyBuilder::window_tuples) or
@@ -18,8 +18,9 @@
 //!     time: Timestamp,
 //! }
 //!
-//! fn clicks_per_minute(topology: &mut TopologyBuilder, clicks: &Stream<Click<'static>>) -> Stream<str> {
-//!     let by_user = Keyed::event_time(clicks, |click| click.user, |click| click.time);
+//! fn clicks_per_minute<C>(topology: &mut TopologyBuilder, source: Declarer<C, Click<'static>>) -> Stream<str> {
+//!     let clicks = source.timestamps(Duration::from_secs(5), |click| click.time).stream();
+//!     let by_user = KeyedStream::event_time(&clicks, |click| click.user, |click| click.time);
 //!     let minutes = Windows::tumbling(Duration::from_secs(60));
 //!     let count = topology.window_count("count", &by_user, minutes, |user, window, count, out: &mut Output<str>| {
 //!         out.emit(&format!("{}\t{user}\t{count}", window.start));
@@ -32,6 +33,9 @@
 //! The end of the input closes every window, and a stop closes none. Open windows are
 //! [keyed state](crate::KeyedState). A window fails its task if it is sent a tracked tuple, whose
 //! replay it would count twice: use `topology.guarantee: exactly-once` instead of acks.
+//!
+//! These bolts use only the public API. To write another kind, start from
+//! [`keeps_windows`](crate::Declarer::keeps_windows).
 
 mod bolt;
 mod by_count;
@@ -43,7 +47,8 @@ mod late;
 mod pane;
 mod shape;
 mod stored;
+mod streams;
 
-pub use declare::{Joined, Windowed};
-pub use keyed::{Keyed, WindowKey};
+pub use keyed::{KeyedStream, WindowKey};
 pub use shape::{Window, Windows};
+pub use streams::{Joined, Windowed};

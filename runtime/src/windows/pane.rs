@@ -2,9 +2,8 @@
 
 use std::collections::VecDeque;
 
+use eyewall_runtime::{Result, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser::SerializeSeq};
-
-use crate::{Result, Timestamp};
 
 /// What has been made of the tuples between two times.
 #[derive(Serialize, Deserialize)]

@@ -2,7 +2,9 @@
 
 use std::{fmt, time::Duration};
 
-use crate::{Timestamp, limits::whole_millis};
+use eyewall_runtime::Timestamp;
+
+use crate::millis::whole_millis;
 
 /// How the tuples of each key are cut into windows.
 ///
@@ -53,7 +55,8 @@ pub(super) struct Sliding {
 }
 
 impl Windows {
-    /// Windows of this length that follow each other. They start at its multiples.
+    /// Windows of this length that follow each other. They start at its multiples, counted from the
+    /// Unix epoch, so a day is a day in UTC.
     pub fn tumbling(length: Duration) -> Self {
         Self::sliding(length, length)
     }
@@ -76,7 +79,7 @@ impl Windows {
     /// Windows of this many tuples that follow each other. The end of the input closes the last one
     /// short. In event time, tuples are counted in the order of their timestamps, and those with
     /// equal timestamps in the order of their encodings.
-    pub fn count(length: u32) -> Self {
+    pub fn tumbling_count(length: u32) -> Self {
         Self::sliding_count(length, length)
     }
 

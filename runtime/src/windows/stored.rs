@@ -2,12 +2,11 @@
 
 use std::marker::PhantomData;
 
+use eyewall_runtime::{Result, TimeDomain, Timestamp, Tuple};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_bytes::ByteBuf;
 use smallvec::SmallVec;
 use zerocopy::IntoBytes;
-
-use crate::{Result, Timestamp, Tuple, graph::Domain};
 
 const HEADER_WORDS: usize = 2;
 
@@ -41,7 +40,7 @@ impl<T: Tuple + ?Sized> Stored<T> {
 
     /// Returns the tuples in order. In event time that order must not depend on their arrival.
     #[inline]
-    pub(super) fn in_order(&self, domain: Domain) -> Result<SmallVec<[T::View<'_>; 4]>> {
+    pub(super) fn in_order(&self, domain: TimeDomain) -> Result<SmallVec<[T::View<'_>; 4]>> {
         let mut timed = SmallVec::<[(Timestamp, &[u8]); 8]>::new();
         let mut rest = &self.words[..];
         while let Some((&[time, len], body)) = rest.split_first_chunk() {
@@ -51,7 +50,7 @@ impl<T: Tuple + ?Sized> Stored<T> {
             timed.push((u64::from_le(time).cast_signed(), &tuple.as_bytes()[..len]));
             rest = after;
         }
-        if domain == Domain::Event {
+        if domain == TimeDomain::Event {
             timed.sort_unstable();
         }
         let mut tuples = SmallVec::with_capacity(timed.len());
@@ -74,7 +73,7 @@ impl<'de, T: Tuple + ?Sized> Deserialize<'de> for Stored<T> {
         let words = bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect();
         let stored = Self { words, tuple: PhantomData };
         // The tuples' type may have changed, and that should show at the start.
-        stored.in_order(Domain::Processing).map_err(D::Error::custom)?;
+        stored.in_order(TimeDomain::Processing).map_err(D::Error::custom)?;
         Ok(stored)
     }
 }

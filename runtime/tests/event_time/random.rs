@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, ops::Range, path::PathBuf, sync::Arc};
 use eyewall_runtime::{
     sinks::FileSink,
     status::{State, Status},
-    windows::{Keyed, Window, Windows},
+    windows::{KeyedStream, Window, Windows},
     *,
 };
 use fastrand::Rng;
@@ -236,9 +236,10 @@ fn topology(seed: u64, run: usize, scenario: &Arc<Scenario>, random: &mut Rng) -
     let mut topology = Topology::builder(format!("windows-{seed}"));
     topology.version(run.to_string());
     let (left_events, right_events, late) = add_sources(&mut topology, scenario, random);
-    let keyed = |stream: &Stream<Event>| Keyed::event_time(stream, |it| &it.key, |it| it.time);
+    let keyed =
+        |stream: &Stream<Event>| KeyedStream::event_time(stream, |it| &it.key, |it| it.time);
     let left = keyed(&left_events);
-    let right = Keyed::event_time_by(&right_events, |it| it.key, |it| it.time);
+    let right = KeyedStream::event_time_by(&right_events, |it| it.key, |it| it.time);
     let sliding = Windows::sliding(millis(scenario.length), millis(scenario.slide));
     let session = Windows::session(millis(scenario.gap));
     let mut rows = vec![late];
@@ -248,7 +249,7 @@ fn topology(seed: u64, run: usize, scenario: &Arc<Scenario>, random: &mut Rng) -
         emit_row("tumbling", key, window, count, out)
     });
     rows.push(with_any_parallelism(bolt, random).stream());
-    let count = Windows::count(scenario.count);
+    let count = Windows::tumbling_count(scenario.count);
     for (name, windows) in
         [("sliding-sum", sliding), ("session-sum", session), ("count-sum", count)]
     {

@@ -3,7 +3,7 @@
 use std::{fs, path::Path, time::Duration};
 
 use eyewall_runtime::{
-    windows::{Keyed, Window, Windows},
+    windows::{KeyedStream, Window, Windows},
     *,
 };
 
@@ -86,9 +86,9 @@ pub fn log_windows(
     stream: &Stream<Timestamp>,
     windows: Windows,
     log: &Log<Closed>,
-) -> Declarer<windows::Windowed<Timestamp>, ()> {
+) -> Declarer<impl windows::Windowed<In = Timestamp> + use<>, ()> {
     let log = log.clone();
-    let keyed = Keyed::event_time(stream, |_| &(), |&time| time);
+    let keyed = KeyedStream::event_time(stream, |_| &(), |&time| time);
     topology.window_tuples("windows", &keyed, windows, move |_, window, times, _| {
         let Window { start, end, .. } = window;
         log.push((start, end, times.to_vec()));

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use eyewall_runtime::{
-    windows::{Keyed, Windows},
+    windows::{KeyedStream, Windows},
     *,
 };
 
@@ -70,14 +70,14 @@ fn windows_in_processing_time_close_by_the_clock_with_no_further_tuple() {
         (Windows::tumbling(millis(30)), 1),
         (Windows::sliding(millis(30), millis(10)), 3),
         (Windows::session(millis(30)), 1),
-        (Windows::count(5), 1),
+        (Windows::tumbling_count(5), 1),
     ] {
         let closed = Log::default();
         let began = now();
         let _running = start(Config::new(), |topology| {
             let source = Script::of(0..100).spout(topology, "source").stream();
             let closed = closed.clone();
-            let keyed = Keyed::processing_time_by(&source, |number| number % 2);
+            let keyed = KeyedStream::processing_time_by(&source, |number| number % 2);
             let count =
                 topology.window_count("count", &keyed, windows, move |_, window, count, _| {
                     closed.push((window, now(), count));
@@ -98,12 +98,12 @@ fn windows_in_processing_time_close_by_the_clock_with_no_further_tuple() {
 fn the_end_of_the_input_closes_windows_in_processing_time() {
     for (windows, expected) in [
         (Windows::session(Duration::from_secs(3600)), vec![vec![3, 1, 2]]),
-        (Windows::count(2), vec![vec![3, 1], vec![2]]),
+        (Windows::tumbling_count(2), vec![vec![3, 1], vec![2]]),
     ] {
         let closed = Log::default();
         run(Config::new(), |topology| {
             let source = Script::of([3, 1, 2]).end().spout(topology, "source").stream();
-            let keyed = Keyed::processing_time(&source, |_| &());
+            let keyed = KeyedStream::processing_time(&source, |_| &());
             let closed = closed.clone();
             topology.window_tuples("all", &keyed, windows, move |_, _, all, _: &mut Output<()>| {
                 closed.push(all.to_vec());
@@ -143,7 +143,7 @@ fn windows_that_could_never_work_are_not_built() {
         (false, Windows::tumbling(millis(1)), "\"source\" has no watermarks"),
         (true, Windows::tumbling(Duration::ZERO), "cannot be zero"),
         (true, Windows::session(Duration::ZERO), "cannot be zero"),
-        (true, Windows::count(0), "cannot be zero"),
+        (true, Windows::tumbling_count(0), "cannot be zero"),
         (true, Windows::tumbling(Duration::from_micros(1500)), "whole number of milliseconds"),
         (true, Windows::session(Duration::MAX), "whole number of milliseconds"),
         (true, Windows::sliding(millis(5), millis(6)), "slide is longer"),
@@ -164,11 +164,11 @@ fn windows_whose_rows_would_depend_on_timing_are_not_built() {
     };
     let error = refusal(|topology, [_, late]| {
         let passed = topology.filter("pass", &late, |_| true).stream();
-        log_windows(topology, &passed, Windows::count(1), &Log::default());
+        log_windows(topology, &passed, Windows::tumbling_count(1), &Log::default());
     });
     assert!(error.contains("\"pass\" has no watermarks"), "{error}");
     let error = refusal(|topology, [on_time, _]| {
-        let windows = log_windows(topology, &on_time, Windows::count(1), &Log::default());
+        let windows = log_windows(topology, &on_time, Windows::tumbling_count(1), &Log::default());
         windows.timestamps(Duration::ZERO, |()| 0);
     });
     assert!(error.contains("cannot assign `timestamps`"), "{error}");
@@ -198,9 +198,9 @@ fn a_spout_that_fails_a_tuple_upstream_of_a_window_says_that_it_may_count_twice(
                 out.fail();
                 Ok(())
             });
-        let keyed = Keyed::processing_time(&loose.stream(), |_| &());
+        let keyed = KeyedStream::processing_time(&loose.stream(), |_| &());
         let ignore = |_: &(), _, _, _: &mut Output<()>| Ok(());
-        topology.window_count("count", &keyed, Windows::count(5), ignore);
+        topology.window_count("count", &keyed, Windows::tumbling_count(5), ignore);
     });
     let errors = Vec::from_iter(status.unwrap().tasks.into_iter().flat_map(|task| task.errors));
     assert!(errors[0].message.contains("\"count\" may count its replay twice"), "{errors:?}");
@@ -231,11 +231,11 @@ fn closed_windows_leave_nothing_in_a_checkpoint() {
         .set("topology.state.dir", state.path().to_str().unwrap());
     let script = Script::of(0..5000);
     let running = start(config, |topology| {
-        let keyed = Keyed::event_time(&script.stream(topology, "source"), |it| it, |&it| it);
+        let keyed = KeyedStream::event_time(&script.stream(topology, "source"), |it| it, |&it| it);
         for (name, windows) in [
             ("sliding", Windows::sliding(millis(4), millis(2))),
             ("session", Windows::session(millis(2))),
-            ("count", Windows::count(1)),
+            ("count", Windows::tumbling_count(1)),
         ] {
             topology.window_count(name, &keyed, windows, |_, _, _, _: &mut Output<()>| Ok(()));
         }

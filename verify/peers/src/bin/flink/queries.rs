@@ -12,7 +12,7 @@ use eyewall_runtime::{
     Topology, TopologyBuilder, Tuple,
     sinks::FileSink,
     tuple::Owned,
-    windows::{Keyed, Window, Windows},
+    windows::{KeyedStream, Window, Windows},
 };
 use serde::{Deserialize, Serialize};
 
@@ -58,9 +58,9 @@ impl Query<'_> {
         self.topology.spout(D::FILES[0], open).executors(D::FILES.len() * PARALLELISM)
     }
 
-    fn timed_source<D: Decoder<Out = Timed>>(&mut self) -> Keyed<Timed, u64> {
+    fn timed_source<D: Decoder<Out = Timed>>(&mut self) -> KeyedStream<Timed, u64> {
         let stream = self.source::<D>().timestamps(DISORDER, |&(time, _)| time).stream();
-        Keyed::event_time(&stream, |(_, key)| key, |&(time, _)| time)
+        KeyedStream::event_time(&stream, |(_, key)| key, |&(time, _)| time)
     }
 
     fn local_sellers(&mut self) -> Stream<str> {
@@ -84,7 +84,7 @@ impl Query<'_> {
         let counts = counts.executors(PARALLELISM).stream();
         let hottest = self.topology.window_aggregate(
             "hottest",
-            &Keyed::event_time(&counts, |(time, _)| time, |&(time, _)| time),
+            &KeyedStream::event_time(&counts, |(time, _)| time, |&(time, _)| time),
             Windows::tumbling(SLIDE),
             |best, &(_, count)| {
                 keep_highest(best, count);
@@ -124,7 +124,7 @@ impl Query<'_> {
     ) -> Stream<U> {
         let highest = self.topology.window_aggregate(
             name,
-            &Keyed::event_time(bids, |bid| &bid.1, |bid| bid.0),
+            &KeyedStream::event_time(bids, |bid| &bid.1, |bid| bid.0),
             Windows::tumbling(TEN_SECONDS),
             |best, bid| {
                 keep_highest(best, bid.2);
@@ -145,7 +145,7 @@ impl Query<'_> {
         let both = both.timestamps(DISORDER, |event| event.0).stream();
         let join = self.topology.window_aggregate(
             "join",
-            &Keyed::event_time(&both, |event| &event.1, |event| event.0),
+            &KeyedStream::event_time(&both, |event| &event.1, |event| event.0),
             Windows::tumbling(TEN_SECONDS),
             |seen: &mut Seen, (_, _, name)| {
                 if name.is_empty() {

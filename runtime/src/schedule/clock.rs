@@ -5,14 +5,14 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use crate::{Context, Timestamp, graph::Domain};
+use eyewall_runtime::{Context, TimeDomain, Timestamp};
 
 /// The system's clock can be set while a task sleeps, so no sleep is longer than this.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
 pub(super) struct Clock {
     task: Context,
-    domain: Domain,
+    domain: TimeDomain,
     /// The last processing time that was read. It keeps the time from going back.
     last_read: Cell<Timestamp>,
     /// The time that the task is to be woken for, and when that will happen.
@@ -20,8 +20,8 @@ pub(super) struct Clock {
 }
 
 impl Clock {
-    pub(super) fn new(task: &Context, domain: Domain) -> Self {
-        if domain == Domain::Processing {
+    pub(super) fn new(task: &Context, domain: TimeDomain) -> Self {
+        if domain == TimeDomain::Processing {
             // Timers that are restored may be overdue.
             task.wake_at(Instant::now());
         }
@@ -30,9 +30,10 @@ impl Clock {
 
     #[inline]
     pub(super) fn now(&self) -> Timestamp {
-        match self.domain {
-            Domain::Event => self.task.watermark(),
-            Domain::Processing => self.read_system_clock(),
+        if self.domain == TimeDomain::Event {
+            self.task.watermark()
+        } else {
+            self.read_system_clock()
         }
     }
 
@@ -42,15 +43,11 @@ impl Clock {
         self.last_read.get()
     }
 
-    /// Makes sure that the task has a call once `time` has come.
+    /// In processing time, makes sure that the task is woken once `time` has come.
     #[inline]
-    pub(super) fn call_by(&mut self, time: Timestamp) {
-        match self.domain {
-            Domain::Processing => self.set_alarm(time),
-            Domain::Event if time <= self.task.watermark() => {
-                self.task.metrics.time.set_overdue_timer(true);
-            }
-            Domain::Event => {}
+    pub(super) fn wake_by(&mut self, time: Timestamp) {
+        if self.domain == TimeDomain::Processing {
+            self.set_alarm(time);
         }
     }
 

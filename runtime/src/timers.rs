@@ -4,14 +4,17 @@ use std::{collections::VecDeque, convert::Infallible, fmt, hash::Hash};
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::schedule::{Schedule, Then};
-use crate::{AsKey, Context, KeyPart, Result, StateRegistry, Timestamp, graph::Domain};
+use crate::{
+    AsKey, Context, KeyPart, Result, StateRegistry, TimeDomain, Timestamp,
+    schedule::{Schedule, Then},
+};
 
 /// A bolt's timers: at most one for each key and millisecond.
 ///
 /// Take those that are [due](Self::next_due) in [`Bolt::watermark`](crate::Bolt::watermark) for
-/// event time, and in [`Bolt::wake`](crate::Bolt::wake) for processing time. They are saved, moved
-/// and split among tasks as [keyed state](crate::KeyedState) is, so use the key of the grouping.
+/// event time, and in [`Bolt::wake`](crate::Bolt::wake) for processing time. If the bolt lists them
+/// in [`keyed_state`](crate::Bolt::keyed_state), they are saved, moved and split among tasks as
+/// [keyed state](crate::KeyedState) is, so use the key of the grouping.
 ///
 /// ```
 /// use eyewall_runtime::*;
@@ -50,7 +53,8 @@ use crate::{AsKey, Context, KeyPart, Result, StateRegistry, Timestamp, graph::Do
 pub struct Timers<K> {
     /// Each key's times, in order.
     schedule: Schedule<K, VecDeque<Timestamp>>,
-    domain: Domain,
+    task: Context,
+    domain: TimeDomain,
     /// The processing time up to which timers are being taken. If the clock were read for each, a
     /// slow timer that sets itself again could keep the task from ever returning.
     taking_until: Option<Timestamp>,
@@ -87,7 +91,7 @@ impl<K: Clone + Hash + Eq + KeyPart + Serialize + DeserializeOwned> Timers<K> {
                 );
             }
         }
-        Ok(Self::new(task, Domain::Event))
+        Ok(Self::new(task, TimeDomain::Event))
     }
 
     /// Returns timers on the system's clock, in milliseconds since the Unix epoch. They wake the task.
@@ -95,11 +99,16 @@ impl<K: Clone + Hash + Eq + KeyPart + Serialize + DeserializeOwned> Timers<K> {
     /// Those that came due while the topology was down are due at its start. The end of the input
     /// does not wait for any.
     pub fn processing_time(task: &Context) -> Self {
-        Self::new(task, Domain::Processing)
+        Self::new(task, TimeDomain::Processing)
     }
 
-    fn new(task: &Context, domain: Domain) -> Self {
-        Self { schedule: Schedule::new(task, domain), domain, taking_until: None }
+    fn new(task: &Context, domain: TimeDomain) -> Self {
+        Self {
+            schedule: Schedule::new(task, domain),
+            task: task.clone(),
+            domain,
+            taking_until: None,
+        }
     }
 
     /// Returns the watermark, or the processing time.
@@ -115,6 +124,9 @@ impl<K: Clone + Hash + Eq + KeyPart + Serialize + DeserializeOwned> Timers<K> {
             }
             Ok(Some(time))
         });
+        if self.domain == TimeDomain::Event && time <= self.task.watermark() {
+            self.task.metrics.time.set_overdue_timer(true);
+        }
     }
 
     /// Cancels a timer, and returns whether it was set.
@@ -141,7 +153,7 @@ impl<K: Clone + Hash + Eq + KeyPart + Serialize + DeserializeOwned> Timers<K> {
                 break;
             }
         }
-        self.taking_until = (due.is_some() && self.domain == Domain::Processing).then_some(now);
+        self.taking_until = (due.is_some() && self.domain == TimeDomain::Processing).then_some(now);
         due
     }
 }

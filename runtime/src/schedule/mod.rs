@@ -1,11 +1,15 @@
 //! Keyed state in which each key can be due at some time. Timers and windows are both made of it.
+//!
+//! It uses only the public API.
+
+mod clock;
 
 use std::{collections::BTreeMap, hash::Hash};
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::clock::Clock;
-use crate::{AsKey, Context, KeyPart, KeyedState, StateRegistry, Timestamp, graph::Domain};
+use self::clock::Clock;
+use eyewall_runtime::{AsKey, Context, KeyPart, KeyedState, StateRegistry, TimeDomain, Timestamp};
 
 /// A queue of this many keys is never rebuilt for the stale ones among them.
 const SMALL_QUEUE: usize = 1024;
@@ -46,7 +50,7 @@ pub(crate) enum Then {
 }
 
 impl<K: StateKey, V: StateValue> Schedule<K, V> {
-    pub(crate) fn new(task: &Context, domain: Domain) -> Self {
+    pub(crate) fn new(task: &Context, domain: TimeDomain) -> Self {
         Self {
             entries: KeyedState::new(),
             queue: None,
@@ -79,7 +83,7 @@ impl<K: StateKey, V: StateValue> Schedule<K, V> {
         {
             *due = Some(time);
             self.enqueue(time, AsKey::into_key(key));
-            self.clock.call_by(time);
+            self.clock.wake_by(time);
         }
         Ok(())
     }
@@ -156,7 +160,7 @@ impl<K: StateKey, V: StateValue> Schedule<K, V> {
         let mut first = queue.first_entry()?;
         let time = *first.key();
         if time > now {
-            self.clock.call_by(time);
+            self.clock.wake_by(time);
             return None;
         }
         if first.get().len() % LOOK_AHEAD == 0 {
@@ -175,8 +179,8 @@ impl<K: StateKey, V: StateValue> Schedule<K, V> {
 
 #[test]
 fn the_queue_does_not_grow_while_a_key_is_made_due_again_and_again() {
-    let task = crate::testing::context("timers", crate::Config::new());
-    let mut schedule = Schedule::<u8, ()>::new(&task, Domain::Event);
+    let task = eyewall_runtime::testing::context("timers", eyewall_runtime::Config::new());
+    let mut schedule = Schedule::<u8, ()>::new(&task, TimeDomain::Event);
     for time in 0..10 * SMALL_QUEUE as Timestamp {
         schedule.update::<()>(7, |_| Ok(Some(time))).unwrap();
         let found = schedule.visit_next::<()>(time, |_, _, _| Ok(Then::DueAt(Timestamp::MAX)));
