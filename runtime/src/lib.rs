@@ -127,6 +127,7 @@ mod plan;
 mod progress;
 mod protocol;
 mod record;
+mod retry;
 mod routing;
 mod run;
 mod schedule;

@@ -48,5 +48,6 @@ pub use send::{Sender, Slot};
 /// these items.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::mesh::peek_mesh;
     pub use crate::process::{SignalListener, exit_on_signal_in_process_one, kill_with_parent};
 }

@@ -186,3 +186,8 @@ impl fmt::Debug for Mesh {
             .finish_non_exhaustive()
     }
 }
+
+/// Like [`Mesh::adopt_from`], but leaves the byte in `socket`, so that a failure can be tried again.
+pub fn peek_mesh(socket: &UnixStream) -> Result<Mesh, Error> {
+    Mesh::join(backing::check_sealed(socket::peek(socket)?)?)
+}

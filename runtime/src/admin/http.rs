@@ -14,7 +14,6 @@ use super::{
     prometheus,
     server::{IO_TIMEOUT, Server, Timed},
 };
-use crate::Result;
 
 pub(crate) const REQUEST_BYTES: usize = 8 << 10;
 const OK: &str = "200 OK";
@@ -46,7 +45,7 @@ pub(crate) fn serve(
     address: SocketAddr,
     host: String,
     control: Control,
-) -> Result<(SocketAddr, Server)> {
+) -> io::Result<(SocketAddr, Server)> {
     let listener = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     listener.set_reuse_address(true)?;
     listener.bind(&address.into())?;

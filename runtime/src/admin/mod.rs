@@ -18,7 +18,7 @@ pub use client::Listing;
 pub use control::Control;
 
 use self::server::Server;
-use crate::{Result, RunError, config::keys, plan::Settings};
+use crate::{RunError, config::keys, plan::Settings, retry::retry_shortage};
 
 /// A supervisor's control socket and metrics endpoint. Dropping it waits for the answers that are
 /// under way.
@@ -29,26 +29,29 @@ pub(crate) struct AdminServers {
 }
 
 impl AdminServers {
+    /// Opens both. `is_cancelled` is asked while it waits for a port or a descriptor.
     pub(crate) fn open(
         name: &str,
         settings: &Settings,
         control: &Control,
+        is_cancelled: &mut dyn FnMut() -> bool,
     ) -> Result<Self, RunError> {
         let mut servers = Vec::new();
         let mut metrics_address = None;
         if let Some(address) = settings.metrics_address {
             let doing = format!("serve metrics at {address} ({})", keys::METRICS_ADDRESS);
-            let host = settings.hosts.list[settings.hosts.own].name.clone();
-            let served = serve_metrics(address, host, control.clone());
-            let (address, server) = served.map_err(RunError::while_trying_to(&doing))?;
+            let host = &settings.hosts.list[settings.hosts.own].name;
+            let serve = || serve_metrics(address, host.clone(), control.clone());
+            let (address, server) = retry_shortage(&doing, is_cancelled, serve)?;
             tracing::info!(
                 "{name:?} serves http://{address}/metrics and /health, and its page at http://{address}/"
             );
             metrics_address = Some(address);
             servers.push(server);
         }
-        let served = socket::serve(name, control.clone());
-        let (id, server) = served.map_err(RunError::while_trying_to("open the control socket"))?;
+        // Each attempt draws a new id, so one that is taken does no harm.
+        let serve = || socket::serve(name, control.clone());
+        let (id, server) = retry_shortage("open the control socket", is_cancelled, serve)?;
         servers.push(server);
         Ok(Self { id, metrics_address, servers })
     }
@@ -65,6 +68,7 @@ impl AdminServers {
 use http::serve as serve_metrics;
 
 #[cfg(not(feature = "metrics"))]
-fn serve_metrics(_: SocketAddr, _: String, _: Control) -> Result<(SocketAddr, Server)> {
-    Err("this program was built without the `metrics` feature of eyewall-runtime".into())
+fn serve_metrics(_: SocketAddr, _: String, _: Control) -> std::io::Result<(SocketAddr, Server)> {
+    let cause = "this program was built without the `metrics` feature of eyewall-runtime";
+    Err(std::io::Error::other(cause))
 }

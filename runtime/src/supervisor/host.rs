@@ -8,7 +8,7 @@ use super::{
     inbox::Inbox,
     mesh::LazyMesh,
     outbox::Outgoing,
-    process::{Launcher, Process},
+    process::{Launcher, Process, SpawnError},
 };
 use crate::{
     RunError, Topology,
@@ -65,13 +65,18 @@ impl Host {
         self.processes.retain(|process| !process.has_ended());
         match command {
             HostCommand::Spawn(setup) => {
-                let Err(error) = self.spawn(id, setup) else { return Vec::new() };
-                if self.has_started.contains(&id.number) {
-                    // The system may lack processes or descriptors only for a moment. Counting this
-                    // as a death has it tried again, with back-off and up to the limit on restarts.
-                    let cause = format!("could not be restarted ({error})");
-                    return vec![WorkerEvent::Exited(ProcessExit { cause, killed: true })];
-                }
+                let error = match self.spawn(id, setup) {
+                    Ok(()) => return Vec::new(),
+                    Err(SpawnError::Other(error)) if !self.has_started.contains(&id.number) => {
+                        error
+                    }
+                    // Counting this as a death has it tried again, with back-off and up to the limit
+                    // on restarts.
+                    Err(SpawnError::Shortage(error) | SpawnError::Other(error)) => {
+                        let cause = format!("could not be started ({error})");
+                        return vec![WorkerEvent::Exited(ProcessExit { cause, killed: true })];
+                    }
+                };
                 let exit = ProcessExit { cause: "could not be started".into(), killed: false };
                 return vec![failed(error), WorkerEvent::Exited(exit)];
             }
@@ -93,7 +98,17 @@ impl Host {
         self.processes.iter().find(|process| process.id() == id)
     }
 
-    fn spawn(&mut self, id: WorkerId, mut setup: Box<Setup>) -> Result<(), RunError> {
+    fn spawn(&mut self, id: WorkerId, mut setup: Box<Setup>) -> Result<(), SpawnError> {
+        self.prepare(&mut setup).map_err(SpawnError::Other)?;
+        let process = Process::spawn(&self.launcher, &self.topology, id, self.inbox.clone())?;
+        process.send(Outgoing { message: ToWorker::Setup(setup), mesh: None });
+        self.processes.push(process);
+        self.has_started.insert(id.number);
+        Ok(())
+    }
+
+    /// Takes on the leader's settings, and completes a worker's set-up with this host's facts.
+    fn prepare(&mut self, setup: &mut Setup) -> Result<(), RunError> {
         let is_first_worker = self.secret.is_none();
         if is_first_worker && self.settings.hosts.own != 0 {
             // These are still this host's own settings, and the leader is known to be running.
@@ -105,10 +120,6 @@ impl Host {
         if self.secret.replace(setup.secret) != Some(setup.secret) {
             self.version = None;
         }
-        let process = Process::spawn(&self.launcher, &self.topology, id, self.inbox.clone())?;
-        process.send(Outgoing { message: ToWorker::Setup(setup), mesh: None });
-        self.processes.push(process);
-        self.has_started.insert(id.number);
         Ok(())
     }
 

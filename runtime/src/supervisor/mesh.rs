@@ -1,14 +1,10 @@
 //! The memory that the workers of one host share under one placement.
 
-use std::{sync::OnceLock, time::Duration};
+use std::sync::OnceLock;
 
-use eyewall_shm::{Error, LaneSpec, Mesh};
+use eyewall_shm::{LaneSpec, Mesh};
 
-use crate::{RunError, transport::retry};
-
-/// How long the system may refuse the memory or the descriptor of a mesh.
-const CREATE_TIMEOUT: Duration = Duration::from_secs(5);
-const CREATING: &str = "make the workers' shared memory";
+use crate::{RunError, retry::retry_shortage};
 
 /// A mesh that is created by the first thread that needs it, so that the driver never waits for it.
 pub(super) struct LazyMesh {
@@ -22,18 +18,13 @@ impl LazyMesh {
         Self { doorbells, lanes, created: OnceLock::new() }
     }
 
-    /// Returns the mesh. This blocks for up to `CREATE_TIMEOUT` while the system refuses it.
+    /// Returns the mesh. This blocks for some seconds while the system is short of memory.
     pub(super) fn get(&self) -> Result<&Mesh, RunError> {
         self.created.get_or_init(|| self.create()).as_ref().map_err(RunError::clone)
     }
 
     fn create(&self) -> Result<Mesh, RunError> {
-        let attempt = || match Mesh::create(self.doorbells, &self.lanes) {
-            Err(shortage @ (Error::NoSpace { .. } | Error::Io { .. })) => Err(shortage),
-            // Any other error is about the layout, and would only happen again.
-            result => Ok(result),
-        };
-        let result = retry(CREATING, CREATE_TIMEOUT, &mut || false, attempt)?;
-        result.map_err(RunError::while_trying_to(CREATING))
+        let attempt = || Mesh::create(self.doorbells, &self.lanes);
+        retry_shortage("make the workers' shared memory", &mut || false, attempt)
     }
 }

@@ -16,7 +16,7 @@ use std::{
         Arc,
         mpsc::{Receiver, sync_channel},
     },
-    thread::JoinHandle,
+    thread::{self, JoinHandle},
     time::Duration,
 };
 
@@ -41,6 +41,7 @@ use crate::{
     RunError, Topology,
     coordinator::Event,
     protocol::{self, ProcessExit, Report, WorkerEvent, WorkerId, launch::LaunchArgs},
+    retry::{Refusal, retry_shortage},
     sync::Lock,
     worker,
 };
@@ -57,6 +58,13 @@ pub(crate) enum Launcher {
     Test(String),
     /// Threads of this process.
     Threads,
+}
+
+/// Why a worker could not be started.
+pub(super) enum SpawnError {
+    /// The system lacks processes, threads or descriptors, perhaps only for a moment.
+    Shortage(RunError),
+    Other(RunError),
 }
 
 /// Dropping it kills the worker, and waits until it is dead.
@@ -92,22 +100,26 @@ impl Process {
         topology: &Topology,
         id: WorkerId,
         inbox: Inbox,
-    ) -> Result<Self, RunError> {
+    ) -> Result<Self, SpawnError> {
         let mut process = Self { id, shared: Arc::default(), reader: None };
         let shared = process.shared.clone();
-        let pid = shared.launch(launcher, topology, id);
-        let pid = pid.map_err(RunError::while_trying_to("start a worker"))?;
+        let pid = shared.launch(launcher, topology, id).map_err(|error| {
+            let kind = if error.is_shortage() { SpawnError::Shortage } else { SpawnError::Other };
+            kind(RunError::while_trying_to("start a worker")(error))
+        })?;
 
         let (send_exit, exit) = sync_channel(1);
         if let Some(pid) = pid {
             let shared = shared.clone();
-            threads::spawn("eyewall-watcher", move || send_exit.send(shared.watch(pid)))?;
+            threads::try_spawn("eyewall-watcher", move || send_exit.send(shared.watch(pid)))
+                .map_err(SpawnError::Shortage)?;
         } else {
             drop(send_exit);
         }
-        process.reader = Some(threads::spawn("eyewall-reader", move || {
+        let reader = threads::try_spawn("eyewall-reader", move || {
             shared.read(pid, &exit, |event| inbox.post(Event::Worker(id, event)));
-        })?);
+        });
+        process.reader = Some(reader.map_err(SpawnError::Shortage)?);
         Ok(process)
     }
 
@@ -164,8 +176,7 @@ impl Shared {
                 let (ours, theirs) = UnixStream::pair()?;
                 let topology = topology.clone();
                 let serve = move || worker::serve(&topology, theirs, || ());
-                let thread =
-                    std::thread::Builder::new().name("eyewall-worker".into()).spawn(serve)?;
+                let thread = thread::Builder::new().name("eyewall-worker".into()).spawn(serve)?;
                 *self.thread.lock() = Some(thread);
                 self.sockets.lock().stream = Some(Arc::new(ours));
                 return Ok(None);
@@ -240,7 +251,7 @@ impl Shared {
         mut pass_on: impl FnMut(Report) -> bool,
     ) -> Result<(), RunError> {
         if let Some(pid) = pid {
-            self.accept(pid).map_err(RunError::while_trying_to("accept a worker's connection"))?;
+            retry_shortage("accept a worker's connection", &mut || false, || self.accept(pid))?;
         }
         let Some(stream) = self.sockets.lock().stream.clone() else { return Ok(()) };
         let shared = self.clone();
@@ -316,8 +327,8 @@ fn describe(status: ExitStatus) -> ProcessExit {
 fn a_failure_to_accept_a_worker_is_reported_ahead_of_its_exit() {
     let directory = tempfile::tempdir().unwrap();
     let listener = UnixListener::bind(directory.path().join("socket")).unwrap();
-    // This makes `accept` fail, as a lack of descriptors does.
-    listener.set_nonblocking(true).unwrap();
+    // This makes `accept` fail for good.
+    SockRef::from(&listener).shutdown(Shutdown::Both).unwrap();
     let cause = listener.accept().unwrap_err();
     let shared = Arc::new(Shared::default());
     shared.sockets.lock().listener = Some(Arc::new(listener));

@@ -32,7 +32,7 @@ pub struct Running {
 
 impl Running {
     /// Starts this host's supervisor on a thread of its own. `is_cancelled` is asked while the
-    /// host's name does not resolve.
+    /// host's name does not resolve, or the system is short of something.
     pub(crate) fn launch(
         topology: &Topology,
         config: &Config,
@@ -55,7 +55,7 @@ impl Running {
         }
         let outcome = Arc::new(OnceLock::new());
         let control = local_control(inbox.clone(), outcome.clone());
-        let mut servers = AdminServers::open(topology.name(), &settings, &control)?;
+        let mut servers = AdminServers::open(topology.name(), &settings, &control, is_cancelled)?;
         let id = servers.id.clone();
         let metrics_address = servers.metrics_address;
 

@@ -1,6 +1,5 @@
 //! The endpoints of workers and supervisors.
 
-mod retry;
 mod tls;
 
 use std::{
@@ -13,10 +12,10 @@ use eyewall_net::Builder;
 use socket2::{Domain, Socket, Type};
 pub use tls::TLS_NAME;
 
-pub(crate) use self::retry::retry;
 use crate::{
     RunError,
     config::{Hosts, keys},
+    retry::retry,
 };
 
 /// How long a host's own name may fail to resolve. A new pod's name takes a while to appear, and a

@@ -2,10 +2,10 @@
 
 use eyewall_shm::Mesh;
 
-use crate::{executor::ParkedTasks, ids::ExecutorId, protocol::ToWorker};
+use crate::{RunError, executor::ParkedTasks, ids::ExecutorId, protocol::ToWorker};
 
 /// The mesh that followed a message, if any.
-pub(super) type ReceivedMesh = Option<Result<Mesh, eyewall_shm::Error>>;
+pub(super) type ReceivedMesh = Option<Result<Mesh, RunError>>;
 
 pub(super) enum Event {
     Message(ToWorker, ReceivedMesh),

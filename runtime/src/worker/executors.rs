@@ -1,6 +1,6 @@
 //! A worker's executors as its main thread sees them, and the tasks that are between two of them.
 
-use std::{collections::BTreeMap, io, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use eyewall_ring::lane::Meter;
 
@@ -10,7 +10,7 @@ use super::{
     wiring::WiredThread,
 };
 use crate::{
-    TaskId,
+    RunError, TaskId,
     executor::{ComponentCode, CurrentOrders, ExecutorContext, ParkedTasks, WorkerContext},
     ids::ExecutorId,
     metrics::TaskMetrics,
@@ -82,7 +82,7 @@ impl Executors {
         &mut self,
         worker: WorkerContext,
         threads: Vec<WiredThread>,
-    ) -> io::Result<()> {
+    ) -> Result<(), RunError> {
         let worker = self.worker.insert(Arc::new(worker)).clone();
         let mut old_metrics = std::mem::take(&mut self.task_metrics);
         self.handles.clear();

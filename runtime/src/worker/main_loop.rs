@@ -1,17 +1,18 @@
 //! A worker's main thread. It carries out the supervisor's messages, and reports back.
 
 use std::{
-    io,
+    io::{self, Read},
     net::Shutdown,
     os::unix::net::UnixStream,
     sync::{
         Arc,
         mpsc::{Receiver, SyncSender, sync_channel},
     },
+    thread,
     time::{Duration, Instant},
 };
 
-use eyewall_shm::Mesh;
+use eyewall_shm::{__private::peek_mesh, Mesh};
 
 use super::{
     event::{Event, ReceivedMesh},
@@ -24,6 +25,7 @@ use crate::{
     executor::{CurrentOrders, WorkerCheckpoints, WorkerContext},
     plan::{Plan, Settings, plan_threads},
     protocol::{self, Exit, Hello, Report, Reporter, Setup, Stats, ToWorker, Wiring},
+    retry::{retry_shortage, spawn_thread},
     scheduler::TimerThread,
     sync::Lock,
 };
@@ -72,14 +74,13 @@ fn set_up_and_run(
     on_hangup: fn(),
 ) -> Result<(), RunError> {
     let duplicate =
-        || socket.try_clone().map_err(RunError::while_trying_to("duplicate a worker's socket"));
+        || retry_shortage("duplicate a worker's socket", &mut || false, || socket.try_clone());
     let reporter = Reporter::new(duplicate()?);
     let reading = duplicate()?;
     let (events, inbox) = sync_channel(64);
     let worker = Worker::new(topology, setup, reporter, events.clone())?;
-    let reader = std::thread::Builder::new().name("eyewall-orders".into());
-    let reader = reader.spawn(move || read_orders(&reading, &events));
-    reader.map_err(RunError::while_trying_to("start a thread"))?;
+    let builder = || thread::Builder::new().name("eyewall-orders".into());
+    spawn_thread(builder, move || read_orders(&reading, &events))?;
     worker.run(&inbox, on_hangup);
     Ok(())
 }
@@ -87,12 +88,19 @@ fn set_up_and_run(
 fn read_orders(socket: &UnixStream, events: &SyncSender<Event>) {
     while let Ok(message) = protocol::receive(socket) {
         let has_mesh = matches!(&message, ToWorker::Wire(wiring) if wiring.has_mesh);
-        if events.send(Event::Message(message, has_mesh.then(|| Mesh::adopt_from(socket)))).is_err()
-        {
+        if events.send(Event::Message(message, has_mesh.then(|| receive_mesh(socket)))).is_err() {
             return;
         }
     }
     let _ = events.send(Event::Hangup);
+}
+
+/// Joins the mesh that comes with the next byte of `socket`. The byte is read only afterwards, so
+/// that the mesh's descriptor is still there for another attempt.
+fn receive_mesh(mut socket: &UnixStream) -> Result<Mesh, RunError> {
+    let mesh = retry_shortage("map shared memory", &mut || false, || peek_mesh(socket));
+    let read = socket.read_exact(&mut [0]).map_err(RunError::while_trying_to("map shared memory"));
+    mesh.and_then(|mesh| read.map(|()| mesh))
 }
 
 impl Worker {
@@ -106,7 +114,7 @@ impl Worker {
         let identity = topology.graph.identity();
         let bind = || Peers::bind(&identity, &settings, setup, reporter.clone(), events.clone());
         let peers = settings.uses_tcp().then(bind).transpose()?;
-        let timer = TimerThread::start().map_err(RunError::while_trying_to("start a thread"))?;
+        let timer = retry_shortage("start a thread", &mut || false, TimerThread::start)?;
         let address = peers.as_ref().map(Peers::address);
         reporter.send(&Report::Hello(Hello { identity, pid: std::process::id(), address }));
         // If the main thread has stopped listening, the process is about to exit.
@@ -204,7 +212,7 @@ impl Worker {
         else {
             return Ok(());
         };
-        let mesh = mesh.transpose().map_err(RunError::while_trying_to("map shared memory"))?;
+        let mesh = mesh.transpose()?;
         let plan = Plan::new(&self.topology.graph, &self.settings, wiring.placement)?;
         let (graph, settings) = (&self.topology.graph, &*self.settings);
         let threads = plan_threads(graph, settings, &plan.placement, self.number, self.cores);
@@ -233,6 +241,6 @@ impl Worker {
             reporter: self.reporter.clone(),
             timer: self.timer.clone(),
         };
-        self.executors.start(context, threads).map_err(RunError::while_trying_to("start a thread"))
+        self.executors.start(context, threads)
     }
 }

@@ -1,6 +1,6 @@
 //! Starts one of a worker's threads, with its scheduler and its executors.
 
-use std::{collections::BTreeSet, io, sync::Arc, thread};
+use std::{collections::BTreeSet, sync::Arc, thread};
 
 use eyewall_ring::{Doorbell, Wait};
 use nix::{
@@ -16,6 +16,7 @@ use crate::{
     ids::ExecutorId,
     plan::ThreadPlan,
     protocol::Report,
+    retry::spawn_thread,
     scheduler::{Executor, Scheduler},
 };
 
@@ -41,21 +42,27 @@ pub(super) struct NewExecutor {
 }
 
 impl NewThread {
-    pub(super) fn spawn(self, code: Arc<[ComponentCode]>, on_exit: OnExit) -> io::Result<()> {
+    pub(super) fn spawn(self, code: Arc<[ComponentCode]>, on_exit: OnExit) -> Result<(), RunError> {
         let first = &self.executors[0].context;
-        let builder = match self.plan.shared {
+        let (name, stack_size) = match self.plan.shared {
             Some(number) => {
                 let ranks: BTreeSet<_> =
                     self.executors.iter().map(|new| new.context.rank()).collect();
-                let stack_size = ranks.len().min(MAX_STACKS) * STACK_BYTES;
-                thread::Builder::new().name(format!("shared-{number}")).stack_size(stack_size)
+                (format!("shared-{number}"), Some(ranks.len().min(MAX_STACKS) * STACK_BYTES))
             }
             None => {
                 let task = first.worker.placement.name_of(first.executor().tasks.start);
-                thread::Builder::new().name(format!("{}-{}", task.component, task.id))
+                (format!("{}-{}", task.component, task.id), None)
             }
         };
-        builder.spawn(move || self.run(&code, &on_exit)).map(drop)
+        let builder = || {
+            let named = thread::Builder::new().name(name.clone());
+            match stack_size {
+                Some(bytes) => named.stack_size(bytes),
+                None => named,
+            }
+        };
+        spawn_thread(builder, move || self.run(&code, &on_exit)).map(drop)
     }
 
     fn run(self, code: &[ComponentCode], on_exit: &OnExit) {

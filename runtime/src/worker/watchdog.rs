@@ -4,13 +4,15 @@
 //! The watchdog then ends the burst. A single call cannot be ended, and is named in the log.
 
 use std::{
-    io,
     sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel},
     thread,
     time::Duration,
 };
 
-use crate::{config::keys, executor::ExecutorContext, routing::COMBINING, sync::Reason};
+use crate::{
+    RunError, config::keys, executor::ExecutorContext, retry::spawn_thread, routing::COMBINING,
+    sync::Reason,
+};
 
 const PERIOD: Duration = Duration::from_millis(40);
 /// A burst that has taken this long is ended after the current call.
@@ -36,9 +38,10 @@ pub(super) fn holds_tuples_back(executor: &ExecutorContext) -> bool {
 }
 
 impl Watchdog {
-    pub(super) fn start(mut watched: Vec<Watched>) -> io::Result<Self> {
+    pub(super) fn start(mut watched: Vec<Watched>) -> Result<Self, RunError> {
         let (keep_running, stopped) = sync_channel(0);
-        thread::Builder::new().name("eyewall-watch".into()).spawn(move || {
+        let builder = || thread::Builder::new().name("eyewall-watch".into());
+        spawn_thread(builder, move || {
             while stopped.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
                 for Watched { executor, may_warn } in &mut watched {
                     if executor.metrics.running_for() > LONG_BURST {

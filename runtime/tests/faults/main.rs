@@ -8,6 +8,7 @@ mod losses;
 mod processes;
 mod rebalancing;
 mod rig;
+mod shortages;
 mod state;
 mod stopping;
 mod supervision;

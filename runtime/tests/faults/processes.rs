@@ -2,7 +2,7 @@
 
 use std::{process, time::Duration};
 
-use eyewall_runtime::{ControlError, Next, Rebalance};
+use eyewall_runtime::{ControlError, Rebalance};
 use nix::{
     libc,
     sys::signal::{self, Signal},
@@ -12,7 +12,7 @@ use nix::{
 use crate::{
     counting::{self, check_totals},
     rig::{Notes, Rig, TRANSPORTS, is_alive, kill_worker_of, pause, send, wait_for_flow},
-    support::{DEADLINE, Log, Numbers, each, finish, settled, spout, wait_until},
+    support::{DEADLINE, Log, Numbers, each, finish},
 };
 
 #[test]
@@ -110,65 +110,4 @@ fn a_worker_killed_during_the_first_start_is_restarted_but_one_that_exits_fails_
         assert_eq!(rig.try_start(&keys).unwrap_err().to_string(), "worker 1 exited with status 3");
         assert_eq!(rig.notes.lines("opened").len(), 3);
     }
-}
-
-#[test]
-fn a_restart_that_the_system_refuses_is_tried_again() {
-    let rig = Rig::new(|topology| {
-        topology.spout("a", |task| {
-            Notes::of(task).add("opened", process::id());
-            spout::<u64>(|_, _| Ok(Next::Idle))
-        });
-    });
-    let supervisor = rig.spawn("topology.worker.max.restarts: 1000");
-    let limit_descriptors = |limit: u32| {
-        let limit = [format!("--pid={}", supervisor.pid()), format!("--nofile={limit}:")];
-        assert!(process::Command::new("prlimit").args(limit).status().unwrap().success());
-    };
-    rig.notes.wait_for("opened", 1);
-    let worker = rig.notes.numbers("opened")[0] as u32;
-    limit_descriptors(3);
-    send(worker, Signal::SIGKILL);
-    wait_until("the worker is dead", || !is_alive(worker));
-    for _ in 0..3 {
-        assert_eq!(settled(|| rig.notes.lines("opened").len()), 1);
-    }
-    limit_descriptors(256);
-    rig.notes.wait_for("opened", 2);
-}
-
-#[test]
-fn a_start_that_runs_out_of_descriptors_says_so() {
-    let rig = Rig::new(counting::declare);
-    let mut failures = 0;
-    for limit in 8..=14 {
-        let mut supervisor = rig.spawn_with_open_files("topology.workers: 4, test.count: 1", limit);
-        if !supervisor.wait().success() {
-            failures += 1;
-            let errors = supervisor.stderr().join("\n");
-            assert!(errors.contains("Too many open files"), "with {limit}: {errors}");
-        }
-    }
-    assert!(failures > 0);
-}
-
-#[test]
-fn shared_memory_that_the_system_refuses_is_asked_for_again_within_a_limit() {
-    let rig = Rig::new(counting::declare);
-    // The limit on a file's size holds for shared memory too. It leaves room for the log.
-    let spawn = || {
-        rig.spawn_logging("topology.workers: 2, test.count: 100", "trap '' XFSZ; ulimit -S -f 8")
-    };
-    let refusal = "cannot make the workers' shared memory";
-    let mut refused_for_good = spawn();
-
-    let mut refused_at_first = spawn();
-    wait_until("it is refused", || refused_at_first.stderr().concat().contains(refusal));
-    let limit = [format!("--pid={}", refused_at_first.pid()), format!("--fsize={}:", 1 << 30)];
-    assert!(process::Command::new("prlimit").args(limit).status().unwrap().success());
-    assert!(refused_at_first.wait().success());
-    assert_eq!(check_totals(&rig.notes), 100);
-
-    assert!(!refused_for_good.wait().success());
-    assert!(refused_for_good.stderr().iter().any(|line| line.starts_with(refusal)));
 }

@@ -32,19 +32,28 @@ pub(crate) fn send(socket: &UnixStream, segment: BorrowedFd<'_>) -> Result<(), E
 }
 
 pub(crate) fn receive(socket: &UnixStream) -> Result<OwnedFd, Error> {
+    receive_with(socket, MsgFlags::empty())
+}
+
+/// Like `receive`, but leaves the byte and its descriptor in the socket, and returns a duplicate.
+pub(crate) fn peek(socket: &UnixStream) -> Result<OwnedFd, Error> {
+    receive_with(socket, MsgFlags::MSG_PEEK)
+}
+
+fn receive_with(socket: &UnixStream, flags: MsgFlags) -> Result<OwnedFd, Error> {
     loop {
-        match receive_once(socket) {
+        match receive_once(socket, flags) {
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             result => return result.during("receive a segment from the socket"),
         }
     }
 }
 
-fn receive_once(socket: &UnixStream) -> io::Result<OwnedFd> {
+fn receive_once(socket: &UnixStream, flags: MsgFlags) -> io::Result<OwnedFd> {
     let mut byte = [0];
     let mut space = nix::cmsg_space!([RawFd; SCM_MAX_FD], nix::libc::ucred);
     let mut buffers = [IoSliceMut::new(&mut byte)];
-    let flags = MsgFlags::MSG_CMSG_CLOEXEC;
+    let flags = flags | MsgFlags::MSG_CMSG_CLOEXEC;
     let message = recvmsg::<()>(socket.as_raw_fd(), &mut buffers, Some(&mut space), flags)?;
     if message.bytes == 0 {
         return Err(io::Error::new(ErrorKind::UnexpectedEof, "the other side has closed it"));
