@@ -6,6 +6,7 @@ mod chain;
 mod channels;
 mod checkpoints;
 mod footprint;
+mod hops;
 mod latency;
 mod pystorm;
 mod text;
@@ -42,6 +43,7 @@ fn child(arguments: &[String]) -> Result {
     match trial.name() {
         "words" => words::child(&trial),
         "tuples" => tuples::child(&trial),
+        "hops" => hops::child(&trial),
         "chain" => chain::child(&trial),
         "latency" => latency::child(&trial),
         "exactly-once" => checkpoints::word_count(&trial),
@@ -58,6 +60,7 @@ fn run(options: &Options, report: &mut Report) -> Result {
     word_count(&text, report)?;
     word_count_variants(&text, report)?;
     bare_tuples(report)?;
+    same_thread_hop(report)?;
     shell_bolt(report)?;
     light_load(report)?;
     word_count_latency(&text, report)?;
@@ -140,6 +143,15 @@ fn bare_tuples(report: &mut Report) -> Result {
         unit,
         &mut || tuples::rate(true),
         &mut [("ours, no acks", AtLeast(0.4), &mut || tuples::rate(false))],
+    )
+}
+
+fn same_thread_hop(report: &mut Report) -> Result {
+    report.compare(
+        "a tuple to a task on the same thread",
+        "ns",
+        &mut hops::tuples,
+        &mut [("a call through a trait object", AtMost(2.0), &mut hops::calls)],
     )
 }
 
