@@ -28,16 +28,16 @@ struct Options {
     /// Ends after this many numbers
     #[arg(long, value_name = "N")]
     count: Option<u64>,
-    /// What joins the workers; auto is shm within a host [default: auto]
+    /// The transport between workers; auto is shm within a host [default: auto]
     #[arg(long, value_parser = ["auto", "shm", "tcp"])]
     transport: Option<String>,
-    /// Keeps the books here, and goes on from those that it finds [default: a temporary directory]
+    /// Keeps the ledger's files here, and resumes from any that exist [default: a temporary directory]
     #[arg(long, value_name = "DIR")]
     dir: Option<PathBuf>,
-    /// A storm.yaml; the options above win over it
+    /// A storm.yaml; the options above override it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Sets a configuration key, and wins over all of the above
+    /// Sets a configuration key, overriding all of the above
     #[arg(short = 'c', value_name = "key=value")]
     settings: Vec<String>,
 }

@@ -6,7 +6,7 @@
 //! sends them.
 //!
 //! With `-c topology.guarantee=exactly-once -c topology.state.dir=DIR` the totals stay exact whatever
-//! is killed, if the program is started again until it ends well.
+//! is killed, if the program is started again until it succeeds.
 
 use std::{
     collections::BTreeSet,
@@ -33,13 +33,13 @@ struct Options {
     /// The number of worker processes [default: 1]
     #[arg(long, value_name = "N")]
     workers: Option<usize>,
-    /// What joins the workers; auto is shm within a host [default: auto]
+    /// The transport between workers; auto is shm within a host [default: auto]
     #[arg(long, value_parser = ["auto", "shm", "tcp"])]
     transport: Option<String>,
-    /// A storm.yaml; the options above win over it
+    /// A storm.yaml; the options above override it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Sets a configuration key, and wins over all of the above
+    /// Sets a configuration key, overriding all of the above
     #[arg(short = 'c', value_name = "key=value")]
     settings: Vec<String>,
     /// Reads the files this many times
@@ -51,9 +51,18 @@ struct Options {
     /// Adds up equal words before they are sent to be counted
     #[arg(long)]
     combine: bool,
+    /// Prints only the N most frequent words
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
     /// The files to read [default: standard input]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
+}
+
+impl Options {
+    fn top(&self) -> usize {
+        self.top.unwrap_or(usize::MAX)
+    }
 }
 
 struct Split;
@@ -137,23 +146,27 @@ fn totals_file(config: &Config) -> Result<PathBuf> {
 struct Report {
     totals: Vec<(u64, String)>,
     file: Option<PathBuf>,
+    /// The most words to print. The file gets all of them, since the summary needs their sum.
+    top: usize,
 }
 
 impl Report {
-    fn new(task: &Context) -> Result<Self> {
+    fn new(task: &Context, top: usize) -> Result<Self> {
         let file = task.is_exactly_once().then(|| totals_file(task.config())).transpose()?;
-        Ok(Self { totals: Vec::new(), file })
+        Ok(Self { totals: Vec::new(), file, top })
     }
 
-    fn write_to(&self, sink: impl Write) -> io::Result<()> {
+    fn write_to(&self, sink: impl Write, rows: usize) -> io::Result<()> {
         let mut sink = BufWriter::new(sink);
-        self.totals.iter().try_for_each(|(count, word)| writeln!(sink, "{count}\t{word}"))?;
+        for (count, word) in self.totals.iter().take(rows) {
+            writeln!(sink, "{count}\t{word}")?;
+        }
         sink.flush()
     }
 
     fn write_file(&self, path: &Path) -> io::Result<()> {
         let file = File::create(path)?;
-        self.write_to(&file)?;
+        self.write_to(&file, self.totals.len())?;
         file.sync_all()
     }
 }
@@ -171,7 +184,7 @@ impl Bolt for Report {
         self.totals.sort_unstable_by(|a, b| b.0.cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
         match &self.file {
             Some(path) => self.write_file(path).map_err(|error| in_file(path, &error).into()),
-            None => ignore_broken_pipe(self.write_to(io::stdout().lock())),
+            None => ignore_broken_pipe(self.write_to(io::stdout().lock(), self.top)),
         }
     }
 
@@ -196,10 +209,11 @@ fn ignore_broken_pipe(written: io::Result<()>) -> Result {
     }
 }
 
-/// Prints the totals of a run with checkpoints, and returns their sum.
-fn print_totals(path: &Path) -> Result<u64> {
+/// Prints the first `top` totals of a run with checkpoints, and returns the sum of all of them.
+fn print_totals(path: &Path, top: usize) -> Result<u64> {
     let totals = fs::read_to_string(path).map_err(|error| in_file(path, &error))?;
-    ignore_broken_pipe(io::stdout().write_all(totals.as_bytes()))?;
+    let shown: String = totals.split_inclusive('\n').take(top).collect();
+    ignore_broken_pipe(io::stdout().write_all(shown.as_bytes()))?;
     Ok(totals.lines().filter_map(|line| line.split_once('\t')?.0.parse::<u64>().ok()).sum())
 }
 
@@ -220,8 +234,10 @@ fn topology(options: &Options) -> Result<Topology> {
         let split = topology.bolt("split", |_| Split).executors(2).shuffle(&lines);
         count.fields(&split.stream(), |word| Key::of(word))
     };
+    let top = options.top();
+    let report = topology.bolt("report", move |task| Report::new(task, top));
     // Writing to standard output can block.
-    topology.bolt("report", Report::new).own_threads().global(&count.stream());
+    report.own_threads().global(&count.stream());
     Ok(topology.build()?)
 }
 
@@ -290,7 +306,9 @@ fn run(options: &Options) -> Result<(Status, u64)> {
     }
     let status = running.wait_with_signals()?;
     let total = match status.checkpoints {
-        Some(_) if status.state != State::Left => print_totals(&totals_file(&config)?)?,
+        Some(_) if status.state != State::Left => {
+            print_totals(&totals_file(&config)?, options.top())?
+        }
         _ => words(&status),
     };
     // At least once is not exactly once: some words of a replayed line were counted already.

@@ -162,6 +162,15 @@ fn it_reads_standard_input_or_several_files_several_times() {
 }
 
 #[test]
+fn top_shortens_the_table_but_not_the_total() {
+    for options in ["", "-c topology.guarantee=exactly-once -c topology.state.dir=state"] {
+        let ended = count(&format!("--workers 2 --repeat 10 --top 2 {options}"), "a b c\nc b c\n");
+        assert_counted(&ended, "30\tc\n20\tb\n");
+        assert!(ended.stderr.starts_with("60 words in "), "{}", ended.stderr);
+    }
+}
+
+#[test]
 fn an_option_wins_over_the_file_and_a_setting_over_both() {
     let yaml = b"topology.workers: 2\ntopology.transport: tcp\nnimbus.seeds: [a]\nui.port: 1\n";
     let summary = |options| {
