@@ -70,7 +70,7 @@
 //! | Test | [`testing`] |
 //!
 //! Warnings go to the `tracing` crate, and are lost unless the program installs a subscriber. Only a
-//! loss and a refused host are printed on standard error if there is none.
+//! loss, a refused host and dropped late tuples are printed on standard error if there is none.
 //!
 //! # Features
 //!

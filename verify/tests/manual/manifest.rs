@@ -2,7 +2,7 @@
 
 use eyewall_runtime::{Config, Result};
 
-const MANIFEST: &str = include_str!("../../docs/deploy/ledger.yaml");
+const MANIFEST: &str = include_str!("../../../docs/deploy/ledger.yaml");
 
 /// Returns the manifest's object of this kind.
 fn object(kind: &str) -> Result<Config> {
