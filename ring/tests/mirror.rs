@@ -7,6 +7,7 @@ use eyewall_ring::{
         mirror::{Feed, Tap},
     },
 };
+use proptest::{prelude::*, test_runner::RngSeed};
 
 const CAPACITY: usize = 256;
 
@@ -108,4 +109,72 @@ fn a_tap_names_its_unreleased_messages_and_keeps_them() {
     assert_eq!((tap.unreleased_messages(), tap.released()), (1..3, 16));
     assert_eq!(tap.skip(tap.written()), 1..3);
     assert!(tap.unreleased_messages().is_empty());
+}
+
+/// A call that safe code can make on a feed, whatever came before it.
+#[derive(Clone, Debug)]
+enum Call {
+    /// Writes the first `take` bytes of a record whose header has this kind and length.
+    Write {
+        kind: u64,
+        len: usize,
+        take: usize,
+    },
+    Restart {
+        words: u64,
+    },
+    Follow(Look),
+}
+
+impl Call {
+    fn any() -> impl Strategy<Value = Self> {
+        let kind = prop_oneof![3 => Just(0), 1 => 0..4u64];
+        let take = prop_oneof![5 => Just(usize::MAX), 1 => 0..64usize];
+        let write = (kind, 0..100usize, take);
+        prop_oneof![
+            6 => write.prop_map(|(kind, len, take)| Self::Write { kind, len, take }),
+            2 => (0..100u64).prop_map(|words| Self::Restart { words }),
+            2 => Just(Self::Follow(Look::Everything)),
+            1 => Just(Self::Follow(Look::Batches)),
+        ]
+    }
+
+    fn make(&self, feed: &mut Feed, filler: u8) {
+        match *self {
+            Self::Write { kind, len, take } => {
+                let mut record = (kind << 30 | len as u64).to_le_bytes().to_vec();
+                record.resize(8 + len.next_multiple_of(8), filler);
+                record.truncate(take);
+                // The feed refuses many of these, and must survive that too.
+                let _ = feed.write(&record);
+            }
+            Self::Restart { words } => feed.restart(8 * words).unwrap(),
+            Self::Follow(look) => assert_eq!(feed.follow(look), None),
+        }
+        assert!(feed.received() <= feed.limit());
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        cases: if cfg!(miri) { 2 } else { 256 },
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn no_calls_on_a_feed_change_a_message_that_is_borrowed(
+        rounds in prop::collection::vec(prop::collection::vec(Call::any(), 0..12), 40),
+    ) {
+        let (mut feed, mut reader) = feed();
+        for (round, calls) in rounds.iter().enumerate() {
+            let borrowed = reader.try_recv().ok();
+            let before = borrowed.as_deref().map(<[u8]>::to_vec);
+            for call in calls {
+                call.make(&mut feed, round as u8);
+                prop_assert_eq!(borrowed.as_deref(), before.as_deref());
+            }
+        }
+    }
 }

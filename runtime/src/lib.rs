@@ -87,7 +87,8 @@
 //!
 //! Configuration keys, metric names, saved state, the task of a [`Key`] and the serde form of
 //! [`status`] are kept like the API. Other types have serde forms only to reach worker processes,
-//! and those may change. So may the wording of errors, and [`limits`] may rise.
+//! and those may change. So may the wording of errors, and [`limits`] may rise. Items that
+//! these pages do not show are there for the `eyewall` command and the derive, and may change.
 
 #![forbid(unsafe_code)]
 

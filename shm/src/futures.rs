@@ -23,6 +23,7 @@ use crate::{end::RecvError, receive::Receiver, record::Payload, send::Sender};
 ///
 /// A message leaves the channel only in the poll that returns it, so a cancelled `next` loses
 /// nothing.
+#[must_use = "a stream does nothing until it is polled"]
 pub struct RecvStream<T: Payload + ?Sized = [u8]> {
     receiver: Receiver<T>,
     cooperation: Cooperation,
@@ -88,6 +89,7 @@ impl<T: Payload + ToOwned + ?Sized> FusedStream for RecvStream<T> {
 ///
 /// Once the sink has taken an item, a cancel does not lose it: the next send, flush or close carries
 /// on with it. Dropping the sink drops that item.
+#[must_use = "a sink does nothing until it is polled"]
 pub struct SendSink<T: Payload + ?Sized = [u8], B = Vec<u8>> {
     /// This is `None` once the sink is closed.
     sender: Option<Sender<T>>,

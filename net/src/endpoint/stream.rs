@@ -17,6 +17,7 @@ use crate::{Event, queue_stream::QueueStream};
 ///
 /// An event leaves the queue only in the poll that returns it, so a cancelled `next` loses nothing.
 #[derive(Debug)]
+#[must_use = "a stream does nothing until it is polled"]
 pub struct EventStream(QueueStream<Event>);
 
 impl Endpoint {

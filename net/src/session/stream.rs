@@ -20,6 +20,7 @@ use crate::{
 ///
 /// A session leaves the listener only in the poll that returns it.
 #[derive(Debug)]
+#[must_use = "a stream does nothing until it is polled"]
 pub struct SessionStream {
     shared: Arc<Shared>,
     sessions: QueueStream<Result<NewSession, Error>>,

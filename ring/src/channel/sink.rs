@@ -21,6 +21,7 @@ use crate::{Gone, cooperate::Cooperation, doorbell::Registration};
 ///
 /// Once the sink has taken a value, a cancel does not lose it: the next send, flush or close sends
 /// it first. Dropping the sink drops that value.
+#[must_use = "a sink does nothing until it is polled"]
 pub struct SendSink<T, P: Producers = Multi> {
     /// `None` once the sink is closed.
     sender: Option<Sender<T, P>>,

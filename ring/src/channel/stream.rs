@@ -19,6 +19,7 @@ use crate::{Gone, cooperate::Cooperation, doorbell::Registration};
 /// # Cancel safety
 ///
 /// A value leaves the channel only in the poll that returns it, so a cancelled `next` loses nothing.
+#[must_use = "a stream does nothing until it is polled"]
 pub struct RecvStream<T> {
     receiver: Receiver<T>,
     /// The waker that the last poll left in the channel.

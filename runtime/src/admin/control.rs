@@ -166,6 +166,11 @@ impl Control {
     /// Like [`checkpoint`](Self::checkpoint), and keeps a copy in `directory` on the leading host. A
     /// run with that as its `topology.state.dir` starts from the copy.
     ///
+    /// ```no_run
+    /// eyewall_runtime::Control::connect("word-count")?.checkpoint_to("before-upgrade")?;
+    /// # Ok::<(), eyewall_runtime::ControlError>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// As for `checkpoint`, and if `directory` already holds state of this topology.

@@ -68,6 +68,16 @@ impl Context {
 
     /// Describes every stream of the topology. Each component has at least its default one, except
     /// in a [test's context](crate::testing::context), which has no streams.
+    ///
+    /// ```
+    /// # use eyewall_runtime::Context;
+    /// fn has_subscribers(task: &Context, port: &str) -> bool {
+    ///     task.streams().iter().any(|stream| {
+    ///         (stream.component, stream.name) == (task.component(), port)
+    ///             && !stream.subscribers.is_empty()
+    ///     })
+    /// }
+    /// ```
     pub fn streams(&self) -> Vec<StreamInfo<'_>> {
         self.graph.streams()
     }

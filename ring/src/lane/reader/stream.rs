@@ -20,6 +20,7 @@ use crate::{Gone, Look, cooperate::Cooperation, lane::RecvError};
 ///
 /// A message leaves the lane only in the poll that returns it, so a cancelled `next` loses nothing.
 #[derive(Debug)]
+#[must_use = "a stream does nothing until it is polled"]
 pub struct RecvStream {
     reader: Reader,
     cooperation: Cooperation,

@@ -24,6 +24,7 @@ use crate::{Gone, Look, cooperate::Cooperation, lane::SendError};
 ///
 /// Once the sink has taken an item, a cancel does not lose it: the next send, flush or close carries
 /// on with it, also from the middle of its fragments. Dropping the sink drops that item.
+#[must_use = "a sink does nothing until it is polled"]
 pub struct SendSink<B = Vec<u8>> {
     /// `None` once the sink is closed.
     writer: Option<Writer>,

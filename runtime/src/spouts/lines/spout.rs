@@ -207,6 +207,23 @@ impl Lines {
     /// Emits a line that is not valid text on `port`, which must be
     /// [declared](crate::Declarer::port). A line of UTF-16 is converted to UTF-8 first, with the byte
     /// 0xFF in place of each invalid unit.
+    ///
+    /// ```
+    /// use eyewall_runtime::{spouts::*, *};
+    ///
+    /// const INVALID: Port<InvalidLine> = Port::new("invalid");
+    ///
+    /// let mut topology = Topology::builder("logs");
+    /// let lines = topology.spout("lines", |task| {
+    ///     Lines::open(["app.log"], task).map(|lines| lines.set_aside_invalid(INVALID))
+    /// });
+    /// topology.sink("report", &lines.port(INVALID), |(file, number, bytes)| {
+    ///     eprintln!("{file}:{number}: {}", bytes.escape_ascii());
+    ///     Ok(())
+    /// });
+    /// topology.build()?;
+    /// # Ok::<(), BuildError>(())
+    /// ```
     #[must_use]
     pub fn set_aside_invalid(self, port: Port<InvalidLine>) -> Self {
         Self { on_invalid: OnInvalid::SetAside(port), ..self }
