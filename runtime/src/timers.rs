@@ -62,11 +62,13 @@ pub struct Timers<K> {
 
 impl StateRegistry<'_> {
     /// Has `timers` saved and restored under this name, which no other state of the bolt may have.
+    /// Timers that were saved in one kind of time are refused by those in the other.
     pub fn add_timers<K>(&mut self, name: &str, timers: &mut Timers<K>)
     where
         K: Clone + Hash + Eq + KeyPart + Serialize + DeserializeOwned,
     {
-        timers.schedule.add_to(self, name);
+        let suffix = if timers.domain == TimeDomain::Event { "" } else { " in processing time" };
+        timers.schedule.add_to(self, &format!("{name}{suffix}"));
     }
 }
 

@@ -150,7 +150,7 @@ impl<K: Hash + KeyPart + Serialize, V: Serialize> KeyedState<K, V> {
     }
 
     /// Returns the value of a key, after inserting the default if it has none.
-    #[inline]
+    #[inline(always)]
     pub fn get_or_default(&mut self, key: impl AsKey<K>) -> &mut V
     where
         V: Default,
@@ -159,7 +159,7 @@ impl<K: Hash + KeyPart + Serialize, V: Serialize> KeyedState<K, V> {
     }
 
     /// Returns the value of a key, after inserting the result of `make` if it has none.
-    #[inline]
+    #[inline(always)]
     pub fn get_or_insert_with(&mut self, key: impl AsKey<K>, make: impl FnOnce() -> V) -> &mut V {
         let hash = self.hasher.hash_one(&key);
         match self.find_to_change(hash, &key) {
@@ -219,7 +219,7 @@ impl<K: Hash + KeyPart + Serialize, V: Serialize> KeyedState<K, V> {
     }
 
     /// Finds an entry, and lets a snapshot save it before it changes.
-    #[inline]
+    #[inline(always)]
     fn find_to_change(&mut self, hash: u64, key: &impl AsKey<K>) -> Option<Place> {
         let shard = self.shard_of(key);
         let found =

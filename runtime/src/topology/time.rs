@@ -66,8 +66,9 @@ impl<B: Bolt<Out = T>, T: Tuple + ?Sized> Declarer<B, T> {
     /// - In a run without checkpoints, a spout upstream reports an error at its first failed tuple,
     ///   whose replay the windows might count twice.
     ///
-    /// Emit a tuple that is too late for its window on a port whose name begins with `$late`, and
-    /// [count](crate::Output::count_late) it. Such a port has no watermarks.
+    /// Emit a tuple that is too late for its window on a port whose name begins with `$late`, such as
+    /// `$late-input`, and [count](crate::Output::count_late) it. Such a port has no watermarks. The
+    /// name `$late` itself is reserved for the [`late`](Self::late) stream.
     pub fn keeps_windows(self, domain: TimeDomain) -> Self {
         self.edit(|component| component.time.windows = Some(domain))
     }

@@ -18,6 +18,7 @@ use super::{Tuple, TupleError};
 ///
 /// It holds the tuple's encoding, and allocates only if that is over 32 bytes. Copies are compared
 /// and hashed by their encodings. They are serde types, so they can be part of a task's state.
+/// A saved copy has no field names, so rename that state if you reorder the fields of `T`.
 ///
 /// ```
 /// use eyewall_runtime::{Bolt, Output, Result, Tuple, tuple::Owned};

@@ -1,9 +1,6 @@
 //! The bolt that keeps one task's open windows.
 
-use std::{
-    borrow::{Borrow, Cow},
-    sync::Arc,
-};
+use std::{borrow::Borrow, sync::Arc};
 
 use eyewall_runtime::{
     Bolt, Context, Drain, Output, Result, StateRegistry, TimeDomain, Timestamp, Tuple, limits,
@@ -58,8 +55,7 @@ where
             Shape::Time(shape) => OpenWindows::ByTime(shape, Schedule::new(task, domain)),
             Shape::Count(shape) => OpenWindows::ByCount(shape, Schedule::new(task, domain)),
         };
-        let suffix = if domain == TimeDomain::Event { "" } else { " in processing time" };
-        let state_name = format!("{shape}{suffix}");
+        let state_name = state_name::<T>(shape, domain, functions.kept_schemas.clone());
         Self { input, functions, open, state_name, late: LateTuples::new(task) }
     }
 
@@ -76,15 +72,19 @@ where
             unreachable!("a join by count is refused when the topology is built")
         };
         let now = schedule.now();
-        let (key, time) = key_and_time(input, &tuple, now, out)?;
+        let computed = &mut None;
+        let (key, time) = key_and_time(input, &tuple, computed, now, out)?;
         if shape.is_late(time, now) {
-            drop(key);
             return self.late.send::<R, U>(LATE_RIGHT_INPUT, tuple, time, out);
         }
-        schedule.update(&*key, |panes| {
-            let (contents, closes) = shape.place(panes, time, &*self.functions.merge);
-            add(contents, time, &tuple).map(|()| closes)
-        })
+        schedule.update(
+            key,
+            #[inline(always)]
+            |panes| {
+                let (contents, closes) = shape.place(panes, time, &*self.functions.merge);
+                add(contents, time, &tuple).map(|()| closes)
+            },
+        )
     }
 
     #[inline(never)]
@@ -93,12 +93,11 @@ where
             unreachable!("`execute` takes the tuples of windows by time")
         };
         let now = schedule.now();
-        let (key, time) = key_and_time(&self.input, &tuple, now, out)?;
+        let computed = &mut None;
+        let (key, time) = key_and_time(&self.input, &tuple, computed, now, out)?;
         if time < now {
-            drop(key);
             return self.late.send::<T, U>(LATE_INPUT, tuple, time, out);
         }
-        let key = &*key;
         if self.input.domain == TimeDomain::Event {
             return schedule.update(key, |counted| {
                 counted.hold(time, Owned::new(&tuple)?);
@@ -154,15 +153,32 @@ where
     }
 }
 
+/// Names the saved windows by all that gives them their meaning, so that other windows refuse them.
+fn state_name<T: Tuple + ?Sized>(
+    shape: Shape,
+    domain: TimeDomain,
+    kept_schemas: Option<String>,
+) -> String {
+    let is_event_time = domain == TimeDomain::Event;
+    let suffix = if is_event_time { "" } else { " in processing time" };
+    // A window by count keeps each tuple until no older one can come.
+    let keeps_waiting_tuples = is_event_time && matches!(shape, Shape::Count(_));
+    match kept_schemas.or_else(|| keeps_waiting_tuples.then(T::schema)) {
+        Some(schemas) => format!("{shape}{suffix}, holding {schemas}"),
+        None => format!("{shape}{suffix}"),
+    }
+}
+
 /// Checks a tuple, and returns its key and its time.
 #[inline(always)]
 fn key_and_time<'a, T: Tuple + ?Sized, K: WindowKey + ?Sized, U: Tuple + ?Sized>(
     input: &KeyedStream<T, K>,
     tuple: &'a T::View<'_>,
+    computed: &'a mut Option<K::Owned>,
     now: Timestamp,
     out: &Output<U>,
-) -> Result<(Cow<'a, K>, Timestamp)> {
-    let (key, timestamp) = (input.read)(tuple);
+) -> Result<(&'a K, Timestamp)> {
+    let (key, timestamp) = input.read(tuple, computed);
     let time = if input.domain == TimeDomain::Event { timestamp } else { now };
     if out.is_tracked() {
         Err(TRACKED.into())
@@ -203,21 +219,25 @@ where
     type In = T;
     type Out = U;
 
-    #[inline]
+    #[inline(always)]
     fn execute(&mut self, tuple: T::View<'_>, out: &mut Output<U>) -> Result {
         let OpenWindows::ByTime(shape, schedule) = &mut self.open else {
             return self.execute_by_count(tuple, out);
         };
         let now = schedule.now();
-        let (key, time) = key_and_time(&self.input, &tuple, now, out)?;
+        let computed = &mut None;
+        let (key, time) = key_and_time(&self.input, &tuple, computed, now, out)?;
         if shape.is_late(time, now) {
-            drop(key);
             return self.late.send::<T, U>(LATE_INPUT, tuple, time, out);
         }
-        schedule.update(&*key, |panes| {
-            let (contents, closes) = shape.place(panes, time, &*self.functions.merge);
-            (self.functions.add)(contents, time, &tuple).map(|()| closes)
-        })
+        schedule.update(
+            key,
+            #[inline(always)]
+            |panes| {
+                let (contents, closes) = shape.place(panes, time, &*self.functions.merge);
+                (self.functions.add)(contents, time, &tuple).map(|()| closes)
+            },
+        )
     }
 
     fn watermark(&mut self, watermark: Timestamp, out: &mut Output<U>) -> Result<Timestamp> {

@@ -98,6 +98,7 @@ impl TopologyBuilder {
             add: move |aggregate: &mut A, _: Timestamp, tuple: &T::View<'_>| add(aggregate, tuple),
             merge: Box::new(merge),
             emit: Box::new(emit),
+            kept_schemas: None,
         };
         self.window_bolt(name, input, windows, functions)
     }
@@ -136,6 +137,7 @@ impl TopologyBuilder {
             emit: Box::new(move |key, window, stored, out| {
                 emit(key, window, &stored.in_order(domain)?, out)
             }),
+            kept_schemas: Some(T::schema()),
         };
         self.window_bolt(name, input, windows, functions)
     }
@@ -196,6 +198,7 @@ impl TopologyBuilder {
             emit: Box::new(move |key, window, (left, right), out| {
                 emit(key, window, &left.in_order(domain)?, &right.in_order(domain)?, out)
             }),
+            kept_schemas: Some(format!("{} and {}", L::schema(), R::schema())),
         };
         let declarer = self.window_bolt(name, left, windows, functions);
         declarer.port(Port::<R>::new(LATE_RIGHT_INPUT));

@@ -12,4 +12,6 @@ pub(super) struct Functions<K: ?Sized, A, U: Tuple + ?Sized, Add> {
     pub(super) add: Add,
     pub(super) merge: Box<Merge<A>>,
     pub(super) emit: Box<EmitFn<K, A, U>>,
+    /// The schemas of the tuples that the contents hold in their encoding, if they hold any.
+    pub(super) kept_schemas: Option<String>,
 }

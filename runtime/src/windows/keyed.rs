@@ -1,6 +1,6 @@
 //! A stream with its key and its time.
 
-use std::{borrow::Cow, fmt, hash::Hash, sync::Arc};
+use std::{borrow::Borrow, fmt, hash::Hash, sync::Arc};
 
 use eyewall_runtime::{Grouping, Key, KeyPart, Stream, TimeDomain, Timestamp, Tuple};
 use serde::{Serialize, de::DeserializeOwned};
@@ -26,9 +26,16 @@ impl<
 {
 }
 
+type BorrowFn<T, K> =
+    dyn for<'a> Fn(&'a <T as Tuple>::View<'_>) -> (&'a K, Timestamp) + Send + Sync;
+type ComputeFn<T, K> = dyn Fn(&<T as Tuple>::View<'_>) -> (K, Timestamp) + Send + Sync;
+
 /// Finds a tuple's key and timestamp in one indirect call. In processing time the timestamp is unused.
-type ReadFn<T, K> =
-    Arc<dyn for<'a> Fn(&'a <T as Tuple>::View<'_>) -> (Cow<'a, K>, Timestamp) + Send + Sync>;
+/// One function that returned a `Cow` would pass it through memory, which costs a fifth of a count.
+enum Reader<T: Tuple + ?Sized, K: WindowKey + ?Sized> {
+    Borrows(Arc<BorrowFn<T, K>>),
+    Computes(Arc<ComputeFn<T, K::Owned>>),
+}
 
 /// A stream of `T` whose tuples have a key `K` and a time, ready to be cut into windows.
 ///
@@ -38,7 +45,7 @@ type ReadFn<T, K> =
 pub struct KeyedStream<T: Tuple + ?Sized, K: WindowKey + ?Sized> {
     pub(super) stream: Stream<T>,
     pub(super) grouping: Arc<dyn Fn() -> Grouping<T> + Send + Sync>,
-    pub(super) read: ReadFn<T, K>,
+    reader: Reader<T, K>,
     pub(super) domain: TimeDomain,
 }
 
@@ -51,7 +58,10 @@ impl<T: Tuple + ?Sized, K: WindowKey + ?Sized> KeyedStream<T, K> {
         key: impl for<'a> Fn(&'a T::View<'_>) -> &'a K + Send + Sync + 'static,
         timestamp: impl Fn(&T::View<'_>) -> Timestamp + Send + Sync + 'static,
     ) -> Self {
-        Self::new(stream, move |tuple| Cow::Borrowed(key(tuple)), timestamp)
+        let key = Arc::new(key);
+        let shared = key.clone();
+        let reader = Reader::Borrows(Arc::new(move |tuple| (shared(tuple), timestamp(tuple))));
+        Self::new(stream, reader, move |tuple| Key::of(key(tuple)))
     }
 
     /// Puts each tuple in the windows of the moment at which it arrives, by the system's clock.
@@ -64,17 +74,27 @@ impl<T: Tuple + ?Sized, K: WindowKey + ?Sized> KeyedStream<T, K> {
 
     fn new(
         stream: &Stream<T>,
-        key: impl for<'a> Fn(&'a T::View<'_>) -> Cow<'a, K> + Send + Sync + 'static,
-        timestamp: impl Fn(&T::View<'_>) -> Timestamp + Send + Sync + 'static,
+        reader: Reader<T, K>,
+        key: impl Fn(&T::View<'_>) -> Key + Clone + Send + Sync + 'static,
     ) -> Self {
-        let key = Arc::new(key);
-        let shared = key.clone();
-        let grouping = Arc::new(move || {
-            let key = shared.clone();
-            Grouping::<T>::fields(move |tuple| Key::of(&*key(tuple)))
-        });
-        let read: ReadFn<T, K> = Arc::new(move |tuple| (key(tuple), timestamp(tuple)));
-        Self { stream: stream.clone(), grouping, read, domain: TimeDomain::Event }
+        let grouping = Arc::new(move || Grouping::<T>::fields(key.clone()));
+        Self { stream: stream.clone(), grouping, reader, domain: TimeDomain::Event }
+    }
+
+    /// Returns a tuple's key and timestamp. A key that is computed is kept in `computed`.
+    #[inline(always)]
+    pub(super) fn read<'a>(
+        &self,
+        tuple: &'a T::View<'_>,
+        computed: &'a mut Option<K::Owned>,
+    ) -> (&'a K, Timestamp) {
+        match &self.reader {
+            Reader::Borrows(read) => read(tuple),
+            Reader::Computes(read) => {
+                let (key, timestamp) = read(tuple);
+                ((*computed.insert(key)).borrow(), timestamp)
+            }
+        }
     }
 }
 
@@ -86,7 +106,10 @@ impl<T: Tuple + ?Sized, K: WindowKey<Owned = K>> KeyedStream<T, K> {
         key: impl Fn(&T::View<'_>) -> K + Send + Sync + 'static,
         timestamp: impl Fn(&T::View<'_>) -> Timestamp + Send + Sync + 'static,
     ) -> Self {
-        Self::new(stream, move |tuple| Cow::Owned(key(tuple)), timestamp)
+        let key = Arc::new(key);
+        let shared = key.clone();
+        let reader = Reader::Computes(Arc::new(move |tuple| (shared(tuple), timestamp(tuple))));
+        Self::new(stream, reader, move |tuple| Key::of(key(tuple)))
     }
 
     /// Like [`processing_time`](Self::processing_time), with a key that is computed.
@@ -103,7 +126,10 @@ impl<T: Tuple + ?Sized, K: WindowKey + ?Sized> Clone for KeyedStream<T, K> {
         Self {
             stream: self.stream.clone(),
             grouping: self.grouping.clone(),
-            read: self.read.clone(),
+            reader: match &self.reader {
+                Reader::Borrows(read) => Reader::Borrows(read.clone()),
+                Reader::Computes(read) => Reader::Computes(read.clone()),
+            },
             domain: self.domain,
         }
     }

@@ -5,6 +5,9 @@ use std::collections::VecDeque;
 use eyewall_runtime::{Result, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser::SerializeSeq};
 
+/// This many panes are searched one by one, from the back, before a binary search.
+const RECENT_PANES: usize = 6;
+
 /// What has been made of the tuples between two times.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Pane<A> {
@@ -50,16 +53,21 @@ impl<A> Panes<A> {
         self.last.as_mut()
     }
 
-    /// Returns the index of the pane that holds `time`, if it is one of the last few. Those take the
-    /// tuples of a source that lags a little.
+    /// Returns the index of the pane that holds `time`, if it is one of the few before the last. Those
+    /// take the tuples of a source that lags a little.
     #[inline(always)]
     pub(super) fn find_recent(&self, time: Timestamp) -> Option<usize> {
         let earlier = self.earlier.as_ref()?;
-        let mut recent = earlier.iter().enumerate().rev().take(2);
-        recent.find(|(_, pane)| (pane.start..pane.end).contains(&time)).map(|(index, _)| index)
+        for index in (earlier.len().saturating_sub(RECENT_PANES)..earlier.len()).rev() {
+            let pane = &earlier[index];
+            if pane.start <= time {
+                return (time < pane.end).then_some(index);
+            }
+        }
+        None
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get_mut(&mut self, index: usize) -> Option<&mut Pane<A>> {
         if index == self.earlier_len() {
             self.last.as_mut()

@@ -7,6 +7,7 @@ mod batch;
 mod clickstream;
 mod random;
 mod rig;
+mod saved;
 mod timers;
 mod watermarks;
 mod windows;

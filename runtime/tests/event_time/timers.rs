@@ -172,15 +172,33 @@ fn a_processing_timer_is_restored_from_a_checkpoint() {
         .set("topology.guarantee", "exactly-once")
         .set("topology.state.dir", state.path().to_str().unwrap());
     let script = Script::of([7]);
-    // In the first run the timer is kept as one of event time, so that it cannot fire.
-    let (running, fired) = start_alarms(config.clone(), &script, Timers::event_time, set_overdue);
+    let running = start(config.clone(), |topology| {
+        let source = script.stream(topology, "source");
+        topology.bolt("alarms", |task| NeverFires(Timers::processing_time(task))).shuffle(&source);
+    });
     wait_until("it is set", || running.control().status().unwrap().counts("alarms").executed == 1);
     running.control().checkpoint().unwrap();
     drop(running);
-    assert_eq!(fired.count(), 0);
 
     let (_running, fired) = start_alarms(config, &script, processing_timers, |_, _| {});
     assert!(matches!(fired.wait_for(1)[..], [(7, 1000, _)]));
+}
+
+/// Sets timers that are overdue, and never takes them.
+struct NeverFires(Timers<Timestamp>);
+
+impl Bolt for NeverFires {
+    type In = Timestamp;
+    type Out = ();
+
+    fn execute(&mut self, key: Timestamp, _: &mut Output<()>) -> Result {
+        self.0.set(key, 1000);
+        Ok(())
+    }
+
+    fn keyed_state(&mut self, states: &mut StateRegistry) {
+        states.add_timers("alarms", &mut self.0);
+    }
 }
 
 fn set_overdue(timers: &mut Timers<Timestamp>, key: Timestamp) {

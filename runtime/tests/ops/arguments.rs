@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::rig::*;
+use crate::{rig::*, support::assert_contains};
 
 #[test]
 fn each_command_has_its_help() {

@@ -16,7 +16,7 @@ use nix::{
 };
 use serde_json::{Value, json};
 
-use crate::rig::*;
+use crate::{rig::*, support::assert_contains};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 

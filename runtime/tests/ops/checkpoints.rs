@@ -8,7 +8,10 @@ use std::{
 
 use eyewall_runtime::{Config, Running, spouts::Lines};
 
-use crate::{rig::*, support::wait_until};
+use crate::{
+    rig::*,
+    support::{assert_contains, wait_until},
+};
 
 /// Follows a file in `folder`, and takes a checkpoint only at the start and on request.
 fn follow(name: &str, folder: &Path, state: &Path) -> Running {

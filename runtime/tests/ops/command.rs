@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     rig::*,
-    support::{Gate, finish, over},
+    support::{Gate, assert_contains, finish, over},
 };
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
-use crate::rig::*;
+use crate::{rig::*, support::assert_contains};
 
 #[test]
 fn keys_are_private_and_never_replaced() {

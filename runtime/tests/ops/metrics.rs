@@ -14,7 +14,9 @@ use nix::{
 
 use crate::{
     rig::*,
-    support::{Gate, Log, Numbers, each, over, smallest_buffers, spout, wait_until},
+    support::{
+        Gate, Log, Numbers, assert_contains, each, over, smallest_buffers, spout, wait_until,
+    },
 };
 
 /// Parses a metrics page into a value for each series, without `eyewall_` and the topology's label.

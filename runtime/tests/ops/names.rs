@@ -4,7 +4,7 @@ use eyewall_runtime::{Config, Context, Port, Result};
 
 use crate::{
     rig::*,
-    support::{Log, Numbers, each},
+    support::{Log, Numbers, assert_contains, each},
 };
 
 const ODD: &str = "-a\"]; \\n<b>&`#|{x=1} 語\u{202e}";

@@ -5,7 +5,10 @@ use std::time::Duration;
 use eyewall_runtime::*;
 use serde_json::{Value as Json, json};
 
-use crate::{rig::*, support::wait_until};
+use crate::{
+    rig::*,
+    support::{assert_contains, wait_until},
+};
 
 fn get_as(running: &Running, host: &str, path: &str) -> String {
     http(running, format!("GET {path} HTTP/1.1\r\nhost: {host}\r\n\r\n").as_bytes())

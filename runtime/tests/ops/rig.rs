@@ -11,7 +11,7 @@ use std::{
 
 use eyewall_runtime::{Config, Key, Running, Topology, TopologyBuilder, status::Status};
 
-use crate::support::{DEADLINE, Gate, Log, Numbers, each, wait_until};
+use crate::support::{DEADLINE, Gate, Log, Numbers, assert_contains, each, wait_until};
 
 pub const EYEWALL: &str = env!("CARGO_BIN_EXE_eyewall");
 
@@ -98,11 +98,6 @@ pub fn json(name: &str) -> serde_json::Value {
 pub fn has_row(text: &str, words: &str) -> bool {
     let words: Vec<_> = words.split(' ').collect();
     text.lines().any(|line| line.split_whitespace().collect::<Vec<_>>().starts_with(&words))
-}
-
-#[track_caller]
-pub fn assert_contains(text: &str, part: &str) {
-    assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }
 
 /// Sends these bytes to the metrics endpoint, and returns its whole response.

@@ -25,7 +25,7 @@ use nix::{
 
 use crate::{
     rig::*,
-    support::{DEADLINE, wait_until},
+    support::{DEADLINE, assert_contains, wait_until},
 };
 
 /// When this variable is set, a test plays the part of its own child process.

@@ -16,3 +16,8 @@ pub use tasks::{
     Call, Event, Numbers, Outcome, ScriptedBolt, ScriptedSpout, bolt, each, sink, spout,
 };
 pub use waiting::{DEADLINE, Gate, Log, settled, wait_until};
+
+#[track_caller]
+pub fn assert_contains(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
