@@ -69,14 +69,22 @@ final class Queries {
         };
     }
 
-    private <T> DataStream<T> untimed(String kind, TypeInformation<T> type, RecordSource.Decoder<T> decoder) {
-        var source = new RecordSource<>(events.resolve(kind), decoder);
-        return environment.fromSource(source, WatermarkStrategy.noWatermarks(), kind, type);
+    private <T> RecordSource.Kind<T> kind(String name, RecordSource.Decoder<T> decoder) {
+        return new RecordSource.Kind<>(events.resolve(name).toString(), decoder);
     }
 
-    private <T> DataStream<T> timed(String kind, TypeInformation<T> type, RecordSource.Decoder<T> decoder) {
-        var source = new RecordSource<>(events.resolve(kind), decoder);
-        return environment.fromSource(source, WatermarkStrategy.forBoundedOutOfOrderness(DISORDER), kind, type);
+    private <T> DataStream<T> untimed(String name, TypeInformation<T> type, RecordSource.Decoder<T> decoder) {
+        var source = new RecordSource<>(List.of(kind(name, decoder)));
+        return environment.fromSource(source, WatermarkStrategy.noWatermarks(), name, type);
+    }
+
+    private <T> DataStream<T> timed(String name, TypeInformation<T> type, RecordSource.Decoder<T> decoder) {
+        return timed(name, type, List.of(kind(name, decoder)));
+    }
+
+    private <T> DataStream<T> timed(String name, TypeInformation<T> type, List<RecordSource.Kind<T>> kinds) {
+        WatermarkStrategy<T> watermarks = WatermarkStrategy.forBoundedOutOfOrderness(DISORDER);
+        return environment.fromSource(new RecordSource<>(kinds), watermarks, name, type);
     }
 
     private static String text(ByteBuffer buffer) {
@@ -172,16 +180,16 @@ final class Queries {
                 .aggregate(new Highest(), rows, Types.LIST(TRIPLE), STRING);
     }
 
-    /** A union with a running aggregate, which unlike Flink's window join keeps no list of records. */
+    /** One source and a running aggregate, which unlike Flink's window join keeps no list of records. */
     private DataStream<String> newSellers() {
-        var persons = timed("persons", NAMED, (buffer, output) -> {
+        RecordSource.Kind<Tuple2<Long, String>> persons = kind("persons", (buffer, output) -> {
             long time = buffer.getLong();
             long id = buffer.getLong();
             skipText(buffer);
             output.collect(Tuple2.of(id, text(buffer)), time);
             skipText(buffer);
         });
-        var sellers = timed("auctions", NAMED, (buffer, output) -> {
+        RecordSource.Kind<Tuple2<Long, String>> sellers = kind("auctions", (buffer, output) -> {
             int start = buffer.position();
             buffer.position(start + 32);
             output.collect(Tuple2.of(buffer.getLong(start + 16), ""), buffer.getLong(start));
@@ -193,7 +201,7 @@ final class Queries {
                 out.collect(id + "\t" + person.f0 + "\t" + window.getStart());
             }
         };
-        return persons.union(sellers)
+        return timed("events", NAMED, List.of(persons, sellers))
                 .keyBy(event -> event.f0, LONG)
                 .window(TumblingEventTimeWindows.of(TEN_SECONDS))
                 .aggregate(new NameAndAuction(), rows, seen, STRING);

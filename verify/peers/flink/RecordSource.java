@@ -4,6 +4,7 @@ import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.channels.FileChannel;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicLong;
@@ -21,6 +22,9 @@ import org.apache.flink.core.io.SimpleVersionedSerializer;
 /**
  * Reads one file of records for each subtask, and checkpoints its offset. It decodes on the task's
  * own thread, which spares the handover of Flink's file source.
+ *
+ * <p>Given several kinds of records, it merges their files by time. That keeps them closer together
+ * than Flink's alignment of watermarks does, so few windows are open at once.
  */
 final class RecordSource<T> implements Source<T, RecordSource.Position, Void> {
     private static final long serialVersionUID = 1;
@@ -36,19 +40,20 @@ final class RecordSource<T> implements Source<T, RecordSource.Position, Void> {
         void decode(ByteBuffer buffer, ReaderOutput<T> output);
     }
 
-    record Position(long offset) implements SourceSplit {
+    /** The files of one kind of record, whose names are this prefix and the index of a subtask. */
+    record Kind<T>(String prefix, Decoder<T> decoder) implements Serializable {}
+
+    record Position(int kind, long offset) implements SourceSplit {
         @Override
         public String splitId() {
-            return "file";
+            return "file " + kind;
         }
     }
 
-    private final String prefix;
-    private final Decoder<T> decoder;
+    private final List<Kind<T>> kinds;
 
-    RecordSource(Path prefix, Decoder<T> decoder) {
-        this.prefix = prefix.toString();
-        this.decoder = decoder;
+    RecordSource(List<Kind<T>> kinds) {
+        this.kinds = kinds;
     }
 
     @Override
@@ -58,7 +63,12 @@ final class RecordSource<T> implements Source<T, RecordSource.Position, Void> {
 
     @Override
     public SourceReader<T, Position> createReader(SourceReaderContext context) throws IOException {
-        return new Reader(FileChannel.open(Path.of(prefix + "." + context.getIndexOfSubtask())));
+        var inputs = new ArrayList<Input<T>>();
+        for (var kind : kinds) {
+            var file = FileChannel.open(Path.of(kind.prefix() + "." + context.getIndexOfSubtask()));
+            inputs.add(new Input<>(file, kind.decoder()));
+        }
+        return new Reader(inputs);
     }
 
     @Override
@@ -82,12 +92,14 @@ final class RecordSource<T> implements Source<T, RecordSource.Position, Void> {
 
             @Override
             public byte[] serialize(Position position) {
-                return ByteBuffer.allocate(Long.BYTES).putLong(position.offset()).array();
+                var bytes = ByteBuffer.allocate(Integer.BYTES + Long.BYTES);
+                return bytes.putInt(position.kind()).putLong(position.offset()).array();
             }
 
             @Override
             public Position deserialize(int version, byte[] bytes) {
-                return new Position(ByteBuffer.wrap(bytes).getLong());
+                var buffer = ByteBuffer.wrap(bytes);
+                return new Position(buffer.getInt(), buffer.getLong());
             }
         };
     }
@@ -112,18 +124,45 @@ final class RecordSource<T> implements Source<T, RecordSource.Position, Void> {
         };
     }
 
-    // The interface declares that `close` may throw any exception, but this one throws no interrupt.
-    @SuppressWarnings("try")
-    private final class Reader implements SourceReader<T, Position> {
+    /** One file, and the part of it that has been read and not yet decoded. */
+    private static final class Input<T> {
         private final FileChannel file;
+        private final Decoder<T> decoder;
         private final ByteBuffer buffer =
                 ByteBuffer.allocateDirect(BUFFER_BYTES).order(ByteOrder.LITTLE_ENDIAN).flip();
         /** The offset in the file of the buffer's limit. */
         private long readTo;
         private boolean isAtEnd;
 
-        Reader(FileChannel file) {
+        Input(FileChannel file, Decoder<T> decoder) {
             this.file = file;
+            this.decoder = decoder;
+        }
+
+        /** Returns whether there is another record, which is then whole in the buffer. */
+        boolean hasRecord() throws IOException {
+            while (buffer.remaining() < LONGEST_RECORD && !isAtEnd) {
+                int read = file.read(buffer.compact(), readTo);
+                buffer.flip();
+                isAtEnd = read < 0;
+                readTo += Math.max(read, 0);
+            }
+            return buffer.hasRemaining();
+        }
+
+        /** Returns the time of the next record, or the greatest time if there is none. */
+        long nextTime() throws IOException {
+            return hasRecord() ? buffer.getLong(buffer.position()) : Long.MAX_VALUE;
+        }
+    }
+
+    // The interface declares that `close` may throw any exception, but this one throws no interrupt.
+    @SuppressWarnings("try")
+    private final class Reader implements SourceReader<T, Position> {
+        private final List<Input<T>> inputs;
+
+        Reader(List<Input<T>> inputs) {
+            this.inputs = inputs;
         }
 
         @Override
@@ -131,29 +170,33 @@ final class RecordSource<T> implements Source<T, RecordSource.Position, Void> {
             if (STARTED.get() == 0) {
                 STARTED.compareAndSet(0, System.nanoTime());
             }
-            for (int count = 0; count < RECORDS_IN_A_POLL; count++) {
-                while (buffer.remaining() < LONGEST_RECORD && !isAtEnd) {
-                    int read = file.read(buffer.compact(), readTo);
-                    buffer.flip();
-                    isAtEnd = read < 0;
-                    readTo += Math.max(read, 0);
+            var oldest = inputs.get(0);
+            for (var other : inputs.subList(1, inputs.size())) {
+                if (other.nextTime() < oldest.nextTime()) {
+                    oldest = other;
                 }
-                if (!buffer.hasRemaining()) {
-                    return InputStatus.END_OF_INPUT;
-                }
-                decoder.decode(buffer, output);
+            }
+            if (!oldest.hasRecord()) {
+                return InputStatus.END_OF_INPUT;
+            }
+            for (int count = 0; count < RECORDS_IN_A_POLL && oldest.hasRecord(); count++) {
+                oldest.decoder.decode(oldest.buffer, output);
             }
             return InputStatus.MORE_AVAILABLE;
         }
 
         @Override
         public List<Position> snapshotState(long checkpoint) {
-            return List.of(new Position(readTo - buffer.remaining()));
+            var positions = new ArrayList<Position>();
+            for (var input : inputs) {
+                positions.add(new Position(positions.size(), input.readTo - input.buffer.remaining()));
+            }
+            return positions;
         }
 
         @Override
         public void addSplits(List<Position> restored) {
-            readTo = restored.get(0).offset();
+            restored.forEach(position -> inputs.get(position.kind()).readTo = position.offset());
         }
 
         @Override
@@ -169,7 +212,9 @@ final class RecordSource<T> implements Source<T, RecordSource.Position, Void> {
 
         @Override
         public void close() throws IOException {
-            file.close();
+            for (var input : inputs) {
+                input.file.close();
+            }
         }
     }
 

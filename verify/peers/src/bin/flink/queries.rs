@@ -19,8 +19,8 @@ use serde::{Deserialize, Serialize};
 use crate::{
     events::PARALLELISM,
     records::{
-        BidAuctions, Bidders, Bids, Candidate, CategoryTen, LocalPersons, PersonsAndSellers,
-        Ranked, TextLines, Timed,
+        Bid, BidAuctions, Bidders, Bids, CategoryTen, LocalPersons, Persons, Sellers, TextLines,
+        Timed,
     },
     source::{Decoder, Source},
 };
@@ -28,6 +28,10 @@ use crate::{
 const DISORDER: Duration = Duration::from_secs(4);
 const TEN_SECONDS: Duration = Duration::from_secs(10);
 const SLIDE: Duration = Duration::from_secs(2);
+const SHARDS: u64 = 64;
+
+/// Two numbers, and a third by which they are ranked.
+type Ranked = (u64, u64, u64);
 
 /// Builds the query with this name, which writes its rows into the directory `rows`.
 pub fn topology(name: &str, events: &Path, rows: PathBuf) -> Result<Topology> {
@@ -55,7 +59,7 @@ impl Query<'_> {
     fn source<D: Decoder>(&mut self) -> SpoutDeclarer<Source<D>> {
         let events = self.events.to_owned();
         let open = move |task: &_| Source::open(&events, task);
-        self.topology.spout(D::FILES[0], open).executors(D::FILES.len() * PARALLELISM)
+        self.topology.spout(D::FILE, open).executors(PARALLELISM)
     }
 
     fn timed_source<D: Decoder<Out = Timed>>(&mut self) -> KeyedStream<Timed, u64> {
@@ -76,18 +80,18 @@ impl Query<'_> {
     fn hot_auctions(&mut self) -> Stream<str> {
         let bids = self.timed_source::<BidAuctions>();
         let sliding = Windows::sliding(TEN_SECONDS, SLIDE);
-        let emit = |&auction: &u64, window: Window, count, out: &mut Output<(i64, Ranked)>| {
-            out.emit((window.end - 1, (window.end.cast_unsigned(), auction, count)));
+        let emit = |&auction: &u64, window: Window, count, out: &mut Output<(i64, u64, u64)>| {
+            out.emit((window.end - 1, auction, count));
             Ok(())
         };
         let counts = self.topology.window_count("count", &bids, sliding, emit);
         let counts = counts.executors(PARALLELISM).stream();
         let hottest = self.topology.window_aggregate(
             "hottest",
-            &KeyedStream::event_time(&counts, |(time, _)| time, |&(time, _)| time),
+            &KeyedStream::event_time(&counts, |count| &count.0, |count| count.0),
             Windows::tumbling(SLIDE),
-            |best, &(_, count)| {
-                keep_highest(best, count);
+            |best, &(time, auction, count)| {
+                keep_highest(best, (time.cast_unsigned() + 1, auction, count));
                 Ok(())
             },
             merge_highest,
@@ -102,67 +106,55 @@ impl Query<'_> {
     }
 
     fn highest_bids(&mut self) -> Stream<str> {
-        let bids = self.source::<Bids>().timestamps(DISORDER, |bid| bid.0).stream();
+        let bids = self.source::<Bids>().timestamps(DISORDER, |bid| bid.time).stream();
+        let by_shard =
+            KeyedStream::event_time_by(&bids, |bid| bid.auction % SHARDS, |bid| bid.time);
         let of_shards =
-            self.highest("shards", &bids, |window, bid, out: &mut Output<Candidate>| {
-                out.emit((window.end - 1, 0, bid));
-            });
-        self.highest(
-            "all",
-            &of_shards,
-            |window, (auction, bidder, price), out: &mut Output<str>| {
-                out.emit(&format!("{}\t{auction}\t{bidder}\t{price}", window.end));
-            },
-        )
+            self.highest("shards", &by_shard, |bid, out: &mut Output<Bid>| out.emit(bid));
+        let all = KeyedStream::event_time_by(&of_shards, |_| 0, |bid| bid.time);
+        self.highest("all", &all, |Bid { time, auction, bidder, price }, out: &mut Output<str>| {
+            out.emit(&format!("{}\t{auction}\t{bidder}\t{price}", time + 1));
+        })
     }
 
+    /// Calls `emit` with the highest bids of each key and window, at the window's last moment.
     fn highest<U: Tuple + ?Sized>(
         &mut self,
         name: &str,
-        bids: &Stream<Candidate>,
-        emit: impl Fn(Window, Ranked, &mut Output<U>) + Send + Sync + 'static,
+        bids: &KeyedStream<Bid, u64>,
+        emit: impl Fn(Bid, &mut Output<U>) + Send + Sync + 'static,
     ) -> Stream<U> {
         let highest = self.topology.window_aggregate(
             name,
-            &KeyedStream::event_time(bids, |bid| &bid.1, |bid| bid.0),
+            bids,
             Windows::tumbling(TEN_SECONDS),
             |best, bid| {
-                keep_highest(best, bid.2);
+                keep_highest(best, (bid.auction, bid.bidder, bid.price));
                 Ok(())
             },
             merge_highest,
             move |_, window, best, out| {
-                best.iter().for_each(|&bid| emit(window, bid, out));
+                for &(auction, bidder, price) in best {
+                    emit(Bid { time: window.end - 1, auction, bidder, price }, out);
+                }
                 Ok(())
             },
         );
         highest.executors(PARALLELISM).stream()
     }
 
-    /// A union of the persons and the auctions, with a running aggregate.
     fn new_sellers(&mut self) -> Stream<str> {
-        let both = self.source::<PersonsAndSellers>();
-        let both = both.timestamps(DISORDER, |event| event.0).stream();
-        let join = self.topology.window_aggregate(
+        let auctions = self.timed_source::<Sellers>();
+        let persons = self.source::<Persons>().timestamps(DISORDER, |person| person.0).stream();
+        let join = self.topology.window_join(
             "join",
-            &KeyedStream::event_time(&both, |event| &event.1, |event| event.0),
+            &auctions,
+            &KeyedStream::event_time(&persons, |person| &person.1, |person| person.0),
             Windows::tumbling(TEN_SECONDS),
-            |seen: &mut Seen, (_, _, name)| {
-                if name.is_empty() {
-                    seen.has_auction = true;
-                } else {
-                    seen.name = Some(Owned::new(name)?);
-                }
-                Ok(())
-            },
-            |seen, other| {
-                seen.has_auction |= other.has_auction;
-                seen.name = seen.name.take().or_else(|| other.name.clone());
-            },
-            |id, window, seen, out: &mut Output<str>| {
-                if let Seen { name: Some(name), has_auction: true } = seen {
+            |id, window, auctions, persons, out: &mut Output<str>| {
+                if let ([_, ..], [(_, _, name)]) = (auctions, persons) {
                     let mut row = String::with_capacity(64);
-                    write!(row, "{id}\t{}\t{}", name.get(), window.start)?;
+                    write!(row, "{id}\t{name}\t{}", window.start)?;
                     out.emit(&row);
                 }
                 Ok(())
@@ -208,13 +200,6 @@ fn keep_highest(best: &mut Vec<Ranked>, candidate: Ranked) {
 #[expect(clippy::ptr_arg, reason = "a merge takes two aggregates of one type")]
 fn merge_highest(best: &mut Vec<Ranked>, other: &Vec<Ranked>) {
     other.iter().for_each(|&candidate| keep_highest(best, candidate));
-}
-
-/// What a window has seen of one person.
-#[derive(Default, Serialize, Deserialize)]
-struct Seen {
-    name: Option<Owned<str>>,
-    has_auction: bool,
 }
 
 #[derive(Serialize, Deserialize)]

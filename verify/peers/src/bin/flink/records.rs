@@ -1,6 +1,6 @@
 //! What each query takes from the records.
 
-use eyewall_runtime::{Result, Timestamp};
+use eyewall_runtime::{Result, Timestamp, Tuple};
 
 use crate::source::{Decoder, Record};
 
@@ -11,7 +11,7 @@ pub type Timed = (Timestamp, u64);
 pub struct LocalPersons;
 
 impl Decoder for LocalPersons {
-    const FILES: &[&str] = &["persons"];
+    const FILE: &str = "persons";
     type Out = (u64, &'static str, &'static str, &'static str);
 
     fn decode<'a>(record: &mut Record<'a>) -> Result<Option<(u64, &'a str, &'a str, &'a str)>> {
@@ -31,7 +31,7 @@ impl Decoder for LocalPersons {
 pub struct CategoryTen;
 
 impl Decoder for CategoryTen {
-    const FILES: &[&str] = &["auctions"];
+    const FILE: &str = "auctions";
     type Out = (u64, u64);
 
     fn decode(record: &mut Record<'_>) -> Result<Option<(u64, u64)>> {
@@ -40,24 +40,33 @@ impl Decoder for CategoryTen {
     }
 }
 
-/// The time, id and name of each person, and the time and the seller of each auction, with no name.
-pub struct PersonsAndSellers;
+/// The time, id and name of each person.
+pub struct Persons;
 
-impl Decoder for PersonsAndSellers {
-    const FILES: &[&str] = &["persons", "auctions"];
+impl Decoder for Persons {
+    const FILE: &str = "persons";
     type Out = (Timestamp, u64, &'static str);
 
     fn decode<'a>(record: &mut Record<'a>) -> Result<Option<(Timestamp, u64, &'a str)>> {
         let time = record.time();
         let id = record.number();
-        if record.kind == 1 {
-            let [seller, _] = [(); 2].map(|()| record.number());
-            return Ok(Some((time, seller, "")));
-        }
         record.bytes();
         let name = record.text()?;
         record.bytes();
         Ok(Some((time, id, name)))
+    }
+}
+
+/// The time and the seller of each auction.
+pub struct Sellers;
+
+impl Decoder for Sellers {
+    const FILE: &str = "auctions";
+    type Out = Timed;
+
+    fn decode(record: &mut Record<'_>) -> Result<Option<Timed>> {
+        let [time, _, seller, _] = [(); 4].map(|()| record.number());
+        Ok(Some((time.cast_signed(), seller)))
     }
 }
 
@@ -68,7 +77,7 @@ pub type BidAuctions = BidField<2>;
 pub type Bidders = BidField<3>;
 
 impl<const INDEX: usize> Decoder for BidField<INDEX> {
-    const FILES: &[&str] = &["bids"];
+    const FILE: &str = "bids";
     type Out = Timed;
 
     fn decode(record: &mut Record<'_>) -> Result<Option<Timed>> {
@@ -77,28 +86,30 @@ impl<const INDEX: usize> Decoder for BidField<INDEX> {
     }
 }
 
-/// Two numbers, and a third by which they are ranked.
-pub type Ranked = (u64, u64, u64);
-/// A time, a key, and what is ranked among that key's tuples.
-pub type Candidate = (Timestamp, u8, Ranked);
+#[derive(Tuple)]
+pub struct Bid {
+    pub time: Timestamp,
+    pub auction: u64,
+    pub bidder: u64,
+    pub price: u64,
+}
 
-/// The auction, bidder and price of each bid, keyed by a shard of the auctions.
 pub struct Bids;
 
 impl Decoder for Bids {
-    const FILES: &[&str] = &["bids"];
-    type Out = Candidate;
+    const FILE: &str = "bids";
+    type Out = Bid;
 
-    fn decode(record: &mut Record<'_>) -> Result<Option<Candidate>> {
+    fn decode(record: &mut Record<'_>) -> Result<Option<Bid>> {
         let [time, price, auction, bidder] = [(); 4].map(|()| record.number());
-        Ok(Some((time.cast_signed(), (auction % 64) as u8, (auction, bidder, price))))
+        Ok(Some(Bid { time: time.cast_signed(), auction, bidder, price }))
     }
 }
 
 pub struct TextLines;
 
 impl Decoder for TextLines {
-    const FILES: &[&str] = &["lines"];
+    const FILE: &str = "lines";
     type Out = str;
 
     fn decode<'a>(record: &mut Record<'a>) -> Result<Option<&'a str>> {

@@ -40,7 +40,7 @@ pub fn run_ours(query: &str, events: &Path, settings: &[String]) -> Result<Run> 
 pub fn child(query: &str, events: &Path, directory: &Path, settings: &[String]) -> Result {
     let config = Config::new()
         .set("topology.worker.threads", "auto")
-        .set("topology.watermark.max.drift.secs", 30)
+        .set("topology.watermark.max.drift.secs", 3)
         .set("topology.guarantee", "exactly-once")
         .set("topology.state.dir", directory.join("state").to_str().ok_or("a path is not text")?);
     let config = settings.iter().try_fold(config, |config, setting| config.assign(setting))?;

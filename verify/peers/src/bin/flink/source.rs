@@ -6,17 +6,14 @@ use std::{
 
 use eyewall_runtime::{Context, Next, Result, Spout, SpoutOutput, Tuple};
 
-use crate::events::PARALLELISM;
-
 const BUFFER_BYTES: usize = 64 << 10;
 const LONGEST_RECORD: usize = 1024;
+const RECORDS_IN_A_CALL: usize = 256;
 
 /// When the first spout of this process was activated.
 pub static STARTED: OnceLock<Instant> = OnceLock::new();
 
 pub struct Record<'a> {
-    /// The index of its file's name in `Decoder::FILES`.
-    pub kind: usize,
     /// The bytes from its next field on.
     rest: &'a [u8],
 }
@@ -45,8 +42,8 @@ impl<'a> Record<'a> {
 
 /// Takes one record, and returns what the query needs of it, if anything.
 pub trait Decoder: Send + 'static {
-    /// The files whose union it reads. Each has `PARALLELISM` parts, and each part has a task.
-    const FILES: &[&str];
+    /// The name of its files. There is one for each task.
+    const FILE: &str;
     type Out: Tuple + ?Sized;
 
     fn decode<'a>(record: &mut Record<'a>) -> Result<Option<<Self::Out as Tuple>::View<'a>>>;
@@ -54,7 +51,7 @@ pub trait Decoder: Send + 'static {
 
 pub struct Source<D> {
     file: File,
-    kind: usize,
+    file_len: u64,
     buffer: Box<[u8]>,
     /// The part of the buffer that has not been decoded.
     start: usize,
@@ -67,11 +64,10 @@ pub struct Source<D> {
 
 impl<D: Decoder> Source<D> {
     pub fn open(events: &Path, task: &Context) -> Result<Self> {
-        let kind = task.task_index() / PARALLELISM;
-        let part = task.task_index() % PARALLELISM;
+        let file = File::open(events.join(format!("{}.{}", D::FILE, task.task_index())))?;
         Ok(Self {
-            file: File::open(events.join(format!("{}.{part}", D::FILES[kind])))?,
-            kind,
+            file_len: file.metadata()?.len(),
+            file,
             buffer: vec![0; BUFFER_BYTES].into(),
             start: 0,
             end: 0,
@@ -86,7 +82,7 @@ impl<D: Decoder> Source<D> {
         self.offset += self.start as u64;
         self.start = 0;
         self.end = self.file.read_at(&mut self.buffer, self.offset)?;
-        self.is_at_end = self.offset + self.end as u64 == self.file.metadata()?.len();
+        self.is_at_end = self.offset + self.end as u64 == self.file_len;
         Ok(())
     }
 }
@@ -107,9 +103,15 @@ impl<D: Decoder> Spout for Source<D> {
         if self.start == self.end {
             return Ok(Next::Finished);
         }
-        let mut record = Record { kind: self.kind, rest: &self.buffer[self.start..self.end] };
-        if let Some(tuple) = D::decode(&mut record)? {
-            out.emit(tuple);
+        let mut record = Record { rest: &self.buffer[self.start..self.end] };
+        let least_left = if self.is_at_end { 1 } else { LONGEST_RECORD };
+        for _ in 0..RECORDS_IN_A_CALL {
+            if record.rest.len() < least_left {
+                break;
+            }
+            if let Some(tuple) = D::decode(&mut record)? {
+                out.emit(tuple);
+            }
         }
         self.start = self.end - record.rest.len();
         Ok(Next::Emitted)
