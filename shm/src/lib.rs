@@ -49,5 +49,7 @@ pub use send::{Sender, Slot};
 #[doc(hidden)]
 pub mod __private {
     pub use crate::mesh::peek_mesh;
-    pub use crate::process::{SignalListener, exit_on_signal_in_process_one, kill_with_parent};
+    pub use crate::process::{
+        GroupGuard, SignalListener, exit_on_signal_in_process_one, kill_with_parent,
+    };
 }

@@ -50,6 +50,7 @@ keys! { PER_COMPONENT:
     SUBPROCESS_TIMEOUT = "topology.subprocess.timeout.secs",
     SUBPROCESS_MAX_RESTARTS = "topology.subprocess.max.restarts",
     SUBPROCESS_MAX_MESSAGE = "topology.subprocess.max.message.bytes",
+    SUBPROCESS_ACKS_UNTRACKED = "topology.subprocess.acks.untracked",
     SUBPROCESS_DIR = "topology.subprocess.dir",
 }
 

@@ -151,9 +151,9 @@ fn details(definition: &Definition, component: &Component) -> Details {
 }
 
 fn grouping(kind: &GroupingKind) -> Grouping<Json> {
-    match kind.clone() {
+    match kind {
         GroupingKind::Shuffle => Grouping::shuffle(),
-        GroupingKind::Fields(fields) => Grouping::<Json>::fields(move |tuple| tuple.key(&fields)),
+        GroupingKind::Fields(fields) => Grouping::json_fields(fields),
         GroupingKind::All => Grouping::all(),
         GroupingKind::Global => Grouping::global(),
         GroupingKind::Direct => Grouping::direct(),

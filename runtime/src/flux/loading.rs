@@ -75,7 +75,10 @@ impl Flux {
         serve_if_worker(&[&self.topology]);
         let published = snapshot::publish(&self.definition);
         let _file = published.map_err(RunError::while_trying_to("pass the topology to workers"))?;
-        tracing::info!("starting {:?}; Ctrl-C stops it", self.topology.name());
+        tracing::info!(
+            "starting {:?}; Ctrl-C drains it, and a second one aborts it",
+            self.topology.name()
+        );
         self.topology.run(self.definition.settings.config.clone())
     }
 
@@ -120,7 +123,11 @@ fn read(source: &Source) -> Result<Definition> {
     let (mut definition, includes) = read_document(&source.file, &substitution)?;
     let directory = directory_of(&source.file);
     for include in includes {
-        let (included, nested) = read_document(&find(&include, &directory)?, &substitution)?;
+        let path = find(&include, &directory)?;
+        if path.canonicalize().is_ok_and(|path| source.file.canonicalize().ok() == Some(path)) {
+            return Err(include.place.refuse("the file includes itself"));
+        }
+        let (included, nested) = read_document(&path, &substitution)?;
         if let Some(Include { place, file, .. }) = nested.first() {
             tracing::warn!("{}: ignoring {file:?}, since includes go one level deep", place.0);
         }

@@ -23,6 +23,7 @@ pub fn samples() -> Vec<Vec<u8>> {
     ];
     let word = |key| match key {
         keys::INSECURE | keys::TIMEOUTS_ENABLED | keys::OWN_THREADS => "yes",
+        keys::SUBPROCESS_ACKS_UNTRACKED => "no",
         keys::PIN_THREADS => "yes\ntopology.worker.threads: auto",
         keys::TRANSPORT => "shm",
         keys::WAIT => "sleep",

@@ -56,6 +56,7 @@ mod tests {
             overrides: Config::new(),
             on_failure: OnFailure::EndRun,
             replaceable: false,
+            may_be_slow: false,
             time: Default::default(),
             outputs: vec![OutputStream {
                 name: "default",

@@ -25,6 +25,7 @@ pub(crate) struct Component {
     pub(crate) overrides: Config,
     pub(crate) on_failure: OnFailure,
     pub(crate) replaceable: bool,
+    pub(crate) may_be_slow: bool,
     pub(crate) time: TimeUse,
     /// The first is the default stream.
     pub(crate) outputs: Vec<OutputStream>,
@@ -110,13 +111,19 @@ impl Graph {
 
     /// Returns the spouts upstream of `component`, whose tuple trees can reach it.
     pub(crate) fn spouts_above(&self, component: ComponentId) -> Vec<ComponentId> {
-        let mut above = vec![false; self.components.len()];
-        let mut unvisited = self.sources(component);
+        let above = self.mark_upstream(self.sources(component));
+        (0..above.len()).filter(|&id| above[id] && self.components[id].is_spout).collect()
+    }
+
+    /// Returns for each component whether it is one of `starts`, or upstream of one.
+    pub(crate) fn mark_upstream(&self, starts: Vec<ComponentId>) -> Vec<bool> {
+        let mut is_marked = vec![false; self.components.len()];
+        let mut unvisited = starts;
         while let Some(next) = unvisited.pop() {
-            if !std::mem::replace(&mut above[next], true) {
+            if !std::mem::replace(&mut is_marked[next], true) {
                 unvisited.extend(self.sources(next));
             }
         }
-        (0..above.len()).filter(|&id| above[id] && self.components[id].is_spout).collect()
+        is_marked
     }
 }

@@ -11,7 +11,7 @@ use super::{emitter::Emitter, error::EmitError, target::Target};
 use crate::{
     Grouping, Targets, TaskId, Tuple,
     record::Tag,
-    routing::{ChooseFn, Combiner, KeyFn, Rule},
+    routing::{ChooseFn, Combiner, KeyFn, Rule, TryKeyFn},
 };
 
 /// What a sending executor is told about one subscription.
@@ -68,6 +68,7 @@ pub(super) enum Choice<T: Tuple + ?Sized> {
     },
     /// A test harness takes direct emits and others alike.
     Capture,
+    TryFields(TryKeyFn<T>),
 }
 
 impl<T: Tuple + ?Sized> Subscription<T> {
@@ -82,6 +83,7 @@ impl<T: Tuple + ?Sized> Subscription<T> {
             }
             Rule::Shuffle | Rule::LocalOrShuffle => Choice::InTurn,
             Rule::Fields(key) => Choice::Fields(key.clone()),
+            Rule::TryFields(key) => Choice::TryFields(key.clone()),
             Rule::Combining(make) => Choice::Combining(make()),
             Rule::LoadAware => {
                 emitter.lanes.make_interchangeable(subscriber.input, targets.as_slice().into());
@@ -158,6 +160,10 @@ impl<T: Tuple + ?Sized> Subscription<T> {
             Choice::Fields(key) => {
                 chosen.push(self.targets[key.key(tuple).task_index(tasks)]);
             }
+            Choice::TryFields(key) => match key(tuple) {
+                Ok(key) => chosen.push(self.targets[key.task_index(tasks)]),
+                Err(error) => emitter.refuse(format!("cannot group a tuple for {bolt:?}: {error}")),
+            },
             Choice::Combining(combiner) => combine(&mut **combiner, &self.targets, emitter, tuple),
             Choice::PartialKey { key, sent } => {
                 let [first, second] = key.key(tuple).candidates(tasks);

@@ -13,6 +13,11 @@ use crate::{
 
 /// The unit of an executor's buffer sizes.
 const SLOT_BYTES: usize = 64;
+const DEFAULT_SLOTS: usize = 16384;
+/// A stop must wait for all that is queued on the way to a slow bolt, so those queues are short.
+const SLOTS_BEFORE_SLOW_BOLT: usize = 64;
+const DEFAULT_STOP_TIMEOUT: Duration = Duration::from_secs(30);
+const STOP_TIMEOUT_WITH_SLOW_BOLT: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
@@ -100,7 +105,15 @@ impl Settings {
         let on_sigterm = config.choice(keys::ON_SIGTERM, &[("stop", false), ("leave", true)])?;
         let checkpoint_interval = Self::checkpoint_interval(config)?;
         let has_ackers = config.number(keys::ACKERS, 0..=limits::EXECUTORS)? != Some(0);
-        let components = graph.components.iter().map(|c| ComponentSettings::new(c, config));
+        let ids = 0..graph.components.len();
+        let slow_bolts = Vec::from_iter(ids.filter(|&id| graph.components[id].may_be_slow));
+        let stop_timeout =
+            if slow_bolts.is_empty() { DEFAULT_STOP_TIMEOUT } else { STOP_TIMEOUT_WITH_SLOW_BOLT };
+        let components = graph.components.iter().zip(graph.mark_upstream(slow_bolts)).map(
+            |(component, leads_to_slow_bolt)| {
+                ComponentSettings::new(component, config, leads_to_slow_bolt)
+            },
+        );
         Ok(Self {
             config: config.clone(),
             workers,
@@ -115,7 +128,7 @@ impl Settings {
             checkpoint_interval,
             state_dir: config.get(keys::STATE_DIR)?,
             state_discard: config.names(keys::STATE_DISCARD)?,
-            stop_timeout: config.seconds(keys::STOP_TIMEOUT)?.unwrap_or(Duration::from_secs(30)),
+            stop_timeout: config.seconds(keys::STOP_TIMEOUT)?.unwrap_or(stop_timeout),
             max_restarts: config.number(keys::MAX_RESTARTS, 0..=1 << 30)?.unwrap_or(10) as u32,
             stuck_after: config.seconds(keys::STUCK_AFTER)?.unwrap_or(Duration::from_secs(30)),
             idle_after: config.seconds(keys::IDLE_AFTER)?,
@@ -181,12 +194,20 @@ impl Settings {
 }
 
 impl ComponentSettings {
-    fn new(component: &Component, shared: &Config) -> Result<Self, ConfigError> {
+    fn new(
+        component: &Component,
+        shared: &Config,
+        leads_to_slow_bolt: bool,
+    ) -> Result<Self, ConfigError> {
         component.overrides.check_overrides()?;
         let config = shared.clone().merge(component.overrides.clone());
         let cap = config.number(keys::MAX_PARALLELISM, 1..=1 << 30)?.unwrap_or(usize::MAX);
         let (executors, tasks) = component.declared_counts();
-        let buffer = |key| Ok(config.power_of_two(key, 1 << 24)?.unwrap_or(16384) * SLOT_BYTES);
+        let buffer =
+            |key, slots| Ok(config.power_of_two(key, 1 << 24)?.unwrap_or(slots) * SLOT_BYTES);
+        // A spout's queue holds only acks.
+        let has_short_queue = leads_to_slow_bolt && !component.is_spout;
+        let receive_slots = if has_short_queue { SLOTS_BEFORE_SLOW_BOLT } else { DEFAULT_SLOTS };
         let timeout = config.seconds(keys::TIMEOUT)?.unwrap_or(Duration::from_secs(30));
         let waits = [
             ("adaptive", Wait::Adaptive),
@@ -199,8 +220,8 @@ impl ComponentSettings {
         Ok(Self {
             executors: executors.min(cap),
             tasks: tasks.min(cap),
-            receive_bytes: buffer(keys::RECEIVE_BUFFER)?,
-            send_bytes: buffer(keys::SEND_BUFFER)?,
+            receive_bytes: buffer(keys::RECEIVE_BUFFER, receive_slots)?,
+            send_bytes: buffer(keys::SEND_BUFFER, DEFAULT_SLOTS)?,
             own_threads: config.get(keys::OWN_THREADS)?.unwrap_or(false),
             wait: config.choice(keys::WAIT, &waits)?.unwrap_or_default(),
             timeout: config.get(keys::TIMEOUTS_ENABLED)?.unwrap_or(true).then_some(timeout),
@@ -210,4 +231,25 @@ impl ComponentSettings {
             config: Arc::new(config),
         })
     }
+}
+
+#[test]
+fn a_slow_bolt_changes_only_defaults_and_only_the_queues_that_lead_to_it() {
+    let mut topology = crate::Topology::builder("slow");
+    let lines = topology.spout("lines", crate::spouts::Lines::stdin).stream();
+    let passed = topology.filter("before", &lines, |_| true).stream();
+    let slow = topology.filter("slow", &passed, |_| true).stream();
+    topology.sink("after", &slow, |_| Ok(()));
+    topology.sink("beside", &lines, |_| Ok(()));
+    let mut graph = Arc::into_inner(topology.build().unwrap().graph).unwrap();
+    let figures = |graph: &Graph, config: Config| {
+        let settings = Settings::new(graph, &config).unwrap();
+        let slots = settings.components.iter().map(|it| it.receive_bytes / SLOT_BYTES);
+        (settings.stop_timeout.as_secs(), Vec::from_iter(slots))
+    };
+    assert_eq!(figures(&graph, Config::new()), (30, vec![16384; 5]));
+    graph.components[2].may_be_slow = true;
+    assert_eq!(figures(&graph, Config::new()), (600, vec![16384, 64, 64, 16384, 16384]));
+    let config = Config::new().set(keys::STOP_TIMEOUT, 5).set(keys::RECEIVE_BUFFER, 1024);
+    assert_eq!(figures(&graph, config), (5, vec![1024; 5]));
 }

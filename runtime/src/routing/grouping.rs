@@ -6,9 +6,10 @@ use super::{
     combiner::{Combiner, Table},
     key_function::KeyFunction,
 };
-use crate::{Key, KeyPart, TaskId, Tuple};
+use crate::{Key, KeyPart, Result, TaskId, Tuple};
 
 pub(crate) type KeyFn<T> = Arc<dyn KeyFunction<T>>;
+pub(crate) type TryKeyFn<T> = Arc<dyn Fn(&<T as Tuple>::View<'_>) -> Result<Key> + Send + Sync>;
 pub(crate) type ChooseFn<T> = Box<dyn FnMut(&<T as Tuple>::View<'_>, &mut Targets)>;
 
 /// How a stream's tuples are shared out among a bolt's tasks. Unless they are
@@ -21,6 +22,9 @@ pub(crate) enum Rule<T: Tuple + ?Sized> {
     LoadAware,
     LocalOrShuffle,
     Fields(KeyFn<T>),
+    /// A fields grouping in which a tuple without a key fails its sender.
+    #[cfg_attr(not(feature = "shell"), expect(dead_code, reason = "only JSON may lack a field"))]
+    TryFields(TryKeyFn<T>),
     Combining(Box<dyn Fn() -> Box<dyn Combiner<T>> + Send + Sync>),
     PartialKey(KeyFn<T>),
     All,
@@ -92,7 +96,7 @@ impl<T: Tuple + ?Sized> Grouping<T> {
             Rule::Shuffle => "shuffle",
             Rule::LoadAware => "load-aware",
             Rule::LocalOrShuffle => "local-or-shuffle",
-            Rule::Fields(_) => "fields",
+            Rule::Fields(_) | Rule::TryFields(_) => "fields",
             Rule::Combining(_) => COMBINING,
             Rule::PartialKey(_) => "partial-key",
             Rule::All => ALL,

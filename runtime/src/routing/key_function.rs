@@ -30,12 +30,24 @@ impl<T: Tuple + ?Sized, F: Fn(&T::View<'_>) -> Key + Send + Sync> KeyFunction<T>
                 let index = self(tuple).task_index(packs.len());
                 (!packs[index].push_short(sender, bytes.len(), ends)).then_some(index)
             }
-            _ => pack_any::<T>(self(tuple), tuple, sender, packs),
+            Some(_) => pack_long_string::<T>(self(tuple), tuple, sender, packs),
+            None => pack_any::<T>(self(tuple), tuple, sender, packs),
         }
     }
 }
 
+/// This is out of line, so that the way of the short strings needs few registers.
 #[inline(never)]
+fn pack_long_string<T: Tuple + ?Sized>(
+    key: Key,
+    tuple: &T::View<'_>,
+    sender: u32,
+    packs: &mut [PackWriter],
+) -> Option<usize> {
+    pack_any::<T>(key, tuple, sender, packs)
+}
+
+#[inline(always)]
 fn pack_any<T: Tuple + ?Sized>(
     key: Key,
     tuple: &T::View<'_>,

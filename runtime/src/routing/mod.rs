@@ -7,7 +7,7 @@ mod key_function;
 mod port;
 
 pub(crate) use combiner::Combiner;
-pub(crate) use grouping::{ALL, COMBINING, ChooseFn, DIRECT, KeyFn, Rule};
+pub(crate) use grouping::{ALL, COMBINING, ChooseFn, DIRECT, KeyFn, Rule, TryKeyFn};
 pub use grouping::{Grouping, Targets};
 pub use key::{Key, KeyPart};
 pub use port::Port;

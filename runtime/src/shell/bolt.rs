@@ -24,11 +24,14 @@ use crate::{Bolt, Context, Drain, Flush, Output, Result, Source, Timestamp, conf
 
 /// The most ticks that a drain adds, to have the child settle what it keeps.
 const MAX_EXTRA_TICKS: u32 = 100;
-/// How long a drain waits for a child that has never acked, and so perhaps never does.
-const WAIT_FOR_FIRST_ACK: Duration = Duration::from_secs(3);
 /// How long a child has to exit once its input has been closed, after a drain and otherwise.
 const EXIT_TIMEOUT_AFTER_DRAIN: Duration = Duration::from_secs(5);
 const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
+/// An abort does not wait long for a task, and a child with work left would not exit in time.
+const EXIT_TIMEOUT_WITH_WORK_LEFT: Duration = Duration::from_millis(250);
+
+const KILLED_WITHOUT_ACKS: &str = "its child did not exit at the end of its input and was killed, \
+    and without acks nothing shows that it had finished";
 
 type Out = Output<JsonTuple<'static>>;
 
@@ -36,7 +39,12 @@ type Out = Output<JsonTuple<'static>>;
 ///
 /// The child is given some milliseconds of tuples ahead, and may emit, ack and fail at any time. If it
 /// dies, the tuples that it has not settled fail and another child is started. If any of those were
-/// untracked, the run goes on but ends with an error.
+/// untracked, the run goes on but ends with an error. So it does if the child fails an untracked tuple.
+/// It must ack the others, unless `topology.subprocess.acks.untracked` is false.
+///
+/// Declare its [`output_fields`](crate::Declarer::output_fields). Without them its tuples have no
+/// field names, and can be read only by position. It [may be slow](Bolt::may_be_slow), so the queues
+/// that lead to it are short by default.
 ///
 /// A checkpoint cannot hold what a child has in memory. A topology that runs exactly once therefore
 /// refuses the bolt unless it is declared [replaceable](crate::Declarer::replaceable), which is true
@@ -164,21 +172,24 @@ impl ShellBolt {
                 None => child.wake(when),
             }
         }
-        self.exchange.inputs.make_room(&self.exchange.pipeline, self.now, out);
+        let Exchange { inputs, pipeline, .. } = &mut self.exchange;
+        if !self.launcher.settings.acks_untracked {
+            inputs.release_untracked(pipeline, out);
+        }
+        inputs.make_room(pipeline, self.now, out);
         self.regulate(out);
         Ok(())
     }
 
     /// Pauses the input while the child has enough, so that the senders wait.
-    fn regulate(&self, out: &mut Out) {
-        let Exchange { pipeline, inputs, .. } = &self.exchange;
+    fn regulate(&mut self, out: &mut Out) {
         let is_ready = self.child.as_ref().is_some_and(Child::has_shaken_hands);
-        if is_ready && !pipeline.is_full() && !inputs.is_full() {
+        if is_ready && !self.exchange.is_full(self.now) {
             out.resume_input();
         } else {
             out.pause_input();
         }
-        out.set_busy(pipeline.awaits_answer());
+        out.set_busy(self.exchange.pipeline.awaits_answer() || self.exchange.is_behind);
     }
 
     fn handle_death(&mut self, death: &Death, out: &mut Out) -> Result {
@@ -195,25 +206,53 @@ impl ShellBolt {
         Ok(())
     }
 
-    /// Says what the child still kept when it ended.
+    /// Says what the child left unacked when it ended. Nothing tells a child that never acks from
+    /// one that kept the tuples for a batch, so any untracked ones count as lost.
     fn report_unsettled(&mut self) {
-        let Exchange { inputs, settles, .. } = &self.exchange;
-        let count = inputs.len();
+        let Self { exchange: Exchange { inputs, .. }, launcher, .. } = self;
+        let count = inputs.len() + inputs.given_up();
         if count == 0 {
             return;
         }
         let mut text = format!("its child has ended with unacked tuples ({count} in all)");
-        if self.launcher.settings.tick.is_none() {
+        if launcher.settings.tick.is_none() {
             text += &format!("; if it batches them, it needs {}", keys::TICK);
         }
-        if !settles {
-            // It may have kept them for a batch, or it may just never ack.
-            self.launcher.warn(&text);
-        } else if inputs.untracked() > 0 {
-            self.bad_end.get_or_insert(text);
-        } else {
-            self.launcher.task.report_error(text);
+        if inputs.untracked() + inputs.given_up() == 0 {
+            return launcher.task.report_error(text);
         }
+        if launcher.settings.acks_untracked {
+            let key = keys::SUBPROCESS_ACKS_UNTRACKED;
+            text += &format!("; if it is not meant to ack, set {key} to false");
+        }
+        self.bad_end.get_or_insert(text);
+    }
+
+    /// Ends a child that has had no last call, because its task moves or the run is aborted.
+    fn dismiss_early(&mut self, child: Child) -> Result {
+        let mut discarded = 0_u64;
+        let has_work = self.exchange.inputs.len() > 0;
+        let timeout = if has_work { EXIT_TIMEOUT_WITH_WORK_LEFT } else { EXIT_TIMEOUT };
+        child.dismiss(Grace::InAll(timeout), |action, _| {
+            match action {
+                Action::Emit(_) => discarded += 1,
+                Action::Ack(id) => drop(self.exchange.inputs.take(id.get())?),
+                Action::Fail(_) | Action::Sync => {}
+            }
+            Ok(Handled::Done)
+        })?;
+        // The task's successor starts from a checkpoint, which has left nothing with the child.
+        if self.launcher.task.is_exactly_once() {
+            return Ok(());
+        }
+        if self.exchange.inputs.untracked() + self.exchange.inputs.given_up() > 0 {
+            self.report_unsettled();
+        }
+        if discarded > 0 {
+            let text = format!("its child emitted as the task was closed ({discarded} in all)");
+            self.bad_end.get_or_insert(text);
+        }
+        Ok(())
     }
 
     /// Sends a tick, unless the child has yet to get through the last. Returns whether it did.
@@ -302,18 +341,17 @@ impl Bolt for ShellBolt {
             return Ok(Flush::Done);
         }
         self.serve(out)?;
-        let Exchange { pipeline, inputs, settles, changed_at, .. } = &self.exchange;
+        let Exchange { pipeline, inputs, changed_at, .. } = &self.exchange;
         if pipeline.backlog() > 0 {
             return Ok(Flush::Pending);
         }
 
         // The protocol has no flush, but a child that batches acts on ticks.
         let keeps_inputs = inputs.len() > 0;
-        let patience =
-            if *settles { self.launcher.settings.timeout / 2 } else { WAIT_FOR_FIRST_ACK };
+        let patience = self.launcher.settings.timeout / 2;
         let may_yet_settle = keeps_inputs && changed_at.elapsed() < patience;
-        let wants_tick = self.has_input_since_tick
-            || (keeps_inputs && *settles && self.extra_ticks < MAX_EXTRA_TICKS);
+        let wants_tick =
+            self.has_input_since_tick || (keeps_inputs && self.extra_ticks < MAX_EXTRA_TICKS);
         if wants_tick && self.launcher.settings.tick.is_some() && self.child.is_some() {
             self.extra_ticks += u32::from(self.send_tick(true));
             self.serve(out)?;
@@ -335,9 +373,14 @@ impl Bolt for ShellBolt {
                 self.exchange.handle(action, outbox, self.now, out)
             };
             let death = child.dismiss(Grace::AfterEachEmit(EXIT_TIMEOUT_AFTER_DRAIN), handle)?;
-            // Libraries differ in the status that they exit with at the end of their input.
-            let crash = death.filter(|death| death.is_by_signal);
-            self.bad_end = crash.map(|death| death.explain(" after the end of its input"));
+            self.bad_end = match death {
+                // Libraries differ in the status that they exit with at the end of their input.
+                Some(death) => {
+                    death.is_by_signal.then(|| death.explain(" after the end of its input"))
+                }
+                None if self.launcher.settings.acks_untracked => None,
+                None => Some(KILLED_WITHOUT_ACKS.into()),
+            };
         }
         self.report_unsettled();
         out.set_busy(false);
@@ -347,20 +390,11 @@ impl Bolt for ShellBolt {
 
     fn close(&mut self) -> Result {
         if let Some(child) = self.child.take() {
-            let mut discarded = 0_u64;
-            child.dismiss(Grace::InAll(EXIT_TIMEOUT), |action, _| {
-                discarded += u64::from(matches!(action, Action::Emit(_)));
-                Ok(Handled::Done)
-            })?;
-            if discarded > 0 {
-                self.launcher.warn(&format!(
-                    "discarding what its child emitted as the task was closed ({discarded} in all)"
-                ));
-            }
+            self.dismiss_early(child)?;
         }
         let failed = self.exchange.failed_untracked;
         if failed > 0 && !self.launcher.task.is_exactly_once() {
-            self.launcher.warn(&format!(
+            self.bad_end.get_or_insert(format!(
                 "its child failed untracked tuples, which no spout replays ({failed} in all)"
             ));
         }
@@ -374,6 +408,10 @@ impl Bolt for ShellBolt {
             }
         };
         Err(format!("the results are incomplete: {cause}").into())
+    }
+
+    fn may_be_slow() -> bool {
+        true
     }
 }
 

@@ -297,7 +297,7 @@ impl Child {
         let last_words = match error {
             Some((error, _)) => Some(format!("its last error was: {}", last_line(&error))),
             None if stderr.is_empty() => None,
-            None => Some(format!("its standard error ended with: {}", stderr.join("\n"))),
+            None => Some(format!("its standard error ended with: {}", stderr.join(" | "))),
         };
         Death {
             is_by_signal: cause.is_none() && status.is_some_and(|status| status.signal().is_some()),

@@ -12,6 +12,7 @@ use super::{
     outputs::Outputs,
     pipeline::Pipeline,
     settings::Settings,
+    throttle::Throttle,
     tuple::JsonTuple,
     watcher::WakeUp,
 };
@@ -29,8 +30,10 @@ pub(super) struct Exchange {
     pub(super) inputs: Inputs,
     outputs: Outputs,
     pub(super) pipeline: Pipeline,
-    /// True once the child has acked or failed anything, even a tick.
-    pub(super) settles: bool,
+    /// This is `None` for a bolt that ticks, since it may keep any number of inputs until a tick.
+    throttle: Option<Throttle>,
+    /// True if the throttle held the input back when it was last asked.
+    pub(super) is_behind: bool,
     /// True if the child has acked an input since this was last cleared.
     pub(super) has_acked: bool,
     /// How many untracked inputs the child has failed.
@@ -49,7 +52,8 @@ impl Exchange {
             inputs: Inputs::new(settings.message_timeout),
             outputs: Outputs::new(task),
             pipeline: Pipeline::new(now),
-            settles: false,
+            throttle: settings.tick.is_none().then(|| Throttle::new(settings.message_timeout, now)),
+            is_behind: false,
             has_acked: false,
             failed_untracked: 0,
             was_answered: false,
@@ -85,6 +89,13 @@ impl Exchange {
         }
     }
 
+    /// Returns whether the child has enough tuples for now.
+    pub(super) fn is_full(&mut self, now: Instant) -> bool {
+        let kept = self.inputs.len().saturating_sub(self.pipeline.backlog());
+        self.is_behind = self.throttle.as_mut().is_some_and(|it| it.holds_back(kept, now));
+        self.is_behind || self.pipeline.is_full() || self.inputs.is_full()
+    }
+
     pub(super) fn send_batch(&mut self, child: &mut Child) {
         let now = Instant::now();
         if !self.pipeline.awaits_answer() {
@@ -115,9 +126,11 @@ impl Exchange {
                 self.was_answered |= emission.needs_task_ids;
             }
             Action::Ack(id) | Action::Fail(id) => {
-                self.settles = true;
                 if let Some(input) = self.inputs.take(id.get())? {
                     self.changed_at = now;
+                    if let Some(throttle) = &mut self.throttle {
+                        throttle.note_settled();
+                    }
                     if matches!(action, Action::Ack(_)) {
                         self.has_acked = true;
                         input.ack(out);

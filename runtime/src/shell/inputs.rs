@@ -27,8 +27,12 @@ pub(super) struct Inputs {
     next_id: u64,
     /// No input with a lower id is unsettled.
     settled_below: u64,
+    /// No untracked input with a lower id is left to release.
+    released_below: u64,
     /// Inputs up to this id may have been given up on.
     last_expired: u64,
+    /// How many untracked inputs were given up on, and have not been acked or failed since.
+    given_up: usize,
     /// True once a child has acked or failed an input.
     is_any_settled: bool,
     swept_at: Option<Instant>,
@@ -42,7 +46,9 @@ impl Inputs {
             unsettled,
             next_id: 2,
             settled_below: 0,
+            released_below: 0,
             last_expired: 0,
+            given_up: 0,
             is_any_settled: false,
             swept_at: None,
             message_timeout,
@@ -59,6 +65,10 @@ impl Inputs {
 
     pub(super) fn untracked(&self) -> usize {
         self.unsettled.values().filter(|input| !input.held.is_tracked()).count()
+    }
+
+    pub(super) fn given_up(&self) -> usize {
+        self.given_up
     }
 
     pub(super) fn next_id(&self) -> u64 {
@@ -88,7 +98,11 @@ impl Inputs {
     /// Takes out the input that the child acks or fails. It is `None` for a tick, and for an input
     /// that was settled before: pystorm does that after an exception.
     pub(super) fn take(&mut self, id: &str) -> Result<Option<Held>> {
-        let input = self.unsettled.remove(&self.parse(id)?);
+        let id = self.parse(id)?;
+        let input = self.unsettled.remove(&id);
+        if input.is_none() && id % 2 == 0 && id <= self.last_expired {
+            self.given_up = self.given_up.saturating_sub(1);
+        }
         self.is_any_settled |= input.is_some();
         Ok(input.map(|input| input.held))
     }
@@ -124,19 +138,33 @@ impl Inputs {
         }
     }
 
-    /// If the table is full, fails the inputs that have timed out. If the child never acks, it also
-    /// forgets the untracked inputs that the child has been through.
+    /// Acks the untracked inputs that the child has been through, and returns how many there were.
+    pub(super) fn release_untracked(&mut self, pipeline: &Pipeline, out: &mut Out) -> usize {
+        let first_ahead = pipeline.oldest_id().unwrap_or(self.next_id);
+        let before = self.len();
+        for id in (self.released_below..first_ahead).filter(|id| id % 2 == 0) {
+            if let Some(input) = self.unsettled.remove(&id) {
+                input.held.ack(out);
+            }
+        }
+        self.released_below = first_ahead;
+        before - self.len()
+    }
+
+    /// If the table is full, fails the inputs that have timed out. If the child has never acked, it
+    /// also gives up on the untracked inputs that the child has been through.
     pub(super) fn make_room(&mut self, pipeline: &Pipeline, now: Instant, out: &mut Out) {
         if !self.is_full() || self.swept_at.is_some_and(|at| now - at < SWEEP_PERIOD) {
             return;
         }
         if !self.is_any_settled {
-            let first_ahead = pipeline.oldest_id().unwrap_or(self.next_id);
-            self.unsettled.retain(|&id, input| id >= first_ahead || input.held.is_tracked());
+            self.given_up += self.release_untracked(pipeline, out);
+            self.last_expired = self.last_expired.max(self.released_below.saturating_sub(1));
         }
         let timeout = self.message_timeout;
         for (id, input) in self.unsettled.extract_if(|_, input| now - input.kept_at > timeout) {
             self.last_expired = self.last_expired.max(id);
+            self.given_up += usize::from(!input.held.is_tracked());
             input.held.fail(out);
         }
         // Only a search that freed little has to wait before the next.

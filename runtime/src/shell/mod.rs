@@ -25,13 +25,21 @@
 //! let lines = lines.output_fields(["line"]).own_threads().stream();
 //! let split = topology.bolt("split", |task| ShellBolt::open(["python3", "split.py"], task));
 //! let words = split.output_fields(["word"]).executors(2).shuffle(&lines).stream();
-//! topology.bolt("print", |_| Print).fields(&words, |tuple| tuple.key(["word"]));
+//! topology.bolt("print", |_| Print).subscribe(&words, Grouping::json_fields(["word"]));
 //! topology.build()?.run(Config::new())?;
 //! # Ok::<(), BoxError>(())
 //! ```
 //!
 //! A child's log and its standard error go to `tracing`. A child that crashes or hangs is started
 //! again, without what it held in memory. One that breaks the protocol fails its task.
+//!
+//! | Key under `topology.subprocess` | Default | Sets |
+//! | --- | --- | --- |
+//! | `timeout.secs` | 30 | How long a child may be silent while it owes an answer |
+//! | `max.restarts` | 10 | How many times in a row a child is restarted |
+//! | `max.message.bytes` | 64 MiB | The largest message from a child |
+//! | `dir` | The worker's | A child's working directory |
+//! | `acks.untracked` | true | Whether a bolt's child acks the tuples that no spout tracks |
 
 mod bolt;
 mod child;
@@ -39,6 +47,7 @@ mod exchange;
 pub(crate) mod framing;
 mod handshake;
 mod inputs;
+mod key;
 mod launcher;
 mod liveness;
 pub(crate) mod message;
@@ -49,6 +58,7 @@ mod pipeline;
 mod process;
 mod settings;
 mod spout;
+mod throttle;
 mod tuple;
 mod watcher;
 mod watermark;

@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use eyewall_shm::__private::kill_with_parent;
+use eyewall_shm::__private::{GroupGuard, kill_with_parent};
 use nix::{
     fcntl::{FcntlArg, OFlag, fcntl},
     poll::{PollFd, PollFlags, poll},
@@ -46,9 +46,11 @@ impl Program {
     }
 }
 
-/// Dropping it kills the child, and every process that the child has started in its group.
+/// Dropping it kills the child, and every process that the child has started in its group. So does
+/// the death of this process.
 pub(super) struct Process {
     child: Child,
+    group_guard: Option<GroupGuard>,
     /// It does not block, and is `None` once it has been closed.
     pub(super) stdin: Option<PipeWriter>,
     /// The child's end of its input. While this is open, no write raises SIGPIPE.
@@ -95,14 +97,18 @@ impl Process {
             if send_child.send(child).is_ok() && has_started { watcher.run() } else { Vec::new() }
         })?;
         let child = started.recv().map_err(io::Error::other)??;
-        Ok(Self {
+        let mut process = Self {
             child,
+            group_guard: None,
             stdin: Some(stdin),
             stdin_reader,
             stdout,
             requests,
             watcher: Some(watcher),
-        })
+        };
+        // If this fails, dropping the process ends the child.
+        process.group_guard = Some(GroupGuard::new(&process.child)?);
+        Ok(process)
     }
 
     fn pid(&self) -> Pid {

@@ -12,6 +12,8 @@ pub(crate) struct Settings {
     pub(super) timeout: Duration,
     pub(super) max_restarts: usize,
     pub(super) max_message: usize,
+    /// If this is false, an untracked input is done once the child has been through it.
+    pub(super) acks_untracked: bool,
     pub(crate) directory: Option<PathBuf>,
     pub(super) message_timeout: Duration,
     pub(super) tick: Option<Duration>,
@@ -28,6 +30,7 @@ impl Settings {
             timeout: seconds(keys::SUBPROCESS_TIMEOUT)?,
             max_restarts: config.number(keys::SUBPROCESS_MAX_RESTARTS, 0..=1 << 30)?.unwrap_or(10),
             max_message: max_message.unwrap_or(64 << 20),
+            acks_untracked: config.get(keys::SUBPROCESS_ACKS_UNTRACKED)?.unwrap_or(true),
             directory: config.get(keys::SUBPROCESS_DIR)?,
             message_timeout: seconds(keys::TIMEOUT)?,
             tick: config.seconds(keys::TICK)?,

@@ -65,7 +65,8 @@ enum Turn {
     Activation,
 }
 
-/// The id that a [`ShellSpout`]'s child gave a message.
+/// The id that a [`ShellSpout`]'s child gave a message. It is opaque, and public only because it is
+/// that spout's [`Spout::Id`].
 #[derive(Debug)]
 pub struct MessageId {
     generation: u32,
@@ -253,7 +254,7 @@ impl Spout for ShellSpout {
         if why == Failure::TimedOut && !std::mem::replace(&mut self.has_timed_out, true) {
             self.launcher.warn(&format!(
                 "a message has timed out ({}), so a bolt is too slow or does not ack; further \
-                 time-outs are only counted",
+                 timeouts are only counted",
                 keys::TIMEOUT
             ));
         }

@@ -3,9 +3,9 @@
 use std::{borrow::Cow, fmt};
 
 use serde::{Deserialize, Deserializer, Serialize, de};
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
 
-use crate::{Key, KeyPart, Tuple, limits, tuple::TupleError};
+use crate::{Tuple, limits, tuple::TupleError};
 
 /// Follows each name. A name has no control characters.
 const AFTER_NAME: char = '\n';
@@ -15,7 +15,7 @@ const BEFORE_VALUES: char = '\0';
 /// JSON values with named fields. Its stream type is `JsonTuple<'static>`.
 ///
 /// The values travel as text, so they reach the next child exactly as they were written, and are
-/// parsed only when they are asked for.
+/// parsed only when they are asked for. To keep or compare a tuple, take its [values](Self::values).
 ///
 /// ```
 /// use eyewall_runtime::shell::JsonTuple;
@@ -76,6 +76,7 @@ impl JsonTuple<'_> {
     }
 
     /// Parses one field's value. For text ask for a `String`, since a `&str` cannot undo escapes.
+    /// A `serde_json::Value` takes a value of any type.
     ///
     /// # Errors
     ///
@@ -105,22 +106,7 @@ impl JsonTuple<'_> {
             .map_err(|error| JsonError(format!("cannot read the tuple's values: {error}")))
     }
 
-    /// Returns the key of these fields, for a fields grouping. Equal values have equal keys, however
-    /// their JSON is spelled. Strings and integers have the keys that [`Key::of`] gives them.
-    ///
-    /// # Panics
-    ///
-    /// If it has no such field. In a grouping, that fails the task that emits the tuple.
-    pub fn key(&self, fields: impl IntoIterator<Item: AsRef<str>>) -> Key {
-        let mut key = Key::of(NoParts);
-        for field in fields {
-            let json = self.raw(field.as_ref()).unwrap_or_else(|error| panic!("{error}"));
-            key = add_json(json, key);
-        }
-        key
-    }
-
-    fn raw(&self, field: &str) -> Result<&str, JsonError> {
+    pub(super) fn raw(&self, field: &str) -> Result<&str, JsonError> {
         let Some(index) = self.fields().position(|name| name == field) else {
             let fields = Vec::from_iter(self.fields());
             return Err(JsonError(format!("the tuple has no field {field:?}, only {fields:?}")));
@@ -172,49 +158,6 @@ impl<'de> de::Visitor<'de> for Nth {
     }
 }
 
-/// Gives the key that parts are added to.
-struct NoParts;
-
-impl KeyPart for NoParts {
-    fn add_to(&self, key: Key) -> Key {
-        key
-    }
-}
-
-fn add_json(json: &str, key: Key) -> Key {
-    if let Ok(text) = serde_json::from_str::<&str>(json) {
-        return text.add_to(key);
-    }
-    match serde_json::from_str(json) {
-        Ok(value) => add_value(&value, key),
-        // It is nested too deeply or has half a surrogate pair, so only its spelling is known.
-        Err(_) => json.add_to(key),
-    }
-}
-
-fn add_value(value: &Value, key: Key) -> Key {
-    match value {
-        Value::Null => None::<bool>.add_to(key),
-        Value::Bool(flag) => flag.add_to(key),
-        Value::String(text) => text.add_to(key),
-        Value::Number(number) => match (number.as_i128(), number.as_f64().unwrap_or_default()) {
-            (Some(whole), _) => whole.add_to(key),
-            // Python writes 1.0 where JavaScript writes 1.
-            (None, real) if real.fract() == 0.0 => (real as i128).add_to(key),
-            (None, real) => real.to_bits().add_to(key),
-        },
-        Value::Array(items) => {
-            items.iter().fold(items.len().add_to(key), |key, item| add_value(item, key))
-        }
-        Value::Object(fields) => {
-            // Another crate of the program may have made maps keep their order.
-            let mut fields = Vec::from_iter(fields);
-            fields.sort_unstable_by_key(|(name, _)| *name);
-            fields.iter().fold(key, |key, (name, value)| add_value(value, name.add_to(key)))
-        }
-    }
-}
-
 impl Tuple for JsonTuple<'static> {
     type View<'a> = JsonTuple<'a>;
 
@@ -251,19 +194,6 @@ impl fmt::Debug for JsonTuple<'_> {
 }
 
 #[test]
-fn equal_values_have_one_key_however_they_are_spelled() {
-    let key = |json: &str| {
-        JsonTuple { names: "a\nb\n".into(), values: format!("[0, {json}]").into() }.key(["b"])
-    };
-    assert_eq!([key(r#""zoë""#), key(r#""zo\u00eb""#)], [Key::of("zoë"); 2]);
-    assert_eq!([key("-7"), key("-7.0"), key("-70e-1")], [Key::of(-7); 3]);
-    assert_eq!(key(r#"{"x": [1, null], "y": 0.5}"#), key(r#"{"y":5e-1,"x":[1.0,null]}"#));
-    assert_ne!(key("[1, 2]"), key("[2, 1]"));
-    let pair = JsonTuple::new(["region", "id"], ("eu", 7)).unwrap();
-    assert_eq!(pair.key(["region", "id"]), Key::of(("eu", 7)));
-}
-
-#[test]
 fn a_mistake_names_the_field() {
     let refusal = |made: Result<JsonTuple<'_>, JsonError>| made.unwrap_err().to_string();
     assert!(refusal(JsonTuple::new(["a", "b"], [1])).contains(r#"each of ["a", "b"]"#));
@@ -275,4 +205,22 @@ fn a_mistake_names_the_field() {
     let missing = tuple.get::<u8>("b").unwrap_err().to_string();
     assert_eq!(missing, r#"the tuple has no field "b", only ["a"]"#);
     assert!(tuple.get::<String>("a").unwrap_err().to_string().contains(r#"the field "a""#));
+}
+
+#[test]
+fn a_missing_field_has_no_key() {
+    let missing = JsonTuple::new(["a"], [1]).unwrap().key(["a", "b"]).unwrap_err();
+    assert_eq!(missing.to_string(), r#"the tuple has no field "b", only ["a"]"#);
+    for damaged in [&b"a\n\0[]"[..], b"a\n\0[1", b"a\n\0", b"\0"] {
+        assert!(JsonTuple::read(damaged).unwrap().key(["a"]).is_err());
+    }
+}
+
+/// Saved state may hold tuples, so this must never change.
+#[test]
+fn a_tuple_keeps_its_encoding() {
+    let tuple = JsonTuple::new(["word", "count"], ("storm", 3)).unwrap();
+    let mut bytes = vec![0; JsonTuple::size(&tuple)];
+    JsonTuple::write(&tuple, &mut bytes).unwrap();
+    assert_eq!(bytes, b"word\ncount\n\0[\"storm\",3]");
 }

@@ -167,8 +167,12 @@ impl Stderr {
     fn log_line(&mut self) {
         let line = String::from_utf8_lossy(self.line.trim_ascii_end()).into_owned();
         self.line.clear();
-        if !line.is_empty() {
-            tracing::info!("{}: {line}", self.label);
+        if line.is_empty() {
+            return;
+        }
+        tracing::info!("{}: {line}", self.label);
+        // The frames of a stack trace are indented, and would crowd out the error itself.
+        if !line.starts_with([' ', '\t']) {
             if self.last_lines.len() == KEPT_LINES {
                 self.last_lines.pop_front();
             }

@@ -119,6 +119,20 @@ pub trait Bolt: Send + 'static {
     fn close(&mut self) -> Result {
         Ok(())
     }
+
+    /// Returns whether a tuple may take this bolt milliseconds or more, so that it could not work off
+    /// the default queues within a stop. That changes two defaults:
+    ///
+    /// - `topology.executor.receive.buffer.size` is 64 for this bolt and every bolt upstream of it.
+    /// - `topology.stop.timeout.secs` is 600.
+    ///
+    /// It is asked of the type before any task is opened, so a `Box<dyn Bolt>` is never slow.
+    fn may_be_slow() -> bool
+    where
+        Self: Sized,
+    {
+        false
+    }
 }
 
 /// The answer of a task that was handed saved state and does not know what to do with it.

@@ -80,15 +80,27 @@ macro_rules! forward_to_boxed {
 #[deny(clippy::missing_trait_methods, reason = "a default would hide the boxed bolt's own method")]
 impl<B: Bolt> Bolt for Box<B> {
     forward_to_boxed!(B::In, B::Out);
+
+    fn may_be_slow() -> bool {
+        B::may_be_slow()
+    }
 }
 
 /// Lets a program choose a bolt while it runs.
 #[deny(clippy::missing_trait_methods, reason = "as above")]
 impl<I: Tuple + ?Sized, O: Tuple + ?Sized> Bolt for Box<dyn Bolt<In = I, Out = O>> {
     forward_to_boxed!(I, O);
+
+    fn may_be_slow() -> bool {
+        false
+    }
 }
 
 #[deny(clippy::missing_trait_methods, reason = "as above")]
 impl<I: Tuple + ?Sized, O: Tuple + ?Sized> Bolt for Box<dyn Bolt<In = I, Out = O> + Send> {
     forward_to_boxed!(I, O);
+
+    fn may_be_slow() -> bool {
+        false
+    }
 }

@@ -9,7 +9,7 @@ use super::{
     opened::{IntoBolt, IntoSpout, Token},
 };
 use crate::{
-    BuildError, Config, Context, OnFailure, Result, Tuple,
+    Bolt, BuildError, Config, Context, OnFailure, Result, Tuple,
     executor::{BoltFactory, ComponentCode, ExecutorFactory, SpoutFactory},
     graph::{self, Component, Graph, OutputStream, TimeUse},
     output::Router,
@@ -66,7 +66,8 @@ impl TopologyBuilder {
         open: impl Fn(&Context) -> B + Send + Sync + 'static,
     ) -> BoltDeclarer<B::Bolt> {
         let factory = BoltFactory::new(move |task| open(task).into_result(Token));
-        self.add(name, false, size_of::<B::Bolt>() == 0, factory)
+        let bolt = self.add(name, false, size_of::<B::Bolt>() == 0, factory);
+        bolt.edit(|component| component.may_be_slow = <B::Bolt as Bolt>::may_be_slow())
     }
 
     fn add<C, T: Tuple + ?Sized>(
@@ -92,6 +93,7 @@ impl TopologyBuilder {
             overrides: Config::new(),
             on_failure: OnFailure::default(),
             replaceable,
+            may_be_slow: false,
             time: TimeUse::default(),
             outputs: vec![OutputStream::new::<T>("default")],
             inputs: Vec::new(),

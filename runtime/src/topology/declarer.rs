@@ -275,15 +275,16 @@ impl<B: Bolt<Out = T>, T: Tuple + ?Sized> Declarer<B, T> {
     }
 
     /// Changes the grouping of the last stream that was subscribed for [`Bolt::execute`]. It is for
-    /// a [closure](crate::TopologyBuilder::flat_map), which starts with a shuffle.
-    ///
-    /// # Panics
-    ///
-    /// If there is no such stream.
+    /// a [closure](crate::TopologyBuilder::flat_map), which starts with a shuffle. If there is no such
+    /// stream, the topology is not built.
     pub fn grouping(self, grouping: Grouping<B::In>) -> Self {
         let mut draft = self.draft.borrow_mut();
         let last = draft.code[self.id].inputs.iter().rposition(|input| input.handler.is_none());
-        let last = last.expect("a bolt must subscribe to a stream before its grouping is changed");
+        let Some(last) = last else {
+            drop(draft);
+            self.refuse("it must subscribe to a stream before its grouping is changed");
+            return self;
+        };
         draft.graph().components[self.id].inputs[last].grouping_name = grouping.name();
         draft.code[self.id].inputs[last].grouping = Box::new(grouping);
         drop(draft);

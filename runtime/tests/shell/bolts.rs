@@ -1,6 +1,6 @@
 //! Shell bolts whose children work.
 
-use std::time::Duration;
+use std::{fs, time::Duration};
 
 use eyewall_runtime::{shell::*, *};
 use serde_json::json;
@@ -137,14 +137,86 @@ fn a_null_anchor_is_no_anchor() {
 }
 
 #[test]
-fn a_child_that_never_acks_is_drained_too() {
+fn a_child_that_is_declared_not_to_ack_is_drained_too() {
     let log = Log::default();
-    let status = run(Config::new(), |topology| {
+    let status = run(Config::new().set("topology.subprocess.acks.untracked", false), |topology| {
         let numbers = numbers(topology, 0..200, None);
         let child = topology.bolt("child", shell_bolt(r#"emit "$values""#)).shuffle(&numbers);
         topology.bolt("sink", collect(&log)).shuffle(&child.stream());
     });
     assert_eq!((errors(&status.unwrap()), log.all()), (vec![], singles(0..200)));
+}
+
+#[test]
+fn a_drain_waits_for_the_first_batch_of_a_child_that_has_never_acked() {
+    // It acks no tick, and acts on the third.
+    let body = r#"case $message in
+        *__tick*) ticks=$((ticks + 1)); [ $ticks = 3 ] || continue
+          set -- $kept; emit "[$#]"; for id in $kept; do ack; done;;
+        *) kept="$kept $id";; esac"#;
+    let log = Log::default();
+    run(Config::new(), |topology| {
+        let numbers = numbers(topology, 0..50, None);
+        let batch = topology.bolt("batch", shell_bolt(body)).tick(Duration::from_secs(3600));
+        topology.bolt("sink", collect(&log)).shuffle(&batch.shuffle(&numbers).stream());
+    })
+    .unwrap();
+    assert_eq!(log.all(), ["[50]"]);
+}
+
+#[test]
+fn by_default_a_stop_has_only_short_queues_to_drain_on_the_way_to_a_child() {
+    on_each_transport(|config| {
+        let directory = tempfile::tempdir().unwrap();
+        let log = Log::default();
+        let body = r#"until [ -e open ]; do sleep 0.01; done; emit "$values"; ack"#;
+        let running = start(config.set("topology.subprocess.dir", directory.path()), |topology| {
+            let numbers = numbers(topology, 0..u64::MAX, None);
+            let relay = topology.bolt("relay", |_| {
+                bolt::<Json, Json>(|call, out| {
+                    if let Call::Execute(tuple) = call {
+                        out.emit(tuple);
+                    }
+                    Ok(())
+                })
+            });
+            let child = topology.bolt("child", shell_bolt(body));
+            let passed = child.shuffle(&relay.shuffle(&numbers).stream()).stream();
+            topology.bolt("sink", collect(&log)).shuffle(&passed);
+        });
+        let emitted = || running.control().status().unwrap().counts("numbers").emitted;
+        wait_until("the spout has begun", || emitted() > 100);
+        let queued = settled(emitted);
+        assert!(queued < 3000, "{queued} tuples are queued");
+        fs::write(directory.path().join("open"), "").unwrap();
+        let status = running.stop().unwrap();
+        assert_eq!(log.all(), singles(0..status.counts("numbers").emitted));
+    });
+}
+
+#[test]
+fn a_grouping_by_json_fields_follows_their_key_and_refuses_a_tuple_without_them() {
+    let group_by = |field: &str, tasks| {
+        run(Config::new(), |topology| {
+            let numbers = numbers(topology, 0..100, None);
+            let open = |task: &Context| {
+                let (index, count) = (task.task_index(), task.task_count());
+                bolt::<Json, ()>(move |call, _| {
+                    if let Call::Execute(tuple) = call {
+                        assert_eq!(Key::of(tuple.get::<u64>("n")?).task_index(count), index);
+                    }
+                    Ok(())
+                })
+            };
+            let sink = topology.bolt("sink", open).tasks(tasks);
+            sink.subscribe(&numbers, Grouping::json_fields([field]));
+        })
+    };
+    for tasks in [1, 3] {
+        assert_eq!(group_by("n", tasks).unwrap().counts("sink").executed, 100);
+        let expected = r#""numbers" task 1 failed: cannot group a tuple for "sink": the tuple has no field "m", only ["n"]"#;
+        assert_eq!(group_by("m", tasks).unwrap_err().to_string(), expected);
+    }
 }
 
 #[test]
@@ -162,6 +234,23 @@ fn a_slow_child_holds_its_senders_back_and_counts_as_busy() {
     let (idle, time) =
         (after.executors[0].idle - before.executors[0].idle, after.uptime - before.uptime);
     assert!(idle < time / 2, "it was idle for {idle:?} of {time:?}");
+}
+
+#[test]
+fn a_child_that_answers_at_once_and_acks_slowly_holds_its_senders_back_too() {
+    let directory = tempfile::tempdir().unwrap();
+    let body = r#"echo $id >>todo; [ $worker ] && continue
+        tail -n +1 -f todo | while read -r id; do sleep 0.02; emit [0]; ack; done & worker=$!"#;
+    let log = Log::default();
+    let running =
+        start(Config::new().set("topology.subprocess.dir", directory.path()), |topology| {
+            let numbers = numbers(topology, 0..u64::MAX, None);
+            let child = topology.bolt("child", shell_bolt(body)).shuffle(&numbers);
+            topology.bolt("sink", collect(&log)).shuffle(&child.stream());
+        });
+    log.wait_for(100);
+    let counts = running.control().status().unwrap().counts("child");
+    assert!(counts.executed < 2 * counts.emitted + 2000, "{counts:?}");
 }
 
 #[test]

@@ -31,9 +31,10 @@ fn survive(config: Config, fault: &str) -> String {
 
 #[test]
 fn a_child_that_crashes_is_started_again_while_its_tuples_fail() {
-    let error = survive(Config::new(), "echo oh no >&2; printf '{\"comm'; exit 3");
+    let error =
+        survive(Config::new(), "printf 'oh\\n  at a frame\\nno\\n' >&2; printf '{\"comm'; exit 3");
     let expected = "its child exited with status 3, and is started again in 10ms; its standard error \
-                    ended with: oh no";
+                    ended with: oh | no";
     assert_eq!(error, expected);
 }
 
@@ -106,6 +107,11 @@ fn a_child_that_ends_with_work_undone_makes_the_run_end_with_an_error() {
     for (body, expected) in [
         ("trap 'kill -9 $$' EXIT; ack", "was killed by SIGKILL after the end of its input"),
         ("[ $values = [0] ] && ack", "has ended with unacked tuples (2 in all)"),
+        (":", "has ended with unacked tuples (3 in all)"),
+        (
+            r#"send "{\"command\":\"fail\",\"id\":$id}""#,
+            "failed untracked tuples, which no spout replays (3 in all)",
+        ),
     ] {
         let outcome = run(short_timeout(), |topology| {
             let numbers = numbers(topology, 0..3, None);
@@ -113,6 +119,57 @@ fn a_child_that_ends_with_work_undone_makes_the_run_end_with_an_error() {
         });
         let error = outcome.unwrap_err().to_string();
         assert_contains(&error, &format!("the results are incomplete: its child {expected}"));
+    }
+}
+
+#[test]
+fn a_child_that_does_not_ack_and_must_be_killed_at_the_end_may_have_left_work_undone() {
+    let outcome = run(Config::new().set("topology.subprocess.acks.untracked", false), |topology| {
+        let numbers = numbers(topology, 0..3, None);
+        topology.bolt("child", shell_bolt("trap 'sleep 600' EXIT")).shuffle(&numbers);
+    });
+    assert_contains(&outcome.unwrap_err().to_string(), "nothing shows that it had finished");
+}
+
+#[test]
+fn untracked_tuples_that_were_too_many_to_keep_count_as_lost_too() {
+    // One process answers the heartbeats, since a loop in `sh` would take too long.
+    let answer = r#"sync; exec sed -un 's/.*__heartbeat.*/{"command":"sync"}\nend/p'"#;
+    let script = format!("{PRELUDE} receive; {answer}");
+    let outcome = run(short_timeout(), |topology| {
+        let numbers = numbers(topology, 0..101_000, None);
+        let open = move |task: &Context| ShellBolt::open(["sh", "-c", &script], task);
+        topology.bolt("child", open).shuffle(&numbers);
+    });
+    let error = outcome.unwrap_err().to_string();
+    assert_contains(&error, "unacked tuples (101000 in all)");
+    assert_contains(&error, "set topology.subprocess.acks.untracked to false");
+}
+
+#[test]
+fn a_child_that_moves_with_work_undone_makes_the_run_end_with_an_error() {
+    for (body, expected) in [
+        (":", "its child has ended with unacked tuples (2 in all)"),
+        ("trap 'emit [9]' EXIT; ack", "its child emitted as the task was closed (1 in all)"),
+    ] {
+        let running = start(short_timeout(), |topology| {
+            let open = |_: &Context| {
+                let mut numbers = 0..2;
+                spout::<Json>(move |_, out| {
+                    if let Some(number) = numbers.next() {
+                        out.emit(JsonTuple::new(["n"], [number])?);
+                    }
+                    Ok(Next::Idle)
+                })
+            };
+            let numbers = topology.spout("numbers", open).replaceable().stream();
+            topology.bolt("child", shell_bolt(body)).replaceable().executors(2).all(&numbers);
+        });
+        let executed = || running.control().status().unwrap().counts("child").executed;
+        wait_until("both children have their tuples", || executed() == 4);
+        // The run may have failed before the rebalance is answered.
+        let _ = running.control().rebalance(Rebalance::new().workers(3));
+        assert_contains(&finish(running).unwrap_err().to_string(), expected);
     }
 }
 
@@ -151,7 +208,10 @@ fn a_breach_of_the_protocol_ends_the_run_and_is_quoted() {
         ("emit 7", "its `tuple` is not an array"),
         ("emit '[1, 2]'", r#"emitted `[1, 2]` on the stream "default", whose fields are ["n"]"#),
         (r#"emit [1] '"stream":"odd"'"#, r#"on the stream "odd", but has only ["default"]"#),
-        (r#"emit [1] '"task":3'"#, "task 3 has no direct subscription"),
+        (
+            r#"emit [1] '"task":3'"#,
+            r#"to task 3 on the stream "default", whose direct subscribers are the tasks []"#,
+        ),
         ("id=77777; ack", "named the tuple `77777`, which it was never given"),
         ("ack; pass [1]", "anchored a tuple to an input that it had acked or failed"),
         (

@@ -4,7 +4,7 @@ use std::{fs, process::Command};
 
 use tempfile::TempDir;
 
-use crate::rig::assert_contains;
+use crate::support::assert_contains;
 
 const WORDS: &str = include_str!("words.yaml");
 const DESCRIPTION: &str = r#"topology words
@@ -146,6 +146,7 @@ fn a_mistake_is_refused_with_its_file_and_line() {
         ("workers: 2", "subprocess.dir: no", "4: topology.subprocess.dir is "),
         ("name: words\n", "", "1: a Flux file needs `name`"),
         ("config:", "includes: [{file: no.yaml}]\nconfig:", r#"3: cannot find "no.yaml""#),
+        ("config:", "includes: [{file: ./t.yaml}]\nconfig:", "3: the file includes itself"),
         ("    numTasks", "\tnumTasks", "2"),
     ] {
         let file = WORDS.replacen(right, wrong, 1);

@@ -9,7 +9,7 @@ use crate::support::*;
 pub type Json = JsonTuple<'static>;
 
 /// Shakes hands, and leaves the handshake in `$handshake`. The child exits when its input ends.
-const PRELUDE: &str = r#"
+pub const PRELUDE: &str = r#"
 send() { printf '%s\nend\n' "$1"; }
 receive() { read -r message || exit 0; read -r end; }
 sync() { send '{"command":"sync"}'; }
@@ -121,9 +121,4 @@ pub fn errors(status: &Status) -> Vec<&str> {
 /// A process that has ended counts as gone even if nobody has reaped it.
 pub fn is_running(pid: &str) -> bool {
     fs::read_to_string(format!("/proc/{}/stat", pid.trim())).is_ok_and(|stat| !stat.contains(") Z"))
-}
-
-#[track_caller]
-pub fn assert_contains(text: &str, part: &str) {
-    assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }

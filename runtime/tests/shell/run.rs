@@ -14,7 +14,10 @@ use nix::{
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::{rig::*, support::wait_until};
+use crate::{
+    rig::*,
+    support::{assert_contains, wait_until},
+};
 
 const EYEWALL: &str = env!("CARGO_BIN_EXE_eyewall");
 const ENDLESS_SPOUT: &str = r#"case $command in
@@ -103,19 +106,20 @@ fn ctrl_c_drains_the_children_and_does_not_kill_them() {
 }
 
 #[test]
-fn no_child_outlives_its_worker_and_a_successor_runs_what_was_first_read() {
-    // It would not notice the end of its input.
-    let mut run = Run::start("orphans", ENDLESS_SPOUT, "echo $$ >>pids; exec sleep 600", &[]);
+fn no_child_or_grandchild_outlives_its_worker_and_a_successor_runs_what_was_first_read() {
+    // Neither would notice the end of its input.
+    let bolt = "sleep 600 & echo $$ $! >>pids; exec sleep 600";
+    let mut run = Run::start("orphans", ENDLESS_SPOUT, bolt, &[]);
     run.await_lines("pids", 1);
     fs::write(run.directory.path().join("t.yaml"), "no longer: [a topology").unwrap();
     kill(pid(run.status().workers[0].pid.unwrap()), Signal::SIGKILL).unwrap();
     run.await_lines("pids", 2);
     let pids = run.read("pids");
     let (first, second) = pids.split_once('\n').unwrap();
-    wait_until("the first child has gone", || !is_running(first));
-    assert!(is_running(second));
+    wait_until("the first two have gone", || !first.split(' ').any(is_running));
+    assert!(second.split(' ').all(is_running));
     run.supervisor.kill().unwrap();
-    wait_until("the second child has gone", || !is_running(second));
+    wait_until("the second two have gone", || !second.split(' ').any(is_running));
 }
 
 #[test]
@@ -162,18 +166,19 @@ fn the_log_says_why_tuples_are_missing_or_come_again() {
         (ENDLESS_SPOUT, ":", "a message has timed out (topology.message.timeout.secs)"),
     ];
     for (spout, bolt, warning) in runs {
-        let run = Run::start("warns", spout, bolt, &["-c", "topology.message.timeout.secs=0.2"]);
+        let keys = ["-ctopology.message.timeout.secs=0.2", "-ctopology.subprocess.timeout.secs=2"];
+        let run = Run::start("warns", spout, bolt, &keys);
         wait_until(warning, || run.read("log").contains(warning));
     }
 }
 
 #[test]
-fn a_stop_that_takes_too_long_names_the_keys_that_would_help() {
+fn a_stop_that_takes_too_long_names_the_key_that_would_help() {
     let bolt = "echo >>executed; exec sleep 600";
     let mut run =
         Run::start("slow", ENDLESS_SPOUT, bolt, &["-c", "topology.stop.timeout.secs=0.2"]);
     run.await_lines("executed", 1);
     kill(pid(run.supervisor.id()), Signal::SIGINT).unwrap();
     assert_eq!(run.await_exit(), Some(1));
-    assert_contains(&run.read("log"), "raise topology.stop.timeout.secs, or shorten the queue");
+    assert_contains(&run.read("log"), "were dropped; raise topology.stop.timeout.secs");
 }

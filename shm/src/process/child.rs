@@ -1,12 +1,18 @@
-//! Ties a child process to its parent.
+//! Ties a child process, and its process group, to its parent.
 
 use std::{
-    io,
-    os::unix::process::{CommandExt, parent_id},
-    process::{self, Command},
+    io::{self, PipeReader, PipeWriter},
+    os::{
+        fd::AsRawFd,
+        unix::process::{CommandExt, parent_id},
+    },
+    process::{self, Child, Command},
 };
 
-use nix::libc;
+use nix::{errno::Errno, libc};
+
+/// The `libc` crate lacks this command of `fcntl`.
+const F_SETSIG: libc::c_int = 10;
 
 /// Has the kernel kill the new process when the thread that spawns it ends. That holds from before
 /// the program's first instruction, unless the program is set-user-ID or has file capabilities.
@@ -26,4 +32,37 @@ pub fn kill_with_parent(command: &mut Command) {
     };
     // SAFETY: the closure only makes system calls. It neither allocates nor takes a lock.
     unsafe { command.pre_exec(in_child) };
+}
+
+/// Has the kernel kill a child's process group when this is dropped, or when this process dies in
+/// any way.
+///
+/// It holds both ends of a pipe that is never used. Whichever end is closed first, the kernel tells
+/// the owner of the other by a signal. Here that owner is the group, and the signal is SIGKILL. The
+/// kernel refers to the group itself, so a later group with the same id is safe.
+#[derive(Debug)]
+pub struct GroupGuard {
+    _pipe: (PipeReader, PipeWriter),
+}
+
+impl GroupGuard {
+    /// `leader` must have a process group of its own, and must not have been waited for.
+    ///
+    /// # Errors
+    ///
+    /// If the pipe cannot be made or set up.
+    pub fn new(leader: &Child) -> io::Result<Self> {
+        let pipe = io::pipe()?;
+        // A negative owner is a process group.
+        let owner = -leader.id().cast_signed();
+        let commands =
+            [(libc::F_SETOWN, owner), (F_SETSIG, libc::SIGKILL), (libc::F_SETFL, libc::O_ASYNC)];
+        for end in [pipe.0.as_raw_fd(), pipe.1.as_raw_fd()] {
+            for (command, argument) in commands {
+                // SAFETY: the descriptor is open, and each command takes a number and no pointer.
+                Errno::result(unsafe { libc::fcntl(end, command, argument) })?;
+            }
+        }
+        Ok(Self { _pipe: pipe })
+    }
 }

@@ -3,5 +3,5 @@
 mod child;
 mod signals;
 
-pub use child::kill_with_parent;
+pub use child::{GroupGuard, kill_with_parent};
 pub use signals::{SignalListener, exit_on_signal_in_process_one};

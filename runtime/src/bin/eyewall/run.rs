@@ -31,12 +31,10 @@ pub fn run(arguments: RunArguments) -> Result<String> {
     Ok(String::new())
 }
 
-/// The default queues hold thousands of tuples, which can take a slow child minutes.
 fn add_advice(error: RunError) -> BoxError {
     if !matches!(error, RunError::StopTimedOut { .. }) {
         return error.into();
     }
-    let advice = "the tuples in its queue were dropped; raise topology.stop.timeout.secs, or shorten \
-                  the queue with topology.executor.receive.buffer.size";
-    format!("{error}, and {advice}").into()
+    format!("{error}, and the tuples in its queue were dropped; raise topology.stop.timeout.secs")
+        .into()
 }

@@ -75,6 +75,15 @@ impl<T: Tuple + ?Sized> Bolt for Reverse<T> {
 }
 
 #[test]
+fn a_grouping_with_no_stream_to_change_is_refused() {
+    let mut topology = Topology::builder("ungrouped");
+    topology.spout("numbers", Numbers::new(0..3).open());
+    topology.bolt("reverse", |_| Reverse::<u64>(Vec::new())).grouping(Grouping::global());
+    let refusal = topology.build().unwrap_err().to_string();
+    assert!(refusal.contains("must subscribe to a stream before its grouping"), "{refusal}");
+}
+
+#[test]
 fn a_boxed_generic_bolt_keeps_copies_of_its_inputs() {
     let log = Log::default();
     run(Config::new(), |topology| {
