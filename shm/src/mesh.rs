@@ -188,6 +188,10 @@ impl fmt::Debug for Mesh {
 }
 
 /// Like [`Mesh::adopt_from`], but leaves the byte in `socket`, so that a failure can be tried again.
+///
+/// # Errors
+///
+/// Those of [`Mesh::adopt_from`].
 pub fn peek_mesh(socket: &UnixStream) -> Result<Mesh, Error> {
     Mesh::join(backing::check_sealed(socket::peek(socket)?)?)
 }
