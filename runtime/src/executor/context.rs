@@ -54,10 +54,10 @@ impl WorkerCheckpoints {
     pub(crate) fn new(setup: CheckpointSetup, reporter: Reporter) -> Result<Self, RunError> {
         let directory = Path::new(&setup.directory);
         state::check_shared(directory)?;
-        let writer = BackgroundWriter::start(&setup, reporter);
+        let writer = BackgroundWriter::start(&setup, reporter)?;
         Ok(Self {
             restore: setup.restore.map(|manifest| Checkpoint::new(directory, manifest)),
-            writer: writer.map_err(RunError::while_trying_to("start a thread"))?,
+            writer,
         })
     }
 }

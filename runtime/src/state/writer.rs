@@ -19,6 +19,7 @@ use crate::{
     RunError,
     ids::{ExecutorId, TaskId},
     protocol::{CheckpointSetup, Report, Reporter, TaskFiles},
+    retry::spawn_thread,
 };
 
 /// How many blocks may wait for the disk.
@@ -47,11 +48,12 @@ pub(crate) enum JobStep {
 pub(crate) struct BackgroundWriter(SyncSender<Job>);
 
 impl BackgroundWriter {
-    pub(crate) fn start(setup: &CheckpointSetup, reporter: Reporter) -> io::Result<Self> {
+    pub(crate) fn start(setup: &CheckpointSetup, reporter: Reporter) -> Result<Self, RunError> {
         let directory = PathBuf::from(&setup.directory);
         let token = setup.token;
         let (jobs, queue) = sync_channel(QUEUE_BLOCKS);
-        thread::Builder::new().name("eyewall-snapshots".into()).spawn(move || {
+        let builder = || thread::Builder::new().name("eyewall-snapshots".into());
+        spawn_thread(builder, move || {
             let mut executors = BTreeMap::new();
             for Job { executor, checkpoint, step } in queue {
                 let progress = executors.remove(&executor).unwrap_or_else(|| {

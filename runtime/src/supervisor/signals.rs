@@ -6,7 +6,7 @@ use eyewall_shm::__private::SignalListener;
 use nix::sys::signal::Signal;
 
 use super::running::Running;
-use crate::{RunError, admin::Control, status::Status, sync::Lock};
+use crate::{RunError, admin::Control, retry::retry_shortage, status::Status, sync::Lock};
 
 /// Catches the two signals for as long as it lives. Afterwards they do what they did before.
 pub(crate) struct Signals(SignalListener);
@@ -22,10 +22,12 @@ impl Signals {
     }
 
     /// Waits for the end of the run, and passes signals on to it meanwhile.
-    pub(crate) fn oversee(mut self, running: Running) -> Result<Status, RunError> {
+    pub(crate) fn oversee(self, running: Running) -> Result<Status, RunError> {
         let control = running.control().clone();
         let has_ended = Lock::new(false);
-        let mut next_signal = || self.0.next_unless(|| *has_ended.lock());
+        // The lock lets each attempt to start the thread have a copy of the closure.
+        let listener = Lock::new(self.0);
+        let next_signal = || listener.lock().next_unless(|| *has_ended.lock());
         thread::scope(|scope| {
             let control = &control;
             let pass_on = move || {
@@ -39,10 +41,9 @@ impl Signals {
                     let _ = control.abort();
                 }
             };
-            let thread = thread::Builder::new().name("eyewall-signals".into());
-            thread
-                .spawn_scoped(scope, pass_on)
-                .map_err(RunError::while_trying_to("start a thread"))?;
+            retry_shortage("start a thread", &mut || false, || {
+                thread::Builder::new().name("eyewall-signals".into()).spawn_scoped(scope, pass_on)
+            })?;
             let outcome = running.wait();
             *has_ended.lock() = true;
             SignalListener::wake_all();
