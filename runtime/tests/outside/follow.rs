@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io::Write,
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use eyewall_runtime::{Config, Spout, spouts::Lines};
@@ -117,6 +117,40 @@ fn files_that_were_rotated_while_it_was_down_are_read_oldest_first() {
         }
         files.append("app.log", "6\n");
         assert_eq!(follow(&files, "app.log", Some(&state)).take(5), ["2", "3", "4", "5", "6"]);
+    }
+}
+
+#[test]
+fn a_file_that_is_copied_and_truncated_during_a_start_is_no_gap() {
+    const ROUNDS: u32 = 24;
+    let files = Files::new();
+    // These make a start slow enough for a rotation to fall into each of its steps.
+    for number in 0..100 {
+        files.append(&format!("empty{number}.log"), "");
+    }
+    files.append("app.log", "first\n");
+    let mut reader = follow(&files, "*.log", None);
+    reader.take(1);
+    let mut shortest_start = Duration::from_millis(100);
+    for round in 0..ROUNDS {
+        let line = round.to_string();
+        // The file must hold a line that was read, or the position has nothing to look for.
+        files.append("app.log", format!("read {line}\n"));
+        let began = Instant::now();
+        reader = follow(&files, "*.log", Some(&reader.save()));
+        assert_eq!(reader.take(1), [format!("read {line}")]);
+        shortest_start = shortest_start.min(began.elapsed());
+
+        reader = follow(&files, "*.log", Some(&reader.save()));
+        files.append("app.log", format!("{line}\n"));
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                std::thread::sleep(shortest_start * round / ROUNDS);
+                fs::copy(files.path("app.log"), files.path(&format!("app.log.{line}"))).unwrap();
+                File::create(files.path("app.log")).unwrap();
+            });
+            assert_eq!(reader.take(1), [&*line]);
+        });
     }
 }
 

@@ -15,7 +15,7 @@ use super::{
     file::{Found, OpenFile, READ_BYTES},
     patterns::{Patterns, id_of, original_of},
     position::{Position, Positions},
-    rotation::{Candidate, Kinship},
+    rotation::{Candidate, Heir, Kinship, find_heirs},
 };
 use crate::Result;
 
@@ -146,11 +146,8 @@ impl<'a> Follower<'a> {
     }
 
     fn update_files(&mut self, mut orphans: Vec<Orphan>, is_first_start: bool) -> Result {
-        let mut candidates = self.settled_candidates(&mut orphans)?;
-        candidates.sort_by_cached_key(Candidate::age);
-        self.orphan_replaced_files(&candidates, &mut orphans)?;
-
-        self.adopt(orphans, &mut candidates)?;
+        let (heirs, candidates) = self.settled_candidates(&mut orphans)?;
+        self.adopt(&orphans, heirs, &candidates)?;
         for mut candidate in candidates.into_iter().filter(|candidate| !candidate.is_pending_copy) {
             if is_first_start && !candidate.is_named {
                 candidate.skip_to_end()?;
@@ -160,22 +157,33 @@ impl<'a> Follower<'a> {
         self.close_vanished_files()
     }
 
-    /// Lists the candidates, and adds the files that have been truncated to `orphans`.
-    fn settled_candidates(&mut self, orphans: &mut Vec<Orphan>) -> Result<Vec<Candidate>> {
+    /// Adds the files that have been truncated or replaced to `orphans`. Returns the heir of each
+    /// orphan, and the other candidates with the oldest first.
+    fn settled_candidates(
+        &mut self,
+        orphans: &mut Vec<Orphan>,
+    ) -> Result<(Vec<Option<Heir>>, Vec<Candidate>)> {
         let mut previous = None;
         loop {
-            let candidates = self.list_candidates()?;
+            let mut candidates = self.list_candidates()?;
             // A candidate's `is_pending_copy` is right only if no file was truncated meanwhile.
             if self.orphan_rewritten_files(orphans)? {
                 previous = None;
                 continue;
             }
-            // A listing can miss a file that is being renamed, and an orphan would then seem lost.
+            candidates.sort_by_cached_key(Candidate::age);
+            self.orphan_replaced_files(&candidates, orphans)?;
             let ids: BTreeSet<_> = candidates.iter().map(|it| id_of(it.file.metadata())).collect();
-            if orphans.is_empty() || previous.as_ref() == Some(&ids) {
-                return Ok(candidates);
+            let heirs = find_heirs(orphans.iter().map(|it| &it.position), &mut candidates)?;
+
+            // An orphan would seem lost if the listing missed a file that was being renamed, or if
+            // its file was copied and truncated after the listing. So two rounds must agree.
+            let kinships = Vec::from_iter(heirs.iter().map(|heir| heir.as_ref().map(|it| it.1)));
+            let outcome = Some((ids, kinships));
+            if orphans.is_empty() || previous == outcome {
+                return Ok((heirs, candidates));
             }
-            previous = Some(ids);
+            previous = outcome;
         }
     }
 
@@ -236,20 +244,12 @@ impl<'a> Follower<'a> {
     }
 
     /// Follows the candidates that take over from orphans, and reports the orphans that are left.
-    fn adopt(&mut self, orphans: Vec<Orphan>, candidates: &mut Vec<Candidate>) -> Result {
-        let mut heirs: Vec<Option<(Candidate, Kinship)>> = orphans.iter().map(|_| None).collect();
-        for how in Kinship::SUREST_FIRST {
-            for (orphan, heir) in orphans.iter().zip(&mut heirs).filter(|(_, heir)| heir.is_none())
-            {
-                for index in 0..candidates.len() {
-                    if candidates[index].try_adopt(&orphan.position, how)? {
-                        *heir = Some((candidates.remove(index), how));
-                        break;
-                    }
-                }
-            }
-        }
-
+    fn adopt(
+        &mut self,
+        orphans: &[Orphan],
+        heirs: Vec<Option<Heir>>,
+        candidates: &[Candidate],
+    ) -> Result {
         for (orphan, heir) in orphans.iter().zip(heirs) {
             let Some((heir, how)) = heir else {
                 self.report_lost(orphan, candidates)?;

@@ -71,7 +71,7 @@ impl Candidate {
     }
 
     /// Goes on where `orphan` left off, if this file is the orphan's in the given way.
-    pub(super) fn try_adopt(&mut self, orphan: &Position, how: Kinship) -> Result<bool> {
+    fn try_adopt(&mut self, orphan: &Position, how: Kinship) -> Result<bool> {
         let Position { fingerprint, cursor, .. } = orphan;
         let is_kin = match how {
             Kinship::SameInode => self.file.metadata().ino() == orphan.inode,
@@ -138,8 +138,30 @@ pub(super) enum Kinship {
 }
 
 impl Kinship {
-    pub(super) const SUREST_FIRST: [Self; 4] =
+    const SUREST_FIRST: [Self; 4] =
         [Self::SameInode, Self::SamePath, Self::Copy, Self::ShorterCopy];
+}
+
+/// The file that takes over from an orphan, and the way in which it is the orphan's.
+pub(super) type Heir = (Candidate, Kinship);
+
+/// Takes the heir of each orphan out of `candidates`, if there is one.
+pub(super) fn find_heirs<'a>(
+    orphans: impl Iterator<Item = &'a Position> + Clone,
+    candidates: &mut Vec<Candidate>,
+) -> Result<Vec<Option<Heir>>> {
+    let mut heirs: Vec<Option<Heir>> = orphans.clone().map(|_| None).collect();
+    for how in Kinship::SUREST_FIRST {
+        for (orphan, heir) in orphans.clone().zip(&mut heirs).filter(|(_, heir)| heir.is_none()) {
+            for index in 0..candidates.len() {
+                if candidates[index].try_adopt(orphan, how)? {
+                    *heir = Some((candidates.remove(index), how));
+                    break;
+                }
+            }
+        }
+    }
+    Ok(heirs)
 }
 
 fn open_if_present(path: &Path) -> io::Result<Option<File>> {
