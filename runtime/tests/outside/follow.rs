@@ -222,6 +222,56 @@ fn lines_that_may_be_lost_or_torn_fail_the_task_unless_gaps_are_allowed() {
 }
 
 #[test]
+fn a_copy_that_lacks_lines_that_were_seen_is_a_gap_and_is_not_read_again() {
+    for taken in [1, 2, 3] {
+        let files = Files::new();
+        let path = files.append("app.log", "1\n2\n3\n4\n");
+        let mut reader = follow(&files, "app.log", None);
+        reader.take(taken);
+        let state = reader.save();
+        files.append("app.log.1", "1\n2\n");
+        fs::write(&path, "new\n").unwrap();
+        follow(&files, "app.log", Some(&state)).assert_fails("may be lost");
+
+        let lenient = Lines::follow([path], &task()).unwrap().allow_gaps();
+        let expected: &[&str] = if taken == 1 { &["2", "new"] } else { &["new"] };
+        assert_eq!(Reader::new(lenient, Some(&state)).take(expected.len()), expected);
+    }
+}
+
+/// Returns what a first checkpoint saves, before any line has been read.
+fn first_state(files: &Files) -> Vec<u8> {
+    let mut lines = Lines::follow([files.path("app.log")], &task()).unwrap();
+    lines.recover(0).unwrap();
+    lines.save().unwrap().unwrap()
+}
+
+#[test]
+fn a_file_that_is_truncated_before_its_first_line_is_read_is_a_gap() {
+    let files = Files::new();
+    let path = files.append("app.log", "old\n");
+    let state = first_state(&files);
+    fs::write(path, "new\n").unwrap();
+    let error = follow(&files, "app.log", Some(&state)).try_take(1).unwrap_err();
+    assert!(error.to_string().contains("no copy of it was found"), "{error}");
+}
+
+#[test]
+fn a_file_that_is_rotated_before_its_first_line_is_read_keeps_its_order() {
+    for how in [Rotation::Rename, Rotation::CopyAndTruncate] {
+        for (before, after) in [("", "1\n"), ("1\n", "")] {
+            let files = Files::new();
+            files.append("app.log", before);
+            let state = first_state(&files);
+            files.append("app.log", after);
+            rotate(&files, how);
+            files.append("app.log", "2\n");
+            assert_eq!(follow(&files, "app.log", Some(&state)).take(2), ["1", "2"], "{how:?}");
+        }
+    }
+}
+
+#[test]
 fn a_file_that_was_written_and_compressed_while_it_was_down_is_a_gap() {
     let files = Files::new();
     let log = files.append("app.log", "old\n");

@@ -61,6 +61,17 @@ impl OpenFile {
         Ok(())
     }
 
+    /// Takes a fingerprint of what the file holds, unless there is one. An empty fingerprint matches
+    /// any contents, so without this a truncation before the end of the first read would not show.
+    pub(super) fn ensure_fingerprint(&mut self) -> Result {
+        if self.fingerprint.len == 0 {
+            let whole = Fingerprint::of(&self.file, self.metadata.len());
+            let whole = whole.map_err(|error| cannot_read(&self.name, error))?;
+            self.fingerprint = whole.unwrap_or_default();
+        }
+        Ok(())
+    }
+
     pub(super) fn file(&self) -> &File {
         &self.file
     }
@@ -119,7 +130,7 @@ impl OpenFile {
         }
 
         let mut bytes = &buffer[..len];
-        // After a restore, the fingerprint may already cover some of these bytes.
+        // The fingerprint may already cover some of these bytes.
         let covered = self.fingerprint.len.saturating_sub(offset).min(len as u64) as usize;
         self.fingerprint.extend(&bytes[covered..]);
         if self.skips_leading_zeros {

@@ -38,8 +38,9 @@ pub(super) struct Follower<'a> {
 
 struct Followed {
     file: OpenFile,
-    /// When the file was last listed, or last grew.
-    last_seen: Instant,
+    /// When a listing first missed the file, unless it has been listed or has grown since. A listing
+    /// can miss a file that is being renamed, so one alone must not close it.
+    missing_since: Option<Instant>,
     /// Whether its last line is to be emitted although it has no end.
     is_cut_short: bool,
 }
@@ -122,7 +123,7 @@ impl<'a> Follower<'a> {
                 if followed.file.read(buffer, self.sender)? != Found::Bytes {
                     break;
                 }
-                followed.last_seen = Instant::now();
+                followed.missing_since = None;
             }
             if followed.is_cut_short && followed.file.next_offset() >= size {
                 followed.file.finish(self.sender)?;
@@ -153,6 +154,11 @@ impl<'a> Follower<'a> {
                 candidate.skip_to_end()?;
             }
             self.add(candidate.file, false);
+        }
+        // This must follow the listing. A copy counts as a new file only once its original has been
+        // truncated, and no fingerprint of the original may then lay claim to it.
+        for followed in &mut self.files {
+            followed.file.ensure_fingerprint()?;
         }
         self.close_vanished_files()
     }
@@ -194,8 +200,11 @@ impl<'a> Follower<'a> {
         for followed in &mut self.files {
             let id = id_of(followed.file.metadata());
             open.insert(id);
-            let Some(entries) = listed.remove(&id) else { continue };
-            followed.last_seen = Instant::now();
+            let Some(entries) = listed.remove(&id) else {
+                followed.missing_since.get_or_insert_with(Instant::now);
+                continue;
+            };
+            followed.missing_since = None;
             if entries.iter().all(|entry| entry.path.to_string_lossy() != *followed.file.name) {
                 followed.file.name = entries[0].path.to_string_lossy().into();
                 self.has_changed = true;
@@ -255,15 +264,20 @@ impl<'a> Follower<'a> {
                 self.report_lost(orphan, candidates)?;
                 continue;
             };
+            let Position { path, fingerprint, cursor, .. } = &orphan.position;
+            if how == Kinship::ShorterCopy && cursor.offset < fingerprint.len {
+                let copy = &heir.file.name;
+                self.gap(format!(
+                    "{path} grew between its copy to {copy} and its truncation, so lines may be lost"
+                ))?;
+            }
             // The writer goes on in the truncated original, so the copy's last line stays unfinished.
             let original_remains =
                 candidates.iter().any(|it| it.file.metadata().ino() == orphan.position.inode);
             let is_cut_short = how == Kinship::Copy && original_remains && heir.ends_mid_line()?;
             if is_cut_short {
-                self.gap(format!(
-                    "{} was copied to {} in the middle of a line",
-                    orphan.position.path, heir.file.name
-                ))?;
+                let copy = &heir.file.name;
+                self.gap(format!("{path} was copied to {copy} in the middle of a line"))?;
             }
             self.add(heir.file, is_cut_short);
         }
@@ -271,7 +285,12 @@ impl<'a> Follower<'a> {
     }
 
     fn report_lost(&self, orphan: &Orphan, new_files: &[Candidate]) -> Result {
-        let Position { path, size, cursor, .. } = &orphan.position;
+        let Position { path, inode, size, fingerprint, cursor } = &orphan.position;
+        let is_listed = new_files.iter().any(|it| it.file.metadata().ino() == *inode);
+        if fingerprint.len == 0 && is_listed {
+            // Nothing was seen in it, so it is read from its start like any new file.
+            return Ok(());
+        }
         let has_unread_bytes = *size > cursor.offset;
         let was_replaced =
             orphan.was_truncated || new_files.iter().any(|it| *it.file.name == **path);
@@ -291,7 +310,8 @@ impl<'a> Follower<'a> {
     fn close_vanished_files(&mut self) -> Result {
         for mut followed in mem::take(&mut self.files) {
             let file = &mut followed.file;
-            if followed.last_seen.elapsed() < LINGER || file.next_offset() < file.metadata().len() {
+            let has_vanished = followed.missing_since.is_some_and(|it| it.elapsed() >= LINGER);
+            if !has_vanished || file.next_offset() < file.metadata().len() {
                 self.files.push(followed);
                 continue;
             }
@@ -307,7 +327,7 @@ impl<'a> Follower<'a> {
     fn add(&mut self, mut file: OpenFile, is_cut_short: bool) {
         file.key = self.next_key;
         self.next_key += 1;
-        self.files.push(Followed { file, last_seen: Instant::now(), is_cut_short });
+        self.files.push(Followed { file, missing_since: None, is_cut_short });
         self.has_changed = true;
     }
 

@@ -79,13 +79,13 @@ pub(super) struct Cursor {
     pub(super) is_mid_line: bool,
 }
 
-/// Recognises the bytes that have been read from a file, by their start and their end.
+/// Recognises the bytes that have been seen in a file, by their start and their end.
 ///
 /// An inode cannot do that. It stays the same when a file is truncated and written again, differs in
 /// a copy, and is used again once a file is deleted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Fingerprint {
-    /// How many bytes have been read.
+    /// How many bytes have been seen. They include all that have been read.
     pub(super) len: u64,
     /// The first of those bytes.
     pub(super) head: ByteBuf,

@@ -75,11 +75,12 @@ impl Candidate {
         let Position { fingerprint, cursor, .. } = orphan;
         let is_kin = match how {
             Kinship::SameInode => self.file.metadata().ino() == orphan.inode,
-            Kinship::SamePath => fingerprint.len > 0 && *self.file.name == orphan.path,
-            Kinship::Copy => fingerprint.len > 0,
+            Kinship::SamePath => *self.file.name == orphan.path,
+            Kinship::Copy => true,
             Kinship::ShorterCopy => return self.try_adopt_as_shorter_copy(orphan),
         };
-        if !is_kin || !self.file.matches(fingerprint)? {
+        // An empty file needs no heir, and its fingerprint would match any file that reuses its inode.
+        if !is_kin || fingerprint.len == 0 || !self.file.matches(fingerprint)? {
             return Ok(false);
         }
         self.file.seek(*cursor, fingerprint.clone())?;
@@ -89,13 +90,16 @@ impl Candidate {
     fn try_adopt_as_shorter_copy(&mut self, orphan: &Position) -> Result<bool> {
         let is_shorter_copy = self.original.as_deref() == Some(Path::new(&orphan.path))
             && (1..orphan.fingerprint.len).contains(&self.whole.len)
-            && orphan.fingerprint.head.starts_with(&self.whole.head)
-            // Otherwise some lines were seen in the original and not emitted, and are gone now.
-            && orphan.cursor.offset == orphan.fingerprint.len;
-        if is_shorter_copy {
+            && orphan.fingerprint.head.starts_with(&self.whole.head);
+        if !is_shorter_copy {
+            return Ok(false);
+        }
+        if orphan.cursor.offset < self.whole.len {
+            self.file.seek(orphan.cursor, self.whole.clone())?;
+        } else {
             self.skip_to_end()?;
         }
-        Ok(is_shorter_copy)
+        Ok(true)
     }
 
     /// Whether `old` has been deleted after some of it was read, and this file starts with all of it.
@@ -133,7 +137,7 @@ pub(super) enum Kinship {
     SamePath,
     /// It has the same contents under another name.
     Copy,
-    /// It is a copy, but more was written to the original and read before that was truncated.
+    /// It is a copy, but more was written to the original and seen before that was truncated.
     ShorterCopy,
 }
 
