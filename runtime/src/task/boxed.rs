@@ -1,7 +1,7 @@
-//! A boxed bolt is a bolt.
+//! A `Box<dyn Bolt>` is a bolt.
 //!
-//! One impl for every `B: Bolt + ?Sized` would conflict with that of a program which has a subtrait
-//! of `Bolt` and implements `Bolt` for boxes of it, as release 0.1 allowed.
+//! There is no impl for every `Box<B>`. It would conflict with a program's own impl for a box of its
+//! bolt or of its subtrait of `Bolt`, which release 0.1 allows.
 
 use super::{
     bolt::{Bolt, Flush},
@@ -74,33 +74,20 @@ macro_rules! forward_to_boxed {
         fn close(&mut self) -> Result {
             (**self).close()
         }
+
+        fn may_be_slow() -> bool {
+            false
+        }
     };
 }
 
-#[deny(clippy::missing_trait_methods, reason = "a default would hide the boxed bolt's own method")]
-impl<B: Bolt> Bolt for Box<B> {
-    forward_to_boxed!(B::In, B::Out);
-
-    fn may_be_slow() -> bool {
-        B::may_be_slow()
-    }
-}
-
 /// Lets a program choose a bolt while it runs.
-#[deny(clippy::missing_trait_methods, reason = "as above")]
+#[deny(clippy::missing_trait_methods, reason = "a default would hide the boxed bolt's own method")]
 impl<I: Tuple + ?Sized, O: Tuple + ?Sized> Bolt for Box<dyn Bolt<In = I, Out = O>> {
     forward_to_boxed!(I, O);
-
-    fn may_be_slow() -> bool {
-        false
-    }
 }
 
 #[deny(clippy::missing_trait_methods, reason = "as above")]
 impl<I: Tuple + ?Sized, O: Tuple + ?Sized> Bolt for Box<dyn Bolt<In = I, Out = O> + Send> {
     forward_to_boxed!(I, O);
-
-    fn may_be_slow() -> bool {
-        false
-    }
 }

@@ -115,6 +115,20 @@ impl Bolt for Box<dyn Stage> {
     }
 }
 
+/// Nor must this one, for the box of a type that is itself a bolt.
+impl Bolt for Box<Reverse<u64>> {
+    type In = u64;
+    type Out = u64;
+
+    fn execute(&mut self, number: u64, out: &mut Output<u64>) -> Result {
+        (**self).execute(number, out)
+    }
+
+    fn finish(&mut self, why: Drain, out: &mut Output<u64>) -> Result {
+        (**self).finish(why, out)
+    }
+}
+
 #[test]
 fn each_kind_of_box_reaches_its_bolt() -> Result {
     fn check(bolt: impl Bolt<In = u64, Out = u64>) -> Result {
