@@ -16,7 +16,6 @@ mod channel;
 mod end;
 #[path = "../../../../../shm/src/error.rs"]
 mod error;
-#[path = "../../../../../shm/src/fork.rs"]
 mod fork;
 mod models {
     mod arena;
