@@ -80,6 +80,9 @@ impl Uring {
             .setup_cqsize(COMPLETIONS)
             .dontfork()
             .build(SUBMISSIONS)?;
+        // A filter may allow the ring and forbid its use. That must show before the kernel is given
+        // buffers, which only a working ring can take back.
+        ring.submit()?;
         // SAFETY: `drop` frees them only when no operation is under way.
         let buffers =
             unsafe { Buffers::register(&ring.submitter(), parts.receive_buffers as u16) }?;
@@ -96,7 +99,6 @@ impl Uring {
             failure: None,
         };
         uring.watch_alarm()?;
-        // A filter may allow the ring and forbid its use.
         uring.enter(0)?;
         Ok(uring)
     }

@@ -52,7 +52,8 @@ fn child() {
     let Ok(role) = env::var(ROLE) else { return };
     match role.split_once(' ').unwrap() {
         ("echo", address) => echo(address.parse().unwrap()),
-        ("refuse", errno) => refuse_io_uring(errno.parse().unwrap()),
+        ("refuse-setup", errno) => refuse(libc::SYS_io_uring_setup, errno.parse().unwrap()),
+        ("refuse-enter", errno) => refuse(libc::SYS_io_uring_enter, errno.parse().unwrap()),
         ("starve", _) => starve(),
         ("fork", _) => fork(),
         ("expect", outcome) => {
@@ -94,12 +95,12 @@ fn a_killed_listener_binds_again_at_once_and_its_peer_reconnects(rig: Rig) {
     assert_eq!((a.counters().restarts, a.counters().violations), (14, 0));
 }
 
-/// Has `io_uring_setup` fail for this thread and those that it starts, as a container's filter does.
-fn refuse_io_uring(errno: i32) {
+/// Has a system call fail for this thread and those that it starts, as a container's filter does.
+fn refuse(system_call: libc::c_long, errno: i32) {
     let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
     let mut filter = [
         step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, libc::SYS_io_uring_setup as u32),
+        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, system_call as u32),
         step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | errno as u32),
         step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW),
     ];
@@ -113,7 +114,7 @@ fn refuse_io_uring(errno: i32) {
 
     let (a, b) = (Rig::new(Driver::Epoll).bind("a"), Builder::new("b").bind().unwrap());
     assert_eq!(b.driver(), Driver::Epoll);
-    assert_eq!(log().lines().count(), 1);
+    assert_eq!(log().lines().count(), 1, "{}", log());
     assert!(log().contains(&std::io::Error::from_raw_os_error(errno).to_string()), "{}", log());
     a.connect("b", b.local_addr()).unwrap();
     let (mut writer, mut reader) = lane(&a, &b, 1, 4096);
@@ -128,7 +129,8 @@ fn refuse_io_uring(errno: i32) {
 #[test]
 fn where_io_uring_is_refused_traffic_flows_over_epoll_and_the_log_says_why() {
     for errno in [libc::EPERM, libc::ENOSYS, libc::ENOMEM, libc::EINVAL] {
-        Process::start(&format!("refuse {errno}"), "").expect_success();
+        Process::start(&format!("refuse-setup {errno}"), "").expect_success();
+        Process::start(&format!("refuse-enter {errno}"), "").expect_success();
     }
 }
 
