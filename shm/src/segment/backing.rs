@@ -16,6 +16,7 @@ use nix::{
     sys::{
         memfd::{MFdFlags, memfd_create},
         resource::{Resource, getrlimit},
+        signal::{SigSet, SigmaskHow},
         statfs::{TMPFS_MAGIC, fstatfs},
         sysinfo::sysinfo,
     },
@@ -92,12 +93,23 @@ pub(super) fn release(file: &File, part: Range<u64>) {
 fn change_allocation(file: &File, mode: FallocateFlags, part: Range<u64>) -> nix::Result<()> {
     let offset = part.start.try_into().map_err(|_| Errno::EFBIG)?;
     let len = (part.end - part.start).try_into().map_err(|_| Errno::EFBIG)?;
-    loop {
-        match fallocate(file, mode, offset, len) {
-            Err(Errno::EINTR) => {}
-            result => return result,
+    retry_if_interrupted(|| fallocate(file, mode, offset, len))
+}
+
+/// Makes `call`, and repeats it with signals blocked for as long as it is interrupted.
+///
+/// On older kernels, any signal makes a tmpfs undo the allocation that is in progress. With a
+/// frequent signal, such as a profiler's, a plain retry of a large allocation would never finish.
+fn retry_if_interrupted(mut call: impl FnMut() -> nix::Result<()>) -> nix::Result<()> {
+    let mut result = call();
+    if result == Err(Errno::EINTR) {
+        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        while result == Err(Errno::EINTR) {
+            result = call();
         }
+        mask.thread_set_mask()?;
     }
+    result
 }
 
 /// The space that the file system has allocated for `file`.
@@ -130,4 +142,29 @@ pub(super) fn path_of(file: &File) -> PathBuf {
 pub(super) fn reopen(file: &File) -> Result<File, Error> {
     let reopened = File::options().read(true).write(true).open(path_of(file));
     reopened.during("open the segment again through /proc")
+}
+
+#[cfg(test)]
+mod tests {
+    use nix::sys::signal::Signal;
+
+    use super::*;
+
+    fn profiler_is_blocked() -> bool {
+        SigSet::thread_get_mask().unwrap().contains(Signal::SIGPROF)
+    }
+
+    #[test]
+    fn an_interrupted_call_is_repeated_with_signals_blocked_and_the_mask_is_restored() {
+        for outcome in [Ok(()), Err(Errno::ENOSPC)] {
+            let mut blocked = Vec::new();
+            let result = retry_if_interrupted(|| {
+                blocked.push(profiler_is_blocked());
+                if blocked.len() < 3 { Err(Errno::EINTR) } else { outcome }
+            });
+            assert_eq!(result, outcome);
+            assert_eq!(blocked, [false, true, true]);
+            assert!(!profiler_is_blocked());
+        }
+    }
 }
