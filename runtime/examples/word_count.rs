@@ -10,7 +10,7 @@
 
 use std::{
     collections::BTreeSet,
-    fs::{self, File},
+    fs,
     io::{self, BufWriter, IsTerminal, Write},
     path::{Path, PathBuf},
     process::ExitCode,
@@ -145,6 +145,9 @@ fn totals_file(config: &Config) -> Result<PathBuf> {
 
 struct Report {
     totals: Vec<(u64, String)>,
+    /// What was reported at the end of the input. A finished run that is started again gets no
+    /// tuples, and takes this from its checkpoint.
+    final_report: Vec<u8>,
     file: Option<PathBuf>,
     /// The most words to print. The file gets all of them, since the summary needs their sum.
     top: usize,
@@ -153,7 +156,7 @@ struct Report {
 impl Report {
     fn new(task: &Context, top: usize) -> Result<Self> {
         let file = task.is_exactly_once().then(|| totals_file(task.config())).transpose()?;
-        Ok(Self { totals: Vec::new(), file, top })
+        Ok(Self { totals: Vec::new(), final_report: Vec::new(), file, top })
     }
 
     fn write_to(&self, sink: impl Write, rows: usize) -> io::Result<()> {
@@ -164,10 +167,9 @@ impl Report {
         sink.flush()
     }
 
-    fn write_file(&self, path: &Path) -> io::Result<()> {
-        let file = File::create(path)?;
-        self.write_to(&file, self.totals.len())?;
-        file.sync_all()
+    fn write_file(&self, report: &[u8]) -> Result {
+        let Some(path) = &self.file else { return Ok(()) };
+        Ok(fs::write(path, report).map_err(|error| in_file(path, &error))?)
     }
 }
 
@@ -180,21 +182,32 @@ impl Bolt for Report {
         Ok(())
     }
 
-    fn finish(&mut self, _: Drain, _: &mut Output<()>) -> Result {
+    fn finish(&mut self, reason: Drain, _: &mut Output<()>) -> Result {
         self.totals.sort_unstable_by(|a, b| b.0.cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
-        match &self.file {
-            Some(path) => self.write_file(path).map_err(|error| in_file(path, &error).into()),
-            None => ignore_broken_pipe(self.write_to(io::stdout().lock(), self.top)),
+        if self.file.is_none() {
+            return ignore_broken_pipe(self.write_to(io::stdout().lock(), self.top));
         }
-    }
-
-    /// The totals come only with the last calls, so no checkpoint needs to hold any.
-    fn save(&self) -> Result<Option<Vec<u8>>> {
-        Ok(self.file.is_some().then(Vec::new))
-    }
-
-    fn restore(&mut self, _: &[u8]) -> Result {
+        let mut report = Vec::new();
+        self.write_to(&mut report, self.totals.len())?;
+        self.write_file(&report)?;
+        if reason == Drain::EndOfInput {
+            self.final_report = report;
+        }
         Ok(())
+    }
+
+    fn save(&self) -> Result<Option<Vec<u8>>> {
+        Ok(self.file.is_some().then(|| self.final_report.clone()))
+    }
+
+    fn restore(&mut self, state: &[u8]) -> Result {
+        self.final_report = state.to_owned();
+        Ok(())
+    }
+
+    /// Replaces whatever another run has left in the file.
+    fn recover(&mut self, _: u64) -> Result {
+        self.write_file(&self.final_report)
     }
 }
 

@@ -103,3 +103,28 @@ fn totals_are_exact_although_workers_and_the_whole_program_are_killed() {
         }
     }
 }
+
+#[test]
+fn a_finished_run_prints_the_totals_of_its_own_checkpoint() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let count = |state: &str, file: &str| {
+        let mut command = Command::new(example("word_count"));
+        command.current_dir(folder.path()).args([file, "-c", "topology.guarantee=exactly-once"]);
+        let output = command.args(["-c", &format!("topology.state.dir={state}")]).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    };
+    fs::write(path("first"), "b a a\n").unwrap();
+    fs::write(path("second"), "c\n").unwrap();
+    assert_eq!(count("one", "first"), "2\ta\n1\tb\n");
+    assert_eq!(count("two", "second"), "1\tc\n");
+
+    // The topology's directory goes where another run has finished, and then where none has.
+    fs::remove_dir_all(path("two/word-count")).unwrap();
+    fs::create_dir(path("three")).unwrap();
+    for (from, to) in [("one", "two"), ("two", "three")] {
+        fs::rename(path(from).join("word-count"), path(to).join("word-count")).unwrap();
+        assert_eq!(count(to, "first"), "2\ta\n1\tb\n");
+    }
+}
