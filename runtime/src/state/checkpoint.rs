@@ -122,12 +122,17 @@ impl Checkpoint {
         let numbers = list(&self.topology_dir).unwrap_or_default();
         let path = self.path();
         let path = path.display();
-        let advice = match numbers.iter().rfind(|&&number| number < self.manifest.number) {
-            Some(earlier) => format!(
+        let earlier = numbers.iter().rfind(|&&number| number < self.manifest.number);
+        let later = numbers.last().filter(|&&number| number > self.manifest.number);
+        let advice = match (earlier, later) {
+            (_, Some(later)) => {
+                format!("a run starts from checkpoint {later}, and does not need this one")
+            }
+            (Some(earlier), None) => format!(
                 "to go back to checkpoint {earlier}, move {path} away; output that was published \
                  since then will be written again"
             ),
-            None => format!(
+            (None, None) => format!(
                 "there is no earlier checkpoint, so put back a copy of {path}, or move it away to \
                  start afresh"
             ),

@@ -97,6 +97,23 @@ fn damage_to_any_file_is_an_error_that_says_how_to_go_back() {
 }
 
 #[test]
+fn damage_to_an_earlier_checkpoint_is_listed_and_does_not_stop_a_run() {
+    let rig = Rig::new();
+    rig.pause_at(0);
+    let config = rig.exactly_once(Config::new());
+    let running = start(config.clone(), rig.sums(300, 2));
+    advance(&rig, &running, 100).unwrap();
+    drop(running);
+    rig.pause_at(u64::MAX);
+
+    fs::write(rig.state().join("checkpoint-1/manifest"), "damaged").unwrap();
+    let damage = StoredState::list(rig.state()).unwrap().remove(0).damage.unwrap();
+    assert_contains(&damage.to_string(), "a run starts from checkpoint 2, and does not need");
+    assert_eq!(run(config, rig.sums(300, 2)).unwrap().counts("sum").executed, 200);
+    rig.assert_sums(300, 1);
+}
+
+#[test]
 fn a_run_starts_from_a_copy_and_no_copy_overwrites_state() {
     let rig = Rig::new();
     let later = Rig::new();

@@ -40,7 +40,7 @@ pub enum Command {
         #[arg(short, long, value_name = "SECS", default_value = "1", value_parser = parse_delay)]
         delay: Duration,
         /// Print this many frames, one below the other, and exit
-        #[arg(short = 'n', long, value_name = "N")]
+        #[arg(short = 'n', long, value_name = "N", value_parser = parse_frames)]
         frames: Option<NonZeroU64>,
     },
     /// Print a topology's graph for Mermaid or Graphviz
@@ -192,6 +192,10 @@ fn parse_delay(text: &str) -> Result<Duration> {
         return Err(format!("it must be {} or more", MIN_DELAY.as_secs_f64()).into());
     }
     Ok(delay)
+}
+
+fn parse_frames(text: &str) -> Result<NonZeroU64> {
+    Ok(NonZeroU64::new(text.parse()?).ok_or("it must be 1 or more")?)
 }
 
 fn parse_executors(text: &str) -> Result<(String, usize)> {

@@ -24,7 +24,7 @@ use std::{
 use arguments::{Arguments, Command};
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
-use eyewall_runtime::{__private::StoredState, BoxError, Control, ControlError, Result, RunError};
+use eyewall_runtime::{BoxError, Control, ControlError, Result, RunError};
 
 const USAGE_ERROR: u8 = 2;
 
@@ -68,7 +68,7 @@ fn run(command: Command) -> Result {
             print(&state::checkpoint(&Control::connect(&topology.name)?, copy_to)?)
         }
         Command::State { directory } => {
-            let states = StoredState::list(&directory)?;
+            let states = state::list(Path::new(&directory))?;
             let printed = print(&state::describe(&states));
             state::verdict(Path::new(&directory), &states).and(printed)
         }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use eyewall_runtime::{__private::StoredState, Control, Result};
+use eyewall_runtime::{__private::StoredState, Control, Result, RunError};
 
 use crate::{
     table::{
@@ -27,6 +27,14 @@ pub fn checkpoint(control: &Control, copy_to: Option<&Path>) -> Result<String> {
             Ok("the checkpoint is complete\n".to_owned())
         }
     }
+}
+
+/// Finds and verifies each set of state in a directory.
+pub fn list(directory: &Path) -> Result<Vec<StoredState>> {
+    StoredState::list(directory).map_err(|error| match error {
+        RunError::State { path, cause } => format!("cannot list {path}: {cause}").into(),
+        other => other.into(),
+    })
 }
 
 /// Describes each set of state, with a table of its components.
