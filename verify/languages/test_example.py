@@ -19,6 +19,13 @@ def test_the_example_counts_its_text_and_ends(runner: Runner) -> None:
     assert f"{counts.total()} words: {first} {most}, " in runner.log()
 
 
+def test_an_empty_file_ends_even_an_endless_run(runner: Runner) -> None:
+    empty = runner.directory / "empty.txt"
+    empty.touch()
+    runner.start(EXAMPLE, f"words.file={empty}", "words.rounds=0")
+    assert runner.wait() == 0
+
+
 def test_promtool_finds_no_fault_in_the_metrics(runner: Runner) -> None:
     keys = ["words.rounds=0", "topology.metrics.address=0", "topology.max.spout.pending=10"]
     runner.start(EXAMPLE, *keys)

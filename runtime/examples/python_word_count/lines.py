@@ -12,6 +12,11 @@ from multilang import emit, messages, send, shake_hands
 def read_lines(path: str, rounds: int) -> Iterator[str]:
     for _ in range(rounds) if rounds else itertools.count():
         with open(path, encoding="utf-8", errors="replace") as file:
+            first_line = file.readline()
+            if not first_line:
+                # Further rounds of an empty file would never yield a line.
+                return
+            yield first_line
             yield from file
 
 
