@@ -27,15 +27,15 @@
 //!
 //! impl Bolt for Count {
 //!     type In = str;
-//!     type Out = ();
+//!     type Out = (&'static str, u64);
 //!
-//!     fn execute(&mut self, word: &str, _: &mut Output<()>) -> Result {
+//!     fn execute(&mut self, word: &str, _: &mut Output<Self::Out>) -> Result {
 //!         *self.0.entry(word.to_owned()).or_default() += 1;
 //!         Ok(())
 //!     }
 //!
-//!     fn finish(&mut self, _: Drain, _: &mut Output<()>) -> Result {
-//!         self.0.iter().for_each(|(word, count)| println!("{count}\t{word}"));
+//!     fn finish(&mut self, _: Drain, out: &mut Output<Self::Out>) -> Result {
+//!         self.0.iter().for_each(|(word, &count)| out.emit((word, count)));
 //!         Ok(())
 //!     }
 //! }
@@ -44,7 +44,13 @@
 //!     let mut topology = Topology::builder("word-count");
 //!     let lines = topology.spout("lines", |task| Lines::open(["Cargo.toml"], task)).stream();
 //!     let words = topology.bolt("split", |_| Split).shuffle(&lines).stream();
-//!     topology.bolt("count", |_| Count::default()).executors(2).fields(&words, |w| Key::of(w));
+//!     let count = topology.bolt("count", |_| Count::default()).executors(2);
+//!     let totals = count.fields(&words, |word| Key::of(word)).stream();
+//!     // One task prints, since long lines from two processes could be interleaved.
+//!     topology.sink("print", &totals, |(word, count)| {
+//!         println!("{count}\t{word}");
+//!         Ok(())
+//!     });
 //!
 //!     // Each worker is this program started again, and never returns from `run`.
 //!     topology.build()?.run(Config::new().set("topology.workers", 2))?;
