@@ -9,7 +9,7 @@ const HEADLINES: [[&str; 3]; 12] = [
     ["word count, shared threads / timely, flat batches", "Word count", "timely, packed by hand"],
     [
         "three bolts at 10,000 tuples/s, shared threads, p50 / crossbeam channels",
-        "Latency through three bolts",
+        "Latency on shared threads",
         "crossbeam channels",
     ],
     [
