@@ -1,3 +1,5 @@
+// The examples cannot run on loom, and `cargo test --doc` ignores that package's `doctest = false`.
+#![cfg(not(all(doctest, eyewall_loom)))]
 #![doc = include_str!("../README.md")]
 #![warn(clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
