@@ -84,6 +84,12 @@ fn the_steady_state_allocates_nothing(a: &Endpoint, b: &Endpoint) {
 }
 
 fn lanes_cost_no_descriptor_and_are_freed(a: &Endpoint, b: &Endpoint) {
+    // An earlier lane that was freed only after this count would hide as much kept memory.
+    let deadline = Instant::now() + LONG_WAIT;
+    while a.counters().lanes + b.counters().lanes > 0 {
+        assert!(Instant::now() < deadline, "an earlier lane is still open");
+        thread::sleep(Duration::from_millis(1));
+    }
     let (live, before) = (LIVE.load(Relaxed), descriptors());
     let mut lanes: Vec<_> = (1..=500).map(|id| open(a, b, id)).collect();
     lanes.iter_mut().for_each(|(writer, _)| writer.send(b"hello").unwrap());

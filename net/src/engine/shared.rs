@@ -95,7 +95,11 @@ impl Shared {
     }
 
     pub(super) fn free_lane(&self, key: &LaneKey) {
-        lock(&self.lanes).remove(key);
+        let mut lanes = lock(&self.lanes);
+        lanes.remove(key);
+        if lanes.is_empty() {
+            lanes.shrink_to_fit();
+        }
     }
 
     /// Queues `event`. If the queue is full, the oldest of the least important events is dropped.

@@ -57,6 +57,12 @@ impl Watcher {
 
     pub(super) fn remove(&mut self, id: WatchId) -> LaneKey {
         self.set.remove(id.0);
-        self.keys.remove(id.0)
+        let key = self.keys.remove(id.0);
+        if self.keys.is_empty() {
+            // The tables have grown with the most lanes that were ever open at once.
+            self.set = ReadySet::new(self.doorbell().clone());
+            self.keys = Slab::new();
+        }
+        key
     }
 }
